@@ -1,0 +1,5 @@
+"""``python -m pytest_imgdiag``."""
+
+from pytest_imgdiag.cli.main import main
+
+main(prog_name="imgdiag")

@@ -1,0 +1,1 @@
+"""ART image files: header, components, classes, fields, methods and relocation."""

@@ -1,0 +1,1 @@
+"""Threshold files, verdicts and release history."""

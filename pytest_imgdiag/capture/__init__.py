@@ -1,0 +1,1 @@
+"""Reading processes into snapshots. Nothing else in the package touches a process."""

@@ -1,0 +1,1 @@
+"""Dex containers, name tables, sections, profiles and class layout."""

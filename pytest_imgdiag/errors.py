@@ -1,0 +1,31 @@
+"""The package's errors. Each kind has its exit status, and each message says what to do next."""
+
+EXIT_OVER_BUDGET = 1
+EXIT_BAD_INPUT = 2
+EXIT_NOT_MEASURED = 3
+
+
+class ImgdiagError(Exception):
+    """The root of every error that pytest-imgdiag raises."""
+
+    exit_status = EXIT_NOT_MEASURED
+
+
+class UsageError(ImgdiagError):
+    """Options or arguments that do not fit together."""
+
+    exit_status = EXIT_BAD_INPUT
+
+
+class BadFileError(ImgdiagError):
+    """A file that is missing, damaged, past a limit or cannot be written. The message names it."""
+
+    exit_status = EXIT_BAD_INPUT
+
+
+class ThresholdError(BadFileError):
+    """A threshold file that cannot be used. The message gives file, line and remedy."""
+
+
+class MeasurementError(ImgdiagError):
+    """The target could not be measured. This is never a pass."""

@@ -1,0 +1,1 @@
+"""One object graph over images, captured heaps and HPROF dumps."""

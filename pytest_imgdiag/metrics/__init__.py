@@ -1,0 +1,1 @@
+"""From a snapshot to a report: pages, objects, fields and causes."""

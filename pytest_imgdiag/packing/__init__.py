@@ -1,0 +1,1 @@
+"""Lists for dex2oat's ``--dirty-image-objects``."""

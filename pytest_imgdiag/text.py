@@ -1,0 +1,23 @@
+"""Wording shared by every layer: counts, sizes and text from a target made safe to show."""
+
+_UNITS = (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10))
+
+
+def printable(text: str) -> str:
+    """Escape control characters, lone surrogates and other invisible characters visibly."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    """Return ``1 page`` or ``1,200 pages``."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def byte_size(size: float) -> str:
+    """Return ``12 B``, ``160 KiB`` or ``1.5 MiB``."""
+    for unit, scale in _UNITS:
+        if abs(size) >= scale:
+            return f"{round(size / scale, 1):g} {unit}"
+    return f"{size:g} B"
