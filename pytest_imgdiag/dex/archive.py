@@ -1,0 +1,79 @@
+"""Entries of a jar or APK, in place where they are stored, and within limits where deflated."""
+
+import io
+import struct
+import zipfile
+import zlib
+from typing import NamedTuple
+
+from pytest_imgdiag.errors import BadFileError
+from pytest_imgdiag.text import byte_size
+
+ZIP_MAGIC = b"PK"
+MAX_ENTRY_BYTES = 128 << 20
+MAX_INFLATED_BYTES = 1 << 30
+
+_LOCAL_HEADER = struct.Struct("<4s22x2H")
+_ENCRYPTED = 1
+
+
+class Entry(NamedTuple):
+    buffer: bytes
+    bounds: range
+    crc32: int
+
+
+class Archive:
+    def __init__(self, data: bytes, name: str) -> None:
+        self._data = data
+        self._name = name
+        try:
+            with zipfile.ZipFile(io.BytesIO(data)) as archive:
+                self._entries = {entry.filename: entry for entry in archive.infolist()}
+        except (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError) as error:
+            raise BadFileError(f"{name} is a truncated or damaged zip archive: {error}") from None
+
+    def __contains__(self, entry_name: str) -> bool:
+        return entry_name in self._entries
+
+    def read(self, entry_names: list[str]) -> list[Entry]:
+        """Return these entries. Their sizes are checked before any is inflated."""
+        entries = [self._entries[entry_name] for entry_name in entry_names]
+        sizes = [entry.file_size for entry in entries]
+        if max(sizes, default=0) > MAX_ENTRY_BYTES or sum(sizes) > MAX_INFLATED_BYTES:
+            raise BadFileError(
+                f"{self._name} inflates to {byte_size(sum(sizes))}, past the limit of "
+                f"{byte_size(MAX_ENTRY_BYTES)} an entry and {byte_size(MAX_INFLATED_BYTES)} in all"
+            )
+        return [self._read(entry) for entry in entries]
+
+    def _read(self, entry: zipfile.ZipInfo) -> Entry:
+        source = f"{self._name}!{entry.filename}"
+        header = self._data[entry.header_offset : entry.header_offset + _LOCAL_HEADER.size]
+        if entry.header_offset < 0 or len(header) < _LOCAL_HEADER.size or header[:4] != b"PK\3\4":
+            raise BadFileError(f"{source} is damaged: it has no zip header")
+        _, name_size, extra_size = _LOCAL_HEADER.unpack(header)
+        start = entry.header_offset + _LOCAL_HEADER.size + name_size + extra_size
+        if entry.flag_bits & _ENCRYPTED:
+            raise BadFileError(f"{source} is encrypted")
+        if entry.compress_type == zipfile.ZIP_STORED:
+            return Entry(self._data, range(start, start + entry.file_size), entry.CRC)
+        if entry.compress_type != zipfile.ZIP_DEFLATED:
+            raise BadFileError(f"{source} is neither stored nor deflated, so ART cannot load it")
+        deflated = memoryview(self._data)[start : start + entry.compress_size]
+        content = inflate(deflated, entry.file_size, source, -zlib.MAX_WBITS)
+        return Entry(content, range(len(content)), entry.CRC)
+
+
+def inflate(
+    deflated: bytes | memoryview, size: int, source: str, window_bits: int = zlib.MAX_WBITS
+) -> bytes:
+    """Inflate to the ``size`` that the file states, and never further."""
+    inflater = zlib.decompressobj(window_bits)
+    try:
+        content = inflater.decompress(deflated, size + 1)
+    except zlib.error as error:
+        raise BadFileError(f"{source} is damaged: {error}") from None
+    if len(content) != size or not inflater.eof:
+        raise BadFileError(f"{source} is damaged: it does not inflate to the stated {size:,} bytes")
+    return content
