@@ -1,0 +1,286 @@
+"""Names and fields of an image's classes, read on demand."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from pytest_imgdiag.art.class_layout import CLASS_ROOT_NAMES
+from pytest_imgdiag.art.columns import round_up
+from pytest_imgdiag.art.objects import (
+    ARRAY_DATA,
+    ARRAY_LENGTH,
+    LOCK_WORD,
+    REFERENCE_SIZE,
+    STRING_COUNT,
+    STRING_DATA,
+    STRING_HASH,
+    WIDE_ARRAY_DATA,
+)
+from pytest_imgdiag.art.records import (
+    ACC_STATIC,
+    DEX_METHOD_INDEX,
+    FIELD_DEX_INDEX,
+    FIELD_FLAGS,
+    FIELD_OFFSET,
+    FIELD_SIZE,
+)
+from pytest_imgdiag.dex.descriptors import java_name
+from pytest_imgdiag.dex.names import DexNames
+
+if TYPE_CHECKING:
+    from pytest_imgdiag.art.image import Image
+
+# Marks a name that stands in for one whose dex or component is missing. No Java name holds it.
+UNNAMED = "<unnamed>"
+ELEMENTS = "[]"
+EMBEDDED_TABLES = "<embedded tables>"
+MAX_HIERARCHY_DEPTH = 256
+
+_OBJECT = "Ljava/lang/Object;"
+_PRIMITIVES = " ZBCSIJFDV"
+_SIZES = {"Z": 1, "B": 1, "C": 2, "S": 2, "J": 8, "D": 8}
+_TYPES_BY_SIZE = {8: "J", 4: "I", 2: "S", 1: "B"}
+_MAX_FIELDS = 1 << 16
+# Fields that ART's own code depends on, so that they have their names even without core-oj.
+_MIRRORED_FIELDS = {
+    "java.lang.Object": {0: "shadow$_klass_", LOCK_WORD: "shadow$_monitor_"},
+    "java.lang.String": {STRING_COUNT: "count", STRING_HASH: "hash"},
+}
+
+
+class Field(NamedTuple):
+    """A field, or one element of an array. ``type`` is a descriptor."""
+
+    declaring_class: str
+    name: str
+    type: str
+    offset: int
+    is_static: bool = False
+    # Which element, for ``ELEMENTS``.
+    element: int | None = None
+
+    @property
+    def qualified_name(self) -> str:
+        return f"{self.declaring_class}.{self.name}"
+
+    @property
+    def size(self) -> int:
+        return _SIZES.get(self.type, 4)
+
+    @property
+    def is_reference(self) -> bool:
+        return self.type[:1] in ("L", "[")
+
+
+class Classes:
+    """Every method takes the address of a Class object, unless it says otherwise."""
+
+    def __init__(self, image: Image) -> None:
+        self._image = image
+        self._word = image.memory.word
+        self._layout = image.layout
+        self._names: dict[int, str] = {}
+        self._declared: dict[int, tuple[Field, ...]] = {}
+        self._instance: dict[int, tuple[Field, ...]] = {}
+
+    def name(self, klass: int) -> str:
+        """The Java name, such as ``java.util.HashMap$Node[]``."""
+        if klass not in self._names:
+            element, dimensions = klass, 0
+            while (inner := self.element_class(element)) and dimensions < MAX_HIERARCHY_DEPTH:
+                element, dimensions = inner, dimensions + 1
+            self._names[klass] = self._element_name(element) + "[]" * dimensions
+        return self._names[klass]
+
+    @cached_property
+    def by_name(self) -> dict[str, int]:
+        """The address of each class of the image."""
+        return {self.name(klass): klass for klass in self._image.class_addresses.tolist()}
+
+    def superclass(self, klass: int) -> int:
+        return self._word(klass + self._layout["superClass"])
+
+    def element_class(self, klass: int) -> int:
+        """The component type of an array class, else 0."""
+        return self._word(klass + self._layout["componentType"])
+
+    def hierarchy(self, klass: int) -> list[int]:
+        """The class, then its superclasses."""
+        chain = [klass]
+        while (parent := self.superclass(chain[-1])) and len(chain) < MAX_HIERARCHY_DEPTH:
+            chain.append(parent)
+        return chain
+
+    def dex_location(self, klass: int) -> str | None:
+        """Where the class is defined. Arrays and primitive types have no dex."""
+        return self._dex_locations.get(self._word(klass + self._layout["dexCache"]))
+
+    def status_name(self, status_word: int) -> str:
+        """The name of the ClassStatus in a ``status`` field's value."""
+        image_format = self._image.format
+        shift = image_format.status_shift
+        status = (status_word % 2**32) >> shift if shift else (status_word + 2**31) % 2**32 - 2**31
+        row = status - image_format.first_status
+        return image_format.statuses[row] if 0 <= row < len(image_format.statuses) else str(status)
+
+    def string(self, address: int) -> str:
+        """The value of the String at an address."""
+        count = self._word(address + STRING_COUNT)
+        compresses = self._image.format.compresses_strings
+        length, is_wide = (count >> 1, count & 1) if compresses else (count, 1)
+        data = self._image.memory.read(address + STRING_DATA, length << is_wide)
+        return data.decode("utf-16-le", "surrogatepass") if is_wide else data.decode("latin-1")
+
+    def declared_fields(self, klass: int) -> tuple[Field, ...]:
+        """The static and instance fields that the class itself declares, by offset."""
+        if klass not in self._declared:
+            self._declared[klass] = tuple(self._read_fields(klass))
+        return self._declared[klass]
+
+    def static_fields(self, klass: int) -> list[Field]:
+        return [field for field in self.declared_fields(klass) if field.is_static]
+
+    def instance_fields(self, klass: int) -> tuple[Field, ...]:
+        """The fields of an instance, inherited ones included, by offset."""
+        if klass not in self._instance:
+            # The header is there even if the way up leads through a missing component.
+            owners = {*self.hierarchy(klass), self._image.class_root("java.lang.Object")}
+            fields = [f for owner in owners for f in self.declared_fields(owner) if not f.is_static]
+            self._instance[klass] = tuple(sorted(fields, key=lambda field: field.offset))
+        return self._instance[klass]
+
+    def field_at(self, address: int, offset: int) -> Field:
+        """The field or element that covers ``offset`` in the object at ``address``."""
+        klass = self._word(address)
+        fields = self.instance_fields(klass)
+        is_class = klass == self._image.size_rules.java_lang_class
+        if is_class and offset >= self._layout.fixed_size:
+            fields = tuple(self.static_fields(address))
+        row = bisect_right(fields, offset, key=lambda field: field.offset) - 1
+        if row >= 0 and offset < fields[row].offset + fields[row].size:
+            return fields[row]
+        owner = self.name(klass)
+        if is_class:
+            return Field(owner, EMBEDDED_TABLES, "I", offset & ~3)
+        if klass == self._image.size_rules.java_lang_string:
+            is_wide = self._word(address + STRING_COUNT) & 1
+            is_wide |= not self._image.format.compresses_strings
+            return _element(owner, "C" if is_wide else "B", STRING_DATA, offset)
+        if element_class := self.element_class(klass):
+            element_type = self._primitive_type(element_class) or _OBJECT
+            data = WIDE_ARRAY_DATA if element_type in ("J", "D") else ARRAY_DATA
+            if offset >= data:
+                return _element(owner, element_type, data, offset)
+            if offset < ARRAY_DATA:
+                return Field(owner, "length", "I", ARRAY_LENGTH)
+        return Field(owner, f"{UNNAMED}offset{offset}", "B", offset)
+
+    def method_name(self, method: int) -> str:
+        """The ArtMethod at an address, as ``int java.lang.String.indexOf(int, int)``."""
+        klass = self._word(method)
+        index = self._word(method + self._image.method_layout[DEX_METHOD_INDEX])
+        names = self._dex_names(klass)
+        if names is None:
+            return f"{self.name(klass)}.{UNNAMED}method{index}"
+        returns, parameters = names.method_prototype(index)
+        return (
+            f"{java_name(returns)} {self.name(klass)}.{names.method_name(index)}"
+            f"({', '.join(map(java_name, parameters))})"
+        )
+
+    @cached_property
+    def _dex_locations(self) -> dict[int, str]:
+        boot = self._image.boot
+        caches = (*self._image.dex_caches, *(boot.dex_caches if boot else ()))
+        return {cache.address: cache.location for cache in caches}
+
+    @cached_property
+    def _root_names(self) -> dict[int, str]:
+        return dict(zip(self._image.class_roots.tolist(), CLASS_ROOT_NAMES, strict=False))
+
+    def _dex_names(self, klass: int) -> DexNames | None:
+        image = self._image
+        owner = image.boot if image.boot and klass < image.begin else image
+        return owner.dex_names.get(self.dex_location(klass) or "")
+
+    def _primitive_type(self, klass: int) -> str | None:
+        kind = self._word(klass + self._layout["primitiveType"]) & 0xFFFF
+        return _PRIMITIVES[kind] if 0 < kind < len(_PRIMITIVES) else None
+
+    def _element_name(self, klass: int) -> str:
+        type_index = self._word(klass + self._layout["dexTypeIndex"])
+        if names := self._dex_names(klass):
+            return java_name(names.type_descriptor(type_index))
+        if primitive := self._primitive_type(klass):
+            return java_name(primitive)
+        if klass in self._root_names:
+            return self._root_names[klass]
+        # Up to Android 9 every class has its name in the image; later ones only a few.
+        name = self._word(klass + self._layout["name"])
+        if self._word(name) == self._image.size_rules.java_lang_string:
+            return self.string(name)
+        if location := self.dex_location(klass):
+            dex = re.sub(r"\.(jar|apk|dex)\b", "", location.rpartition("/")[2])
+            return f"{UNNAMED}.{re.sub('[!:.]', '-', dex)}.type{type_index}"
+        return f"{UNNAMED}.class_at_{klass:#x}"
+
+    def _read_fields(self, klass: int) -> list[Field]:
+        word = self._word
+        records = sorted(
+            (
+                bool(word(record + FIELD_FLAGS) & ACC_STATIC),
+                word(record + FIELD_OFFSET),
+                word(record + FIELD_DEX_INDEX),
+            )
+            for array in (word(klass + offset) for offset in self._layout.field_arrays)
+            for record in range(array + 4, array + 4 + FIELD_SIZE * _MAX_FIELDS, FIELD_SIZE)[
+                : word(array)
+            ]
+        )
+        owner, names = self.name(klass), self._dex_names(klass)
+        if names is None:
+            return self._unnamed_fields(klass, records)
+        return [
+            Field(owner, names.field_name(index), names.field_type(index), offset, is_static)
+            for is_static, offset, index in records
+        ]
+
+    def _unnamed_fields(self, klass: int, records: list[tuple[bool, int, int]]) -> list[Field]:
+        owner, layout = self.name(klass), self._layout
+        known = _MIRRORED_FIELDS.get(owner, {})
+        if klass == self._image.size_rules.java_lang_class:
+            known = {offset: name for name, offset in layout.offsets.items()}
+        fields = []
+        for is_static, size_name, count_name in (
+            (False, "objectSize", "numReferenceInstanceFields"),
+            (True, "classSize", "numReferenceStaticFields"),
+        ):
+            own = [(offset, index) for static, offset, index in records if static == is_static]
+            references = self._word(klass + layout[count_name])
+            references += not is_static and owner == "java.lang.ref.Reference"
+            # References come first, though a small field may fill the gap before them.
+            first = round_up(own[0][0], REFERENCE_SIZE) if own else 0
+            ends = [*(offset for offset, _ in own[1:]), self._word(klass + layout[size_name])]
+            for (offset, index), end in zip(own, ends, strict=False):
+                is_reference = 0 <= offset - first < references * REFERENCE_SIZE
+                name = None if is_static else known.get(offset)
+                field_type = _OBJECT if is_reference else _widest_type(offset, end)
+                fields.append(
+                    Field(owner, name or f"{UNNAMED}field{index}", field_type, offset, is_static)
+                )
+        return fields
+
+
+def _element(owner: str, element_type: str, data: int, offset: int) -> Field:
+    size = _SIZES.get(element_type, 4)
+    index = (offset - data) // size
+    return Field(owner, ELEMENTS, element_type, data + index * size, element=index)
+
+
+def _widest_type(offset: int, end: int) -> str:
+    # Fields are aligned to their size. Class and String record no instance size.
+    room = end - offset if end > offset else 4
+    return next(kind for size, kind in _TYPES_BY_SIZE.items() if size <= room and not offset % size)

@@ -1,0 +1,50 @@
+"""Array types and the few bulk operations that every table needs."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Addresses are signed 64-bit, so that differences and sums of them never wrap.
+Ints = NDArray[np.int64]
+Bytes = NDArray[np.uint8]
+Flags = NDArray[np.bool_]
+
+NO_INTS: Ints = np.empty(0, np.int64)
+
+
+def expand(starts: Ints, counts: Ints, stride: int) -> Ints:
+    """Return ``start, start + stride, ...``, ``count`` values for each start, in one column."""
+    first_rows = np.cumsum(counts) - counts
+    origins = np.repeat(starts - first_rows * stride, counts)
+    return origins + np.arange(len(origins), dtype=np.int64) * stride
+
+
+def run_starts(values: Ints) -> Ints:
+    """Return the rows at which a run of equal values begins."""
+    return np.flatnonzero(np.concatenate(([len(values) > 0], values[1:] != values[:-1])))
+
+
+def distinct(values: Ints) -> Ints:
+    """Return the sorted distinct values. ``np.unique`` would import all of ``numpy.ma``."""
+    ordered = np.sort(values)
+    return ordered[run_starts(ordered)]
+
+
+def rows_of(ordered: Ints, values: Ints) -> Ints:
+    """Return the row of each value in a sorted column, or -1 where it is absent."""
+    if not len(ordered):
+        return np.full(len(values), -1, np.int64)
+    rows = np.minimum(np.searchsorted(ordered, values), len(ordered) - 1)
+    return np.where(ordered[rows] == values, rows, -1)
+
+
+def rows_holding(starts: Ints, sizes: Ints | int, addresses: Ints) -> Ints:
+    """Return the row of the range that holds each address, or -1. Ranges are sorted, disjoint."""
+    if not len(starts):
+        return np.full(len(addresses), -1, np.int64)
+    rows = np.searchsorted(starts, addresses, "right") - 1
+    ends = starts[rows] + (sizes if isinstance(sizes, int) else sizes[rows])
+    return np.where((rows >= 0) & (addresses < ends), rows, -1)
+
+
+def round_up(value: int, alignment: int) -> int:
+    return -(-value // alignment) * alignment

@@ -1,0 +1,187 @@
+"""A boot image, or an app image on top of one: its components, indexed together."""
+
+import zlib
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from pytest_imgdiag.art.address_space import AddressSpace
+from pytest_imgdiag.art.class_layout import CLASS_ROOT_NAMES, ClassLayout, discover_class_layout
+from pytest_imgdiag.art.classes import Classes
+from pytest_imgdiag.art.columns import Ints, distinct
+from pytest_imgdiag.art.component import Component
+from pytest_imgdiag.art.groups import check_one_build, missing_components
+from pytest_imgdiag.art.objects import ARRAY_DATA, ARRAY_LENGTH, Objects, SizeRules, index_objects
+from pytest_imgdiag.art.records import field_addresses, method_addresses, method_layout
+from pytest_imgdiag.dex.names import DexNames
+from pytest_imgdiag.errors import BadFileError
+
+_DEX_CACHES, _CLASS_ROOTS = 0, 1
+_MAX_ROOT_ARRAY = 4096
+
+
+class DexCache(NamedTuple):
+    address: int
+    location: str
+    component: Component
+
+
+class Image:
+    """The components of one image. All addresses are those of the files, not of a process.
+
+    An app image is an ``Image`` of one component whose ``boot`` is the image that it points into.
+    Its tables list its own objects only. ``dex_names`` starts empty: see ``dex_search``.
+    """
+
+    def __init__(
+        self, components: Iterable[Component], boot: "Image | None" = None, abi: str | None = None
+    ) -> None:
+        self.components = tuple(sorted(components, key=lambda component: component.begin))
+        self.boot = boot
+        first = self.components[0]
+        self.version = first.header.version
+        self.format = first.header.format
+        self.pointer_size = first.header.pointer_size
+        self.begin = first.begin
+        self.abi = first.abi or abi
+        self.method_layout = method_layout(self.format, self.pointer_size)
+        # By dex location, as the DexCaches give it.
+        self.dex_names: dict[str, DexNames] = {}
+        self._check_components()
+        self.memory: AddressSpace = AddressSpace(self.components, boot.memory if boot else None)
+        self.class_roots: Ints = boot.class_roots if boot else self._read_class_roots()
+        self.layout: ClassLayout = boot.layout if boot else self._discover_layout()
+        self.size_rules = SizeRules(
+            self.memory,
+            self.layout,
+            self.class_root("java.lang.Class"),
+            self.class_root("java.lang.String"),
+            self.format.compresses_strings,
+        )
+        self.objects: Objects = index_objects(self.components, self.size_rules)
+        self.classes: Classes = Classes(self)
+
+    @cached_property
+    def id(self) -> str:
+        """The same for the same files, wherever they are stored."""
+        headers = b"".join(component.header.raw for component in self.components)
+        return f"{self.version}-{zlib.crc32(headers):08x}"
+
+    def class_root(self, name: str) -> int:
+        """The address of one of ``CLASS_ROOT_NAMES``."""
+        return int(self.class_roots[CLASS_ROOT_NAMES.index(name)])
+
+    @cached_property
+    def class_addresses(self) -> Ints:
+        """The Class objects, in address order."""
+        return self.objects.addresses[self.objects.classes == self.class_root("java.lang.Class")]
+
+    @cached_property
+    def fields(self) -> Ints:
+        """The address of every ArtField, in order."""
+        return np.concatenate([field_addresses(part, self.memory) for part in self.components])
+
+    @cached_property
+    def methods(self) -> Ints:
+        """The address of every ArtMethod that has a class, in order."""
+        return np.concatenate(
+            [method_addresses(part, self.memory, self.method_layout) for part in self.components]
+        )
+
+    @cached_property
+    def dex_caches(self) -> tuple[DexCache, ...]:
+        """One per dex file, in boot class path order."""
+        return tuple(
+            DexCache(address, self._dex_location(address, component), component)
+            for component in self.components
+            if component.file is not None
+            for address in self._root_array(component, _DEX_CACHES).tolist()
+        )
+
+    @cached_property
+    def missing_components(self) -> tuple[str, ...]:
+        """Each component whose file was not found: its name, or else where it belongs."""
+        return () if self.boot else missing_components(self.components)
+
+    @property
+    def missing_dex_files(self) -> tuple[str, ...]:
+        """The locations of the dex files that classes need for their names but were not found."""
+        return tuple(name for name in self._needed_dex_files if name not in self.dex_names)
+
+    @cached_property
+    def _needed_dex_files(self) -> list[str]:
+        used = distinct(self.memory.words(self.class_addresses + self.layout["dexCache"])).tolist()
+        return [cache.location for cache in self.dex_caches if cache.address in used]
+
+    @property
+    def warnings(self) -> list[str]:
+        """What makes a report on this image less than complete."""
+        warnings = [self.components[0].header.warning or ""]
+        for kind, missing in (
+            ("image component", self.missing_components),
+            ("dex file", self.missing_dex_files),
+        ):
+            if missing:
+                warnings.append(
+                    f"missing {kind}{'s' * (len(missing) > 1)} {', '.join(missing)}: some names "
+                    "are placeholders; give --sysroot a build tree that has the files"
+                )
+        return [warning for warning in warnings if warning]
+
+    def component_at(self, address: int) -> Component:
+        """The component that holds an address of this image."""
+        return next(part for part in reversed(self.components) if part.begin <= address)
+
+    def _check_components(self) -> None:
+        first = self.components[0]
+        for before, after in pairwise(self.components):
+            if after.begin < before.end:
+                raise BadFileError(f"{after.path} overlaps {before.path}: they are of two builds")
+        for other in (*self.components, *(self.boot.components[:1] if self.boot else ())):
+            if (other.header.version, other.header.pointer_size) != (
+                self.version,
+                self.pointer_size,
+            ):
+                raise BadFileError(f"{other.path} is of another release or ABI than {first.path}")
+        if self.boot is None:
+            check_one_build(self.components)
+        elif first.begin < self.boot.components[-1].end:
+            raise BadFileError(f"{first.path} was not built on {self.boot.components[0].path}")
+
+    def _root_array(self, component: Component, index: int) -> Ints:
+        word = self.memory.word
+        array = word(component.header.fields["image_roots"] + ARRAY_DATA + 4 * index)
+        length = word(array + ARRAY_LENGTH)
+        if length > _MAX_ROOT_ARRAY:
+            raise component.damage("its image roots are not arrays")
+        return self.memory.words(array + ARRAY_DATA + 4 * np.arange(length, dtype=np.int64))
+
+    def _read_class_roots(self) -> Ints:
+        for component in self.components:
+            roots = self._root_array(component, _CLASS_ROOTS)
+            # java.lang.Class is its own class.
+            if len(roots) > len(CLASS_ROOT_NAMES) and self.memory.word(roots[0]) == roots[0] != 0:
+                return roots
+        raise BadFileError(
+            f"cannot find java.lang.Class from {self.components[0].path}: the file is damaged, or "
+            "the primary boot image (boot.art and the files beside it) is missing"
+        )
+
+    def _discover_layout(self) -> ClassLayout:
+        java_lang_class = self.class_root("java.lang.Class")
+        layout = discover_class_layout(self.memory, java_lang_class)
+        if layout is None:
+            raise self.component_at(java_lang_class).damage("java.lang.Class has an unknown layout")
+        return layout
+
+    def _dex_location(self, dex_cache: int, component: Component) -> str:
+        # The location is a DexCache's only String, at one of two offsets by release.
+        for offset in (8, 12):
+            reference = self.memory.word(dex_cache + offset)
+            if self.memory.word(reference) == self.class_root("java.lang.String"):
+                return self.classes.string(reference)
+        # The String itself can lie in a missing component.
+        return component.name

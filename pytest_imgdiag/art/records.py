@@ -1,0 +1,76 @@
+"""ArtFields and ArtMethods: their shapes, and where each lies in a component."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from pytest_imgdiag.art.address_space import AddressSpace
+from pytest_imgdiag.art.columns import Ints, expand, round_up
+from pytest_imgdiag.art.component import Component
+from pytest_imgdiag.art.versions import ImageFormat
+
+ACC_STATIC = 0x8
+ACC_NATIVE = 0x100
+ACC_INTERFACE = 0x200
+ACC_ABSTRACT = 0x400
+
+# An ArtField, like an ArtMethod, begins with its declaring class.
+FIELD_FLAGS, FIELD_DEX_INDEX, FIELD_OFFSET, FIELD_SIZE = 4, 8, 12, 16
+
+ACCESS_FLAGS = "access_flags_"
+DEX_METHOD_INDEX = "dex_method_index_"
+HOTNESS = "hotness_count_"
+DATA = "data_"
+ENTRY_POINT = "entry_point_from_quick_compiled_code_"
+
+
+@dataclass(frozen=True)
+class MethodLayout:
+    """``layout["data_"]`` is the offset of that member in an ArtMethod."""
+
+    # Name to (offset, size), in address order.
+    members: Mapping[str, tuple[int, int]]
+    size: int
+
+    def __getitem__(self, name: str) -> int:
+        return self.members[name][0]
+
+
+def method_layout(image_format: ImageFormat, pointer_size: int) -> MethodLayout:
+    members, end = {}, 0
+    pointers = [(name, pointer_size) for name in image_format.method_pointers]
+    for name, size in (*image_format.method_fields, *pointers):
+        offset = round_up(end, size)
+        members[name], end = (offset, size), offset + size
+    return MethodLayout(members, end)
+
+
+def field_addresses(component: Component, memory: AddressSpace) -> Ints:
+    return _walk_arrays(component, memory, "ArtFields", FIELD_SIZE, 4)
+
+
+def method_addresses(component: Component, memory: AddressSpace, layout: MethodLayout) -> Ints:
+    """The methods of classes. Runtime methods have a section of their own."""
+    pointer_size = component.header.pointer_size
+    return _walk_arrays(component, memory, "ArtMethods", layout.size, pointer_size)
+
+
+def _walk_arrays(
+    component: Component, memory: AddressSpace, section: str, entry_size: int, prefix_size: int
+) -> Ints:
+    # The section is a run of LengthPrefixedArrays.
+    begin, end = component.section_range(section)
+    words = memory.data.view(np.uint32).data
+    offset, stop = begin - memory.begin, end - memory.begin
+    starts, counts = [], []
+    while offset < stop:
+        count = words[offset >> 2]
+        offset += prefix_size
+        if count:
+            starts.append(offset)
+            counts.append(count)
+            offset += count * entry_size
+    if offset != stop:
+        raise component.damage(f"its {section} section does not divide into arrays")
+    return expand(np.array(starts, np.int64) + memory.begin, np.array(counts, np.int64), entry_size)

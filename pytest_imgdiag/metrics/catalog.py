@@ -1,0 +1,51 @@
+"""What an image names, so that a rule on something clean can be told from a misspelt one."""
+
+from collections.abc import KeysView
+from functools import cached_property
+
+from pytest_imgdiag.art.classes import ELEMENTS, EMBEDDED_TABLES, UNNAMED
+from pytest_imgdiag.art.image import Image
+from pytest_imgdiag.heap.image_paths import ImagePaths
+from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS
+
+
+class Catalog:
+    """Names are read on demand: listing every field of a device's image takes half a second."""
+
+    def __init__(self, image: Image, paths: ImagePaths) -> None:
+        self.image = image
+        self.paths = paths
+
+    @property
+    def class_names(self) -> KeysView[str]:
+        """Every class with a Class object in the image."""
+        return self.image.classes.by_name.keys()
+
+    def fields_of(self, class_name: str) -> list[str]:
+        """The qualified names of the fields that a class declares. An unknown class has none."""
+        klass = self.image.classes.by_name.get(class_name)
+        if klass is None:
+            return []
+        names = [field.name for field in self.image.classes.declared_fields(klass)]
+        if class_name.endswith("[]") or class_name == "java.lang.String":
+            names.append(ELEMENTS)
+        if class_name == JAVA_LANG_CLASS:
+            names.append(EMBEDDED_TABLES)
+        return [f"{class_name}.{name}" for name in names]
+
+    def has_field(self, name: str) -> bool:
+        return name in self.fields_of(name.rpartition(".")[0])
+
+    @cached_property
+    def field_names(self) -> list[str]:
+        return [name for class_name in self.class_names for name in self.fields_of(class_name)]
+
+    def resolve_path(self, path: str) -> int | None:
+        """The ``image_offset`` of the object at any path, shortest or not."""
+        address = self.paths.resolve(path)
+        return None if address is None else address - self.image.begin
+
+
+def is_placeholder(name: str) -> bool:
+    """Whether a name or path stands in for one whose dex or component is missing."""
+    return UNNAMED in name

@@ -1,0 +1,111 @@
+"""The items of a report: dirty objects, methods and pages, and the changes in them.
+
+Addresses are the process's. Page numbers count through all components of the image.
+"""
+
+from dataclasses import dataclass, field
+
+from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS, class_object_key
+
+# As in JSON: longs, non-finite floats, chars and addresses are text, and null is None.
+Value = bool | int | float | str | None
+
+
+@dataclass(slots=True)
+class Change:
+    """A field, an array element or an ArtMethod member whose bytes differ from the reference."""
+
+    # java.util.HashMap.size, int[].[] or art::ArtMethod.hotness_count_
+    field: str
+    type: str
+    before: Value
+    after: Value
+    cause: str
+    # From the start of the object or method.
+    offset: int
+    differing_offsets: list[int]
+    page: int
+    index: int | None = None
+    static: bool = False
+    # What the value means: a class status, a lock's state, the object or mapping pointed to.
+    before_note: str | None = None
+    after_note: str | None = None
+    runtime_owned: bool = False
+    # The process still has the file's value: it is the zygote that has changed since the fork.
+    zygote_moved: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class DirtyObject:
+    class_name: str
+    address: int
+    # From the start of the image's first component, as in the files.
+    image_offset: int
+    component: str
+    size: int
+    # The shortest path from a class, or None if no class reaches the object.
+    path: str | None
+    changes: list[Change]
+    # For a Class object: the class that it stands for, and that class's ClassStatus now.
+    represents: str | None = None
+    status: str | None = None
+    # ART rewrites by itself everything that changed in this object.
+    runtime_owned: bool = False
+
+    @property
+    def key(self) -> str:
+        """The class's name, or ``java.lang.Class<X>`` for the Class object of X."""
+        return self.class_name if self.represents is None else class_object_key(self.represents)
+
+
+@dataclass(slots=True, eq=False)
+class DirtyMethod:
+    name: str
+    declaring_class: str
+    address: int
+    component: str
+    size: int
+    changes: list[Change]
+
+
+@dataclass(slots=True)
+class TableChange:
+    """The bytes of one cause on one page that lie in no object or method, as in a class table."""
+
+    section: str
+    cause: str
+    page: int
+    differing_bytes: int
+
+
+@dataclass(slots=True)
+class Suspect:
+    """An object on a false-dirty page that is likely to have been locked, or written and restored."""
+
+    class_name: str
+    address: int
+    image_offset: int
+    size: int
+    path: str | None
+    reason: str
+    represents: str | None = None
+
+
+@dataclass(slots=True)
+class DirtyPage:
+    page: int
+    address: int
+    component: str
+    # The section of its first byte.
+    section: str
+    # "dirty", "false_dirty", or without frame numbers "differing".
+    state: str
+    differing_bytes: int
+    private: bool
+    swapped: bool
+    suspects: list[Suspect] = field(default_factory=list)
+
+
+def own_class(key: str) -> str:
+    """The class that the objects of a key are instances of."""
+    return JAVA_LANG_CLASS if key.startswith(f"{JAVA_LANG_CLASS}<") else key
