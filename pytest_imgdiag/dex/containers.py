@@ -10,8 +10,9 @@ from pytest_imgdiag.dex.archive import ZIP_MAGIC, Archive
 from pytest_imgdiag.dex.dex_file import DEX_MAGICS, DexFile
 from pytest_imgdiag.errors import BadFileError
 
-__all__ = ["DexFile", "read_dex_files", "read_vdex_checksums"]
+__all__ = ["MAX_CONTAINER_BYTES", "DexFile", "read_dex_files", "read_vdex_checksums"]
 
+MAX_CONTAINER_BYTES = 1 << 30
 MAX_DEX_FILES = 1000
 
 _VDEX_CHECKSUM_SECTION, _VDEX_DEX_SECTION = 0, 1

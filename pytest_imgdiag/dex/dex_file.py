@@ -112,6 +112,11 @@ class DexFile:
         following = self.begin + self.header.file_size
         return following if self.header.magic == _CONTAINER_MAGIC and following < self.end else None
 
+    @property
+    def data(self) -> memoryview:
+        """The bytes that the offsets of data items count in."""
+        return memoryview(self.buffer)[self.data_base : self.end]
+
     @cached_property
     def names(self) -> DexNames:
         protos, fields, methods = map(self.table, ("proto_ids", "field_ids", "method_ids"))

@@ -1,0 +1,74 @@
+"""Opens a profile of any form, and says which classes and methods of a dex it keeps."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pytest_imgdiag.dex.archive import Archive
+from pytest_imgdiag.dex.binary_profile import (
+    MAX_PROFILE_BYTES,
+    PROFILE_MAGIC,
+    entries_for,
+    read_binary_profile,
+)
+from pytest_imgdiag.dex.class_data import Members
+from pytest_imgdiag.dex.columns import Column
+from pytest_imgdiag.dex.containers import MAX_CONTAINER_BYTES
+from pytest_imgdiag.dex.dex_file import DexFile
+from pytest_imgdiag.dex.text_profile import TextProfile
+from pytest_imgdiag.errors import BadFileError
+from pytest_imgdiag.files import StrPath, read_file
+from pytest_imgdiag.text import byte_size
+
+# In an APK, and in a dex metadata (.dm) file.
+_ARCHIVED_PROFILES = ("assets/dexopt/baseline.prof", "primary.prof")
+
+
+class Selection(NamedTuple):
+    """Masks over a dex's class defs, and over the methods of its ``Members``."""
+
+    classes: Column
+    hot_methods: Column
+
+
+def select(
+    path: StrPath, dex_files: Sequence[DexFile], members: Sequence[Members]
+) -> list[Selection]:
+    """Apply the profile at ``path`` to each dex."""
+    data, name = _read(path)
+    if data.startswith(PROFILE_MAGIC):
+        listed = [
+            (
+                {index for entry in entries for index in entry.classes},
+                {index for entry in entries for index in entry.hot_methods},
+            )
+            for entries in entries_for(read_binary_profile(data, name), dex_files, name)
+        ]
+    else:
+        profile = TextProfile(data, name)
+        listed = list(map(profile.select, (dex.names for dex in dex_files), members))
+    return [
+        Selection(
+            np.isin(dex.names.class_def_types, list(types)),
+            np.isin(defined.method_ids, list(methods)),
+        )
+        for dex, defined, (types, methods) in zip(dex_files, members, listed, strict=True)
+    ]
+
+
+def _read(path: StrPath) -> tuple[bytes, str]:
+    data, name = read_file(path, limit=MAX_CONTAINER_BYTES), os.fspath(path)
+    if data.startswith(b"PK\3\4"):
+        archive = Archive(data, name)
+        entry_name = next(filter(archive.__contains__, _ARCHIVED_PROFILES), None)
+        if entry_name is None:
+            raise BadFileError(f"{name} holds no profile: no {' or '.join(_ARCHIVED_PROFILES)}")
+        ((buffer, bounds, _),) = archive.read([entry_name])
+        data, name = buffer[bounds.start : bounds.stop], f"{name}!{entry_name}"
+    if data.startswith(b"prm\0"):
+        raise BadFileError(f"{name} is a profile's metadata; give the .prof file beside it")
+    if len(data) > MAX_PROFILE_BYTES:
+        raise BadFileError(f"{name} is past the limit of {byte_size(MAX_PROFILE_BYTES)}")
+    return data, name

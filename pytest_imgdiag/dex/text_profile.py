@@ -1,0 +1,113 @@
+"""Profiles as text: profman's rules, baseline profiles with wildcards, and lists of classes."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pytest_imgdiag.dex.class_data import Members
+from pytest_imgdiag.dex.descriptors import descriptor
+from pytest_imgdiag.dex.names import DexNames
+from pytest_imgdiag.errors import BadFileError
+from pytest_imgdiag.text import printable
+
+MAX_STARS = 6
+
+_RULE = re.compile(
+    r"""(?:\{[^}]*\})?                          # the package that a boot profile's sample came from
+    (?P<flags>[HSP]*)(?P<owner>L[^\s;()>]*[;*]|\*\*)
+    (?:->(?P<method>\*|[^\s()]+\([^\s()]*\)[^\s()+]+)(?:\+\S*)?)?   # inline caches follow a +
+    """,
+    re.VERBOSE,
+)
+_JAVA_NAME_OR_ARRAY = re.compile(r"[\w$.-]+|(?:\{[^}]*\})?\[+[\w$./-]+;?")
+_WILDCARDS = {"**": ".*", "*": "[^/]*", "?": "[^/]"}
+_WILDCARD = re.compile(r"(\*\*|\*|\?)")
+_WHOLE_CLASS = "*"
+
+
+class _Patterns(NamedTuple):
+    exact: set[str]
+    wild: list[re.Pattern[str]]
+
+    def add(self, text: str) -> None:
+        if _WILDCARD.search(text):
+            self.wild.append(_compile(text))
+        else:
+            self.exact.add(text)
+
+    def match(self, text: str) -> bool:
+        return text in self.exact or any(pattern.fullmatch(text) for pattern in self.wild)
+
+
+class TextProfile:
+    def __init__(self, data: bytes, name: str) -> None:
+        self._classes = _Patterns(set(), [])
+        self._wholly_hot = _Patterns(set(), [])
+        self._hot_methods: dict[str, _Patterns] = defaultdict(lambda: _Patterns(set(), []))
+        for number, line in _lines(data, name):
+            self._add(line, f"{name}:{number}")
+        self._wild_owners = [
+            (_compile(owner), methods)
+            for owner, methods in self._hot_methods.items()
+            if _WILDCARD.search(owner)
+        ]
+
+    def select(self, names: DexNames, members: Members) -> tuple[set[int], set[int]]:
+        """Return the type indexes of this dex's listed classes, and its hot method ids."""
+        types = names.class_def_types.tolist()
+        owners = [names.type_descriptor(index) for index in types]
+        rules = [self._method_rules(owner) for owner in owners]
+        wholly_hot = [self._wholly_hot.match(owner) for owner in owners]
+        hot = set()
+        columns = (members.method_owners, members.method_ids, members.code_offsets)
+        for owner, method, code in zip(*(column.tolist() for column in columns), strict=True):
+            if code and wholly_hot[owner]:
+                hot.add(method)
+            elif rules[owner]:
+                returns, parameters = names.method_prototype(method)
+                signature = f"{names.method_name(method)}({''.join(parameters)}){returns}"
+                if any(methods.match(signature) for methods in rules[owner]):
+                    hot.add(method)
+        listed = zip(types, map(self._classes.match, owners), strict=True)
+        return {index for index, is_listed in listed if is_listed}, hot
+
+    def _method_rules(self, owner: str) -> list[_Patterns]:
+        rules = [methods for pattern, methods in self._wild_owners if pattern.fullmatch(owner)]
+        return [*rules, self._hot_methods[owner]] if owner in self._hot_methods else rules
+
+    def _add(self, line: str, place: str) -> None:
+        rule = _RULE.fullmatch(line)
+        if not rule:
+            if not _JAVA_NAME_OR_ARRAY.fullmatch(line):
+                raise BadFileError(
+                    f"{place}: '{printable(line[:80])}' is not a profile rule; "
+                    "write a class as Lpkg/Name; and a method as HSPLpkg/Name;->run(I)V"
+                )
+            self._classes.add(descriptor(line))
+            return
+        flags, owner, method = rule.groups()
+        if any(len(re.findall(r"\*\*?", part or "")) > MAX_STARS for part in (owner, method)):
+            raise BadFileError(f"{place}: past the limit of {MAX_STARS} * or ** in a name")
+        is_hot = "H" in flags or not flags
+        if method in (None, _WHOLE_CLASS):
+            self._classes.add(owner)
+        if is_hot and method == _WHOLE_CLASS:
+            self._wholly_hot.add(owner)
+        elif is_hot and method:
+            self._hot_methods[owner].add(method)
+
+
+def _lines(data: bytes, name: str) -> Iterator[tuple[int, str]]:
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise BadFileError(f"{name} is neither a binary profile nor UTF-8 text") from None
+    for number, line in enumerate(text.splitlines(), 1):
+        if rule := line.partition("#")[0].strip():
+            yield number, rule
+
+
+def _compile(pattern: str) -> re.Pattern[str]:
+    parts = _WILDCARD.split(pattern)
+    return re.compile("".join(_WILDCARDS.get(part) or re.escape(part) for part in parts))
