@@ -45,7 +45,7 @@ def test_sections_as_json(dex):
 
 def test_sections_as_text(dex):
     rows = [line.split() for line in dex("sections", "a.dex").stdout.splitlines()]
-    assert ["CodeItem", "4096", "1", "24", "1", "0.6%"] in rows
+    assert ["CodeItem", "4,096", "1", "24", "1", "0.6%"] in rows
 
 
 def test_members_of_a_dex_container_count_offsets_from_its_start(dex, tmp_path):

@@ -59,7 +59,7 @@ def test_the_runtime_records_the_checksum_of_its_jar(art):
     assert read_vdex_checksums(vdex, "vdex") == [dex.location_checksum]
 
 
-@pytest.mark.parametrize("release", ["8.0", "8.1", "9", "10", "11", "12", "13", "14", "15", "16"])
+@pytest.mark.parametrize("release", ["8.0", "8.1", "9", "10", "11", "12", "13", "14", "15"])
 def test_vdex_files_of_each_release(test_data, release):
     (tree,) = filter(lambda path: path.is_dir(), test_data.glob(f"firmware/{release}-*"))
     vdex = next(tree.rglob("boot-ext.vdex")).read_bytes()
@@ -69,6 +69,13 @@ def test_vdex_files_of_each_release(test_data, release):
     assert read_vdex_checksums(vdex, "vdex") == [dex.location_checksum]
     defined = map(dex.names.type_descriptor, dex.names.class_def_types)
     assert "Lcom/android/i18n/phonenumbers/PhoneNumberUtil;" in defined
+
+
+def test_the_vdex_of_android_16_has_checksums_and_no_dex(test_data):
+    """That firmware set has no jar to compare with."""
+    vdex = (test_data / "firmware/16-nuwa-arm64/system/framework/boot.vdex").read_bytes()
+    assert read_vdex_checksums(vdex, "vdex") == [0xAAF8038E]
+    assert read_dex_files(vdex, "vdex") == []
 
 
 @pytest.mark.parametrize(
