@@ -1,0 +1,59 @@
+"""What each class and field costs over all the processes of a target."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+
+from pytest_imgdiag.metrics.names import PAGE_METRICS, Metrics
+from pytest_imgdiag.metrics.report import Report
+
+# ``private_pages`` and the like would count a shared frame once for each process that maps it.
+_SUMMED = (
+    *(name for name in PAGE_METRICS if name not in ("private_pages", "swapped_pages")),
+    *("dirty_objects", "dirty_object_bytes", "dirty_methods"),
+)
+
+
+def device_wide(report: Report) -> dict[str, dict[str, Metrics] | Metrics]:
+    """The view as it stands in JSON."""
+    return {
+        "totals": summed_totals(report),
+        "classes": class_costs(report),
+        "fields": field_costs(report),
+    }
+
+
+def summed_totals(report: Report) -> Metrics:
+    """A sum is ``None`` if any process lacks the metric."""
+    sums: Metrics = {}
+    for name in _SUMMED:
+        values = [process.totals.get(name) for process in report.processes]
+        sums[name] = None if None in values else sum(value or 0 for value in values)
+    return sums
+
+
+def class_costs(report: Report) -> dict[str, Metrics]:
+    return _costs((process.classes for process in report.processes), report.target.page_size)
+
+
+def field_costs(report: Report) -> dict[str, Metrics]:
+    return _costs((process.fields for process in report.processes), report.target.page_size)
+
+
+def _costs(processes: Iterable[Mapping[str, Metrics]], page_size: int) -> dict[str, Metrics]:
+    """Costliest first. Each process pays for its own copy of a page, so pages add up."""
+    sums: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for items in processes:
+        for name, metrics in items.items():
+            total = sums[name]
+            total["processes"] += 1
+            for metric in ("dirty_objects", "touched_pages", "sole_pages"):
+                total[metric] += int(metrics[metric] or 0)
+    order = sorted(sums, key=lambda n: (-sums[n]["touched_pages"], -sums[n]["sole_pages"], n))
+    return {
+        name: {
+            **sums[name],
+            "touched_bytes": sums[name]["touched_pages"] * page_size,
+            "sole_bytes": sums[name]["sole_pages"] * page_size,
+        }
+        for name in order
+    }

@@ -1,0 +1,126 @@
+"""The ranked tables that the text and Markdown reports share."""
+
+from collections.abc import Container, Mapping
+from typing import NamedTuple
+
+from pytest_imgdiag.metrics.device_wide import class_costs, field_costs, summed_totals
+from pytest_imgdiag.metrics.names import Metric, Metrics
+from pytest_imgdiag.metrics.report import ProcessReport, Report
+from pytest_imgdiag.reports import wording
+from pytest_imgdiag.reports.table import Cell
+from pytest_imgdiag.text import byte_size, counted
+
+# Each column's heading, by metric.
+_SPREAD = {"sole_pages": "Sole pages", "touched_pages": "Pages", "dirty_objects": "Objects"}
+_FIELDS = {**_SPREAD, "differing_bytes": "Bytes"}
+_CAUSES = {**_SPREAD, "dirty_methods": "Methods", "differing_bytes": "Bytes"}
+_TOTALS = {
+    "dirty_pages": "Dirty pages",
+    "false_dirty_pages": "False dirty",
+    "private_dirty_pages": "Private dirty",
+    "differing_pages": "Differing",
+    "dirty_objects": "Objects",
+    "dirty_methods": "Methods",
+}
+
+
+class Ranking(NamedTuple):
+    """Each row is figures and then a name. Names come last, where a long one moves no column."""
+
+    headers: list[str]
+    rows: list[list[Cell]]
+
+    @property
+    def align(self) -> str:
+        return ">" * (len(self.headers) - 1) + "<"
+
+
+def of_process(process: ProcessReport) -> list[Ranking]:
+    """Its fields, classes and causes."""
+    return [
+        _ranking("Field", process.fields, _FIELDS, wording.runtime_owned_fields(process)),
+        _ranking("Class", process.classes, _FIELDS, wording.runtime_owned_classes(process)),
+        _ranking("Cause", process.causes, _CAUSES),
+    ]
+
+
+def of_components(process: ProcessReport) -> Ranking:
+    totals = {name: component.totals for name, component in process.components.items()}
+    return _ranking("Component", totals, _TOTALS)
+
+
+def of_device(report: Report) -> list[Ranking]:
+    """Its processes, and what each field and class costs over all of them."""
+    processes: list[list[Cell]] = [
+        [*map(process.totals.get, _TOTALS), f"{process.name} (pid {process.pid})"]
+        for process in wording.worst_processes(report)
+    ]
+    return [
+        Ranking([*_TOTALS.values(), "Process"], processes),
+        _cost_ranking("Field, over all processes", field_costs(report)),
+        _cost_ranking("Class, over all processes", class_costs(report)),
+    ]
+
+
+def device_summary(report: Report) -> str:
+    return f"{counted(len(report.processes), 'process', 'processes')} together: " + "; ".join(
+        summary(summed_totals(report))
+    )
+
+
+def summary(totals: Metrics) -> list[str]:
+    """A phrase about the pages and one about their content. A null metric is never shown as 0."""
+    pages = [
+        _amount(totals["dirty_pages"], "dirty page", totals["dirty_bytes"]),
+        _amount(totals["false_dirty_pages"], "false-dirty page"),
+        _amount(totals["private_dirty_pages"], "private dirty page", totals["private_dirty_bytes"]),
+    ]
+    pages += [
+        _amount(totals[metric], noun)
+        for metric, noun in (
+            ("swapped_pages", "swapped page"),
+            ("uncertain_pages", "uncertain page"),
+        )
+        if totals.get(metric)
+    ]
+    content = [
+        _amount(totals["dirty_objects"], "dirty object", totals["dirty_object_bytes"]),
+        _amount(totals["dirty_methods"], "dirty method"),
+        f"{_amount(totals['differing_bytes'], 'differing byte')}"
+        f" on {_amount(totals['differing_pages'], 'page')}",
+    ]
+    return [", ".join(pages), ", ".join(content)]
+
+
+def _amount(count: Metric, noun: str, size: Metric = None) -> str:
+    if count is None:
+        return f"{noun}s not measured"
+    return counted(int(count), noun) + (f" ({byte_size(size)})" if size else "")
+
+
+def _ranking(
+    title: str,
+    items: Mapping[str, Metrics],
+    columns: Mapping[str, str],
+    runtime_owned: Container[str] = (),
+) -> Ranking:
+    mark = f" ({wording.RUNTIME_OWNED})"
+    rows: list[list[Cell]] = [
+        [*map(metrics.get, columns), name + mark * (name in runtime_owned)]
+        for name, metrics in items.items()
+    ]
+    return Ranking([*columns.values(), title], rows)
+
+
+def _cost_ranking(title: str, costs: Mapping[str, Metrics]) -> Ranking:
+    rows: list[list[Cell]] = [
+        [
+            byte_size(cost["touched_bytes"] or 0),
+            byte_size(cost["sole_bytes"] or 0),
+            cost["processes"],
+            cost["dirty_objects"],
+            name,
+        ]
+        for name, cost in costs.items()
+    ]
+    return Ranking(["Memory", "Sole memory", "Processes", "Objects", title], rows)

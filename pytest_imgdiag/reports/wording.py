@@ -1,0 +1,152 @@
+"""How the formats for people name and order what a report holds."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import chain, count
+from typing import TypeVar
+
+from pytest_imgdiag.metrics.findings import Change, DirtyObject, Suspect, Value
+from pytest_imgdiag.metrics.names import BEFORE, IMAGE, class_object_key
+from pytest_imgdiag.metrics.report import ProcessReport, Report
+from pytest_imgdiag.text import counted
+
+RUNTIME_OWNED = "runtime-owned"
+
+Item = TypeVar("Item")
+
+
+def labelled(reports: Sequence[Report]) -> dict[str, Report]:
+    """The reports by their targets' names. Two snapshots of one machine are numbered."""
+    return numbered((report.target.name, report) for report in reports)
+
+
+def numbered(items: Iterable[tuple[str, Item]]) -> dict[str, Item]:
+    """The items by name. The second of a name is ``name#2``."""
+    by_name: dict[str, Item] = {}
+    for name, item in items:
+        candidates = chain([name], (f"{name}#{number}" for number in count(2)))
+        by_name[next(label for label in candidates if label not in by_name)] = item
+    return by_name
+
+
+def describe_target(report: Report) -> str:
+    """What the target is, and everything about the capture that can move the numbers."""
+    target, conditions = report.target, report.conditions
+    versions = sorted({image.image_version for image in report.images.values()})
+    facts = [
+        target.fingerprint,
+        target.abi,
+        versions and f"image version {' and '.join(versions)}",
+        f"{target.page_size // 1024} KiB pages",
+        f"captured {report.captured_at}",
+        conditions.paused and "paused",
+        conditions.settled and "settled",
+        conditions.collected_garbage and "after a GC",
+        conditions.min_age_seconds and f"at least {conditions.min_age_seconds:g} s old",
+    ]
+    return ", ".join(str(fact) for fact in facts if fact)
+
+
+def describe_process(process: ProcessReport) -> str:
+    reference = {IMAGE: "its image", BEFORE: "itself before"}.get(
+        process.against, f"its zygote (pid {process.zygote_pid})"
+    )
+    return (
+        f"{process.name} (pid {process.pid}, {process.age_seconds:.0f} s old) against {reference}"
+    )
+
+
+def describe_unavailable(process: ProcessReport) -> list[str]:
+    """One sentence for each reason why metrics are null."""
+    metrics = defaultdict(list)
+    for metric, reason in process.unavailable.items():
+        metrics[reason].append(metric)
+    return [f"{', '.join(names)}: {reason}" for reason, names in metrics.items()]
+
+
+def describe_problems(report: Report) -> list[str]:
+    """The warnings, each once however many processes share it, and the processes that are gone."""
+    sharers = defaultdict(list)
+    for process in report.processes:
+        unavailable = [f"not measured: {line}" for line in describe_unavailable(process)]
+        for problem in [*unavailable, *process.warnings]:
+            sharers[problem].append(process)
+    return [
+        *report.warnings,
+        *(f"{problem}{_whose(found, report)}" for problem, found in sharers.items()),
+        *(f"{gone.name} (pid {gone.pid}) is gone: {gone.reason}" for gone in report.gone),
+    ]
+
+
+def describe_object(item: DirtyObject | Suspect) -> str:
+    """Its path, or failing that its address, and then its class."""
+    if item.represents is not None:
+        return class_object_key(item.represents)
+    return f"{item.path or hex(item.address)} ({item.class_name})"
+
+
+def describe_change(change: Change) -> str:
+    """``static int a.B.count: 0 -> 7 (static_write)``"""
+    name = change.field if change.index is None else f"[{change.index}]"
+    before = _describe_value(change.before, change.before_note, change.type)
+    after = _describe_value(change.after, change.after_note, change.type)
+    remarks = [
+        change.cause,
+        *([RUNTIME_OWNED] if change.runtime_owned else []),
+        *(["the zygote moved"] if change.zygote_moved else []),
+    ]
+    declaration = f"{'static ' if change.static else ''}{change.type} {name}"
+    return f"{declaration}: {before} -> {after} ({', '.join(remarks)})"
+
+
+def runtime_owned_fields(process: ProcessReport) -> set[str]:
+    """The fields that only ART changed."""
+    return {
+        name
+        for name, writes in process.writes_by_field.items()
+        if all(change.runtime_owned for _, change in writes)
+    }
+
+
+def runtime_owned_classes(process: ProcessReport) -> set[str]:
+    """The classes whose instances only ART changed."""
+    names = {dirty.class_name for dirty in process.objects}
+    return names - {dirty.class_name for dirty in process.objects if not dirty.runtime_owned}
+
+
+def worst_processes(report: Report) -> list[ProcessReport]:
+    """By dirty pages or, where those could not be measured, by differing pages."""
+
+    def cost(process: ProcessReport) -> float:
+        return process.totals["dirty_pages"] or process.totals["differing_pages"] or 0
+
+    return sorted(report.processes, key=cost, reverse=True)
+
+
+def worst_objects(process: ProcessReport) -> list[DirtyObject]:
+    """By the pages that a fix gives back. Nobody can fix the runtime-owned ones, which come last."""
+
+    def cost(dirty: DirtyObject) -> tuple[float, ...]:
+        metrics = process.tally_objects([dirty])
+        order = ("sole_pages", "touched_pages", "differing_bytes")
+        return (not dirty.runtime_owned, *(metrics[name] or 0 for name in order))
+
+    return sorted(process.objects, key=cost, reverse=True)
+
+
+def _describe_value(value: Value, note: str | None, java_type: str) -> str:
+    if value is None:
+        text = "null"
+    elif isinstance(value, bool):
+        text = str(value).lower()
+    else:
+        text = f"'{value}'" if java_type == "char" else str(value)
+    return f"{text} [{note}]" if note else text
+
+
+def _whose(processes: Sequence[ProcessReport], report: Report) -> str:
+    if len(processes) == len(report.processes):
+        return ""
+    first = f"{processes[0].name}, pid {processes[0].pid}"
+    others = f", and {counted(len(processes) - 1, 'other')}" if len(processes) > 1 else ""
+    return f" (in {first}{others})"
