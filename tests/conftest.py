@@ -1,4 +1,5 @@
 import os
+import socket
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -9,6 +10,21 @@ from tests.support.host_art import HostArt
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_outside_adb(tmp_path_factory):
+    """No test starts an adb server, reaches this machine's, or fills the user's cache."""
+    with socket.socket() as refusing, pytest.MonkeyPatch.context() as patch:
+        # Bound and never listening, so that nobody else can take the port.
+        refusing.bind(("127.0.0.1", 0))
+        for name in list(os.environ):
+            if name.startswith(("ANDROID_ADB_SERVER_", "ADB_SERVER_SOCKET", "ANDROID_SERIAL")):
+                patch.delenv(name)
+        patch.setenv("ANDROID_ADB_SERVER_PORT", str(refusing.getsockname()[1]))
+        patch.setenv("ADBUTILS_ADB_PATH", "false")
+        patch.setenv("IMGDIAG_CACHE_DIR", str(tmp_path_factory.mktemp("imgdiag-cache")))
+        yield
 
 
 @pytest.fixture(scope="session")
