@@ -73,6 +73,10 @@ class ImagePaths:
             address = holder
         return steps[::-1]
 
+    def unreached_rows(self) -> Ints:
+        """The objects that no class reaches."""
+        return np.flatnonzero(self._tree.arrivals == UNREACHED)
+
     def resolve(self, path: str) -> int | None:
         """The object at a path, shortest or not, or ``None`` if the image has nothing there."""
         # Dots separate both packages and fields, so try each place where the class could end.

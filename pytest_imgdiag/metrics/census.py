@@ -77,13 +77,15 @@ class Census:
         rows = self.false_dirty_rows
         return None if rows is None else self.population.tally(rows)
 
+    def false_dirty_method_addresses(self) -> list[int] | None:
+        """In the image files."""
+        rows = self._false_dirty_methods
+        return None if rows is None else self.population.image.methods[rows].tolist()
+
     def false_dirty_method_names(self) -> list[str] | None:
-        if self._false_dirty_methods is None:
-            return None
-        image = self.population.image
-        return list(
-            map(image.classes.method_name, image.methods[self._false_dirty_methods].tolist())
-        )
+        addresses = self.false_dirty_method_addresses()
+        name = self.population.image.classes.method_name
+        return None if addresses is None else list(map(name, addresses))
 
     @cached_property
     def _dirty(self) -> dict[str, tuple[int, int]]:
