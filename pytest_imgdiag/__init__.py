@@ -1,18 +1,98 @@
-"""Gate the memory that Android processes dirty in their boot image."""
+"""Gate the memory that Android processes dirty in their boot image.
+
+``attach`` selects processes, and its ``capture`` reads them into a ``Snapshot``. ``measure`` makes
+a ``Report`` of a snapshot, and ``check`` judges that by ``load_thresholds``' rules, with one
+``Verdict`` for each. Every error is an ``ImgdiagError``. The subpackages are private.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pytest_imgdiag.errors import ImgdiagError
+    from pytest_imgdiag.budgets.check import check
+    from pytest_imgdiag.budgets.thresholds import Thresholds, load_thresholds
+    from pytest_imgdiag.budgets.verdict import Verdict
+    from pytest_imgdiag.capture.local import LocalTarget
+    from pytest_imgdiag.capture.snapshot import Snapshot
+    from pytest_imgdiag.capture.snapshot_file import load_snapshot, save_snapshot
+    from pytest_imgdiag.capture.target import (
+        Fault,
+        ReadBlocks,
+        ReadFailure,
+        ReadFile,
+        ReadLines,
+        Target,
+        TargetInfo,
+    )
+    from pytest_imgdiag.errors import (
+        BadFileError,
+        ImgdiagError,
+        MeasurementError,
+        ThresholdError,
+        UsageError,
+    )
+    from pytest_imgdiag.metrics.measure import measure
+    from pytest_imgdiag.metrics.report import ProcessReport, Report
+    from pytest_imgdiag.workflows.attachment import Attachment, attach
+    from pytest_imgdiag.workflows.targets import TargetOptions
 
 # pytest imports this package in every run, so each name is loaded on first use.
 _HOMES = {
+    "Attachment": "workflows.attachment",
+    "BadFileError": "errors",
+    "Fault": "capture.target",
     "ImgdiagError": "errors",
+    "LocalTarget": "capture.local",
+    "MeasurementError": "errors",
+    "ProcessReport": "metrics.report",
+    "ReadBlocks": "capture.target",
+    "ReadFailure": "capture.target",
+    "ReadFile": "capture.target",
+    "ReadLines": "capture.target",
+    "Report": "metrics.report",
+    "Snapshot": "capture.snapshot",
+    "Target": "capture.target",
+    "TargetInfo": "capture.target",
+    "TargetOptions": "workflows.targets",
+    "ThresholdError": "errors",
+    "Thresholds": "budgets.thresholds",
+    "UsageError": "errors",
+    "Verdict": "budgets.verdict",
+    "attach": "workflows.attachment",
+    "check": "budgets.check",
+    "load_snapshot": "capture.snapshot_file",
+    "load_thresholds": "budgets.thresholds",
+    "measure": "metrics.measure",
+    "save_snapshot": "capture.snapshot_file",
 }
 
 __all__ = [
+    "Attachment",
+    "BadFileError",
+    "Fault",
     "ImgdiagError",
+    "LocalTarget",
+    "MeasurementError",
+    "ProcessReport",
+    "ReadBlocks",
+    "ReadFailure",
+    "ReadFile",
+    "ReadLines",
+    "Report",
+    "Snapshot",
+    "Target",
+    "TargetInfo",
+    "TargetOptions",
+    "ThresholdError",
+    "Thresholds",
+    "UsageError",
+    "Verdict",
+    "attach",
+    "check",
+    "load_snapshot",
+    "load_thresholds",
+    "measure",
+    "save_snapshot",
 ]
 
 

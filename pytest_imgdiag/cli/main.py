@@ -1,10 +1,18 @@
 """The root command. Subcommands are imported on use, which keeps start-up short."""
 
+import os
+import sys
 from importlib import import_module
+from typing import Any
 
 import click
 
+from pytest_imgdiag.cli.upstream import run_as_upstream, upstream_options
 from pytest_imgdiag.errors import ImgdiagError
+
+# As a shell reports a death by SIGINT or SIGPIPE. click's own 1 would read as "over budget".
+_EXIT_INTERRUPTED = 130
+_EXIT_CLOSED_PIPE = 141
 
 # Each is the attribute ``command`` of the module of that name in this package.
 _COMMANDS = (
@@ -41,9 +49,31 @@ class _Imgdiag(click.Group):
         except ImgdiagError as error:
             click.echo(f"imgdiag: error: {error}", err=True)
             ctx.exit(error.exit_status)
+        except KeyboardInterrupt:
+            click.echo("imgdiag: interrupted", err=True)
+            ctx.exit(_EXIT_INTERRUPTED)
+        except BrokenPipeError:
+            # Python flushes standard output once more on its way out.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(_EXIT_CLOSED_PIPE)
 
 
-@click.group(cls=_Imgdiag, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Imgdiag,
+    invoke_without_command=True,
+    no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="pytest-imgdiag")
-def main() -> None:
-    """Find and gate the boot image pages that Android processes dirty."""
+@upstream_options
+@click.pass_context
+def main(ctx: click.Context, /, **upstream: Any) -> None:
+    """Find and gate the boot image pages that Android processes dirty.
+
+    Exit status: 0 done or within budget, 1 over budget, 2 bad usage or file, 3 could not measure.
+    With no command, the options below stand in for ART's own imgdiag.
+    """
+    if ctx.invoked_subcommand is None:
+        run_as_upstream(**upstream)
+    elif any(upstream.values()):
+        ctx.fail(f"the options of ART's imgdiag cannot go before {ctx.invoked_subcommand!r}")

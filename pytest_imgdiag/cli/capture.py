@@ -1,0 +1,34 @@
+"""``imgdiag capture``: a snapshot."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from pytest_imgdiag.capture.snapshot_file import save_snapshot
+from pytest_imgdiag.cli.output import warn
+from pytest_imgdiag.cli.target_options import target_options
+from pytest_imgdiag.text import counted, printable
+from pytest_imgdiag.workflows.targets import TargetOptions, take_snapshot
+
+
+@click.command("capture")
+@target_options
+@click.option("--heap", is_flag=True, help="Also capture the heaps, for `imgdiag heap`.")
+@click.option("--dex-pages", is_flag=True, help="Also record which dex pages are resident.")
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(dir_okay=False, readable=False, path_type=Path),
+    help="The snapshot to write, by convention NAME.imgsnap.",
+)
+def command(target: TargetOptions, heap: bool, dex_pages: bool, output: Path) -> None:
+    """Save processes in a snapshot, which every other command can replay."""
+    snapshot = take_snapshot(replace(target, heap=heap, dex_pages=dex_pages))
+    save_snapshot(snapshot, output)
+    warn(snapshot.warnings)
+    warn(dict.fromkeys(warning for process in snapshot.processes for warning in process.warnings))
+    warn(f"{gone.name} ({gone.pid}) is left out: {gone.reason}" for gone in snapshot.gone)
+    captured = counted(len(snapshot.processes), "process", "processes")
+    click.echo(f"Wrote {captured} to {printable(str(output))}", err=True)

@@ -1,0 +1,80 @@
+"""The flags of ART's own imgdiag, so that scripts which call it keep working."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pytest_imgdiag.errors import UsageError
+from pytest_imgdiag.workflows.flags import parse_pid
+
+_INSTRUCTION_SETS = ("arm", "arm64", "riscv64", "x86", "x86_64")
+_OPTIONS = (
+    click.option("--image-diff-pid", type=parse_pid, metavar="PID", help="The process."),
+    click.option(
+        "--zygote-diff-pid",
+        type=parse_pid,
+        metavar="PID",
+        help="Its zygote. Without one, the process is measured against the image.",
+    ),
+    click.option("--dump-dirty-objects", is_flag=True, help="List classes with changed statics."),
+    click.option("--boot-image", metavar="LOCATION", help="The image, with or without its ISA."),
+    click.option(
+        "--instruction-set", type=click.Choice(_INSTRUCTION_SETS), help="Refuse any other ISA."
+    ),
+    click.option("--runtime-arg", multiple=True, metavar="-ARG", help="Accepted, and not needed."),
+    click.option("--output", type=Path, metavar="FILE", help="Write to this file."),
+)
+
+
+def upstream_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def run_as_upstream(
+    image_diff_pid: int | None,
+    zygote_diff_pid: int | None,
+    dump_dirty_objects: bool,
+    boot_image: str | None,
+    instruction_set: str | None,
+    runtime_arg: tuple[str, ...],
+    output: Path | None,
+) -> None:
+    from pytest_imgdiag.cli.output import emit, warn
+    from pytest_imgdiag.reports.formats import render
+    from pytest_imgdiag.workflows.measuring import take_report
+    from pytest_imgdiag.workflows.plugins import load_hooks
+    from pytest_imgdiag.workflows.targets import TargetOptions
+
+    if image_diff_pid is None:
+        raise UsageError("give a command, or --image-diff-pid; see imgdiag --help")
+    for argument in runtime_arg:
+        if not argument.startswith("-"):
+            raise UsageError(f"--runtime-arg takes an option such as -Xgc:CMC, not {argument!r}")
+    report = take_report(
+        TargetOptions(
+            pids=((image_diff_pid, None),),
+            zygote_pid=zygote_diff_pid,
+            against="zygote" if zygote_diff_pid else "image",
+            image=_image_file(boot_image, instruction_set) if boot_image else None,
+            hooks=load_hooks(),
+        )
+    )
+    abi = report.images[report.process().image].abi
+    if instruction_set and abi and abi != instruction_set:
+        raise UsageError(f"process {image_diff_pid} has an {abi} image, not {instruction_set}")
+    warn([*report.warnings, *report.process().warnings])
+    emit(render("upstream", [report], dump_dirty_objects=dump_dirty_objects), output)
+
+
+def _image_file(locations: str, instruction_set: str | None) -> Path:
+    """ART's locations leave out the ISA's folder, and list extensions after the primary image."""
+    location = Path(locations.partition(":")[0])
+    if location.is_file():
+        return location
+    machine = os.uname().machine.replace("aarch64", "arm64")
+    return location.parent / (instruction_set or machine) / location.name

@@ -1,0 +1,184 @@
+"""An open source of snapshots: this machine, a device or a snapshot file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from pytest_imgdiag.capture.options import CaptureOptions
+from pytest_imgdiag.capture.selection import NamedPid, Selection, select_from
+from pytest_imgdiag.capture.snapshot import Snapshot
+from pytest_imgdiag.capture.target import Target
+from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.files import StrPath
+from pytest_imgdiag.workflows.targets import TargetOptions, parse_target
+
+if TYPE_CHECKING:
+    from pytest_imgdiag.capture.capturer import Capturer
+    from pytest_imgdiag.metrics.report import Report
+
+
+class Attachment:
+    """Selected processes of one source. Images are read once, however many captures follow."""
+
+    def __init__(self, options: TargetOptions) -> None:
+        self.options = options.only_source()
+        self._target: Target | None = None
+
+    def capture(self) -> Snapshot:
+        """Read the processes as they are now."""
+        options = self.options
+        selection = Selection(
+            pids=tuple(NamedPid(*pid) for pid in options.pids),
+            names=options.names,
+            children_of=options.children_of,
+            all_processes=options.all_processes or not options.selects,
+            zygote_pid=options.zygote_pid,
+        )
+        snapshot = self._replay(selection) if options.snapshots else self._capture(selection)
+        if not snapshot.processes:
+            reasons = "".join(
+                f"; {gone.name} ({gone.pid}): {gone.reason}" for gone in snapshot.gone
+            )
+            raise MeasurementError(f"no process could be measured{reasons}")
+        return snapshot
+
+    def report(self) -> Report:
+        """Capture the processes and measure them."""
+        from pytest_imgdiag.metrics.measure import measure
+
+        return self.options.hooks.finish(measure(self.capture(), self.options.against))
+
+    def report_since(self, before: Snapshot) -> Report:
+        """Capture the processes of an earlier snapshot again, and measure each against itself."""
+        from pytest_imgdiag.metrics.measure import measure
+
+        pids = tuple(NamedPid(process.pid, process.name) for process in before.processes)
+        after = self._capture(Selection(pids=pids, zygote_pid=self.options.zygote_pid))
+        return self.options.hooks.finish(measure(after, before=before))
+
+    def close(self) -> None:
+        if self._target:
+            self._target.close()
+
+    def __enter__(self) -> Attachment:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _capture(self, selection: Selection) -> Snapshot:
+        options = self.options
+        how = CaptureOptions(
+            pause=options.pause,
+            min_age=options.min_age,
+            settle=options.settle,
+            gc=options.gc,
+            heap=options.heap,
+            dex_pages=options.dex_pages,
+            sysroot=options.sysroot,
+            image=options.image,
+            progress=options.progress,
+        )
+        return self._capturer.capture(selection, how)
+
+    @cached_property
+    def _capturer(self) -> Capturer:
+        from pytest_imgdiag.capture.capturer import Capturer
+
+        self._target = self.options.hooks.supply_target(self.options) or _usual_target(self.options)
+        return Capturer(self._target)
+
+    def _replay(self, selection: Selection) -> Snapshot:
+        snapshot = select_from(self._recorded, selection)
+        warnings = [*snapshot.warnings, *_unmet_conditions(self.options, snapshot)]
+        return replace(snapshot, warnings=warnings)
+
+    @cached_property
+    def _recorded(self) -> Snapshot:
+        from pytest_imgdiag.capture.snapshot_file import load_snapshot
+
+        return load_snapshot(self.options.snapshots[0])
+
+
+def _usual_target(options: TargetOptions) -> Target:
+    if options.adb or options.serials:
+        from pytest_imgdiag.capture.adb import AdbTarget
+
+        deadline = {} if options.timeout is None else {"timeout": options.timeout}
+        return AdbTarget(next(iter(options.serials), None), su=options.su, **deadline)
+
+    from pytest_imgdiag.capture.local import LocalTarget
+
+    return LocalTarget()
+
+
+def _unmet_conditions(options: TargetOptions, snapshot: Snapshot) -> list[str]:
+    recorded = snapshot.conditions
+    unmet = {
+        "pause": options.pause and not recorded.paused,
+        "min-age": any(process.age_seconds < options.min_age for process in snapshot.processes),
+        "settle": options.settle and not recorded.settled,
+        "gc": options.gc and not recorded.collected_garbage,
+    }
+    return [
+        f"{options.flag_prefix}{name} has no effect: {options.snapshots[0]} was captured without it"
+        for name, is_unmet in unmet.items()
+        if is_unmet
+    ]
+
+
+def attach(
+    pid: int | str | Iterable[int | str] = (),
+    *,
+    name: str | Iterable[str] = (),
+    children_of: int | Iterable[int] = (),
+    all_processes: bool = False,
+    zygote_pid: int | None = None,
+    adb: bool = False,
+    serial: str | None = None,
+    snapshot: StrPath | None = None,
+    against: str | None = None,
+    image: StrPath | None = None,
+    sysroot: StrPath | None = None,
+    pause: bool = False,
+    min_age: float = 0,
+    settle: bool = False,
+    gc: bool = False,
+    timeout: float | None = None,
+    su: str | None = None,
+) -> Attachment:
+    """Select processes to capture. Each argument means what the flag of its name does."""
+    several = {
+        "pids": pid,
+        "names": name,
+        "children_of": children_of,
+        "serials": serial,
+        "snapshots": snapshot,
+    }
+    single = {
+        "zygote_pid": zygote_pid,
+        "against": against,
+        "image": image,
+        "sysroot": sysroot,
+        "min_age": min_age,
+        "timeout": timeout,
+        "su": su,
+    }
+    switches = {"all_processes": all_processes, "adb": adb, "pause": pause, "settle": settle}
+    given = {
+        **{field: _texts(value) for field, value in several.items() if value is not None},
+        **{field: _texts(value)[0] for field, value in single.items() if value is not None},
+        **switches,
+        "gc": gc,
+    }
+    return Attachment(parse_target(given, flag_prefix=""))
+
+
+def _texts(value: object) -> list[str]:
+    if isinstance(value, str | os.PathLike):
+        return [os.fspath(value)]
+    return [str(item) for item in value] if isinstance(value, Iterable) else [str(value)]

@@ -1,0 +1,83 @@
+"""The flags that name a target, described once for the command line, pytest and ``attach``.
+
+pytest imports this module in every run, so it imports next to nothing.
+"""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+# Linux's PID_MAX_LIMIT.
+_HIGHEST_PID = 1 << 22
+_MOST_SECONDS = 86_400
+
+
+class Flag(NamedTuple):
+    name: str
+    # The attribute of ``TargetOptions`` that it sets.
+    field: str
+    help: str
+    # Raises ValueError with what was expected. A flag without one is a switch.
+    parse: Callable[[str], object] | None = None
+    metavar: str | None = None
+    repeatable: bool = False
+
+
+def parse_pid(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 10 and 0 < int(text) <= _HIGHEST_PID):
+        raise ValueError("a process id")
+    return int(text)
+
+
+def _named_pid(text: str) -> tuple[int, str | None]:
+    name, _, pid = text.rpartition("=")
+    return parse_pid(pid.strip()), name.strip() or None
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text.removesuffix("s"))
+    except ValueError:
+        seconds = math.nan
+    if not 0 <= seconds <= _MOST_SECONDS:
+        raise ValueError(f"a number of seconds up to {_MOST_SECONDS}")
+    return seconds
+
+
+def _deadline(text: str) -> float:
+    if not (seconds := _seconds(text)):
+        raise ValueError("more than 0 seconds")
+    return seconds
+
+
+def _reference(text: str) -> str:
+    if text not in ("zygote", "image"):
+        raise ValueError("zygote or image")
+    return text
+
+
+SOURCE_FLAGS = (
+    Flag("adb", "adb", "Measure the only adb device, or that of ANDROID_SERIAL."),
+    Flag("serial", "serials", "Measure this adb device.", str, "SERIAL", True),
+    Flag("snapshot", "snapshots", "Replay this snapshot.", Path, "FILE", True),
+)
+SELECTION_FLAGS = (
+    Flag("pid", "pids", "Select this process.", _named_pid, "[NAME=]PID", True),
+    Flag("name", "names", "Select processes by name; * is a wildcard.", str, "PATTERN", True),
+    Flag("children-of", "children_of", "Select this zygote's children.", parse_pid, "PID", True),
+    Flag("all", "all_processes", "Select every zygote's children, or all of a snapshot."),
+    Flag("zygote-pid", "zygote_pid", "The zygote, where it is not the parent.", parse_pid, "PID"),
+)
+TUNING_FLAGS = (
+    Flag("against", "against", "The reference; by default the zygote.", _reference, "zygote|image"),
+    Flag("image", "image", "The boot image file, where it is not found by itself.", Path, "PATH"),
+    Flag("sysroot", "sysroot", "Where else to look for images and jars.", Path, "DIR"),
+    Flag("pause", "pause", "Stop the processes while they are read."),
+    Flag("min-age", "min_age", "Wait until each process is this old.", _seconds, "SECONDS"),
+    Flag("settle", "settle", "Wait until the numbers hold still."),
+    Flag("gc", "gc", "Have each ART child collect garbage first."),
+    Flag("timeout", "timeout", "The deadline for adb.", _deadline, "SECONDS"),
+    Flag("su", "su", "How to become root over adb, such as 'su 0' or 'su -c'.", str, "COMMAND"),
+)
+TARGET_FLAGS = (*SOURCE_FLAGS, *SELECTION_FLAGS, *TUNING_FLAGS)

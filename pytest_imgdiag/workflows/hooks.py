@@ -1,0 +1,82 @@
+"""Calling plugins' hooks, with their results checked and their faults made errors of ours."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
+
+from pytest_imgdiag.capture.target import Target
+from pytest_imgdiag.errors import ImgdiagError, MeasurementError
+
+if TYPE_CHECKING:
+    from pluggy import HookRelay
+
+    from pytest_imgdiag.metrics.report import ProcessReport, Report
+    from pytest_imgdiag.workflows.targets import TargetOptions
+
+_METRICS = "pytest_imgdiag_metrics"
+
+
+class Hooks:
+    """The hooks of a plugin manager. Without one they do nothing."""
+
+    def __init__(self, relay: HookRelay | None = None) -> None:
+        self._relay = relay
+
+    @property
+    def adds_metrics(self) -> bool:
+        return self._relay is not None and bool(getattr(self._relay, _METRICS).get_hookimpls())
+
+    def supply_target(self, options: TargetOptions) -> Target | None:
+        target = self._call("pytest_imgdiag_target", options=options)
+        if target is not None and not isinstance(target, Target):
+            raise MeasurementError(
+                f"pytest_imgdiag_target returned a {type(target).__name__}; "
+                "return a pytest_imgdiag.Target or None"
+            )
+        return target
+
+    def finish(self, report: Report) -> Report:
+        """Add the plugins' metrics to a new report, and hand it to them."""
+        for process in report.processes:
+            for metrics in self._call(_METRICS, process=process, report=report) or ():
+                _add_metrics(process, metrics)
+        self._call("pytest_imgdiag_report", report=report)
+        return report
+
+    def _call(self, hook: str, **arguments: object) -> Any:
+        if self._relay is None:
+            return None
+        try:
+            return getattr(self._relay, hook)(**arguments)
+        except ImgdiagError:
+            raise
+        except Exception as error:
+            raise MeasurementError(f"the hook {hook} raised {_with_place(error)}") from error
+
+
+def _with_place(error: Exception) -> str:
+    import traceback
+
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{error!r} at {place.filename}:{place.lineno}"
+
+
+def _add_metrics(process: ProcessReport, metrics: object) -> None:
+    if not isinstance(metrics, Mapping):
+        raise MeasurementError(f"{_METRICS} returned {metrics!r}; return a dict or None")
+    for name, value in metrics.items():
+        if not isinstance(name, str) or not name.isidentifier():
+            raise MeasurementError(f"{_METRICS} returned the name {name!r}; use letters and _")
+        if name in process.totals:
+            raise MeasurementError(f"{_METRICS} returned {name}, which exists; choose another name")
+        if value is not None and not isinstance(value, Real):
+            raise MeasurementError(f"{_METRICS} returned {value!r} for {name}; return a number")
+        # NaN is over no limit, so it would pass every rule.
+        if value is None or not math.isfinite(value):
+            process.totals[name] = None
+            process.unavailable[name] = f"{_METRICS} returned {value}"
+        else:
+            process.totals[name] = int(value) if isinstance(value, Integral) else float(value)

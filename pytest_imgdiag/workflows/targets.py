@@ -1,0 +1,139 @@
+"""What to measure, and taking snapshots of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pytest_imgdiag.errors import UsageError
+from pytest_imgdiag.workflows.flags import TARGET_FLAGS, Flag
+from pytest_imgdiag.workflows.hooks import Hooks
+
+if TYPE_CHECKING:
+    from pytest_imgdiag.capture.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class TargetOptions:
+    """A source, a selection of processes within it, and how to capture them."""
+
+    adb: bool = False
+    serials: tuple[str, ...] = ()
+    snapshots: tuple[Path, ...] = ()
+
+    # Each a pid and the name to give it, if any.
+    pids: tuple[tuple[int, str | None], ...] = ()
+    names: tuple[str, ...] = ()
+    children_of: tuple[int, ...] = ()
+    all_processes: bool = False
+    zygote_pid: int | None = None
+
+    against: str | None = None
+    image: Path | None = None
+    sysroot: Path | None = None
+    pause: bool = False
+    min_age: float = 0
+    settle: bool = False
+    gc: bool = False
+    timeout: float | None = None
+    su: str | None = None
+
+    heap: bool = False
+    dex_pages: bool = False
+    progress: Callable[..., None] | None = field(default=None, repr=False, compare=False)
+    hooks: Hooks = field(default_factory=Hooks, repr=False, compare=False)
+    # How the user spells a flag, for messages.
+    flag_prefix: str = field(default="--", repr=False, compare=False)
+
+    @property
+    def selects(self) -> bool:
+        return bool(self.pids or self.names or self.children_of or self.all_processes)
+
+    @property
+    def is_given(self) -> bool:
+        """Whether the user has named any source or process."""
+        return self.selects or bool(self.adb or self.serials or self.snapshots or self.zygote_pid)
+
+    def validate(self) -> None:
+        """Refuse options that name no process, or that do not fit together."""
+        p = self.flag_prefix
+        if self.snapshots and (self.adb or self.serials):
+            raise UsageError(f"give either {p}snapshot or a device, not both")
+        if not self.snapshots and not self.selects:
+            raise UsageError(
+                f"no process is selected; give {p}pid, {p}name, {p}children-of, {p}all "
+                f"or {p}snapshot"
+            )
+        if self.zygote_pid in (pid for pid, _ in self.pids):
+            raise UsageError(
+                f"process {self.zygote_pid} cannot be its own zygote, as nothing would differ; "
+                f"drop {p}zygote-pid to measure it against the image"
+            )
+
+    def by_source(self) -> dict[str, TargetOptions]:
+        """One set of options for each device or snapshot, under a short name for it."""
+        self.validate()
+        if self.snapshots:
+            labels = short_labels(self.snapshots)
+            return {label: replace(self, snapshots=(path,)) for path, label in labels.items()}
+        if self.serials:
+            return {serial: replace(self, serials=(serial,)) for serial in self.serials}
+        return {"adb" if self.adb else "local": self}
+
+    def only_source(self) -> TargetOptions:
+        first, *others = self.by_source().values()
+        if others:
+            raise UsageError(f"this takes one device or snapshot, not {len(others) + 1}")
+        return first
+
+
+def parse_target(given: Mapping[str, Any], **others: Any) -> TargetOptions:
+    """Make options of flags' texts, by ``Flag.field``: a switch, a text or several texts."""
+    options = TargetOptions(**others)
+    values: dict[str, Any] = {}
+    for flag in TARGET_FLAGS:
+        value = given.get(flag.field)
+        if flag.parse is None:
+            values[flag.field] = bool(value)
+        elif flag.repeatable:
+            parsed = (_parse(flag, text, options.flag_prefix) for text in value or ())
+            values[flag.field] = tuple(dict.fromkeys(parsed))
+        elif value is not None:
+            values[flag.field] = _parse(flag, value, options.flag_prefix)
+    return replace(options, **values)
+
+
+def _parse(flag: Flag, text: str, prefix: str) -> object:
+    assert flag.parse
+    if not text.strip():
+        # Usually a shell variable that is not set, which must not pass as "no target".
+        raise UsageError(f"{prefix}{flag.name} is empty; give it {flag.metavar}")
+    try:
+        return flag.parse(text.strip())
+    except ValueError as error:
+        raise UsageError(f"{prefix}{flag.name} takes {error}, not {text!r}") from None
+
+
+def short_labels(paths: Sequence[Path]) -> dict[Path, str]:
+    """Each file's name, with as many folders before it as tell all the files apart."""
+    parts = {path: path.resolve().parts for path in paths}
+    count = len(set(parts.values()))
+    depth = 1
+    while len({path[-depth:] for path in parts.values()}) < count:
+        depth += 1
+    return {path: Path(*own[-depth:]).as_posix() for path, own in parts.items()}
+
+
+def take_snapshots(options: TargetOptions) -> list[Snapshot]:
+    """One snapshot for each source."""
+    return [take_snapshot(source) for source in options.by_source().values()]
+
+
+def take_snapshot(options: TargetOptions) -> Snapshot:
+    """The snapshot of the only source."""
+    from pytest_imgdiag.workflows.attachment import Attachment
+
+    with Attachment(options) as attachment:
+        return attachment.capture()
