@@ -23,10 +23,10 @@ class FileSource:
 
     def named(self, path: str) -> list[str]:
         """The known files with the name of this one, the most alike in their folders first."""
-        wanted = path.split("/")[::-1]
+        wanted = set(path.split("/"))
         return sorted(
             self._by_name.get(plain_name(path), ()),
-            key=lambda known: -len(os.path.commonprefix([known.split("/")[::-1], wanted])),
+            key=lambda known: -len(wanted.intersection(known.split("/"))),
         )
 
 

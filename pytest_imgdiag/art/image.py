@@ -11,7 +11,7 @@ import numpy as np
 from pytest_imgdiag.art.address_space import AddressSpace
 from pytest_imgdiag.art.class_layout import CLASS_ROOT_NAMES, ClassLayout, discover_class_layout
 from pytest_imgdiag.art.classes import Classes
-from pytest_imgdiag.art.columns import Ints, distinct
+from pytest_imgdiag.art.columns import Flags, Ints, distinct
 from pytest_imgdiag.art.component import Component
 from pytest_imgdiag.art.groups import check_one_build, missing_components
 from pytest_imgdiag.art.objects import ARRAY_DATA, ARRAY_LENGTH, Objects, SizeRules, index_objects
@@ -77,7 +77,8 @@ class Image:
     @cached_property
     def class_addresses(self) -> Ints:
         """The Class objects, in address order."""
-        return self.objects.addresses[self.objects.classes == self.class_root("java.lang.Class")]
+        is_class: Flags = self.objects.classes == self.class_root("java.lang.Class")
+        return self.objects.addresses[is_class]
 
     @cached_property
     def fields(self) -> Ints:

@@ -9,6 +9,10 @@ def is_hash(word: int) -> bool:
     return word >> 30 == _HASH
 
 
+def is_free(word: int) -> bool:
+    return not without_gc_bits(word)
+
+
 def without_gc_bits(word: int) -> int:
     return word & ~_GC_BITS
 

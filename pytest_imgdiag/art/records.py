@@ -11,9 +11,15 @@ from pytest_imgdiag.art.component import Component
 from pytest_imgdiag.art.versions import ImageFormat
 
 ACC_STATIC = 0x8
+ACC_FINAL = 0x10
+ACC_VOLATILE = 0x40
 ACC_NATIVE = 0x100
 ACC_INTERFACE = 0x200
 ACC_ABSTRACT = 0x400
+# The first is for native methods; dex marks the others as "declared synchronized".
+ACC_SYNCHRONIZED = 0x20 | 0x20000
+# f9ae8e35fe9: the hotness counter of such a method is never written.
+ACC_MEMORY_SHARED_METHOD = 0x4000_0000
 
 # An ArtField, like an ArtMethod, begins with its declaring class.
 FIELD_FLAGS, FIELD_DEX_INDEX, FIELD_OFFSET, FIELD_SIZE = 4, 8, 12, 16

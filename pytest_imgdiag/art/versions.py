@@ -68,6 +68,8 @@ class ImageFormat:
     dex_cache_arrays: tuple[DexCacheArray, ...]
     # ``data_`` of a method with bytecode is a dex offset in the file and a pointer in memory.
     data_is_code_item: bool = False
+    # Loading sets each hotness counter to the JIT threshold, from which it counts down.
+    resets_hotness: bool = False
 
 
 _METHOD_HEAD = (("declaring_class_", 4), ("access_flags_", 4))
@@ -161,9 +163,10 @@ _ANDROID_12 = replace(
     dex_cache_arrays=(),
     data_is_code_item=True,
 )
+_ANDROID_13 = replace(_ANDROID_12, first_version=100, resets_hotness=True)
 # 1905f32aa74: a section for the DexCache arrays of app images that the runtime writes.
 _ANDROID_14 = replace(
-    _ANDROID_12,
+    _ANDROID_13,
     first_version=108,
     sections=(
         *(*_NATIVE, *_TABLES),
@@ -182,7 +185,7 @@ _ANDROID_15 = replace(
 )
 
 _FORMATS = (
-    *(_ANDROID_15, _ANDROID_14, _ANDROID_12, _ANDROID_11, _ANDROID_10),
+    *(_ANDROID_15, _ANDROID_14, _ANDROID_13, _ANDROID_12, _ANDROID_11, _ANDROID_10),
     *(_ANDROID_9, _ANDROID_8_1, _ANDROID_8_0, _ANDROID_7_1),
 )
 

@@ -80,7 +80,7 @@ class TableChange:
 
 @dataclass(slots=True)
 class Suspect:
-    """An object on a false-dirty page that is likely to have been locked, or written and restored."""
+    """An object on a false-dirty page that may have been locked, or written and restored."""
 
     class_name: str
     address: int

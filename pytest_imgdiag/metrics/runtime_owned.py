@@ -1,0 +1,45 @@
+"""The objects that ART rewrites by itself, at each fork or on its timers."""
+
+from functools import cached_property
+
+from pytest_imgdiag.heap.image_paths import ImagePaths
+
+_EVERY_FIELD: tuple[str, ...] = ()
+_LOCK = "shadow$_monitor_"
+_DAEMON = "java.lang.Daemons${}Daemon.INSTANCE".format
+_GROUP = "java.lang.ThreadGroup.{}ThreadGroup".format
+
+# A path that an image does not have is passed over, so one list serves every release.
+RUNTIME_OWNED: dict[str, tuple[str, ...]] = {
+    # Each fork stops and restarts the daemons, which then count their progress.
+    _DAEMON("HeapTask"): _EVERY_FIELD,
+    _DAEMON("ReferenceQueue"): _EVERY_FIELD,
+    _DAEMON("ReferenceQueue") + ".progressCounter": _EVERY_FIELD,
+    _DAEMON("Finalizer"): _EVERY_FIELD,
+    _DAEMON("Finalizer") + ".progressCounter": _EVERY_FIELD,
+    _DAEMON("FinalizerWatchdog"): _EVERY_FIELD,
+    # The daemons wait on these queues and empty them.
+    "java.lang.ref.ReferenceQueue": (_LOCK, "unenqueued", "currentTarget"),
+    "java.lang.ref.FinalizerReference.queue": _EVERY_FIELD,
+    "java.lang.ref.FinalizerReference.queue.lock": _EVERY_FIELD,
+    "java.lang.ref.FinalizerReference.LIST_LOCK": _EVERY_FIELD,
+    # Their threads are numbered and join a thread group.
+    "java.lang.Thread": (_LOCK, "threadSeqNumber", "threadInitNumber"),
+    _GROUP("system"): _EVERY_FIELD,
+    _GROUP("main"): _EVERY_FIELD,
+}
+
+
+class RuntimeOwned:
+    def __init__(self, paths: ImagePaths) -> None:
+        self._paths = paths
+
+    def owns(self, address: int, field_name: str) -> bool:
+        """Whether this field of the object at a file address is on the list."""
+        fields = self.fields_by_object.get(address)
+        return fields is not None and (fields == _EVERY_FIELD or field_name in fields)
+
+    @cached_property
+    def fields_by_object(self) -> dict[int, tuple[str, ...]]:
+        resolved = ((self._paths.resolve(path), fields) for path, fields in RUNTIME_OWNED.items())
+        return {address: fields for address, fields in resolved if address is not None}

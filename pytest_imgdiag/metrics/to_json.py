@@ -1,0 +1,194 @@
+"""A Report as the JSON that ``schemas/report.schema.json`` describes."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any
+
+from pytest_imgdiag.metrics.census import Census
+from pytest_imgdiag.metrics.findings import (
+    Change,
+    DirtyMethod,
+    DirtyObject,
+    DirtyPage,
+    Suspect,
+    own_class,
+)
+from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report, writes_in
+
+SCHEMA_VERSION = 1
+
+Json = dict[str, Any]
+
+
+def report_to_json(report: Report, *, detail: bool = False, zygotes: bool = False) -> Json:
+    """``detail`` adds false-dirty and clean classes and methods; ``zygotes`` adds the zygotes."""
+    document = {
+        "schema": SCHEMA_VERSION,
+        "target": asdict(report.target),
+        "captured_at": report.captured_at,
+        "conditions": asdict(report.conditions),
+        "warnings": report.warnings,
+        "gone": [gone._asdict() for gone in report.gone],
+        "processes": [_process(process, detail) for process in report.processes],
+    }
+    if zygotes:
+        document["zygotes"] = [_process(zygote, detail) for zygote in report.zygotes]
+    document["images"] = {key: _image(image) for key, image in report.images.items()}
+    return document
+
+
+def _image(image: ImageInfo) -> Json:
+    return {
+        "image_version": image.image_version,
+        "pointer_size": image.pointer_size,
+        "abi": image.abi,
+        "missing": image.missing,
+        "components": {
+            part.name: {
+                "path": part.path,
+                "begin": part.begin,
+                "size": part.size,
+                "first_page": part.first_page,
+                "page_count": part.page_count,
+                "sections": {s.name: {"offset": s.offset, "size": s.size} for s in part.sections},
+            }
+            for part in image.components
+        },
+    }
+
+
+def _process(process: ProcessReport, detail: bool) -> Json:
+    components = {
+        name: {**component.totals, "sections": component.sections}
+        for name, component in process.components.items()
+    }
+    for name, app in process.app_images.items():
+        (own,) = app.components.values()
+        components[name] = {**own.totals, "sections": own.sections, **_findings(app, detail)}
+    return {
+        "pid": process.pid,
+        "name": process.name,
+        "age_seconds": process.age_seconds,
+        "zygote_pid": process.zygote_pid,
+        "warnings": process.warnings,
+        "totals": process.totals,
+        "components": components,
+        **_findings(process, detail),
+    }
+
+
+def _findings(process: ProcessReport, detail: bool) -> Json:
+    class_objects = (dirty for dirty in process.objects if dirty.represents is not None)
+    findings = {
+        "image": process.image,
+        "image_begin": process.image_begin,
+        "against": process.against,
+        "unavailable": process.unavailable,
+        "classes": process.classes,
+        "fields": process.fields,
+        "causes": process.causes,
+        "objects": list(map(_object, process.objects)),
+        "methods": list(map(_method, process.methods)),
+        "tables": list(map(asdict, process.tables)),
+        "pages": list(map(_page, process.pages)),
+        "byte_offsets": {
+            "classes": _byte_offsets(class_objects),
+            "methods": _byte_offsets(process.methods),
+        },
+    }
+    if detail and process.census is not None:
+        findings |= _detail(process, process.census)
+    return findings
+
+
+def _detail(process: ProcessReport, census: Census) -> Json:
+    keys: dict[str, list[str]] = {}
+    for key in census.population.counts:
+        keys.setdefault(own_class(key), []).append(key)
+    unchanged = process.tally_objects([])
+    others = {
+        name: {**unchanged, **census.of_keys(keys[name])}
+        for name in sorted(keys.keys() - process.classes.keys())
+    }
+    return {
+        "classes": {**process.classes, **others},
+        "false_dirty_method_names": census.false_dirty_method_names(),
+    }
+
+
+def _byte_offsets(owners: Iterable[DirtyObject | DirtyMethod]) -> dict[str, int]:
+    counts = Counter(at for _, change in writes_in(owners) for at in change.differing_offsets)
+    ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    return {str(offset): count for offset, count in ranked}
+
+
+def _object(dirty: DirtyObject) -> Json:
+    return {
+        "class": dirty.class_name,
+        "represents": dirty.represents,
+        "status": dirty.status,
+        "path": dirty.path,
+        "address": dirty.address,
+        "image_offset": dirty.image_offset,
+        "component": dirty.component,
+        "size": dirty.size,
+        "runtime_owned": dirty.runtime_owned,
+        "changes": list(map(_change, dirty.changes)),
+    }
+
+
+def _method(method: DirtyMethod) -> Json:
+    return {
+        "name": method.name,
+        "class": method.declaring_class,
+        "address": method.address,
+        "component": method.component,
+        "size": method.size,
+        "changes": list(map(_change, method.changes)),
+    }
+
+
+def _change(change: Change) -> Json:
+    return {
+        "field": change.field,
+        "index": change.index,
+        "static": change.static,
+        "type": change.type,
+        "before": change.before,
+        "after": change.after,
+        "before_note": change.before_note,
+        "after_note": change.after_note,
+        "cause": change.cause,
+        "runtime_owned": change.runtime_owned,
+        "zygote_moved": change.zygote_moved,
+        "offset": change.offset,
+        "differing_offsets": change.differing_offsets,
+        "page": change.page,
+    }
+
+
+def _page(page: DirtyPage) -> Json:
+    return {
+        "page": page.page,
+        "address": page.address,
+        "component": page.component,
+        "section": page.section,
+        "state": page.state,
+        "differing_bytes": page.differing_bytes,
+        "private": page.private,
+        "swapped": page.swapped,
+        "suspects": list(map(_suspect, page.suspects)),
+    }
+
+
+def _suspect(suspect: Suspect) -> Json:
+    return {
+        "class": suspect.class_name,
+        "represents": suspect.represents,
+        "path": suspect.path,
+        "address": suspect.address,
+        "image_offset": suspect.image_offset,
+        "size": suspect.size,
+        "reason": suspect.reason,
+    }
