@@ -1,0 +1,107 @@
+"""What threshold files say, once they are read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from pytest_imgdiag.budgets.limits import Limit, Number
+
+TOTALS, CLASSES, FIELDS, CAUSES, OBJECTS = "totals", "classes", "fields", "causes", "objects"
+UNLISTED, ALL_PROCESSES = "unlisted", "all_processes"
+# The sections whose names are looked up in the image.
+NAMING_SECTIONS = (CLASSES, FIELDS, OBJECTS)
+
+
+class Gauge(Protocol):
+    """Measures a rule that needs no process. It raises ``ImgdiagError`` if it cannot."""
+
+    def value(self) -> Number: ...
+
+    def culprits(self) -> list[str]:
+        """Lines that explain the value, worst first."""
+
+
+class Subject(NamedTuple):
+    """What a rule limits. A rule replaces an inherited or a base rule of the same subject."""
+
+    section: str
+    # A name or pattern; "classes" or "fields" under ``unlisted``; empty for totals and sums.
+    name: str
+    metric: str
+    of_zygote: bool = False
+
+
+class Spelling(NamedTuple):
+    """A number as a file writes it: its text, and the line (from 1) and column at which it ends."""
+
+    text: str
+    line: int
+    column: int
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """One limit on one metric."""
+
+    subject: Subject
+    limit: Limit
+    # Where the rule is written, which for an inherited one is the file that is extended.
+    path: Path
+    line: int
+    # The file that was loaded. With ``id`` it identifies the rule.
+    file: Path
+    reason: str | None = None
+    optional: bool = False
+    # The key under ``processes``, and whether it may match nothing.
+    process: str | None = None
+    process_optional: bool = False
+    gauge: Gauge | None = field(default=None, repr=False)
+    # Of "max" and "warn", for rewriting them in place.
+    spellings: dict[str, Spelling] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def id(self) -> str:
+        """``METRIC[SECTION:NAME]``, with ``@KEY`` in the bracket for an override."""
+        section, name, metric, of_zygote = self.subject
+        place = ":".join(filter(None, ("zygote" if of_zygote else "", section, name)))
+        return f"{metric}[{place}{'' if self.process is None else '@' + self.process}]"
+
+    @property
+    def location(self) -> str:
+        return f"{self.path}:{self.line}" if self.line else str(self.path)
+
+    @property
+    def needs_process(self) -> bool:
+        return self.gauge is None
+
+
+@dataclass(eq=False)
+class ThresholdFile:
+    """One file, with all that it inherits."""
+
+    path: Path
+    against: str
+    # Each key's patterns, of which one must match.
+    when: dict[str, list[str]]
+    rules: list[Rule]
+    # The resolved paths of the files that it extends, directly or not.
+    bases: frozenset[Path] = frozenset()
+
+
+@dataclass(eq=False)
+class Thresholds:
+    """The rules of one or more threshold files."""
+
+    files: list[ThresholdFile]
+
+    @cached_property
+    def rules(self) -> list[Rule]:
+        """In the order of the files and of their lines, which is that of the verdicts."""
+        return [rule for file in self.files for rule in file.rules]
+
+    @property
+    def needs_process(self) -> bool:
+        return any(rule.needs_process for rule in self.rules)

@@ -1,0 +1,111 @@
+"""The outcome of one rule, as plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from enum import Enum
+from typing import Any, NamedTuple
+
+from pytest_imgdiag.budgets.limits import Limit, Number
+from pytest_imgdiag.budgets.rules import Subject
+from pytest_imgdiag.errors import EXIT_NOT_MEASURED, EXIT_OVER_BUDGET
+
+
+class Outcome(str, Enum):
+    """From the mildest to the gravest. Each compares equal to its name in lower case."""
+
+    SKIPPED = "skipped"
+    PASSED = "passed"
+    WARNED = "warned"
+    FAILED = "failed"
+    ERROR = "error"
+
+    def __str__(self) -> str:
+        return self.value
+
+
+class Reading(NamedTuple):
+    """One process's value. A sum, and a rule that needs no process, have no pid."""
+
+    pid: int | None
+    name: str
+    value: Number
+    outcome: Outcome
+    baseline: Number | None = None
+
+    @property
+    def label(self) -> str:
+        return self.name if self.pid is None else f"{self.name} (pid {self.pid})"
+
+
+@dataclass
+class Verdict:
+    """One rule, judged on all its processes."""
+
+    rule_id: str
+    # The threshold file that was loaded, and ``path:line`` of the rule's text.
+    file: str
+    location: str
+    # The target's name, or empty without one.
+    target: str
+    subject: Subject
+    limit: Limit
+    outcome: Outcome
+    # One line that starts with the rule's id, and then any number of lines. Both are printable.
+    headline: str
+    details: str = ""
+    reason: str | None = None
+    # Worst first. A process in which nothing that a rule names is dirty has 0 and is left out.
+    readings: list[Reading] = field(default_factory=list)
+    # How many processes were judged, with those left out.
+    process_count: int = 0
+    # Doubts that change no outcome, such as a baseline taken at a very different age.
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        """Whether the gate stays open: the rule neither failed nor was an error."""
+        return self.outcome not in (Outcome.FAILED, Outcome.ERROR)
+
+    @property
+    def value(self) -> Number | None:
+        """The worst process's value, or ``None`` if none was judged."""
+        if self.readings:
+            return self.readings[0].value
+        return 0 if self.process_count else None
+
+    @property
+    def message(self) -> str:
+        """The headline and the details."""
+        return f"{self.headline}\n{self.details}" if self.details else self.headline
+
+    def to_json(self) -> dict[str, Any]:
+        """Dictionaries, lists and scalars, which ``from_json`` takes back."""
+        return {
+            **vars(self),
+            "subject": self.subject._asdict(),
+            "limit": asdict(self.limit),
+            "outcome": self.outcome.value,
+            "value": self.value,
+            "readings": [{**r._asdict(), "outcome": r.outcome.value} for r in self.readings],
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Verdict:
+        fields = {key: value for key, value in data.items() if key != "value"}
+        fields.update(
+            subject=Subject(**data["subject"]),
+            limit=Limit(**data["limit"]),
+            outcome=Outcome(data["outcome"]),
+            readings=[Reading(**{**r, "outcome": Outcome(r["outcome"])}) for r in data["readings"]],
+        )
+        return cls(**fields)
+
+
+def exit_status(verdicts: Iterable[Verdict]) -> int:
+    """0 within budget, 1 over it, and 3, which wins, if something could not be measured."""
+    outcomes = {verdict.outcome for verdict in verdicts}
+    if Outcome.ERROR in outcomes:
+        return EXIT_NOT_MEASURED
+    return EXIT_OVER_BUDGET if Outcome.FAILED in outcomes else 0
