@@ -70,8 +70,6 @@ class Component:
         bitmap = np.frombuffer(self.file, np.uint8)[-self.header.sections[BITMAP].size :]
         marks = np.unpackbits(bitmap, bitorder="little").view(np.bool_)
         offsets = np.flatnonzero(marks) * OBJECT_ALIGNMENT
-        if not len(offsets) or offsets[0] != len(self.header.raw):
-            raise self.damage("its live bitmap does not mark the first object")
         if offsets[-1] + OBJECT_ALIGNMENT > self.header.sections["Objects"].size:
             raise self.damage("its live bitmap marks objects past the Objects section")
         return offsets + self.begin
@@ -129,7 +127,7 @@ class Component:
 
 
 def read_component(path: str, file: bytes) -> Component:
-    """Check an image file's header against its length. ``path`` names it in reports."""
+    """Check an image file's header against its length and bitmap. ``path`` names it in reports."""
     header = read_header(file, path)
     expected = header.file_size
     if len(file) != expected:
@@ -137,4 +135,9 @@ def read_component(path: str, file: bytes) -> Component:
         raise BadFileError(
             f"{path} is {fault}: it has {len(file):,} bytes and its header says {expected:,}"
         )
-    return Component(path, header, file)
+    component = Component(path, header, file)
+    first_bit = len(header.raw) // OBJECT_ALIGNMENT
+    marks = int.from_bytes(file[header.file_size - header.sections[BITMAP].size :][:16], "little")
+    if marks & -marks != 1 << first_bit:
+        raise component.damage("its live bitmap does not begin with the first object")
+    return component

@@ -126,7 +126,8 @@ def _method_pointers(image: Image, methods: Ints) -> Iterator[Ints]:
 def _dex_cache_arrays(image: Image) -> Iterator[Ints]:
     word = image.memory.word
     for cache in image.dex_caches:
-        begin, end = cache.component.section_range("DexCacheArrays")
+        # Not the section alone: Android 10 puts an app's pre-resolved strings just before it.
+        begin, end = cache.component.begin, cache.component.end
         for array in image.format.dex_cache_arrays:
             yield np.array([cache.address + array.pointer_offset])
             stride = (image.pointer_size if array.is_native else 4) << array.is_pairs

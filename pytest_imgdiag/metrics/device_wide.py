@@ -19,6 +19,7 @@ def device_wide(report: Report) -> dict[str, dict[str, Metrics] | Metrics]:
         "totals": summed_totals(report),
         "classes": class_costs(report),
         "fields": field_costs(report),
+        "causes": cause_costs(report),
     }
 
 
@@ -39,6 +40,10 @@ def field_costs(report: Report) -> dict[str, Metrics]:
     return _costs((process.fields for process in report.processes), report.target.page_size)
 
 
+def cause_costs(report: Report) -> dict[str, Metrics]:
+    return _costs((process.causes for process in report.processes), report.target.page_size)
+
+
 def _costs(processes: Iterable[Mapping[str, Metrics]], page_size: int) -> dict[str, Metrics]:
     """Costliest first. Each process pays for its own copy of a page, so pages add up."""
     sums: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -47,7 +52,7 @@ def _costs(processes: Iterable[Mapping[str, Metrics]], page_size: int) -> dict[s
             total = sums[name]
             total["processes"] += 1
             for metric in ("dirty_objects", "touched_pages", "sole_pages"):
-                total[metric] += int(metrics[metric] or 0)
+                total[metric] += int(metrics.get(metric) or 0)
     order = sorted(sums, key=lambda n: (-sums[n]["touched_pages"], -sums[n]["sole_pages"], n))
     return {
         name: {

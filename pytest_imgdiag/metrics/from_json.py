@@ -38,6 +38,8 @@ def report_from_json(document: object, name: str) -> Report:
             f"{name} has report schema {document['schema']!r}, and this release reads "
             f"{SCHEMA_VERSION}; upgrade pytest-imgdiag"
         )
+    if "targets" in document:
+        raise BadFileError(f"{name} joins the reports of several targets; give that of one")
     try:
         return _report(document)
     except KeyError as error:

@@ -4,7 +4,7 @@ import numpy as np
 
 from pytest_imgdiag.art.columns import Flags, Ints, distinct, rows_holding
 from pytest_imgdiag.art.image import Image
-from pytest_imgdiag.art.objects import ARRAY_DATA, LOCK_WORD, REFERENCE_SIZE
+from pytest_imgdiag.art.objects import LOCK_WORD, REFERENCE_SIZE
 from pytest_imgdiag.metrics.comparison import Comparison
 
 _OBJECT_HEADER = LOCK_WORD + 4
@@ -27,16 +27,18 @@ def _fixed_ranges(image: Image) -> list[tuple[int, int]]:
             sections = ("InternedStrings", "StringReferenceOffsets", "Metadata")
             ranges += [component.section_range(section) for section in sections]
     # A DexCache is bound to its dex file, and from Android 12 given its arrays.
-    size = image.memory.word(image.class_root("java.lang.DexCache") + image.layout["objectSize"])
-    ranges += [(cache.address + _OBJECT_HEADER, cache.address + size) for cache in image.dex_caches]
+    ranges += [_body(image, cache.address) for cache in image.dex_caches]
     if image.boot is not None:
         loaders = (image.class_addresses + image.layout["classLoader"]).tolist()
         ranges += [(slot, slot + REFERENCE_SIZE) for slot in loaders]
-        roots = image.components[0].header.fields["image_roots"]
-        ranges.append(
-            (roots + ARRAY_DATA, roots + int(image.objects.sizes[image.objects.row_at(roots)]))
-        )
+        ranges.append(_body(image, image.components[0].header.fields["image_roots"]))
     return [(start, end) for start, end in ranges if start < end]
+
+
+def _body(image: Image, address: int) -> tuple[int, int]:
+    return address + _OBJECT_HEADER, address + int(
+        image.objects.sizes[image.objects.row_at(address)]
+    )
 
 
 def _redirected_strings(comparison: Comparison, differing: Ints) -> list[tuple[int, int]]:

@@ -122,7 +122,6 @@ def _causes(
         (is_hotness, Cause.HOTNESS),
         (is_flags & loaded & only_shared_flag & image.format.resets_hotness, Cause.LOAD),
         (is_flags & is_compiled, Cause.JIT),
-        (is_flags & class_initialized, Cause.CLASS_INIT),
         (is_flags, Cause.ACCESS_FLAGS),
     ]
     return np.select(

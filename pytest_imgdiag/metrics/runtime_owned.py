@@ -18,6 +18,8 @@ RUNTIME_OWNED: dict[str, tuple[str, ...]] = {
     _DAEMON("Finalizer"): _EVERY_FIELD,
     _DAEMON("Finalizer") + ".progressCounter": _EVERY_FIELD,
     _DAEMON("FinalizerWatchdog"): _EVERY_FIELD,
+    "java.lang.Daemons.PRE_ZYGOTE_START_LATCH.sync": _EVERY_FIELD,
+    "java.lang.Daemons.POST_ZYGOTE_START_LATCH.sync": _EVERY_FIELD,
     # The daemons wait on these queues and empty them.
     "java.lang.ref.ReferenceQueue": (_LOCK, "unenqueued", "currentTarget"),
     "java.lang.ref.FinalizerReference.queue": _EVERY_FIELD,

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from pytest_imgdiag.metrics.census import Census
+from pytest_imgdiag.metrics.device_wide import device_wide
 from pytest_imgdiag.metrics.findings import (
     Change,
     DirtyMethod,
@@ -31,6 +32,7 @@ def report_to_json(report: Report, *, detail: bool = False, zygotes: bool = Fals
         "warnings": report.warnings,
         "gone": [gone._asdict() for gone in report.gone],
         "processes": [_process(process, detail) for process in report.processes],
+        "device_wide": device_wide(report),
     }
     if zygotes:
         document["zygotes"] = [_process(zygote, detail) for zygote in report.zygotes]

@@ -1,0 +1,54 @@
+"""What an image's files hold: headers, sections and counts."""
+
+from typing import Any
+
+from pytest_imgdiag.art.columns import Ints
+from pytest_imgdiag.art.component import Component
+from pytest_imgdiag.art.image import Image
+from pytest_imgdiag.art.versions import android_release
+
+SCHEMA_VERSION = 1
+COUNTS = ("image_size", "objects", "classes", "strings", "methods", "fields")
+
+
+def inventory(image: Image) -> dict[str, Any]:
+    """The document that ``imgdiag inspect --format json`` prints."""
+    components = {part.name: _component(image, part) for part in image.components}
+    return {
+        "schema": SCHEMA_VERSION,
+        "id": image.id,
+        "image_version": image.version,
+        "android_release": android_release(image.format.first_version),
+        "pointer_size": image.pointer_size,
+        "abi": image.abi,
+        "app_image": image.boot is not None,
+        "class_layout": dict(sorted(image.layout.offsets.items(), key=lambda item: item[1])),
+        "totals": {name: sum(part[name] for part in components.values()) for name in COUNTS},
+        "components": components,
+        "missing": [*image.missing_components, *image.missing_dex_files],
+        "warnings": image.warnings,
+    }
+
+
+def _component(image: Image, component: Component) -> dict[str, Any]:
+    def count(addresses: Ints) -> int:
+        first, stop = addresses.searchsorted([component.begin, component.end])
+        return int(stop - first)
+
+    objects = image.objects
+    header = component.header
+    return {
+        "path": component.path,
+        "compressed": component.is_compressed,
+        "image_size": header.image_size,
+        "objects": count(objects.addresses),
+        "classes": count(image.class_addresses),
+        "strings": count(
+            objects.addresses[objects.classes == image.class_root("java.lang.String")]
+        ),
+        "methods": count(image.methods),
+        "fields": count(image.fields),
+        "dex_files": [cache.location for cache in image.dex_caches if cache.component is component],
+        "header": dict(header.fields),
+        "sections": {name: section._asdict() for name, section in header.sections.items()},
+    }
