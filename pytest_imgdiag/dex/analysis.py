@@ -56,12 +56,16 @@ class Analysis:
     warnings: list[str] = field(default_factory=list)
 
 
-def analyze_sections(path: StrPath, page_size: int = DEFAULT_PAGE_SIZE) -> Analysis:
+def check_page_size(page_size: int) -> None:
     if page_size not in PAGE_SIZES:
         raise UsageError(
             f"the page size must be a power of two from {PAGE_SIZES[0]} to {PAGE_SIZES[-1]}, "
             f"such as 4096 or 16384, not {page_size!r}"
         )
+
+
+def analyze_sections(path: StrPath, page_size: int = DEFAULT_PAGE_SIZE) -> Analysis:
+    check_page_size(page_size)
     name = os.fspath(path)
     data = read_file(path, limit=MAX_CONTAINER_BYTES)
     dex_files = read_dex_files(data, name)
@@ -76,13 +80,19 @@ def analyze_sections(path: StrPath, page_size: int = DEFAULT_PAGE_SIZE) -> Analy
 
 
 def analyze_layout(
-    path: StrPath, profile: StrPath | None = None, page_size: int = DEFAULT_PAGE_SIZE
+    path: StrPath,
+    profile: StrPath | None = None,
+    page_size: int = DEFAULT_PAGE_SIZE,
+    *,
+    require_intact: bool = False,
 ) -> Analysis:
     """Lay out every class, or only a profile's classes and their hot methods."""
     plain = analyze_sections(path, page_size)
     dex_files = [each.dex for each in plain.dex_files]
     members = [read_members(dex) for dex in dex_files]
     warnings = list(_checksum_warnings(dex_files))
+    if warnings and require_intact:
+        raise BadFileError(f"{warnings[0]}. Give the jar or APK that it was built from")
     if profile is None:
         selections = list(map(_everything, members))
     else:
@@ -138,5 +148,5 @@ def _checksum_warnings(dex_files: list[DexFile]) -> Iterator[str]:
         if not dex.is_compact and zlib.adler32(content[_CHECKSUM_END:]) != dex.header.checksum:
             yield (
                 f"{dex.source} fails its checksum: it was quickened, edited or damaged, "
-                "so marks may be missing"
+                "so some of the pages that it needs may go uncounted"
             )
