@@ -24,6 +24,11 @@ def is_swapped(entries: Entries) -> Flags:
     return has(entries, SWAPPED)
 
 
+def is_populated(entries: Entries) -> Flags:
+    """Resident or swapped."""
+    return has(entries, PRESENT | SWAPPED)
+
+
 def is_copied(entries: Entries) -> Flags:
     """Anonymous, whether resident or swapped: no longer the file's page."""
     return has(entries, PRESENT | SWAPPED) & ~has(entries, FILE_BACKED)

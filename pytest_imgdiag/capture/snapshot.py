@@ -21,6 +21,7 @@ class Mapping(NamedTuple):
     offset: int
     inode: int
     name: str
+    deleted: bool = False
 
 
 @dataclass(eq=False)
@@ -68,6 +69,8 @@ class CapturedProcess:
     # What native pointers are resolved against, by address. A child's add to its zygote's.
     mappings: list[Mapping] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    # Optional parts, such as the heap, each in the stored form that its own module defines.
+    extras: dict[str, bytes] = field(default_factory=dict)
 
 
 class GoneProcess(NamedTuple):

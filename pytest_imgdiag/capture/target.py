@@ -85,5 +85,9 @@ class Target(ABC):
         (content,) = self.read([ReadFile(path)])
         return None if isinstance(content, ReadFailure) else content
 
+    def build_files_under(self, folder: str) -> list[str]:
+        """The images, vdex files and jars in a tree, if the target can list them."""
+        return []
+
     def close(self) -> None:  # noqa: B027 - most targets hold nothing open
         """Release whatever the target holds."""

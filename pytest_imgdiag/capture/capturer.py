@@ -1,0 +1,177 @@
+"""One way of capturing, for every kind of target."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+
+from pytest_imgdiag.capture import waiting
+from pytest_imgdiag.capture.image_store import ImageStore
+from pytest_imgdiag.capture.native_pointers import (
+    AddressRanges,
+    changed_method_pointers,
+    code_mappings,
+)
+from pytest_imgdiag.capture.options import CaptureOptions
+from pytest_imgdiag.capture.page_reader import PageReader, Reading
+from pytest_imgdiag.capture.procfs import (
+    ProcessError,
+    age_of,
+    check_unchanged,
+    maps_of,
+    proc_path,
+    read_uptime,
+)
+from pytest_imgdiag.capture.roster import Roster
+from pytest_imgdiag.capture.selection import Selection
+from pytest_imgdiag.capture.snapshot import CapturedProcess, Conditions, Snapshot
+from pytest_imgdiag.capture.survey import Subject, Survey
+from pytest_imgdiag.capture.target import ReadFailure, ReadFile, Target
+
+PROCESSES_PER_BATCH = 32
+
+
+class Capturer:
+    """Takes snapshots of a target. Images are indexed once and kept for later captures."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self._stores: dict[tuple[object, object], ImageStore] = {}
+
+    def capture(self, selection: Selection, options: CaptureOptions | None = None) -> Snapshot:
+        options = options or CaptureOptions()
+        target, info = self.target, self.target.info
+        store = self._store(options)
+        survey = Survey(target, store, selection, options.needs_zygote)
+        roster = Roster(survey, selection)
+        if options.min_age:
+            waiting.wait_for_age(target, roster, options.min_age)
+        collected = options.gc and waiting.collect_garbage(target, survey, roster)
+        if options.settle:
+            waiting.settle(target, roster)
+        pids = sorted({subject.pid for subject in (*roster.zygotes, *roster.subjects)})
+        with target.paused(pids) if options.pause else nullcontext():
+            processes = _Capture(target, roster, options).read()
+        return Snapshot(
+            info,
+            processes,
+            captured_at=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+            gone=sorted(roster.gone),
+            conditions=Conditions(options.pause, options.min_age, options.settle, collected),
+            warnings=roster.warnings,
+        )
+
+    def _store(self, options: CaptureOptions) -> ImageStore:
+        key = (options.sysroot, options.image)
+        if key not in self._stores:
+            self._stores[key] = ImageStore(self.target, options.sysroot, options.image)
+        return self._stores[key]
+
+
+class _Capture:
+    """Reads the processes of a roster, once."""
+
+    def __init__(self, target: Target, roster: Roster, options: CaptureOptions) -> None:
+        self._target = target
+        self._roster = roster
+        self._options = options
+        self._reader = PageReader(target, roster.drop)
+        self._uptime = read_uptime(target)
+        self._readings: dict[Subject, list[Reading]] = {}
+        self._processes: dict[Subject, CapturedProcess] = {}
+
+    def read(self) -> list[CapturedProcess]:
+        zygotes = {zygote.pid: zygote for zygote in self._roster.zygotes}
+        # A zygote that is selected as well is read only once.
+        twins = {
+            s: zygotes[s.pid] for s in self._roster.subjects if not s.zygote and s.pid in zygotes
+        }
+        others = [subject for subject in self._roster.subjects if subject not in twins]
+        for subject in (*zygotes.values(), *others):
+            self._start(subject)
+        self._reader.read_pagemaps(self._readings_of([*zygotes.values(), *others]))
+        done = 0
+        for batch in (*_batches(list(zygotes.values())), *_batches(others)):
+            self._reader.read_content(self._readings_of(batch))
+            done += len(batch)
+            if self._options.progress:
+                self._options.progress(done, len(self._readings))
+        self._add_mappings()
+        self._check_identities()
+        return [
+            replace(self._processes[twins[subject]], name=subject.name)
+            if subject in twins
+            else self._processes[subject]
+            for subject in self._roster.subjects
+        ]
+
+    def _start(self, subject: Subject) -> None:
+        layout, zygote = subject.layout, subject.zygote
+        boot = Reading.start(
+            subject.pid, layout.boot, self._readings[zygote][0] if zygote else None
+        )
+        apps = [Reading.start(subject.pid, placement) for placement in layout.apps]
+        self._readings[subject] = [boot, *apps]
+        self._processes[subject] = CapturedProcess(
+            subject.pid,
+            subject.name,
+            age_of(subject.stat, self._uptime),
+            subject.stat.start_time,
+            boot.image,
+            zygote=self._processes[zygote] if zygote else None,
+            app_images=[app.image for app in apps],
+            warnings=list(layout.warnings),
+        )
+
+    def _readings_of(self, subjects: Sequence[Subject]) -> list[Reading]:
+        return [reading for subject in subjects for reading in self._readings[subject]]
+
+    def _survivors(self) -> list[Subject]:
+        subjects = (*self._roster.zygotes, *self._roster.subjects)
+        return [subject for subject in subjects if subject in self._processes]
+
+    def _add_mappings(self) -> None:
+        """Fetch a child's whole maps only if its methods point outside what is known of them."""
+        zygotes = self._roster.zygotes
+        known = {zygote: AddressRanges(zygote.layout.mappings) for zygote in zygotes}
+        unexplained = []
+        for subject in self._roster.subjects:
+            if subject.zygote and subject.layout.is_inherited:
+                pointers = changed_method_pointers(self._processes[subject].boot_image)
+                pointers = known[subject.zygote].outside(pointers)
+                if len(pointers) and len(AddressRanges(subject.layout.mappings).outside(pointers)):
+                    unexplained.append(subject)
+        for subject, maps in self._read_each(unexplained, "maps"):
+            try:
+                subject.layout.mappings = maps_of(subject.pid, maps)
+            except ProcessError as error:
+                self._roster.drop(error)
+        inherited = {zygote: set(zygote.layout.mappings) for zygote in zygotes}
+        for subject in self._survivors():
+            own = set(subject.layout.mappings)
+            own -= inherited[subject.zygote] if subject.zygote else set()
+            self._processes[subject].mappings = code_mappings(sorted(own))
+
+    def _check_identities(self) -> None:
+        """A pid that was reused, or a process that exited, may have given anyone's bytes."""
+        for subject, stat in self._read_each(self._survivors(), "stat"):
+            try:
+                check_unchanged(subject.stat, stat)
+            except ProcessError as error:
+                self._roster.drop(error)
+        if any(self._readings[s][0].has_huge_pages() for s in self._survivors() if not s.zygote):
+            self._roster.warnings.append(
+                "the boot image lies in huge pages, of which the kernel may report all as private "
+                "or none; turn transparent huge pages off for exact private page counts"
+            )
+
+    def _read_each(
+        self, subjects: list[Subject], name: str
+    ) -> Iterator[tuple[Subject, bytes | ReadFailure]]:
+        requests = [ReadFile(proc_path(subject.pid, name)) for subject in subjects]
+        return zip(subjects, self._target.read(requests) if requests else (), strict=True)
+
+
+def _batches(subjects: list[Subject]) -> Iterator[list[Subject]]:
+    for first in range(0, len(subjects), PROCESSES_PER_BATCH):
+        yield subjects[first : first + PROCESSES_PER_BATCH]

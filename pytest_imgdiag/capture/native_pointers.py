@@ -1,0 +1,47 @@
+"""Keeps the mappings that the entry points and JNI pointers of ArtMethods lead into."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from pytest_imgdiag.art.columns import NO_INTS, Ints, rows_holding, rows_of
+from pytest_imgdiag.capture.snapshot import MappedImage, Mapping
+
+_POINTER_FIELDS = ("data_", "entry_point_from_quick_compiled_code_")
+# arm64 keeps a tag in a pointer's top byte.
+_UNTAGGED = (1 << 56) - 1
+
+
+def code_mappings(mappings: Iterable[Mapping]) -> list[Mapping]:
+    """Those that hold code, a file or a JIT cache."""
+    return [m for m in mappings if m.inode or "x" in m.permissions or "jit" in m.name]
+
+
+def changed_method_pointers(mapped: MappedImage) -> Ints:
+    """The values of the ArtMethods' pointers that differ from the zygote's."""
+    assert mapped.base is not None
+    table, image = mapped.table, mapped.image
+    sections = np.array([part.section_range("ArtMethods") for part in image.components], np.int64)
+    addresses = table.addresses[mapped.pages]
+    begins, ends = sections[table.components[mapped.pages]].T
+    rows = np.flatnonzero((addresses < ends) & (begins < addresses + table.page_size))
+    if not len(rows):
+        return NO_INTS
+    pointer = np.dtype(f"<u{image.pointer_size}")
+    values = mapped.content[rows].view(pointer)
+    row, column = np.nonzero(values != mapped.base.read_pages(mapped.pages[rows]).view(pointer))
+    slots = addresses[rows][row] + column * image.pointer_size
+    is_pointer = np.zeros(len(slots), np.bool_)
+    for name in _POINTER_FIELDS if len(slots) else ():
+        is_pointer |= rows_of(image.methods, slots - image.method_layout[name]) >= 0
+    pointers: Ints = values[row, column][is_pointer].astype(np.int64) & _UNTAGGED
+    return pointers[pointers != 0]
+
+
+class AddressRanges:
+    def __init__(self, mappings: Iterable[Mapping]) -> None:
+        ranges = [(m.start, m.end - m.start) for m in mappings if m.end <= _UNTAGGED]
+        self._starts, self._sizes = np.array(ranges, np.int64).reshape(-1, 2).T
+
+    def outside(self, addresses: Ints) -> Ints:
+        return addresses[rows_holding(self._starts, self._sizes, addresses) < 0]

@@ -1,0 +1,184 @@
+"""Reads page maps, and then only the pages that can differ from their reference."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pytest_imgdiag.art.columns import Flags, Ints, distinct, rows_of, run_starts
+from pytest_imgdiag.capture import pagemap
+from pytest_imgdiag.capture.layout import ANONYMOUS, IMAGE_FILE, Placement
+from pytest_imgdiag.capture.pagemap import ENTRY_SIZE, Entries
+from pytest_imgdiag.capture.procfs import ProcessError, content_of, proc_path
+from pytest_imgdiag.capture.snapshot import MappedImage
+from pytest_imgdiag.capture.target import ReadBlocks, Target
+
+MAX_READS_OF_A_PAGE = 4
+
+_FIRST_KERNEL_WITH_EXCLUSIVE_BIT = (4, 2)
+_HUGE_PAGE_ORDER_SHIFT = 3  # a huge page spans one page of 8-byte page table entries
+
+
+@dataclass(eq=False)
+class Reading:
+    """One image of one process, while it is read. ``base`` is its zygote's."""
+
+    pid: int
+    placement: Placement
+    base: "Reading | None"
+    image: MappedImage
+
+    @classmethod
+    def start(cls, pid: int, placement: Placement, base: "Reading | None" = None) -> "Reading":
+        table = placement.table
+        image = MappedImage(
+            table,
+            placement.begins,
+            pagemap=np.zeros(0, np.uint64),
+            pages=np.zeros(0, np.int64),
+            content=np.zeros((0, table.page_size), np.uint8),
+            base=base.image if base else None,
+        )
+        return cls(pid, placement, base, image)
+
+    def can_differ(self) -> Flags:
+        """The pages that may hold something else than the zygote's, or without one the file's."""
+        entries, backing = self.image.pagemap, self.placement.backing
+        if self.base is None:
+            return pagemap.is_copied(entries) | (backing != IMAGE_FILE)
+        others = self.base.image.pagemap
+        unwritten = ~pagemap.is_copied(entries) & ~pagemap.is_copied(others)
+        same_source = unwritten & (backing == self.base.placement.backing)
+        return ~same_source & ~pagemap.same_location(entries, others)
+
+    def has_huge_pages(self) -> bool:
+        """Whether some aligned range lies in as many consecutive frames as a huge page has."""
+        count = self.image.table.page_size >> _HUGE_PAGE_ORDER_SHIFT
+        entries = self.image.pagemap
+        frames = (entries & pagemap.LOCATION).astype(np.int64)
+        aligned = (self.placement.virtual_pages | frames) % count == 0
+        for first in np.flatnonzero(aligned & (frames > 0) & pagemap.is_copied(entries)):
+            if np.array_equal(frames[first : first + count], frames[first] + np.arange(count)):
+                return True
+        return False
+
+
+class PageReader:
+    """Each step is one batch for all its readings. ``failed`` hears of processes that fail."""
+
+    def __init__(self, target: Target, failed: Callable[[ProcessError], None]) -> None:
+        self._target = target
+        self._failed = failed
+        self._lost: set[int] = set()
+        version = tuple(map(int, re.findall(r"\d+", target.info.kernel)[:2]))
+        self._has_exclusive_bit = version >= _FIRST_KERNEL_WITH_EXCLUSIVE_BIT
+
+    def read_pagemaps(self, readings: Sequence[Reading]) -> None:
+        """Do this for all processes before any content, since reading a page makes it resident."""
+        requests = {
+            each: [ReadBlocks(proc_path(each.pid, "pagemap"), ENTRY_SIZE, each.placement.runs)]
+            for each in self._live(readings)
+        }
+        for reading, (entries,) in self._read(requests):
+            reading.image.pagemap = np.frombuffer(entries, np.uint64).copy()
+        if not self._has_exclusive_bit:
+            self._count_sharers(self._live(readings))
+
+    def read_content(self, readings: Sequence[Reading]) -> None:
+        """A zygote's content must have been read before its children's."""
+        pending = {reading: _fill_known_pages(reading) for reading in self._live(readings)}
+        for _ in range(MAX_READS_OF_A_PAGE):
+            requests = {
+                each: _requests(each, pages) for each, pages in pending.items() if len(pages)
+            }
+            pending = {
+                reading: self._store(reading, pending[reading], content, entries)
+                for reading, (content, entries) in self._read(requests)
+            }
+
+    def _store(self, reading: Reading, pages: Ints, content: bytes, entries: bytes) -> Ints:
+        """Keep what was read, and return the pages that moved to another frame meanwhile."""
+        image = reading.image
+        rows = np.frombuffer(content, np.uint8).reshape(len(pages), -1)
+        image.content[image.pages.searchsorted(pages)] = rows
+        before, after = image.pagemap[pages], np.frombuffer(entries, np.uint64)
+        # A page that was absent or swapped has moved only because it was read.
+        moved = pagemap.is_present(before & after) & pagemap.has(
+            before ^ after, pagemap.LOCATION | pagemap.FILE_BACKED
+        )
+        if not self._has_exclusive_bit:
+            after = after & ~pagemap.EXCLUSIVE | before & pagemap.EXCLUSIVE
+        image.pagemap[pages[moved]] = after[moved]
+        return pages[moved]
+
+    def _count_sharers(self, readings: Sequence[Reading]) -> None:
+        """Set the exclusive bit from kpagecount. Old kernels keep the page size in that bit."""
+        for reading in readings:
+            reading.image.pagemap &= ~pagemap.EXCLUSIVE
+        present = [pagemap.is_present(reading.image.pagemap) for reading in readings]
+        frames = [
+            (reading.image.pagemap[rows] & pagemap.LOCATION).astype(np.int64)
+            for reading, rows in zip(readings, present, strict=True)
+        ]
+        wanted = distinct(np.concatenate([np.zeros(0, np.int64), *frames]))
+        counts = None
+        if wanted.any():
+            (counts,) = self._target.read([ReadBlocks("/proc/kpagecount", 8, runs_of(wanted))])
+        for reading, rows, own in zip(readings, present, frames, strict=True):
+            reading.image.knows_exclusive = isinstance(counts, bytes)
+            if isinstance(counts, bytes):
+                alone = np.frombuffer(counts, np.uint64)[rows_of(wanted, own)] == 1
+                reading.image.pagemap[np.flatnonzero(rows)[alone]] |= pagemap.EXCLUSIVE
+
+    def _live(self, readings: Sequence[Reading]) -> list[Reading]:
+        return [
+            reading
+            for reading in readings
+            if reading.pid not in self._lost
+            and not (reading.base and reading.base.pid in self._lost)
+        ]
+
+    def _read(
+        self, requests: dict[Reading, list[ReadBlocks]]
+    ) -> Iterator[tuple[Reading, list[bytes]]]:
+        batch = [request for group in requests.values() for request in group]
+        results = iter(self._target.read(batch) if batch else ())
+        for reading, group in requests.items():
+            own = [next(results) for _ in group]
+            try:
+                contents = [content_of(reading.pid, result) for result in own]
+            except ProcessError as error:
+                self._lost.add(reading.pid)
+                self._failed(error)
+            else:
+                yield reading, contents
+
+
+def runs_of(blocks: Ints) -> list[tuple[int, int]]:
+    """Sorted block numbers as ``(first, count)`` runs."""
+    starts = run_starts(blocks - np.arange(len(blocks)))
+    counts = np.diff(starts, append=len(blocks))
+    return list(zip(blocks[starts].tolist(), counts.tolist(), strict=True))
+
+
+def _fill_known_pages(reading: Reading) -> Ints:
+    """Choose the pages to keep, and return those of them that only the process can supply."""
+    image = reading.image
+    image.pages = np.flatnonzero(reading.can_differ())
+    image.content = np.zeros((len(image.pages), image.table.page_size), np.uint8)
+    entries: Entries = image.pagemap[image.pages]
+    backing = reading.placement.backing[image.pages]
+    as_in_file = (backing == IMAGE_FILE) & ~pagemap.is_copied(entries)
+    image.content[as_in_file] = image.table.file_content(image.pages[as_in_file])
+    # Reading an absent anonymous page would create it.
+    zero = (backing == ANONYMOUS) & ~pagemap.is_populated(entries)
+    return image.pages[~as_in_file & ~zero]
+
+
+def _requests(reading: Reading, pages: Ints) -> list[ReadBlocks]:
+    runs = runs_of(reading.placement.virtual_pages[pages])
+    return [
+        ReadBlocks(proc_path(reading.pid, "mem"), reading.image.table.page_size, runs),
+        ReadBlocks(proc_path(reading.pid, "pagemap"), ENTRY_SIZE, runs),
+    ]

@@ -1,0 +1,157 @@
+"""The text files of ``/proc``, and what it means when a process's file cannot be read."""
+
+import re
+from typing import NamedTuple
+
+from pytest_imgdiag.capture.snapshot import Mapping
+from pytest_imgdiag.capture.target import Fault, ReadFailure, ReadFile, Target
+from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.text import printable
+
+# USER_HZ, on every architecture that Android runs on.
+TICKS_PER_SECOND = 100
+EXITED = "has exited"
+
+# The command may hold any character, but is too short to imitate the numbers after it.
+_STAT = re.compile(rb"(\d{1,10}) \((.{0,64}?)\) (\S)((?: -?\d{1,20}){38,})", re.S)
+_MAPS_LINE = re.compile(
+    r"^([0-9a-f]{1,16})-([0-9a-f]{1,16}) (\S{4}) ([0-9a-f]{1,16}) \S+ (\d{1,20}) *(.*)$", re.M
+)
+_DELETED = " (deleted)"
+_PF_FORKNOEXEC, _PF_KTHREAD = 0x40, 0x200000
+
+
+class ProcessError(MeasurementError):
+    """One process cannot be measured. A sweep reports it as gone and goes on."""
+
+    def __init__(self, pid: int, reason: str) -> None:
+        super().__init__(pid, reason)
+        self.pid = pid
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"process {self.pid} {self.reason}"
+
+
+class DeniedError(ProcessError):
+    """The process is closed to this user."""
+
+
+class NotArtError(ProcessError):
+    """The process maps no boot image."""
+
+
+class ProcessStat(NamedTuple):
+    """From ``/proc/PID/stat``. Anyone may read it, but ``stack_start`` is 0 without permission."""
+
+    pid: int
+    command: str
+    state: str
+    parent: int
+    flags: int
+    # Page faults and processor time: it grows while the process works.
+    activity: int
+    start_time: int
+    stack_start: int
+
+    @property
+    def has_exited(self) -> bool:
+        return self.state in "ZXx"
+
+    @property
+    def is_stopped(self) -> bool:
+        return self.state in "Tt"
+
+    @property
+    def is_kernel_thread(self) -> bool:
+        return bool(self.flags & _PF_KTHREAD)
+
+    @property
+    def is_fork(self) -> bool:
+        """It still runs the program of the process that forked it, as a zygote's child does."""
+        return bool(self.flags & _PF_FORKNOEXEC)
+
+
+def parse_stats(data: bytes) -> dict[int, ProcessStat]:
+    """Parse any number of joined ``stat`` files."""
+    stats = {}
+    for pid, command, state, numbers in _STAT.findall(data):
+        # Numbered as in proc(5).
+        fields = [b""] * 4 + numbers.split()
+        stats[int(pid)] = ProcessStat(
+            int(pid),
+            decode(command),
+            decode(state),
+            parent=int(fields[4]),
+            flags=int(fields[9]),
+            activity=int(fields[10]) + int(fields[14]) + int(fields[15]),
+            start_time=int(fields[22]),
+            stack_start=int(fields[28]),
+        )
+    return stats
+
+
+def parse_maps(data: bytes) -> list[Mapping]:
+    """Parse a ``maps`` file, or the lines that open each entry of ``smaps``."""
+    return [
+        Mapping(
+            int(start, 16),
+            int(end, 16),
+            permissions,
+            int(offset, 16),
+            int(inode),
+            name.removesuffix(_DELETED),
+            name.endswith(_DELETED),
+        )
+        for start, end, permissions, offset, inode, name in _MAPS_LINE.findall(decode(data))
+    ]
+
+
+def decode(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape")
+
+
+def proc_path(pid: int, name: str) -> str:
+    return f"/proc/{pid}/{name}"
+
+
+def content_of(pid: int, result: bytes | ReadFailure) -> bytes:
+    """What was read from a process, or the error that tells why nothing was."""
+    if not isinstance(result, ReadFailure):
+        return result
+    detail = printable(result.detail)
+    if result.fault is Fault.DENIED:
+        raise DeniedError(pid, f"cannot be read: permission denied ({detail}); run as root")
+    if result.fault is Fault.SHORT:
+        raise ProcessError(pid, f"exited or unmapped its memory while it was read ({detail})")
+    raise ProcessError(pid, EXITED)
+
+
+def maps_of(pid: int, result: bytes | ReadFailure) -> list[Mapping]:
+    """A process's whole maps, which are empty once it has begun to exit."""
+    mappings = parse_maps(content_of(pid, result))
+    if not mappings:
+        raise ProcessError(pid, EXITED)
+    return mappings
+
+
+def check_unchanged(stat: ProcessStat, result: bytes | ReadFailure) -> ProcessStat:
+    """Prove from a later read of its ``stat`` that a pid still belongs to the same process."""
+    now = parse_stats(content_of(stat.pid, result)).get(stat.pid)
+    if now is None or now.has_exited:
+        raise ProcessError(stat.pid, EXITED)
+    if now.start_time != stat.start_time:
+        raise ProcessError(stat.pid, f"{EXITED}, and its pid was reused")
+    return now
+
+
+def read_uptime(target: Target) -> float:
+    (uptime,) = target.read([ReadFile("/proc/uptime")])
+    seconds = None if isinstance(uptime, ReadFailure) else re.match(rb"\d{1,20}\.\d+", uptime)
+    if seconds is None:
+        raise MeasurementError(f"cannot read /proc/uptime on {target.info.name}")
+    return float(seconds[0])
+
+
+def age_of(stat: ProcessStat, uptime: float) -> float:
+    return max(round(uptime - stat.start_time / TICKS_PER_SECOND, 2), 0)

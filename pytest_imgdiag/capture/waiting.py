@@ -1,0 +1,119 @@
+"""Brings processes into a state that repeats: old enough, collected and holding still."""
+
+import re
+import time
+from collections.abc import Callable
+
+from pytest_imgdiag.capture import pagemap
+from pytest_imgdiag.capture.page_reader import PageReader, Reading
+from pytest_imgdiag.capture.procfs import age_of, parse_stats, proc_path, read_uptime
+from pytest_imgdiag.capture.roster import Roster
+from pytest_imgdiag.capture.survey import Subject, Survey
+from pytest_imgdiag.capture.target import ReadFile, ReadLines, Target
+from pytest_imgdiag.errors import MeasurementError
+
+SETTLE_QUIET_SECONDS, SETTLE_TIMEOUT_SECONDS = 2.0, 60.0
+GC_QUIET_SECONDS, GC_TIMEOUT_SECONDS = 0.3, 10.0
+
+_POLLS_PER_QUIET_TIME = 4
+# On the target, whatever this machine numbers it.
+_SIGUSR1 = 10
+_RUNTIME_LIBRARY = re.compile(r".*/libartd?\.so")
+_BLOCKED_SIGNALS = re.compile(rb"SigBlk:\s*([0-9a-f]+)")
+
+
+def wait_for_age(target: Target, roster: Roster, seconds: float) -> None:
+    youngest = max((subject.stat for subject in roster.subjects), key=lambda stat: stat.start_time)
+    while (remaining := seconds - age_of(youngest, read_uptime(target))) > 0:
+        time.sleep(remaining + 0.01)
+
+
+def settle(target: Target, roster: Roster) -> None:
+    """Wait until no process dirties a further page."""
+    reader = PageReader(target, roster.drop)
+
+    def dirty_pages() -> object:
+        subjects = [*roster.zygotes, *roster.subjects]
+        readings = {each: Reading.start(each.pid, each.layout.boot) for each in subjects}
+        reader.read_pagemaps(list(readings.values()))
+        counts = {}
+        for subject in roster.subjects:
+            entries = readings[subject].image.pagemap
+            copied = pagemap.is_copied(entries)
+            if subject.zygote:
+                copied &= ~pagemap.same_location(entries, readings[subject.zygote].image.pagemap)
+            counts[subject.pid] = copied.sum(), (copied & pagemap.is_private(entries)).sum()
+        return counts
+
+    if not _holds_still(dirty_pages, SETTLE_QUIET_SECONDS, SETTLE_TIMEOUT_SECONDS):
+        raise MeasurementError(
+            f"the dirty pages did not hold still within {SETTLE_TIMEOUT_SECONDS:g} s; "
+            "use --min-age instead of --settle"
+        )
+
+
+def collect_garbage(target: Target, survey: Survey, roster: Roster) -> bool:
+    """Send SIGUSR1 to those for which it is safe, and wait. Return whether any was signalled."""
+    pids = _collectors(target, survey, roster)
+    for subject in roster.subjects:
+        if subject.pid not in pids:
+            subject.layout.warnings.append(
+                "no garbage was collected: --gc signals only a running ART child of a zygote"
+            )
+    if not pids:
+        return False
+    target.signal(sorted(pids), "USR1")
+
+    def activity() -> object:
+        stats = target.read([ReadFile(proc_path(pid, "stat")) for pid in sorted(pids)])
+        joined = b"".join(stat for stat in stats if isinstance(stat, bytes))
+        return [stat.activity for stat in parse_stats(joined).values()]
+
+    if not _holds_still(activity, GC_QUIET_SECONDS, GC_TIMEOUT_SECONDS):
+        roster.warnings.append(
+            f"processes were still busy {GC_TIMEOUT_SECONDS:g} s after --gc, "
+            "so their collection may not have ended"
+        )
+    return True
+
+
+def _collectors(target: Target, survey: Survey, roster: Roster) -> set[int]:
+    """SIGUSR1 kills any process but ART, which blocks it and has a thread wait for it."""
+    stats = parse_stats(target.read_process_table())
+    forkers = {stat.parent for stat in stats.values() if stat.is_fork}
+    runtimes = {zygote for zygote in roster.zygotes if _has_runtime(zygote)}
+    pids = [
+        subject.pid
+        for subject in roster.subjects
+        if subject.zygote in runtimes
+        and (stat := stats.get(subject.pid))
+        and stat.start_time == subject.stat.start_time
+        and stat.is_fork
+        and not stat.is_stopped
+        and subject.pid not in forkers
+        and not survey.is_named_zygote(subject.pid)
+    ]
+    masks = target.read([ReadLines(proc_path(pid, "status"), ("SigBlk:",)) for pid in pids])
+    return {
+        pid
+        for pid, mask in zip(pids, masks, strict=True)
+        if isinstance(mask, bytes)
+        and (blocked := _BLOCKED_SIGNALS.match(mask))
+        and int(blocked[1], 16) >> (_SIGUSR1 - 1) & 1
+    }
+
+
+def _has_runtime(zygote: Subject) -> bool:
+    return any(_RUNTIME_LIBRARY.fullmatch(mapping.name) for mapping in zygote.layout.mappings)
+
+
+def _holds_still(observe: Callable[[], object], quiet: float, timeout: float) -> bool:
+    deadline = time.monotonic() + timeout
+    state, unchanged = observe(), 0
+    while unchanged < _POLLS_PER_QUIET_TIME:
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(quiet / _POLLS_PER_QUIET_TIME)
+        previous, state = state, observe()
+        unchanged = unchanged + 1 if state == previous else 0
+    return True
