@@ -3,33 +3,44 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from pytest_imgdiag.errors import UsageError
+from pytest_imgdiag.reports.request import Request
 
 if TYPE_CHECKING:
+    from pytest_imgdiag.budgets.history import History
+    from pytest_imgdiag.budgets.verdict import Verdict
     from pytest_imgdiag.metrics.report import Report
 
-FORMATS = ("text", "json", "markdown", "csv", "metrics", "html", "upstream")
+# Each module has a function ``render(request)``.
+_MODULES = {
+    "text": "text",
+    "json": "json_report",
+    "markdown": "markdown",
+    "csv": "csv_report",
+    "metrics": "flat_metrics",
+    "html": "html.page",
+    "upstream": "upstream",
+}
 
 
 def render(
     output_format: str,
     reports: Sequence[Report],
-    verdicts: Sequence[object] = (),
+    verdicts: Sequence[Verdict] = (),
     *,
     detail: bool = False,
-    history: object = None,
+    zygotes: bool = False,
+    history: History | None = None,
     dump_dirty_objects: bool = False,
 ) -> str:
-    """The reports of one or more targets, with the verdicts on them if there are any."""
-    match output_format:
-        case "text":
-            from pytest_imgdiag.reports.text import render_text
-
-            return render_text(reports, detail=detail)
-        case "json":
-            from pytest_imgdiag.reports.json_report import render_json
-
-            return render_json(reports, detail=detail)
-    raise UsageError(f"unknown format {output_format!r}: choose from {', '.join(FORMATS)}")
+    """The reports of any number of targets, with the verdicts on them if there are any."""
+    if output_format not in _MODULES:
+        raise UsageError(f"unknown format {output_format!r}: choose from {', '.join(_MODULES)}")
+    module = import_module(f"{__package__}.{_MODULES[output_format]}")
+    text: str = module.render(
+        Request(reports, verdicts, detail, zygotes, history, dump_dirty_objects)
+    )
+    return text

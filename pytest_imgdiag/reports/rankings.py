@@ -1,4 +1,4 @@
-"""The ranked tables that the text and Markdown reports share."""
+"""The ranked tables and summaries that several formats share."""
 
 from collections.abc import Container, Mapping
 from typing import NamedTuple
@@ -60,6 +60,18 @@ def of_device(report: Report) -> list[Ranking]:
         _cost_ranking("Field, over all processes", field_costs(report)),
         _cost_ranking("Class, over all processes", class_costs(report)),
     ]
+
+
+def metrics_by_section(process: ProcessReport) -> dict[str, dict[str, Metrics]]:
+    """Every figure of a process, by section and name."""
+    return {
+        "totals": {"": process.totals},
+        "components": {name: part.totals for name, part in process.components.items()},
+        "app_images": {name: app.totals for name, app in process.app_images.items()},
+        "classes": process.classes,
+        "fields": process.fields,
+        "causes": process.causes,
+    }
 
 
 def device_summary(report: Report) -> str:

@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
+from pytest_imgdiag.budgets.verdict import Verdict
 from pytest_imgdiag.metrics.census import Census
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, DirtyPage, own_class
 from pytest_imgdiag.metrics.report import ProcessReport, Report
-from pytest_imgdiag.reports import rankings, wording
+from pytest_imgdiag.reports import rankings, verdicts, wording
 from pytest_imgdiag.reports.rankings import Ranking
+from pytest_imgdiag.reports.request import Request
 from pytest_imgdiag.reports.table import Cell, table
 from pytest_imgdiag.text import printable
 
@@ -28,35 +30,49 @@ class _Caps(NamedTuple):
 _SHORT = _Caps(processes=3, rows=10, objects=10, parts=4)
 
 
-def render_text(reports: Sequence[Report], *, detail: bool = False) -> str:
-    blocks = [
-        block
-        for label, report in wording.labelled(reports).items()
-        for block in _report(label, report, detail)
-    ]
+def render(request: Request) -> str:
+    """With verdicts it is about those, and has the measurements only in detail."""
+    blocks = []
+    for label, report in wording.labelled(request.reports).items():
+        problems = (f"warning: {problem}" for problem in wording.describe_problems(report))
+        blocks.append([f"{label}: {wording.describe_target(report)}", *problems])
+        if request.detail or not request.verdicts:
+            blocks += _measurements(report, request)
+    if request.verdicts:
+        blocks += _verdicts(request.verdicts, request.detail)
     return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block) + "\n"
 
 
-def _report(label: str, report: Report, detail: bool) -> Iterator[Block]:
-    caps = _Caps() if detail else _SHORT
-    yield [
-        f"{label}: {wording.describe_target(report)}",
-        *(f"warning: {problem}" for problem in wording.describe_problems(report)),
-    ]
+def _verdicts(judged: Sequence[Verdict], detail: bool) -> Iterator[Block]:
+    with_target = verdicts.spans_targets(judged)
+
+    def describe(verdict: Verdict) -> Block:
+        target = f" on {verdict.target}" if with_target and verdict.target else ""
+        details = (f"  {line}" for line in verdict.details.splitlines())
+        return [f"{verdict.outcome.name}{target}: {verdict.headline}", *details]
+
+    ordered = verdicts.gravest_first(judged)
+    if detail:
+        yield [describe(each)[0] for each in ordered if not verdicts.needs_attention(each)]
+    yield from map(describe, filter(verdicts.needs_attention, ordered))
+    doubts = (f"warning: {doubt}" for doubt in verdicts.doubts(judged))
+    yield [*doubts, f"{verdicts.overall(judged)}. {verdicts.tally(judged)}."]
+
+
+def _measurements(report: Report, request: Request) -> Iterator[Block]:
+    caps = _Caps() if request.detail else _SHORT
     if len(report.processes) > 1:
         yield [rankings.device_summary(report)]
         yield from (_table(ranking, caps) for ranking in rankings.of_device(report))
     processes = wording.worst_processes(report)
-    for process in processes[: caps.processes]:
+    for process in [*processes[: caps.processes], *request.zygotes_of(report)]:
         yield from _process(wording.describe_process(process), process, caps)
-        if detail:
+        if request.detail:
             yield from _unchanged(process)
         for name, app_image in process.app_images.items():
             yield from _process(f"App image {name} against its file", app_image, caps)
-    if not detail:
-        left_out = len(processes[caps.processes :])
-        others = f"the other {left_out:,} of the processes, " if left_out else ""
-        yield [f"--detail lists {others}every row, and the false-dirty and clean classes."]
+    if not request.detail:
+        yield ["--detail lists every process and row, and the false-dirty and clean classes."]
 
 
 def _process(title: str, process: ProcessReport, caps: _Caps) -> Iterator[Block]:

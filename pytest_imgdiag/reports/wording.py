@@ -87,16 +87,23 @@ def describe_object(item: DirtyObject | Suspect) -> str:
 
 def describe_change(change: Change) -> str:
     """``static int a.B.count: 0 -> 7 (static_write)``"""
+    return "{}: {} -> {} ({})".format(*change_parts(change))
+
+
+def change_parts(change: Change) -> tuple[str, str, str, str]:
+    """The declaration, the two values, and the cause with what else there is to know."""
     name = change.field if change.index is None else f"[{change.index}]"
-    before = _describe_value(change.before, change.before_note, change.type)
-    after = _describe_value(change.after, change.after_note, change.type)
     remarks = [
         change.cause,
         *([RUNTIME_OWNED] if change.runtime_owned else []),
         *(["the zygote moved"] if change.zygote_moved else []),
     ]
-    declaration = f"{'static ' if change.static else ''}{change.type} {name}"
-    return f"{declaration}: {before} -> {after} ({', '.join(remarks)})"
+    return (
+        f"{'static ' if change.static else ''}{change.type} {name}",
+        _describe_value(change.before, change.before_note, change.type),
+        _describe_value(change.after, change.after_note, change.type),
+        ", ".join(remarks),
+    )
 
 
 def runtime_owned_fields(process: ProcessReport) -> set[str]:
@@ -124,7 +131,7 @@ def worst_processes(report: Report) -> list[ProcessReport]:
 
 
 def worst_objects(process: ProcessReport) -> list[DirtyObject]:
-    """By the pages that a fix gives back. Nobody can fix the runtime-owned ones, which come last."""
+    """By the pages that a fix gives back. The runtime-owned ones, past fixing, come last."""
 
     def cost(dirty: DirtyObject) -> tuple[float, ...]:
         metrics = process.tally_objects([dirty])

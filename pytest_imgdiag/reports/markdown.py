@@ -1,0 +1,118 @@
+"""A summary for a pull request or ``GITHUB_STEP_SUMMARY``, gravest first and of bounded size."""
+
+import html
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from pytest_imgdiag.budgets.verdict import Verdict
+from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.reports import rankings, verdicts, wording
+from pytest_imgdiag.reports.rankings import Ranking
+from pytest_imgdiag.reports.request import Request
+from pytest_imgdiag.reports.table import cell_text
+from pytest_imgdiag.text import printable
+
+
+class _Caps(NamedTuple):
+    size: int
+    # Of a table, of a list, and of the lines under a verdict.
+    rows: int
+    verdicts: int
+
+
+# GitHub refuses a comment over 65,536 characters, and a step summary over 1 MiB.
+_COMMENT = _Caps(size=60_000, rows=10, verdicts=20)
+_STEP_SUMMARY = _Caps(size=1_000_000, rows=200, verdicts=500)
+_MAX_LINE = 400
+_CUT = "*The rest is cut to fit. The HTML and JSON reports are complete.*"
+
+
+def render(request: Request) -> str:
+    caps = _STEP_SUMMARY if request.detail else _COMMENT
+    blocks, room = [], caps.size - len(_CUT) - 1
+    for block in filter(None, _blocks(request, caps)):
+        room -= len(block.encode()) + 2
+        if room < 0:
+            blocks.append(_CUT)
+            break
+        blocks.append(block)
+    return "\n\n".join(blocks) + "\n"
+
+
+def _blocks(request: Request, caps: _Caps) -> Iterator[str]:
+    if request.verdicts:
+        yield f"## Boot image memory: {verdicts.overall(request.verdicts).lower()}"
+        yield f"{verdicts.tally(request.verdicts)}."
+        yield _warnings(verdicts.doubts(request.verdicts), caps)
+        yield from _verdicts(request.verdicts, caps)
+    else:
+        yield "## Boot image memory"
+    for label, report in wording.labelled(request.reports).items():
+        yield f"### {_code(label)}"
+        yield _code(wording.describe_target(report))
+        yield _warnings(wording.describe_problems(report), caps)
+        yield from _measurements(report, request, caps)
+
+
+def _verdicts(judged: Sequence[Verdict], caps: _Caps) -> Iterator[str]:
+    with_target = verdicts.spans_targets(judged)
+    listed = list(filter(verdicts.needs_attention, verdicts.gravest_first(judged)))
+    for verdict in listed[: caps.verdicts]:
+        target = f" on {_code(verdict.target)}" if with_target and verdict.target else ""
+        yield f"**{verdict.outcome.name}**{target}: {_code(verdict.headline)}"
+        if lines := verdict.details.splitlines():
+            shown = [*map(_clipped, lines[: 2 * caps.rows]), *_more(lines, 2 * caps.rows)]
+            yield "<pre>\n" + html.escape("\n".join(shown), quote=False) + "\n</pre>"
+    yield from _more(listed, caps.verdicts)
+
+
+def _measurements(report: Report, request: Request, caps: _Caps) -> Iterator[str]:
+    several = len(report.processes) > 1
+    if several:
+        yield f"{rankings.device_summary(report)}."
+        yield from (_table(ranking, caps) for ranking in rankings.of_device(report))
+    for process in [*([] if several else report.processes), *request.zygotes_of(report)]:
+        summary = "; ".join(rankings.summary(process.totals))
+        yield f"{_code(wording.describe_process(process))}: {summary}."
+        yield from (_table(ranking, caps) for ranking in rankings.of_process(process))
+
+
+def _warnings(warnings: Sequence[str], caps: _Caps) -> str:
+    lines = [f"Warning: {_code(warning)}" for warning in warnings[: caps.rows]]
+    return "\n".join(f"- {line}" for line in [*lines, *_more(warnings, caps.rows)])
+
+
+def _table(ranking: Ranking, caps: _Caps) -> str:
+    if not ranking.rows:
+        return ""
+    *figure_headers, name_header = ranking.headers
+    lines = [_row([name_header, *figure_headers]), _row([":--", *["--:"] * len(figure_headers)])]
+    for *figures, name in ranking.rows[: caps.rows]:
+        lines.append(_row([_code(str(name)), *map(cell_text, figures)]))
+    return "\n\n".join(["\n".join(lines), *_more(ranking.rows, caps.rows)])
+
+
+def _row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _more(items: Sequence[object], limit: int) -> list[str]:
+    return [f"... and {len(items) - limit:,} more"] if len(items) > limit else []
+
+
+def _clipped(text: str) -> str:
+    text = printable(text)
+    return text if len(text) <= _MAX_LINE else f"{text[:_MAX_LINE]}..."
+
+
+def _code(text: str) -> str:
+    """Text as code, in which GitHub makes no link, mention or markup."""
+    text = _clipped(text)
+    if text and not re.search(r"[`|<>]", text):
+        return f"`{text}`"
+    # A code span cannot hold these in every place, so they become character references.
+    escaped = re.sub(
+        r"[`|<>&\\*~$!\[\]]|(?<![^\W_])_|_(?![^\W_])", lambda found: f"&#{ord(found[0])};", text
+    )
+    return f"<code>{escaped}</code>"

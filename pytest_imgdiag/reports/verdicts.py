@@ -1,0 +1,47 @@
+"""How the formats order, count and name verdicts."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from pytest_imgdiag.budgets.verdict import Outcome, Verdict
+from pytest_imgdiag.text import counted
+
+_GRAVEST_FIRST = list(reversed(Outcome))
+_OVERALL = {
+    Outcome.ERROR: "Could not measure",
+    Outcome.FAILED: "Over budget",
+    Outcome.WARNED: "Within budget, with warnings",
+    Outcome.PASSED: "Within budget",
+    Outcome.SKIPPED: "No rule applied",
+}
+_COUNTED_AS = {Outcome.ERROR: "in error"}
+
+
+def gravest_first(verdicts: Sequence[Verdict]) -> list[Verdict]:
+    return sorted(verdicts, key=lambda verdict: _GRAVEST_FIRST.index(verdict.outcome))
+
+
+def needs_attention(verdict: Verdict) -> bool:
+    return verdict.outcome not in (Outcome.PASSED, Outcome.SKIPPED)
+
+
+def overall(verdicts: Sequence[Verdict]) -> str:
+    """``Over budget``"""
+    return _OVERALL[gravest_first(verdicts)[0].outcome]
+
+
+def tally(verdicts: Sequence[Verdict]) -> str:
+    """``12 rules: 2 failed, 10 passed``"""
+    counts = Counter(verdict.outcome for verdict in gravest_first(verdicts))
+    parts = [f"{count:,} {_COUNTED_AS.get(outcome, outcome)}" for outcome, count in counts.items()]
+    return f"{counted(len(verdicts), 'rule')}: {', '.join(parts)}"
+
+
+def spans_targets(verdicts: Sequence[Verdict]) -> bool:
+    """Whether a verdict has to say which target it is about."""
+    return len({verdict.target for verdict in verdicts} - {""}) > 1
+
+
+def doubts(verdicts: Sequence[Verdict]) -> list[str]:
+    """The verdicts' warnings, each once."""
+    return list(dict.fromkeys(warning for verdict in verdicts for warning in verdict.warnings))
