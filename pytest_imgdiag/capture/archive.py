@@ -99,7 +99,7 @@ class ArchiveReader:
         return body
 
     def _split(self, body: memoryview) -> list[tuple[memoryview, int]]:
-        members = []
+        members: list[tuple[memoryview, int]] = []
         while len(body) >= _MEMBER.size and len(members) < MAX_MEMBERS:
             stored_size, size = _MEMBER.unpack_from(body)
             members.append((body[_MEMBER.size :][:stored_size], size))

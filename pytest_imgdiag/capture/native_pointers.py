@@ -35,7 +35,7 @@ def changed_method_pointers(mapped: MappedImage) -> Ints:
     for name in _POINTER_FIELDS if len(slots) else ():
         is_pointer |= rows_of(image.methods, slots - image.method_layout[name]) >= 0
     pointers: Ints = values[row, column][is_pointer].astype(np.int64) & _UNTAGGED
-    return pointers[pointers != 0]
+    return pointers.compress(pointers != 0)
 
 
 class AddressRanges:

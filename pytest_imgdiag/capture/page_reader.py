@@ -46,10 +46,10 @@ class Reading:
         """The pages that may hold something else than the zygote's, or without one the file's."""
         entries, backing = self.image.pagemap, self.placement.backing
         if self.base is None:
-            return pagemap.is_copied(entries) | (backing != IMAGE_FILE)
+            return pagemap.is_copied(entries) | np.not_equal(backing, IMAGE_FILE)
         others = self.base.image.pagemap
         unwritten = ~pagemap.is_copied(entries) & ~pagemap.is_copied(others)
-        same_source = unwritten & (backing == self.base.placement.backing)
+        same_source: Flags = unwritten & (backing == self.base.placement.backing)
         return ~same_source & ~pagemap.same_location(entries, others)
 
     def has_huge_pages(self) -> bool:
@@ -169,10 +169,10 @@ def _fill_known_pages(reading: Reading) -> Ints:
     image.content = np.zeros((len(image.pages), image.table.page_size), np.uint8)
     entries: Entries = image.pagemap[image.pages]
     backing = reading.placement.backing[image.pages]
-    as_in_file = (backing == IMAGE_FILE) & ~pagemap.is_copied(entries)
+    as_in_file: Flags = (backing == IMAGE_FILE) & ~pagemap.is_copied(entries)
     image.content[as_in_file] = image.table.file_content(image.pages[as_in_file])
     # Reading an absent anonymous page would create it.
-    zero = (backing == ANONYMOUS) & ~pagemap.is_populated(entries)
+    zero: Flags = (backing == ANONYMOUS) & ~pagemap.is_populated(entries)
     return image.pages[~as_in_file & ~zero]
 
 

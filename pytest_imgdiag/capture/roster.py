@@ -60,9 +60,8 @@ class Roster:
         self._admit(self._survey.subjects(list(self._explicit)))
         for pattern in selection.names:
             self._sweep(f"ART process named {printable(pattern)}", self._named(pattern))
-        if selection.children_of is not None:
-            wanted = f"ART child of process {selection.children_of}"
-            self._sweep(wanted, self._children_of(selection.children_of))
+        for parent in selection.children_of:
+            self._sweep(f"ART child of process {parent}", self._children_of(parent))
         if selection.all_processes:
             self._sweep("child of a zygote", self._children_of_zygotes())
         for pid, name in self._explicit.items():

@@ -24,13 +24,13 @@ class Selection:
 
     pids: tuple[NamedPid, ...] = ()
     names: tuple[str, ...] = ()
-    children_of: int | None = None
+    children_of: tuple[int, ...] = ()
     all_processes: bool = False
     zygote_pid: int | None = None
 
     @property
     def is_empty(self) -> bool:
-        return not (self.pids or self.names or self.all_processes) and self.children_of is None
+        return not (self.pids or self.names or self.children_of or self.all_processes)
 
 
 def name_matches(name: str, pattern: str) -> bool:
@@ -48,7 +48,7 @@ def select_from(snapshot: Snapshot, selection: Selection) -> Snapshot:
     for pattern in selection.names:
         found = _named(snapshot.processes, pattern) or _named(zygotes.values(), pattern)
         chosen |= found or _refuse(snapshot, f"no process named {printable(pattern)}")
-    if (parent := selection.children_of) is not None:
+    for parent in selection.children_of:
         found = {p.pid: p for p in snapshot.processes if p.zygote and p.zygote.pid == parent}
         chosen |= found or _refuse(snapshot, f"no child of process {parent}")
     for pid, name in selection.pids:
@@ -64,7 +64,7 @@ def select_from(snapshot: Snapshot, selection: Selection) -> Snapshot:
         process
         for process in snapshot.gone
         if everything
-        or parent is not None
+        or selection.children_of
         or any(name_matches(process.name, pattern) for pattern in selection.names)
     ]
     return replace(snapshot, processes=processes, gone=gone)
