@@ -31,9 +31,9 @@ class RootShell:
 
 
 def find_root(device: Device, su: str | None) -> RootShell:
-    """Probe the route ``su``, or else each usual one."""
+    """Probe the command ``su``, or else each usual one."""
     refusals = ""
-    for route in (su,) if su else _ROUTES:
+    for route in _routes_through(su) if su else _ROUTES:
         shell = RootShell(device, route)
         reply = shell.run(_PROBE)
         if reply.stdout == _ROOT_REPLY:
@@ -43,6 +43,12 @@ def find_root(device: Device, su: str | None) -> RootShell:
         f"no usable root access on {device.label}. Run `adb root` on a userdebug or eng build, "
         f"grant root to the shell in the su manager, or name the su command with --su:{refusals}"
     )
+
+
+def _routes_through(su: str) -> tuple[str, ...]:
+    if su == NO_SU or su.endswith(" -c"):
+        return (su,)
+    return f"{su} sh -c", f"{su} -c"
 
 
 def _refusal(reply: Output) -> str:

@@ -36,8 +36,8 @@ _STOP_POLL_SECONDS = 0.02
 class AdbTarget(Target):
     """The device with that serial, or ANDROID_SERIAL's, or the only one. Connects on first use.
 
-    ``timeout`` bounds each command with its retries. ``su`` is a command that runs its next
-    argument as a root script, or ``none``; the default is to probe for one.
+    ``timeout`` bounds each command with its retries. ``su`` is the command that gives root,
+    such as ``su 0`` or ``su -c``, or ``none``; the default is to probe for one.
     """
 
     def __init__(

@@ -1,0 +1,170 @@
+"""Real ART processes, measured through the real adb server and adbd."""
+
+import json
+import os
+from xml.etree import ElementTree
+
+import pytest
+
+from pytest_imgdiag import load_snapshot, measure
+from tests.adb.sandbox import FINGERPRINT
+from tests.support.command import imgdiag, imgdiag_json
+
+PAGE_SIZE = os.sysconf("SC_PAGE_SIZE")
+
+
+def pid_flags(pids):
+    return [f"--pid={pid}" for pid in pids]
+
+
+def measurements(report):
+    """Without what differs between any two captures."""
+    processes = json.loads(json.dumps(report["processes"]))
+    for process in processes:
+        del process["age_seconds"]
+        # Clean pages are private or not according to who else maps the file.
+        for metrics in (process["totals"], *process["components"].values()):
+            del metrics["private_pages"]
+    return report["images"], processes
+
+
+def is_reading_pages(link):
+    return b"/mem " in link.sent and link.received > 3 * PAGE_SIZE
+
+
+@pytest.fixture(scope="module")
+def local_report(idle_sandbox, still_zygote):
+    flags = pid_flags([still_zygote.pid, *still_zygote.children])
+    # Reading a page can make it resident, so the first capture is unlike all later ones.
+    imgdiag_json("report", *flags, prefix=idle_sandbox.prefix)
+    return imgdiag_json("report", *flags, prefix=idle_sandbox.prefix)
+
+
+@pytest.fixture(scope="module")
+def running_zygote(idle_sandbox, art10):
+    with idle_sandbox.zygote(art10, "ordinary") as zygote:
+        yield zygote
+
+
+def test_the_report_equals_the_local_one(serial, still_zygote, local_report):
+    flags = pid_flags([still_zygote.pid, *still_zygote.children])
+    report = imgdiag_json("report", "--serial", serial, *flags)
+    assert all(process["totals"]["dirty_objects"] for process in report["processes"])
+    assert measurements(report) == measurements(local_report)
+    assert report["target"]["page_size"] == local_report["target"]["page_size"]
+
+
+@pytest.mark.parametrize("selection", [["--all"], ["--name", "*dalvikvm*"]], ids=["all", "name"])
+def test_a_sweep_measures_each_child_against_its_own_zygote(
+    sandbox, android, still_zygote, running_zygote, selection
+):
+    report = imgdiag_json("report", "--serial", android, *selection)
+    versions = {
+        process["pid"]: report["images"][process["image"]]["image_version"]
+        for process in report["processes"]
+        if process["against"] == "zygote"
+    }
+    expected = dict.fromkeys(still_zygote.children, "108") | {running_zygote.children[0]: "074"}
+    assert versions == expected
+    assert report["target"]["fingerprint"] == FINGERPRINT
+    assert report["gone"] == []
+
+
+def test_an_absent_name_is_an_error_and_stays_text(sandbox, magisk, still_zygote, tmp_path):
+    name = f'it\'s "$(echo>{tmp_path}/ran)"'
+    done = imgdiag("report", "--serial", magisk, "--name", name)
+    assert done.returncode == 3
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_further_process_costs_little_traffic(relay, debian, still_zygote, tmp_path):
+    def capture(pids):
+        relay.links.clear()
+        done = imgdiag(
+            "capture", "--serial", debian, *pid_flags(pids), "-o", tmp_path / "f.imgsnap"
+        )
+        assert done.returncode == 0, done.stderr
+        return len(relay.links), relay.traffic
+
+    first, *others = still_zygote.children
+    capture([first])  # Fills the cache.
+    trips, traffic = capture([first])
+    for further in others:
+        more_trips, more_traffic = capture([first, further])
+        snapshot = load_snapshot(tmp_path / "f.imgsnap")
+        dirty_bytes = measure(snapshot).to_json()["processes"][1]["totals"]["dirty_bytes"]
+        page_map_bytes = snapshot.processes[1].boot_image.pagemap.nbytes
+        print(trips, more_trips, traffic, more_traffic - traffic, dirty_bytes, page_map_bytes)
+        assert more_trips - trips <= 2
+        assert dirty_bytes < more_traffic - traffic <= 1.5 * dirty_bytes + page_map_bytes
+
+
+def test_a_dropped_link_is_retried(relay, debian, still_zygote, local_report):
+    cuts = []
+
+    def cut_twice(link):
+        if is_reading_pages(link) and len(cuts) < 2:
+            cuts.append(link)
+            return relay.CUT
+        return None
+
+    relay.fault = cut_twice
+    flags = pid_flags([still_zygote.pid, *still_zygote.children])
+    report = imgdiag_json("report", "--serial", debian, *flags)
+    assert len(cuts) == 2
+    assert measurements(report) == measurements(local_report)
+
+
+@pytest.fixture
+def failed_capture(sandbox, running_zygote, tmp_path):
+    """The message of a paused capture that must fail and leave nothing behind."""
+
+    def capture(serial):
+        (tmp_path / "f.imgsnap").write_text("earlier")
+        flags = ["--serial", serial, *pid_flags(running_zygote.children), "--pause", "--timeout=4"]
+        done = imgdiag("capture", *flags, "-o", tmp_path / "f.imgsnap", timeout=60)
+        assert done.returncode == 3, done.stderr
+        assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+        assert not any(map(sandbox.is_stopped, [running_zygote.pid, *running_zygote.children]))
+        return done.stderr
+
+    return capture
+
+
+@pytest.mark.parametrize(
+    ("fault", "expected"),
+    [("cut", "lost the connection to"), ("stall", "stalled"), ("trickle", "too slow")],
+)
+def test_a_link_that_fails_mid_stream(
+    sandbox, relay, android, running_zygote, failed_capture, fault, expected
+):
+    def once_paused(link):
+        is_due = is_reading_pages(link) and sandbox.is_stopped(running_zygote.children[0])
+        return fault if is_due else None
+
+    relay.fault = once_paused
+    message = failed_capture(android)
+    assert expected in message
+    assert f"device {android}" in message
+
+
+@pytest.mark.parametrize("file", ["mem", "pagemap"])
+def test_a_short_read(sandbox, failed_capture, file):
+    dd = f'case $1 in */{file}) $BUSYBOX dd "$@" | head -c 7;; *) $BUSYBOX dd "$@";; esac'
+    assert "short read" in failed_capture(sandbox.android_device(dd=dd))
+
+
+def test_pytest_gates_two_devices(sandbox, debian, magisk, still_zygote, pytester):
+    pytester.makefile(".yaml", budget="version: 1\ntotals: {dirty_pages: 500, dirty_objects: 1}")
+    result = pytester.runpytest_subprocess(
+        f"--imgdiag-serial={debian}",
+        f"--imgdiag-serial={magisk}",
+        f"--imgdiag-children-of={still_zygote.pid}",
+        "--imgdiag-thresholds=budget.yaml",
+        "--junitxml=junit.xml",
+    )
+    result.assert_outcomes(passed=2, failed=2)
+    junit = ElementTree.parse(pytester.path / "junit.xml")
+    assert all(
+        "dirty_objects" in case.get("name") for case in junit.findall(".//testcase[failure]")
+    )

@@ -1,0 +1,96 @@
+"""Whatever happens to the host or the link, no process is left stopped."""
+
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import pytest
+
+from pytest_imgdiag.capture.adb import AdbTarget, pause
+from pytest_imgdiag.errors import MeasurementError
+from tests.adb.sandbox import wait_until
+
+PAUSES = """
+import sys
+from pytest_imgdiag.capture.adb import AdbTarget
+with AdbTarget(sys.argv[1]).paused([int(sys.argv[2])]):
+    print("paused", flush=True)
+    sys.stdin.read()
+"""
+
+
+@pytest.fixture
+def short_lease(monkeypatch):
+    monkeypatch.setattr(pause, "LEASE_SECONDS", 2)
+
+
+def test_processes_stop_for_the_block(serial, sandbox, sleeper):
+    with AdbTarget(serial).paused([999999, sleeper]):
+        assert sandbox.is_stopped(sleeper)
+    assert not sandbox.is_stopped(sleeper)
+
+
+def test_a_pause_outlasts_its_lease(sandbox, android, sleeper, short_lease):
+    with AdbTarget(android).paused([sleeper]):
+        time.sleep(pause.LEASE_SECONDS + 1.2)
+        assert sandbox.is_stopped(sleeper)
+
+
+def test_a_process_that_was_stopped_stays_stopped(sandbox, android, sleeper):
+    target = AdbTarget(android)
+    target.signal([999999, sleeper], "STOP")
+    wait_until(lambda: sandbox.is_stopped(sleeper))
+    with target.paused([sleeper]):
+        pass
+    assert sandbox.is_stopped(sleeper)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
+def test_processes_resume_when_the_host_ends(serial, sandbox, sleeper, ending):
+    command = ["env", "--default-signal=INT", sys.executable, "-c", PAUSES, serial, str(sleeper)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as host:
+        assert host.stdout.readline() == b"paused\n"
+        assert sandbox.is_stopped(sleeper)
+        host.send_signal(ending)
+        assert host.wait() == -ending
+    wait_until(lambda: not sandbox.is_stopped(sleeper))
+
+
+def test_a_pause_that_ends_with_its_link_is_an_error(sandbox, sleeper):
+    serial = sandbox.android_device()
+
+    def lose_the_link():
+        with AdbTarget(serial).paused([sleeper]):
+            sandbox.ask_server(f"host:disconnect:{serial}")
+            wait_until(lambda: not sandbox.is_stopped(sleeper))
+
+    with pytest.raises(MeasurementError, match="may have run during the capture"):
+        lose_the_link()
+
+
+def test_processes_resume_when_the_link_goes_silent(sandbox, relay, android, sleeper, short_lease):
+    target = AdbTarget(android, timeout=2)
+
+    def stall():
+        with target.paused([sleeper]):
+            relay.fault = lambda link: relay.STALL
+            target.read_process_table()
+
+    with pytest.raises(MeasurementError, match="stalled"):
+        stall()
+    assert not sandbox.is_stopped(sleeper)
+
+
+def test_processes_resume_when_the_keeper_is_killed(sandbox, android, sleeper):
+    def kill_the_keeper():
+        with AdbTarget(android).paused([sleeper]):
+            for process in sandbox.proc().glob("[0-9]*"):
+                with suppress(OSError):
+                    if b"resumed by" in (process / "cmdline").read_bytes():
+                        sandbox.signal("KILL", process.name)
+
+    with pytest.raises(MeasurementError, match="may have run"):
+        kill_the_keeper()
+    assert not sandbox.is_stopped(sleeper)
