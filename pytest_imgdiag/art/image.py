@@ -121,9 +121,12 @@ class Image:
     def warnings(self) -> list[str]:
         """What makes a report on this image less than complete."""
         warnings = [self.components[0].header.warning or ""]
+        jars = (
+            location.rpartition("/")[2].partition("!")[0] for location in self.missing_dex_files
+        )
         for kind, missing in (
             ("image component", self.missing_components),
-            ("dex file", self.missing_dex_files),
+            ("dex file", list(dict.fromkeys(jars))),
         ):
             if missing:
                 warnings.append(

@@ -18,7 +18,9 @@ def inventory(image: Image) -> dict[str, Any]:
         "schema": SCHEMA_VERSION,
         "id": image.id,
         "image_version": image.version,
-        "android_release": android_release(image.format.first_version),
+        "android_release": None
+        if image.components[0].header.warning
+        else android_release(int(image.version)),
         "pointer_size": image.pointer_size,
         "abi": image.abi,
         "app_image": image.boot is not None,

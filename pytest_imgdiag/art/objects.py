@@ -19,7 +19,7 @@ REFERENCE_SIZE = 4
 
 @dataclass(frozen=True)
 class Objects:
-    """One row per object, in address order. Sizes are not rounded."""
+    """One row per object, in address order. Sizes are ART's ``SizeOf``, without padding."""
 
     addresses: Ints
     classes: Ints
@@ -65,7 +65,8 @@ class SizeRules:
         counts = words(addresses[is_string] + STRING_COUNT)
         # The low bit of a compressible string's count says that it has two bytes a character.
         payloads = (counts >> 1) << (counts & 1) if self.compresses_strings else 2 * counts
-        sizes[is_string] = STRING_DATA + payloads
+        # ART counts the padding of a String, and of nothing else, as part of the object.
+        sizes[is_string] = (STRING_DATA + payloads + OBJECT_ALIGNMENT - 1) & -OBJECT_ALIGNMENT
 
         elements = words(classes + self.layout["componentType"])
         is_array = elements != 0

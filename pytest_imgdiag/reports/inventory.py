@@ -8,11 +8,11 @@ from pytest_imgdiag.text import printable
 
 
 def render_inventory(inventory: dict[str, Any], *, detail: bool) -> str:
-    """The header and sections of the first component, or with ``detail`` of each, and all counts."""
+    """All counts, then the header and sections of the first component or, in detail, of each."""
     components = inventory["components"]
     lines = [
         f"{'App' if inventory['app_image'] else 'Boot'} image {inventory['id']}: version "
-        f"{inventory['image_version']} (Android {inventory['android_release']}), "
+        f"{inventory['image_version']} (Android {inventory['android_release'] or 'unknown'}), "
         f"{8 * inventory['pointer_size']}-bit, ABI {inventory['abi'] or 'unknown'}",
         "",
     ]

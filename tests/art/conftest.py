@@ -1,0 +1,8 @@
+import pytest
+
+from pytest_imgdiag.art.image_files import open_image
+
+
+@pytest.fixture(scope="module")
+def host_image(art):
+    return open_image(art.image)
