@@ -8,7 +8,7 @@ from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.files import StrPath, read_file
 
 MAX_FILE_SIZE = 1 << 30
-_SUFFIXES = (".art", ".vdex", ".oat", ".odex", ".jar", ".apk", ".dex")
+BUILD_FILE_SUFFIXES = (".art", ".vdex", ".oat", ".odex", ".jar", ".apk", ".dex")
 
 
 class FileSource:
@@ -37,7 +37,9 @@ def host_tree(*folders: StrPath) -> FileSource:
         if not os.path.isdir(folder):
             raise BadFileError(f"{os.fspath(folder)} is not a folder")
         for parent, _, names in os.walk(folder):
-            paths += [os.path.join(parent, name) for name in names if name.endswith(_SUFFIXES)]
+            paths += [
+                os.path.join(parent, name) for name in names if name.endswith(BUILD_FILE_SUFFIXES)
+            ]
     return FileSource(read_host_file, sorted(filter(os.path.isfile, paths)))
 
 

@@ -9,6 +9,10 @@ from pytest_imgdiag.errors import MeasurementError, UsageError
 from pytest_imgdiag.text import counted, printable
 
 
+class EmptySweepError(MeasurementError):
+    """A name or a sweep is left without any process to measure."""
+
+
 class Roster:
     """Each pid must be measured, and at least one process of each name and of each sweep."""
 
@@ -54,7 +58,7 @@ class Roster:
         for wanted, pids in self._swept.items():
             if not any(pid in self._subjects for pid in pids):
                 causes = [f": {self._failures[pid]}" for pid in pids if pid in self._failures]
-                raise MeasurementError(f"found no {wanted} to measure{''.join(causes[:1])}")
+                raise EmptySweepError(f"found no {wanted} to measure{''.join(causes[:1])}")
 
     def _enrol(self, selection: Selection) -> None:
         self._admit(self._survey.subjects(list(self._explicit)))

@@ -10,6 +10,7 @@ import pytest
 
 from pytest_imgdiag.capture.adb import AdbTarget
 from pytest_imgdiag.capture.adb.batch import MAX_SCRIPT_SIZE
+from pytest_imgdiag.capture.local import LocalTarget
 from pytest_imgdiag.capture.target import (
     Fault,
     ReadBlocks,
@@ -118,6 +119,19 @@ def test_names_and_paths_stay_text(serial, tmp_path, cache):
         assert isinstance(missing, ReadFailure)
         assert target.read_build_file(str(path)) == content
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("path", ["/a\0b", "/\ud800", "/a" * 40000], ids=["nul", "utf-16", "long"])
+def test_a_path_that_no_file_can_have_is_not_found(sandbox, android, path):
+    target = AdbTarget(android)
+    missing, found = target.read([ReadFile(path), ReadFile("/proc/1/comm")])
+    assert (missing.fault, found) == (Fault.NOT_FOUND, b"sh\n")
+    assert target.read_build_file(path) is None
+
+
+def test_a_tree_lists_the_same_build_files_as_locally(serial, test_data):
+    tree = str(max((test_data / "firmware").glob("*/system")))
+    assert AdbTarget(serial).build_files_under(tree) == LocalTarget().build_files_under(tree) != []
 
 
 def test_a_shell_that_reads_its_own_command_keeps_its_framing(sandbox, android):

@@ -1,5 +1,6 @@
 """Reading a device through the adb server, with nothing pushed to it and nothing left on it."""
 
-from pytest_imgdiag.capture.adb.target import DEFAULT_TIMEOUT, AdbTarget
+from pytest_imgdiag.capture.adb.root import NO_SU
+from pytest_imgdiag.capture.adb.target import AdbTarget
 
-__all__ = ["DEFAULT_TIMEOUT", "AdbTarget"]
+__all__ = ["NO_SU", "AdbTarget"]

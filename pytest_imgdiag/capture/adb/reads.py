@@ -1,5 +1,6 @@
 """Serves read requests with cat, grep and dd. Offsets are worked out and lengths checked here."""
 
+import os
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
@@ -14,6 +15,7 @@ from pytest_imgdiag.capture.target import (
     Request,
 )
 
+_PATH_MAX = 4096
 _MAX_RUNS_PER_STEP = 100
 _MAX_STEP_SIZE = 8 << 20
 # dd makes a read, a write and maybe an adb packet of each block, which is ruinous for the 8-byte
@@ -31,12 +33,20 @@ _FAULTS = {
 
 
 def read_all(shell: RootShell, requests: Sequence[Request]) -> list[bytes | ReadFailure]:
-    plans = [list(_steps(request)) for request in requests]
+    plans = [list(_steps(request)) if can_exist(request.path) else [] for request in requests]
     results = iter(run_steps(shell, [step for plan in plans for step in plan]))
     return [
         _answer(request, plan, list(islice(results, len(plan))))
         for request, plan in zip(requests, plans, strict=True)
     ]
+
+
+def can_exist(path: str) -> bool:
+    """A path from a damaged image can be one that no command line can hold."""
+    try:
+        return "\0" not in path and len(os.fsencode(path)) < _PATH_MAX
+    except UnicodeEncodeError:
+        return False
 
 
 def _steps(request: Request) -> Iterator[Step]:
@@ -83,6 +93,8 @@ def _dd_runs(block_size: int, first: int, count: int) -> Iterator[tuple[int, int
 
 
 def _answer(request: Request, steps: list[Step], results: list[Result]) -> bytes | ReadFailure:
+    if not can_exist(request.path):
+        return ReadFailure(Fault.NOT_FOUND, request.path)
     for step, (output, status, error) in zip(steps, results, strict=True):
         no_line = isinstance(request, ReadLines) and status == _GREP_NO_MATCH and not error
         if status and not no_line:

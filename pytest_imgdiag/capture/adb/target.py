@@ -1,19 +1,21 @@
 """A device behind adb, as a target."""
 
 import os
+import posixpath
 import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
+from pytest_imgdiag.art.file_source import BUILD_FILE_SUFFIXES
 from pytest_imgdiag.capture.adb import file_cache
 from pytest_imgdiag.capture.adb.address import server_address
 from pytest_imgdiag.capture.adb.batch import Step, command_step, run_steps
 from pytest_imgdiag.capture.adb.device import find_device
 from pytest_imgdiag.capture.adb.link import Deadline
 from pytest_imgdiag.capture.adb.pause import stopped
-from pytest_imgdiag.capture.adb.reads import read_all
+from pytest_imgdiag.capture.adb.reads import can_exist, read_all
 from pytest_imgdiag.capture.adb.root import RootShell, find_root
 from pytest_imgdiag.capture.target import ReadFailure, Request, Target, TargetInfo
 from pytest_imgdiag.errors import MeasurementError
@@ -99,6 +101,8 @@ class AdbTarget(Target):
             yield
 
     def read_build_file(self, path: str) -> bytes | None:
+        if not can_exist(path):
+            return None
         (summed,) = run_steps(self._shell, [command_step("sha1sum", "--", path)])
         found = re.search(rb"[0-9a-f]{40}", summed.output)
         if summed.status or not found:
@@ -111,6 +115,12 @@ class AdbTarget(Target):
             raise self._error(f"{path} arrived cut short or changed, and fails its checksum")
         file_cache.store(checksum, content)
         return content
+
+    def build_files_under(self, folder: str) -> list[str]:
+        # The slash follows a folder that is a link.
+        (found,) = run_steps(self._shell, [command_step("find", f"{folder}/", "-print0")])
+        paths = map(posixpath.normpath, os.fsdecode(found.output).split("\0"))
+        return sorted(path for path in paths if path.endswith(BUILD_FILE_SUFFIXES))
 
     def _page_size(self, configured: str, mapped: str) -> int:
         if configured.isdecimal():
