@@ -1,11 +1,13 @@
 """The container of a snapshot file: a checked header, a JSON manifest and compressed members."""
 
 import json
+import os
 import struct
 import zlib
-from typing import Any, BinaryIO
+from typing import Any
 
 from pytest_imgdiag.errors import BadFileError
+from pytest_imgdiag.files import StrPath, read_file, replacing
 
 FORMAT_VERSION = 1
 MAX_FILE_SIZE = 2 << 30
@@ -24,26 +26,43 @@ _COMPRESSION_LEVEL = 3
 class ArchiveWriter:
     def __init__(self) -> None:
         self._members: list[bytes] = []
-        self.content_size = 0
+        self._content_size = 0
 
     def add(self, content: bytes) -> int:
         """Return the number by which the manifest refers to the member."""
         self._members.append(_packed(content))
-        self.content_size += len(content)
+        self.charge(len(content))
         return len(self._members)
 
-    def write(self, manifest: dict[str, Any], stream: BinaryIO) -> None:
-        members = [_packed(json.dumps(manifest, separators=(",", ":")).encode()), *self._members]
+    def charge(self, size: int) -> None:
+        """Count what the reader will, so that no file is written that it would refuse."""
+        self._content_size += size
+
+    def save(self, manifest: dict[str, Any], path: StrPath) -> None:
+        text = json.dumps(manifest, separators=(",", ":")).encode()
+        members = [_packed(text), *self._members]
+        size = sum(map(len, members))
+        if (
+            len(text) > MAX_MANIFEST_SIZE
+            or len(members) > MAX_MEMBERS
+            or self._content_size + len(text) > MAX_CONTENT_SIZE
+            or _HEADER.size + size > MAX_FILE_SIZE
+        ):
+            raise BadFileError(
+                f"cannot write {os.fspath(path)}: it would be past the limits of a snapshot; "
+                "capture fewer processes at a time"
+            )
         checksum = 0
         for member in members:
             checksum = zlib.crc32(member, checksum)
-        stream.write(_HEADER.pack(_MAGIC, FORMAT_VERSION, checksum, sum(map(len, members))))
-        stream.writelines(members)
+        with replacing(path) as stream:
+            stream.writelines([_HEADER.pack(_MAGIC, FORMAT_VERSION, checksum, size), *members])
 
 
 class ArchiveReader:
-    def __init__(self, data: bytes, name: str) -> None:
-        self.name = name
+    def __init__(self, path: StrPath) -> None:
+        self.name = os.fspath(path)
+        data = read_file(path, limit=MAX_FILE_SIZE)
         self._members = self._split(self._checked_body(data))
         self._allowance = MAX_CONTENT_SIZE
         if sum(size for _, size in self._members) > MAX_CONTENT_SIZE:
@@ -64,9 +83,7 @@ class ArchiveReader:
         if expected_size not in (None, size):
             raise self.damage(f"member {number} has the wrong size")
         # A manifest could refer to one member any number of times.
-        self._allowance -= size
-        if self._allowance < 0:
-            raise self._too_large("content", MAX_CONTENT_SIZE)
+        self.charge(size)
         try:
             content = zlib.decompressobj().decompress(stored, size + 1)
         except zlib.error as error:
@@ -74,6 +91,12 @@ class ArchiveReader:
         if len(content) != size:
             raise self.damage(f"member {number} has the wrong size")
         return content
+
+    def charge(self, size: int) -> None:
+        """Count memory that the file makes its reader use, before it is used."""
+        self._allowance -= size
+        if self._allowance < 0:
+            raise self._too_large("content", MAX_CONTENT_SIZE)
 
     def damage(self, fault: str) -> BadFileError:
         return BadFileError(f"{self.name} is damaged: {fault}; capture it again")

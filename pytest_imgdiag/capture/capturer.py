@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 from pytest_imgdiag.capture import waiting
 from pytest_imgdiag.capture.image_store import ImageStore
@@ -28,8 +29,6 @@ from pytest_imgdiag.capture.snapshot import CapturedProcess, Conditions, Snapsho
 from pytest_imgdiag.capture.survey import Subject, Survey
 from pytest_imgdiag.capture.target import ReadFailure, ReadFile, Target
 
-PROCESSES_PER_BATCH = 32
-
 
 class Capturer:
     """Takes snapshots of a target. Images are indexed once and kept for later captures."""
@@ -41,14 +40,15 @@ class Capturer:
     def capture(self, selection: Selection, options: CaptureOptions | None = None) -> Snapshot:
         options = options or CaptureOptions()
         target, info = self.target, self.target.info
-        store = self._store(options)
-        survey = Survey(target, store, selection, options.needs_zygote)
-        roster = Roster(survey, selection)
+        survey = partial(Survey, target, self._store(options), selection, options.needs_zygote)
+        roster = Roster(survey(), selection)
         if options.min_age:
             waiting.wait_for_age(target, roster, options.min_age)
-        collected = options.gc and waiting.collect_garbage(target, survey, roster)
+        collected = options.gc and waiting.collect_garbage(target, roster)
         if options.settle:
             waiting.settle(target, roster)
+        if options.min_age or options.gc or options.settle:
+            roster.refresh(survey())
         pids = sorted({subject.pid for subject in (*roster.zygotes, *roster.subjects)})
         with target.paused(pids) if options.pause else nullcontext():
             processes = _Capture(target, roster, options).read()
@@ -90,14 +90,12 @@ class _Capture:
         for subject in (*zygotes.values(), *others):
             self._start(subject)
         self._reader.read_pagemaps(self._readings_of([*zygotes.values(), *others]))
-        done = 0
-        for batch in (*_batches(list(zygotes.values())), *_batches(others)):
-            self._reader.read_content(self._readings_of(batch))
-            done += len(batch)
-            if self._options.progress:
-                self._options.progress(done, len(self._readings))
+        self._read_content(self._readings_of([*zygotes.values()]), self._readings_of(others))
         self._add_mappings()
+        if self._options.heap:
+            self._add_heaps(twins)
         self._check_identities()
+        self._add_warnings()
         return [
             replace(self._processes[twins[subject]], name=subject.name)
             if subject in twins
@@ -119,9 +117,16 @@ class _Capture:
             subject.stat.start_time,
             boot.image,
             zygote=self._processes[zygote] if zygote else None,
-            app_images=[app.image for app in apps],
-            warnings=list(layout.warnings),
+            warnings=[*layout.warnings, *subject.warnings],
         )
+
+    def _read_content(self, zygotes: list[Reading], others: list[Reading]) -> None:
+        for first, readings in ((0, zygotes), (len(zygotes), others)):
+            for done in self._reader.read_content(readings):
+                if self._options.progress:
+                    self._options.progress(first + done, len(zygotes) + len(others))
+        for subject, (_, *apps) in self._readings.items():
+            self._processes[subject].app_images = [app.image for app in apps if not app.fault]
 
     def _readings_of(self, subjects: Sequence[Subject]) -> list[Reading]:
         return [reading for subject in subjects for reading in self._readings[subject]]
@@ -152,6 +157,15 @@ class _Capture:
             own -= inherited[subject.zygote] if subject.zygote else set()
             self._processes[subject].mappings = code_mappings(sorted(own))
 
+    def _add_heaps(self, twins: dict[Subject, Subject]) -> None:
+        from pytest_imgdiag.capture.heap_reader import add_heap
+
+        for subject in list(self._roster.subjects):
+            try:
+                add_heap(self._target, self._processes[twins.get(subject, subject)])
+            except ProcessError as error:
+                self._roster.drop(error)
+
     def _check_identities(self) -> None:
         """A pid that was reused, or a process that exited, may have given anyone's bytes."""
         for subject, stat in self._read_each(self._survivors(), "stat"):
@@ -159,6 +173,15 @@ class _Capture:
                 check_unchanged(subject.stat, stat)
             except ProcessError as error:
                 self._roster.drop(error)
+
+    def _add_warnings(self) -> None:
+        for subject, readings in self._readings.items():
+            self._processes[subject].warnings += [
+                f"an app image was left out: {reading.image.image.components[0].path} cannot be "
+                f"read, as the process {reading.fault}"
+                for reading in readings
+                if reading.fault
+            ]
         if any(self._readings[s][0].has_huge_pages() for s in self._survivors() if not s.zygote):
             self._roster.warnings.append(
                 "the boot image lies in huge pages, of which the kernel may report all as private "
@@ -170,8 +193,3 @@ class _Capture:
     ) -> Iterator[tuple[Subject, bytes | ReadFailure]]:
         requests = [ReadFile(proc_path(subject.pid, name)) for subject in subjects]
         return zip(subjects, self._target.read(requests) if requests else (), strict=True)
-
-
-def _batches(subjects: list[Subject]) -> Iterator[list[Subject]]:
-    for first in range(0, len(subjects), PROCESSES_PER_BATCH):
-        yield subjects[first : first + PROCESSES_PER_BATCH]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_imgdiag.art.columns import round_up
+from pytest_imgdiag.art.file_source import plain_name
 from pytest_imgdiag.art.header import MAGIC, MAX_HEADER_SIZE, ImageHeader, read_header
 from pytest_imgdiag.capture import pagemap
 from pytest_imgdiag.capture.procfs import ProcessError, content_of, proc_path
@@ -16,6 +17,8 @@ from pytest_imgdiag.errors import BadFileError
 
 # References are 32 bits wide, so every image lies below this.
 LOW_MEMORY = 1 << 32
+# In one mapping. It bounds the time spent on the heap of a process that is not ART.
+MAX_SCANNED_PAGES = 1 << 15
 
 # The JIT zygote maps this over the ArtMethods. It is no image file.
 _SHARED_METHODS = "boot-image-methods.art"
@@ -41,8 +44,10 @@ def image_name(mapping: Mapping) -> str | None:
     return named[1] if named and not named[1].endswith(_SHARED_METHODS) else None
 
 
-def find_headers(target: Target, pid: int, mappings: Sequence[Mapping]) -> list[LiveHeader]:
-    """Every image header in the process, in address order."""
+def find_headers(
+    target: Target, pid: int, mappings: Sequence[Mapping]
+) -> tuple[list[LiveHeader], list[BadFileError]]:
+    """Every image header in the process, in address order, and the faults of app images'."""
     search = _Search(target, pid)
     regions = [mapping for mapping in mappings if _may_hold_image(mapping)]
     search.probe((region.start, region) for region in regions)
@@ -53,7 +58,7 @@ def find_headers(target: Target, pid: int, mappings: Sequence[Mapping]) -> list[
     files = {(mapping.inode, mapping.name) for mapping in mappings if is_image_file(mapping)}
     if len(search.found) < max(len(files), 1):
         search.scan(region for region in regions if not region.name)
-    return sorted(search.found.values(), key=lambda found: found.address)
+    return sorted(search.found.values(), key=lambda found: found.address), search.faults
 
 
 def is_image_file(mapping: Mapping) -> bool:
@@ -78,6 +83,7 @@ class _Search:
         self._page_size = target.info.page_size
         self._tried: set[int] = set()
         self.found: dict[int, LiveHeader] = {}
+        self.faults: list[BadFileError] = []
 
     def probe(self, places: Iterable[tuple[int, Mapping]]) -> None:
         """Look at these addresses. An absent anonymous page is not read: that would create it."""
@@ -102,7 +108,8 @@ class _Search:
         """Look at each resident page that no known image covers."""
         for region in regions:
             resident = self._resident(self._uncovered(region))
-            self._read_headers(dict.fromkeys(sorted(resident - self._tried), region))
+            addresses = sorted(resident - self._tried)[:MAX_SCANNED_PAGES]
+            self._read_headers(dict.fromkeys(addresses, region))
 
     def _uncovered(self, region: Mapping) -> list[tuple[int, int]]:
         inside = sorted(
@@ -131,12 +138,20 @@ class _Search:
         data = self._read("mem", MAX_HEADER_SIZE, runs)
         for row, (address, region) in enumerate(places.items()):
             if _VERSIONED_MAGIC.match(data, row * MAX_HEADER_SIZE):
-                raw = data[row * MAX_HEADER_SIZE : (row + 1) * MAX_HEADER_SIZE]
-                try:
-                    header = read_header(raw, image_name(region) or f"the image at {address:#x}")
-                except BadFileError as error:
-                    raise ProcessError(self._pid, f"cannot be measured: {error}") from error
-                self.found[address] = LiveHeader(address, header, region)
+                self._add(
+                    address, data[row * MAX_HEADER_SIZE : (row + 1) * MAX_HEADER_SIZE], region
+                )
+
+    def _add(self, address: int, raw: bytes, region: Mapping) -> None:
+        name = image_name(region)
+        try:
+            header = read_header(raw, name or f"the image at {address:#x}")
+        except BadFileError as error:
+            if name is None or plain_name(name).startswith("boot"):
+                raise ProcessError(self._pid, f"cannot be measured: {error}") from error
+            self.faults.append(error)
+        else:
+            self.found[address] = LiveHeader(address, header, region)
 
     def _read(self, name: str, block_size: int, runs: list[tuple[int, int]]) -> bytes:
         (result,) = self._target.read([ReadBlocks(proc_path(self._pid, name), block_size, runs)])

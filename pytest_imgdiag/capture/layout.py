@@ -8,8 +8,9 @@ import numpy as np
 
 from pytest_imgdiag.art.columns import Ints, expand
 from pytest_imgdiag.art.pages import PageTable
+from pytest_imgdiag.capture.file_search import FoundFile, ProcessFiles
 from pytest_imgdiag.capture.header_search import LiveHeader, find_headers, image_name
-from pytest_imgdiag.capture.image_store import FoundFile, ImageStore, MappedFiles
+from pytest_imgdiag.capture.image_store import ImageStore
 from pytest_imgdiag.capture.procfs import NotArtError, ProcessError
 from pytest_imgdiag.capture.snapshot import Mapping
 from pytest_imgdiag.capture.target import Target
@@ -99,7 +100,7 @@ class Layout:
         if _image_files(lines) != self._image_files:
             return None
         boot, *apps = (placement.within(lines) for placement in self.placements)
-        return Layout(boot, apps, lines, is_inherited=True, warnings=list(self.warnings))
+        return Layout(boot, apps, lines, is_inherited=True, warnings=self.warnings)
 
     @cached_property
     def _anchors(self) -> set[tuple[object, ...]]:
@@ -117,40 +118,32 @@ class Layout:
 
 def find_layout(target: Target, store: ImageStore, pid: int, mappings: list[Mapping]) -> Layout:
     """Find a process's images from its whole maps."""
-    headers = find_headers(target, pid, mappings)
+    headers, faults = find_headers(target, pid, mappings)
     boot_headers = [live for live in headers if not live.header.is_app_image]
     if not boot_headers:
         raise NotArtError(pid, "has no ART boot image mapped: it is not an ART process")
-    files = MappedFiles(target, pid, mappings)
+    files = ProcessFiles(target, pid, mappings)
     try:
-        found = [store.find_file(live, files) for live in boot_headers]
-        boot = _place(store.boot_table(boot_headers, found, files), boot_headers, found)
+        boot = _place(boot_headers, *store.boot_image(boot_headers, files)).within(mappings)
     except BadFileError as error:
         raise ProcessError(pid, f"cannot be measured: {error}") from error
-    layout = Layout(boot.within(mappings), [], mappings)
+    apps = []
     for live in headers:
         if live.header.is_app_image:
             try:
-                layout.apps.append(_place_app(store, live, boot.table, files).within(mappings))
+                apps.append(_place([live], *store.app_image(live, boot.table, files)))
             except BadFileError as error:
-                layout.warnings.append(f"an app image was left out: {error}")
-    return layout
+                faults.append(error)
+    return Layout(
+        boot,
+        [app.within(mappings) for app in apps],
+        mappings,
+        warnings=[f"an app image was left out: {fault}" for fault in faults],
+    )
 
 
-def _place_app(
-    store: ImageStore, live: LiveHeader, boot: PageTable, files: MappedFiles
-) -> Placement:
-    found = store.find_file(live, files)
-    if found is None:
-        name = image_name(live.mapping) or f"the image at {live.address:#x}"
-        raise BadFileError(f"cannot find the file of {name}")
-    return _place(store.app_table(found.component, boot, files), [live], [found])
-
-
-def _place(
-    table: PageTable, headers: Sequence[LiveHeader], found: Sequence[FoundFile | None]
-) -> Placement:
-    inodes = (file.inode if file and not file.component.is_compressed else 0 for file in found)
+def _place(headers: Sequence[LiveHeader], table: PageTable, found: list[FoundFile]) -> Placement:
+    inodes = (0 if file.component.is_compressed else file.inode for file in found)
     return Placement(table, tuple(live.address for live in headers), tuple(inodes))
 
 

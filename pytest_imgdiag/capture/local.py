@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 
-from pytest_imgdiag.art.file_source import host_tree
+from pytest_imgdiag.art.file_source import host_tree, read_host_file
 from pytest_imgdiag.capture.procfs import ProcessStat, parse_stats, proc_path
 from pytest_imgdiag.capture.target import (
     Fault,
@@ -22,7 +22,7 @@ from pytest_imgdiag.capture.target import (
     Target,
     TargetInfo,
 )
-from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.errors import BadFileError, MeasurementError
 
 STOP_TIMEOUT_SECONDS = 10
 
@@ -45,6 +45,11 @@ class LocalTarget(Target):
 
     def read_process_table(self) -> bytes:
         return _read_stats("/proc")
+
+    def read_build_file(self, path: str) -> bytes | None:
+        with suppress(BadFileError):
+            return read_host_file(path)
+        return None
 
     def build_files_under(self, folder: str) -> list[str]:
         return host_tree(folder).paths if os.path.isdir(folder) else []
@@ -71,10 +76,14 @@ class LocalTarget(Target):
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
-        ):
-            self.signal(running, "STOP")
-            _wait_until_still(running)
-            yield
+        ) as resumer:
+            try:
+                self.signal(running, "STOP")
+                _wait_until_still(running)
+                yield
+            finally:
+                self.signal(running, "CONT")
+                resumer.kill()
 
 
 def _serve(request: Request) -> bytes | ReadFailure:
@@ -85,8 +94,6 @@ def _serve(request: Request) -> bytes | ReadFailure:
             content = stream.readall()
     except OSError as error:
         return ReadFailure(_FAULTS.get(error.errno or 0, Fault.NOT_FOUND), request.path)
-    except ValueError:  # a path with a NUL, from a damaged image
-        return ReadFailure(Fault.NOT_FOUND, request.path)
     if isinstance(request, ReadLines):
         return _lines_containing(content, request.containing)
     return content

@@ -21,7 +21,7 @@ class CaptureOptions:
     # Further places to find image files and jars.
     sysroot: StrPath | None = None
     image: StrPath | None = None
-    # Called with the number of processes read and their total.
+    # Called with the number of images read, over all processes, and their total.
     progress: Callable[[int, int], None] | None = None
     # Whether a zygote that has exited or cannot be read is an error. Not so against the image.
     needs_zygote: bool = True

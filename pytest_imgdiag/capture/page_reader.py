@@ -15,9 +15,9 @@ from pytest_imgdiag.capture.snapshot import MappedImage
 from pytest_imgdiag.capture.target import ReadBlocks, Target
 
 MAX_READS_OF_A_PAGE = 4
+BATCH_BYTES = 8 << 20
 
 _FIRST_KERNEL_WITH_EXCLUSIVE_BIT = (4, 2)
-_HUGE_PAGE_ORDER_SHIFT = 3  # a huge page spans one page of 8-byte page table entries
 
 
 @dataclass(eq=False)
@@ -28,6 +28,8 @@ class Reading:
     placement: Placement
     base: "Reading | None"
     image: MappedImage
+    # Why an app image could not be read. A boot image's failure is its process's.
+    fault: str | None = None
 
     @classmethod
     def start(cls, pid: int, placement: Placement, base: "Reading | None" = None) -> "Reading":
@@ -48,13 +50,19 @@ class Reading:
         if self.base is None:
             return pagemap.is_copied(entries) | np.not_equal(backing, IMAGE_FILE)
         others = self.base.image.pagemap
-        unwritten = ~pagemap.is_copied(entries) & ~pagemap.is_copied(others)
+        # Whatever the maps said a moment earlier, a populated page is no untouched anonymous one.
+        unwritten = np.where(
+            backing == ANONYMOUS,
+            ~pagemap.is_populated(entries | others),
+            ~pagemap.is_copied(entries) & ~pagemap.is_copied(others),
+        )
         same_source: Flags = unwritten & (backing == self.base.placement.backing)
         return ~same_source & ~pagemap.same_location(entries, others)
 
     def has_huge_pages(self) -> bool:
         """Whether some aligned range lies in as many consecutive frames as a huge page has."""
-        count = self.image.table.page_size >> _HUGE_PAGE_ORDER_SHIFT
+        # It takes the place of one page of page table entries.
+        count = self.image.table.page_size // ENTRY_SIZE
         entries = self.image.pagemap
         frames = (entries & pagemap.LOCATION).astype(np.int64)
         aligned = (self.placement.virtual_pages | frames) % count == 0
@@ -85,9 +93,22 @@ class PageReader:
         if not self._has_exclusive_bit:
             self._count_sharers(self._live(readings))
 
-    def read_content(self, readings: Sequence[Reading]) -> None:
-        """A zygote's content must have been read before its children's."""
-        pending = {reading: _fill_known_pages(reading) for reading in self._live(readings)}
+    def read_content(self, readings: Sequence[Reading]) -> Iterator[int]:
+        """Read in batches, and yield the number of readings done. Zygotes must have been read."""
+        batch: dict[Reading, Ints] = {}
+        size = 0
+        for done, reading in enumerate(readings, 1):
+            if self._is_live(reading):
+                batch[reading] = _fill_known_pages(reading)
+                size += reading.image.content.nbytes
+            if size >= BATCH_BYTES or done == len(readings):
+                self._read_batch(batch)
+                for each in batch:
+                    _drop_equal_pages(each.image)
+                batch, size = {}, 0
+                yield done
+
+    def _read_batch(self, pending: dict[Reading, Ints]) -> None:
         for _ in range(MAX_READS_OF_A_PAGE):
             requests = {
                 each: _requests(each, pages) for each, pages in pending.items() if len(pages)
@@ -132,12 +153,12 @@ class PageReader:
                 reading.image.pagemap[np.flatnonzero(rows)[alone]] |= pagemap.EXCLUSIVE
 
     def _live(self, readings: Sequence[Reading]) -> list[Reading]:
-        return [
-            reading
-            for reading in readings
-            if reading.pid not in self._lost
-            and not (reading.base and reading.base.pid in self._lost)
-        ]
+        return list(filter(self._is_live, readings))
+
+    def _is_live(self, reading: Reading) -> bool:
+        return not reading.fault and self._lost.isdisjoint(
+            (reading.pid, (reading.base or reading).pid)
+        )
 
     def _read(
         self, requests: dict[Reading, list[ReadBlocks]]
@@ -149,8 +170,11 @@ class PageReader:
             try:
                 contents = [content_of(reading.pid, result) for result in own]
             except ProcessError as error:
-                self._lost.add(reading.pid)
-                self._failed(error)
+                if reading.image.image.boot:
+                    reading.fault = error.reason
+                else:
+                    self._lost.add(reading.pid)
+                    self._failed(error)
             else:
                 yield reading, contents
 
@@ -174,6 +198,14 @@ def _fill_known_pages(reading: Reading) -> Ints:
     # Reading an absent anonymous page would create it.
     zero: Flags = (backing == ANONYMOUS) & ~pagemap.is_populated(entries)
     return image.pages[~as_in_file & ~zero]
+
+
+def _drop_equal_pages(image: MappedImage) -> None:
+    """Without frame numbers nearly the whole image is read of each child, and little differs."""
+    if image.base and not pagemap.has_frames(image.pagemap):
+        theirs = image.base.read_pages(image.pages)
+        differs = (image.content.view(np.uint64) != theirs.view(np.uint64)).any(axis=1)
+        image.pages, image.content = image.pages[differs], image.content[differs]
 
 
 def _requests(reading: Reading, pages: Ints) -> list[ReadBlocks]:

@@ -1,10 +1,18 @@
 """The processes that a selection asks for, and what becomes of those that fail."""
 
+from dataclasses import replace
+
 from pytest_imgdiag.capture.layout import Layout
-from pytest_imgdiag.capture.procfs import DeniedError, NotArtError, ProcessError, ProcessStat
+from pytest_imgdiag.capture.procfs import (
+    EXITED,
+    DeniedError,
+    NotArtError,
+    ProcessError,
+    ProcessStat,
+)
 from pytest_imgdiag.capture.selection import Selection, name_matches
 from pytest_imgdiag.capture.snapshot import GoneProcess
-from pytest_imgdiag.capture.survey import Subject, Survey
+from pytest_imgdiag.capture.survey import Subject, Survey, is_zygote_name, without_zygote
 from pytest_imgdiag.errors import MeasurementError, UsageError
 from pytest_imgdiag.text import counted, printable
 
@@ -36,15 +44,35 @@ class Roster:
     def zygotes(self) -> list[Subject]:
         return list(dict.fromkeys(each.zygote for each in self.subjects if each.zygote))
 
+    def own_name(self, pid: int) -> str:
+        """The name that a process has, whatever the selection calls it."""
+        return self._survey.name(pid)
+
     def drop(self, error: ProcessError) -> None:
         """Record that a process failed, and with it any that it is the zygote of."""
         for child in self.subjects:
             if child.zygote and child.zygote.pid == error.pid:
-                self._fail(
-                    ProcessError(child.pid, f"cannot be measured against its zygote: {error}")
-                )
+                self._fail(without_zygote(child.pid, error))
         if error.pid in self._subjects:
             self._fail(error)
+        self._check_sweeps()
+
+    def refresh(self, survey: Survey) -> None:
+        """Look at the same processes again after a wait: their images and names can change."""
+        for pid, found in survey.subjects(list(self._subjects)).items():
+            earlier = self._subjects[pid]
+            if isinstance(found, ProcessError):
+                self._fail(found)
+            elif earlier.zygote and not found.zygote and survey.needs_zygote:
+                self._fail(without_zygote(pid, ProcessError(earlier.zygote.pid, EXITED)))
+            else:
+                # The earlier stat stays, so that a reused pid is noticed at the end.
+                self._subjects[pid] = replace(
+                    found,
+                    stat=earlier.stat,
+                    name=self._explicit.get(pid) or found.name,
+                    warnings=list(dict.fromkeys(earlier.warnings + found.warnings)),
+                )
         self._check_sweeps()
 
     def _fail(self, error: ProcessError) -> None:
@@ -52,7 +80,7 @@ class Roster:
             raise error
         self._subjects.pop(error.pid, None)
         self._failures[error.pid] = error
-        self.gone.append(GoneProcess(error.pid, self._survey.name(error.pid), error.reason))
+        self.gone.append(GoneProcess(error.pid, self.own_name(error.pid), error.reason))
 
     def _check_sweeps(self) -> None:
         for wanted, pids in self._swept.items():
@@ -119,14 +147,18 @@ class Roster:
         own = survey.layouts(doubtful)
         closed = [pid for pid in doubtful if isinstance(own[pid], DeniedError)]
         survey.fetch_names([*children, *doubtful, *(survey.stats[pid].parent for pid in closed)])
-        unknown = {pid for pid in closed if not survey.is_named_zygote(survey.stats[pid].parent)}
+        unknown = {
+            pid for pid in closed if not is_zygote_name(survey.name(survey.stats[pid].parent))
+        }
         if unknown:
             self.warnings.append(
                 f"{counted(len(unknown), 'process', 'processes')} of other users could not be "
                 "checked for an ART image; run as root"
             )
         doubtful = [pid for pid in doubtful if pid not in unknown]
-        found = survey.subjects([p for p in children + doubtful if not survey.is_named_zygote(p)])
+        found = survey.subjects(
+            [p for p in children + doubtful if not is_zygote_name(survey.name(p))]
+        )
         return {
             pid: subject
             for pid, subject in found.items()

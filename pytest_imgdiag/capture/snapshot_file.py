@@ -1,7 +1,7 @@
 """Saves and loads snapshots. docs/snapshots.md specifies the format."""
 
 import math
-import os
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any, TypeVar, get_args, get_type_hints
 
@@ -14,8 +14,6 @@ from pytest_imgdiag.art.header import MIN_ALIGNMENT, read_header
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.pages import PageTable
 from pytest_imgdiag.capture.archive import (
-    MAX_CONTENT_SIZE,
-    MAX_FILE_SIZE,
     ArchiveReader,
     ArchiveWriter,
 )
@@ -30,8 +28,8 @@ from pytest_imgdiag.capture.snapshot import (
 )
 from pytest_imgdiag.capture.target import TargetInfo
 from pytest_imgdiag.dex.names import DexNames
-from pytest_imgdiag.errors import BadFileError, ImgdiagError
-from pytest_imgdiag.files import StrPath, read_file, replacing
+from pytest_imgdiag.errors import ImgdiagError
+from pytest_imgdiag.files import StrPath
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -40,19 +38,12 @@ T = TypeVar("T")
 def save_snapshot(snapshot: Snapshot, path: StrPath) -> None:
     """Write a snapshot to one file, atomically."""
     archive = ArchiveWriter()
-    manifest = _Encoder(archive).snapshot(snapshot)
-    if archive.content_size > MAX_CONTENT_SIZE:
-        raise BadFileError(
-            f"cannot write {os.fspath(path)}: its content is over the limit of "
-            f"{MAX_CONTENT_SIZE:,} bytes; capture fewer processes at a time"
-        )
-    with replacing(path) as stream:
-        archive.write(manifest, stream)
+    archive.save(_Encoder(archive).snapshot(snapshot), path)
 
 
 def load_snapshot(path: StrPath) -> Snapshot:
     """Read a snapshot file. One that is damaged or truncated raises ``BadFileError``."""
-    archive = ArchiveReader(read_file(path, limit=MAX_FILE_SIZE), os.fspath(path))
+    archive = ArchiveReader(path)
     manifest = archive.manifest()
     try:
         return _Decoder(archive).snapshot(manifest)
@@ -132,6 +123,7 @@ class _Encoder:
     def _image(self, table: PageTable, boot: PageTable | None) -> int:
         if table not in self._image_rows:
             add, image = self._archive.add, table.image
+            self._archive.charge(_loaded_size(image.components))
             entry = {
                 "boot": None if boot is None else self._image(boot, None),
                 "abi": image.abi,
@@ -182,6 +174,7 @@ class _Decoder:
 
     def _image(self, entry: Json) -> Image:
         components = [self._component(part) for part in entry["components"]]
+        self._archive.charge(_loaded_size(components))
         if entry["boot"] is None:
             image = Image(components, abi=_typed(entry["abi"], str | None))
         else:
@@ -241,6 +234,11 @@ class _Decoder:
 
 
 _MAPPING_TYPES = tuple(get_type_hints(Mapping).values())
+
+
+def _loaded_size(components: Iterable[Component]) -> int:
+    """A few bytes of header or of LZ4 can stand for a large image."""
+    return sum(component.header.image_size for component in components)
 
 
 def _typed(value: Any, kind: Any) -> Any:

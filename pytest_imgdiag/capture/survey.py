@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pytest_imgdiag.capture.image_store import ImageStore
 from pytest_imgdiag.capture.layout import Layout, find_layout
 from pytest_imgdiag.capture.procfs import (
     EXITED,
-    DeniedError,
     NotArtError,
     ProcessError,
     ProcessStat,
@@ -33,10 +32,19 @@ class Subject:
     name: str
     layout: Layout
     zygote: "Subject | None" = None
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def pid(self) -> int:
         return self.stat.pid
+
+
+def is_zygote_name(name: str) -> bool:
+    return bool(_ZYGOTE_NAME.fullmatch(name))
+
+
+def without_zygote(pid: int, cause: object) -> ProcessError:
+    return ProcessError(pid, f"cannot be measured against its zygote: {cause}")
 
 
 class Survey:
@@ -48,7 +56,7 @@ class Survey:
         self._target = target
         self._store = store
         self._zygote_pid = selection.zygote_pid
-        self._needs_zygote = needs_zygote
+        self.needs_zygote = needs_zygote
         self.stats = parse_stats(target.read_process_table())
         self._names: dict[int, str] = {}
         self._layouts: dict[int, Layout | ProcessError] = {}
@@ -57,9 +65,6 @@ class Survey:
     def name(self, pid: int) -> str:
         self.fetch_names([pid])
         return self._names[pid]
-
-    def is_named_zygote(self, pid: int) -> bool:
-        return bool(_ZYGOTE_NAME.fullmatch(self.name(pid)))
 
     def fetch_names(self, pids: Iterable[int]) -> None:
         wanted = [pid for pid in dict.fromkeys(pids) if pid not in self._names]
@@ -92,7 +97,9 @@ class Survey:
             {
                 pid: layout
                 for pid, parent in references.items()
-                if pid not in self._layouts and isinstance(layout := parents.get(parent), Layout)
+                if pid not in self._layouts
+                and self.stats[pid].is_fork
+                and isinstance(layout := parents.get(parent), Layout)
             }
         )
         subjects: dict[int, Subject | ProcessError] = {}
@@ -100,12 +107,7 @@ class Survey:
             if isinstance(layout, ProcessError):
                 subjects[pid] = layout
                 continue
-            try:
-                zygote = self._zygote_of(self.stats[pid], layout)
-            except ProcessError as error:
-                subjects[pid] = error
-            else:
-                subjects[pid] = Subject(self.stats[pid], self.name(pid), layout, zygote)
+            subjects[pid] = self._with_zygote(Subject(self.stats[pid], self.name(pid), layout))
         return subjects
 
     def is_orphan(self, stat: ProcessStat) -> bool:
@@ -142,23 +144,21 @@ class Survey:
             if isinstance(lines, bytes) and (layout := zygote.inherited_by(parse_maps(lines))):
                 self._layouts[pid] = layout
 
-    def _zygote_of(self, stat: ProcessStat, layout: Layout) -> Subject | None:
-        pid = self._reference(stat.pid)
+    def _with_zygote(self, subject: Subject) -> Subject | ProcessError:
+        pid = self._reference(subject.pid)
         if not pid:
-            return None
+            return subject
         parent = self._layouts[pid]
-        if isinstance(parent, Layout) and parent.boot.is_same_as(layout.boot):
+        if isinstance(parent, Layout) and parent.boot.is_same_as(subject.layout.boot):
             if pid not in self._zygotes:
                 self._zygotes[pid] = Subject(self.stats[pid], self.name(pid), parent)
-            return self._zygotes[pid]
-        fault = self._zygote_fault(stat, pid, parent)
-        if fault is None:
-            return None
-        if self._needs_zygote or self._zygote_pid is not None:
-            kind = DeniedError if isinstance(parent, DeniedError) else ProcessError
-            raise kind(stat.pid, f"cannot be measured against its zygote: {fault}")
-        layout.warnings.append(f"its zygote was not captured: {fault}")
-        return None
+            subject.zygote = self._zygotes[pid]
+        elif fault := self._zygote_fault(subject.stat, pid, parent):
+            if self.needs_zygote or self._zygote_pid is not None:
+                remedy = "" if self._zygote_pid else "; --against image needs no zygote"
+                return without_zygote(subject.pid, fault + remedy)
+            subject.warnings.append(f"its zygote was not captured: {fault}")
+        return subject
 
     def _zygote_fault(
         self, stat: ProcessStat, pid: int, parent: Layout | ProcessError
@@ -170,6 +170,6 @@ class Survey:
                 return str(parent)
             return f"process {pid} does not map the same image at the same address"
         if self.is_orphan(stat):
-            return "the process that forked it has exited; use --against image"
+            return "the process that forked it has exited"
         # Whatever is above a process that has run a program of its own is no zygote of it.
         return str(parent) if stat.is_fork and is_unreadable else None

@@ -8,7 +8,7 @@ from pytest_imgdiag.capture import pagemap
 from pytest_imgdiag.capture.page_reader import PageReader, Reading
 from pytest_imgdiag.capture.procfs import age_of, parse_stats, proc_path, read_uptime
 from pytest_imgdiag.capture.roster import Roster
-from pytest_imgdiag.capture.survey import Subject, Survey
+from pytest_imgdiag.capture.survey import Subject, is_zygote_name
 from pytest_imgdiag.capture.target import ReadFile, ReadLines, Target
 from pytest_imgdiag.errors import MeasurementError
 
@@ -52,12 +52,12 @@ def settle(target: Target, roster: Roster) -> None:
         )
 
 
-def collect_garbage(target: Target, survey: Survey, roster: Roster) -> bool:
+def collect_garbage(target: Target, roster: Roster) -> bool:
     """Send SIGUSR1 to those for which it is safe, and wait. Return whether any was signalled."""
-    pids = _collectors(target, survey, roster)
+    pids = _collectors(target, roster)
     for subject in roster.subjects:
         if subject.pid not in pids:
-            subject.layout.warnings.append(
+            subject.warnings.append(
                 "no garbage was collected: --gc signals only a running ART child of a zygote"
             )
     if not pids:
@@ -77,7 +77,7 @@ def collect_garbage(target: Target, survey: Survey, roster: Roster) -> bool:
     return True
 
 
-def _collectors(target: Target, survey: Survey, roster: Roster) -> set[int]:
+def _collectors(target: Target, roster: Roster) -> set[int]:
     """SIGUSR1 kills any process but ART, which blocks it and has a thread wait for it."""
     stats = parse_stats(target.read_process_table())
     forkers = {stat.parent for stat in stats.values() if stat.is_fork}
@@ -91,7 +91,7 @@ def _collectors(target: Target, survey: Survey, roster: Roster) -> set[int]:
         and stat.is_fork
         and not stat.is_stopped
         and subject.pid not in forkers
-        and not survey.is_named_zygote(subject.pid)
+        and not is_zygote_name(roster.own_name(subject.pid))
     ]
     masks = target.read([ReadLines(proc_path(pid, "status"), ("SigBlk:",)) for pid in pids])
     return {
