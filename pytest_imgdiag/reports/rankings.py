@@ -55,10 +55,12 @@ def of_device(report: Report) -> list[Ranking]:
         [*map(process.totals.get, _TOTALS), f"{process.name} (pid {process.pid})"]
         for process in wording.worst_processes(report)
     ]
+    owned_fields = wording.runtime_owned_fields(*report.processes)
+    owned_classes = wording.runtime_owned_classes(*report.processes)
     return [
         Ranking([*_TOTALS.values(), "Process"], processes),
-        _cost_ranking("Field, over all processes", field_costs(report)),
-        _cost_ranking("Class, over all processes", class_costs(report)),
+        _cost_ranking("Field, over all processes", field_costs(report), owned_fields),
+        _cost_ranking("Class, over all processes", class_costs(report), owned_classes),
     ]
 
 
@@ -110,28 +112,33 @@ def _amount(count: Metric, noun: str, size: Metric = None) -> str:
     return counted(int(count), noun) + (f" ({byte_size(size)})" if size else "")
 
 
+def _marked(name: str, runtime_owned: Container[str]) -> str:
+    return f"{name} ({wording.RUNTIME_OWNED})" if name in runtime_owned else name
+
+
 def _ranking(
     title: str,
     items: Mapping[str, Metrics],
     columns: Mapping[str, str],
     runtime_owned: Container[str] = (),
 ) -> Ranking:
-    mark = f" ({wording.RUNTIME_OWNED})"
     rows: list[list[Cell]] = [
-        [*map(metrics.get, columns), name + mark * (name in runtime_owned)]
+        [*map(metrics.get, columns), _marked(name, runtime_owned)]
         for name, metrics in items.items()
     ]
     return Ranking([*columns.values(), title], rows)
 
 
-def _cost_ranking(title: str, costs: Mapping[str, Metrics]) -> Ranking:
+def _cost_ranking(
+    title: str, costs: Mapping[str, Metrics], runtime_owned: Container[str]
+) -> Ranking:
     rows: list[list[Cell]] = [
         [
             byte_size(cost["touched_bytes"] or 0),
             byte_size(cost["sole_bytes"] or 0),
             cost["processes"],
             cost["dirty_objects"],
-            name,
+            _marked(name, runtime_owned),
         ]
         for name, cost in costs.items()
     ]

@@ -1,5 +1,6 @@
 """The report for a terminal: short, ranked, worst first."""
 
+import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
@@ -27,7 +28,8 @@ class _Caps(NamedTuple):
     parts: int | None = None
 
 
-_SHORT = _Caps(processes=3, rows=10, objects=10, parts=4)
+_SHORT = _Caps(processes=1, rows=10, objects=10, parts=3)
+_MAX_FURTHER_FIELDS = 60
 
 
 def render(request: Request) -> str:
@@ -77,12 +79,25 @@ def _measurements(report: Report, request: Request) -> Iterator[Block]:
 
 def _process(title: str, process: ProcessReport, caps: _Caps) -> Iterator[Block]:
     yield [title, *(f"  {line}" for line in rankings.summary(process.totals))]
-    yield from (_table(ranking, caps) for ranking in rankings.of_process(process))
+    fields, classes, causes = (_table(ranking, caps) for ranking in rankings.of_process(process))
+    yield from (fields + _further_fields(process, caps), classes, causes)
     objects = wording.worst_objects(process)
     false_dirty = [page for page in process.pages if page.state == "false_dirty"]
     yield _listing("Dirty objects", objects, caps.objects, lambda item: _object(item, caps))
     yield _listing("Dirty methods", process.methods, caps.parts, lambda item: _method(item, caps))
     yield _listing("False-dirty pages", false_dirty, caps.parts, lambda item: _page(item, caps))
+
+
+def _further_fields(process: ProcessReport, caps: _Caps) -> Block:
+    """A new write to a page that was dirty anyway ranks low, but should still be seen."""
+    names = list(process.fields)[caps.rows :] if caps.rows else []
+    words = ", ".join(
+        [*names[:_MAX_FURTHER_FIELDS], *(["..."] if names[_MAX_FURTHER_FIELDS:] else [])]
+    )
+    indent = "    "
+    return textwrap.wrap(
+        words, 100, initial_indent=indent, subsequent_indent=indent, break_long_words=False
+    )
 
 
 def _table(ranking: Ranking, caps: _Caps) -> Block:

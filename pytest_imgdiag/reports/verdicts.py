@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
+from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.text import counted
 
 _GRAVEST_FIRST = list(reversed(Outcome))
@@ -40,6 +41,11 @@ def tally(verdicts: Sequence[Verdict]) -> str:
 def spans_targets(verdicts: Sequence[Verdict]) -> bool:
     """Whether a verdict has to say which target it is about."""
     return len({verdict.target for verdict in verdicts} - {""}) > 1
+
+
+def report_of(verdict: Verdict, reports: Sequence[Report]) -> Report | None:
+    """The report that a verdict is about, or none if its rule needs no process."""
+    return next((report for report in reports if report.target.name == verdict.target), None)
 
 
 def doubts(verdicts: Sequence[Verdict]) -> list[str]:

@@ -99,26 +99,25 @@ def change_parts(change: Change) -> tuple[str, str, str, str]:
         *(["the zygote moved"] if change.zygote_moved else []),
     ]
     return (
-        f"{'static ' if change.static else ''}{change.type} {name}",
+        f"{'static ' if change.static else ''}{change.type.rpartition('.')[2]} {name}",
         _describe_value(change.before, change.before_note, change.type),
         _describe_value(change.after, change.after_note, change.type),
         ", ".join(remarks),
     )
 
 
-def runtime_owned_fields(process: ProcessReport) -> set[str]:
+def runtime_owned_fields(*processes: ProcessReport) -> set[str]:
     """The fields that only ART changed."""
-    return {
-        name
-        for name, writes in process.writes_by_field.items()
-        if all(change.runtime_owned for _, change in writes)
-    }
+    changes = [change for each in processes for dirty in each.objects for change in dirty.changes]
+    names = {change.field for change in changes if change.runtime_owned}
+    return names - {change.field for change in changes if not change.runtime_owned}
 
 
-def runtime_owned_classes(process: ProcessReport) -> set[str]:
+def runtime_owned_classes(*processes: ProcessReport) -> set[str]:
     """The classes whose instances only ART changed."""
-    names = {dirty.class_name for dirty in process.objects}
-    return names - {dirty.class_name for dirty in process.objects if not dirty.runtime_owned}
+    objects = [dirty for process in processes for dirty in process.objects]
+    names = {dirty.class_name for dirty in objects if dirty.runtime_owned}
+    return names - {dirty.class_name for dirty in objects if not dirty.runtime_owned}
 
 
 def worst_processes(report: Report) -> list[ProcessReport]:

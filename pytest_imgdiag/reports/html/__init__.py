@@ -1,0 +1,1 @@
+"""The self-contained HTML report: its data, its charts and the files of its page."""

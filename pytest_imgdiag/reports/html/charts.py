@@ -1,0 +1,98 @@
+"""The geometry of a trend chart, which ``chart.svg.j2`` draws."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pytest_imgdiag.budgets.limits import Number, is_size, show
+from pytest_imgdiag.budgets.trends import Point
+from pytest_imgdiag.budgets.verdict import Outcome
+from pytest_imgdiag.reports.html.series import Figure
+from pytest_imgdiag.text import byte_size, counted
+
+LEFT, RIGHT, TOP, BOTTOM = 48, 350, 12, 130
+
+_MAX_RELEASES = 40
+_MAX_LABELS = 6
+_LABEL_LENGTH = 10
+
+
+class Dot(NamedTuple):
+    x: float
+    y: float
+    # The range of the release's runs.
+    low: float
+    high: float
+    label: str
+    tooltip: str
+    is_over: bool
+
+
+class Level(NamedTuple):
+    """A horizontal line."""
+
+    y: float
+    label: str
+    kind: str
+
+
+class Chart(NamedTuple):
+    title: str
+    process: str
+    dots: list[Dot]
+    grid: list[Level]
+    budgets: list[Level]
+
+
+def chart(figure: Figure, history: Sequence[Point]) -> Chart:
+    """The latest releases and then the present run, on an axis from 0."""
+    metric, value = figure.subject.metric, figure.reading.value
+    points = [*history[-_MAX_RELEASES:], Point("now", value, value, value, 1)]
+    budgets = _budgets(figure)
+    top = _round_top(max([*(point.high for point in points), *budgets.values()]), metric)
+    maximum = figure.limit.max
+    step = (RIGHT - LEFT) / len(points)
+    label_every = math.ceil(len(points) / _MAX_LABELS)
+
+    def height(amount: Number) -> float:
+        return round(BOTTOM - (BOTTOM - TOP) * amount / top, 1)
+
+    def dot(index: int, point: Point) -> Dot:
+        from_end = len(points) - 1 - index
+        is_over = maximum is not None and point.value > maximum
+        return Dot(
+            round(LEFT + step * (index + 0.5), 1),
+            *(height(point.value), height(point.low), height(point.high)),
+            "" if from_end % label_every else _shortened(point.release),
+            f"{point.release}: {show(metric, point.value)} ({counted(point.run_count, 'run')})",
+            is_over or (from_end == 0 and figure.reading.outcome is Outcome.FAILED),
+        )
+
+    ticks = [top * share for share in (0, 0.5, 1)]
+    return Chart(
+        figure.title,
+        figure.reading.name,
+        [dot(index, point) for index, point in enumerate(points)],
+        [Level(height(n), byte_size(n) if is_size(metric) else f"{n:,g}", "grid") for n in ticks],
+        [Level(height(n), f"{kind} {show(metric, n)}", kind) for kind, n in budgets.items()],
+    )
+
+
+def _budgets(figure: Figure) -> dict[str, Number]:
+    limit, baseline = figure.limit, figure.reading.baseline
+    growth = None if baseline is None else limit.ceiling_over(baseline)
+    levels = {"max": limit.max, "growth": growth, "warn": limit.warn}
+    return {kind: amount for kind, amount in levels.items() if amount is not None}
+
+
+def _round_top(peak: Number, metric: str) -> float:
+    """A round number above the peak, whose half is round too."""
+    least = max(peak * 1.1, 2) if peak >= 1 or peak == 0 else peak * 1.1
+    unit = 1024 ** int(math.log(least, 1024)) if is_size(metric) else 1
+    scale: float = unit * 10 ** math.floor(math.log10(least / unit))
+    return next(scale * factor for factor in (1, 2, 4, 6, 8, 10) if scale * factor >= least)
+
+
+def _shortened(release: str) -> str:
+    # Release names differ at their ends.
+    return release if len(release) <= _LABEL_LENGTH else f"…{release[1 - _LABEL_LENGTH :]}"
