@@ -4,9 +4,8 @@ from pytest_imgdiag.errors import MeasurementError, UsageError
 from pytest_imgdiag.metrics.measure import measure
 from tests.support.recordings import recorded_snapshot
 
-# What varies between any two runs: a timeout that a daemon reads late, and a map whose keys are
-# identity hashes, which are seeded from the clock.
-VARYING_FIELD = "java.lang.Daemons$FinalizerWatchdogDaemon.finalizerTimeoutMs"
+# What varies between any two runs: the runtime-owned list, whose daemons run on timers, and this
+# map, whose keys are identity hashes, which are seeded from the clock.
 VARYING_PATH = "java.lang.Enum.sharedConstantsCache.map."
 
 
@@ -15,7 +14,7 @@ def steady_writes(process):
         (dirty.path, change.field)
         for dirty in process.objects
         for change in dirty.changes
-        if change.field != VARYING_FIELD and not (dirty.path or "").startswith(VARYING_PATH)
+        if not change.runtime_owned and not (dirty.path or "").startswith(VARYING_PATH)
     }
 
 
