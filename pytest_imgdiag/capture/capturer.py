@@ -1,7 +1,7 @@
 """One way of capturing, for every kind of target."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -92,6 +92,9 @@ class _Capture:
         self._reader.read_pagemaps(self._readings_of([*zygotes.values(), *others]))
         self._read_content(self._readings_of([*zygotes.values()]), self._readings_of(others))
         self._add_mappings()
+        # Before the heap, since naming its classes reads dex pages in.
+        if self._options.dex_pages:
+            self._add_dex_pages(twins)
         if self._options.heap:
             self._add_heaps(twins)
         self._check_identities()
@@ -157,12 +160,22 @@ class _Capture:
             own -= inherited[subject.zygote] if subject.zygote else set()
             self._processes[subject].mappings = code_mappings(sorted(own))
 
+    def _add_dex_pages(self, twins: dict[Subject, Subject]) -> None:
+        from pytest_imgdiag.capture.dex_pages import DexPageReader
+
+        self._add_to_each(DexPageReader(self._target).add_to, twins)
+
     def _add_heaps(self, twins: dict[Subject, Subject]) -> None:
         from pytest_imgdiag.capture.heap_reader import add_heap
 
+        self._add_to_each(partial(add_heap, self._target), twins)
+
+    def _add_to_each(
+        self, add: Callable[[CapturedProcess], None], twins: dict[Subject, Subject]
+    ) -> None:
         for subject in list(self._roster.subjects):
             try:
-                add_heap(self._target, self._processes[twins.get(subject, subject)])
+                add(self._processes[twins.get(subject, subject)])
             except ProcessError as error:
                 self._roster.drop(error)
 

@@ -19,7 +19,7 @@ from pytest_imgdiag.capture.target import ReadBlocks, Target
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.files import StrPath
 
-_DEX_CONTAINERS = (".vdex", ".oat", ".odex", ".jar", ".apk", ".dex")
+DEX_CONTAINERS = (".vdex", ".oat", ".odex", ".jar", ".apk", ".dex")
 _PARTITIONS = ("system", "apex")
 _REMEDY = "give --sysroot a tree of the build that the process runs"
 
@@ -52,7 +52,7 @@ class ProcessFiles:
 
     @cached_property
     def dex_containers(self) -> FileSource:
-        return FileSource(self.read, (p for p in self._by_path if p.endswith(_DEX_CONTAINERS)))
+        return FileSource(self.read, (p for p in self._by_path if p.endswith(DEX_CONTAINERS)))
 
     @cached_property
     def neighbours(self) -> FileSource:

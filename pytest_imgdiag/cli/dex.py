@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from pytest_imgdiag.cli.output import emit, format_option, output_option, warn
+from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.dex.analysis import (
     DEFAULT_PAGE_SIZE,
     Analysis,
@@ -13,9 +14,12 @@ from pytest_imgdiag.dex.analysis import (
     analyze_sections,
 )
 from pytest_imgdiag.reports.dex_json import analysis_document
+from pytest_imgdiag.reports.dex_resident import render_resident, resident_document
 from pytest_imgdiag.reports.dex_text import render_analysis
 from pytest_imgdiag.text import printable
 from pytest_imgdiag.workflows.dex_layout import check_layout_output, write_layout
+from pytest_imgdiag.workflows.dex_resident import take_residency
+from pytest_imgdiag.workflows.targets import TargetOptions
 
 _page_size_option = click.option(
     "--page-size",
@@ -68,6 +72,20 @@ def layout(
     for path in write_layout(analysis, output) if output else ():
         click.echo(f"Wrote {printable(str(path))}", err=True)
     emit(_render(analysis, output_format), None)
+
+
+@command.command()
+@target_options
+@format_option("text", "json")
+@output_option
+def resident(target: TargetOptions, output_format: str, output: Path | None) -> None:
+    """Show which pages of their mapped dex files processes have resident, by section."""
+    residents, page_size, warnings = take_residency(target)
+    warn(warnings)
+    if output_format == "json":
+        emit(json.dumps(resident_document(residents, page_size), indent=2), output)
+    else:
+        emit(render_resident(residents), output)
 
 
 def _render(analysis: Analysis, output_format: str) -> str:
