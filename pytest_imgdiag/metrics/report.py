@@ -179,6 +179,8 @@ class Report:
     conditions: Conditions = field(default_factory=Conditions)
     warnings: list[str] = field(default_factory=list)
     measure_zygotes: Callable[[], list[ProcessReport]] = field(default=list, repr=False)
+    # Among several devices or snapshot files, the one that this is of, as verdicts name it.
+    source: str | None = None
 
     @cached_property
     def zygotes(self) -> list[ProcessReport]:
