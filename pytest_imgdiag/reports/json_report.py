@@ -5,20 +5,21 @@ from collections.abc import Sequence
 
 from pytest_imgdiag.metrics.to_json import SCHEMA_VERSION, Json
 from pytest_imgdiag.reports.request import Request
+from pytest_imgdiag.reports.wording import labelled
 
 
 def render(request: Request) -> str:
     documents = [
         report.to_json(detail=request.detail, zygotes=request.zygotes) for report in request.reports
     ]
-    document = documents[0] if len(documents) == 1 else _merged(documents)
+    document = documents[0] if len(documents) == 1 else _merged(documents, request)
     if request.verdicts:
         document["verdicts"] = [verdict.to_json() for verdict in request.verdicts]
     # Indenting would leave the C encoder, which is several times faster.
     return json.dumps(document, allow_nan=False) + "\n"
 
 
-def _merged(documents: Sequence[Json]) -> Json:
+def _merged(documents: Sequence[Json], request: Request) -> Json:
     """One report's shape, with the first target at the top and each in ``targets``."""
     first = documents[0] if documents else {"schema": SCHEMA_VERSION}
     joined: Json = {
@@ -30,9 +31,10 @@ def _merged(documents: Sequence[Json]) -> Json:
         for key in ("processes", "gone", *(["zygotes"] if "zygotes" in first else []))
     }
     joined["images"] = {key: image for each in documents for key, image in each["images"].items()}
+    shared = {"schema", *joined}
     targets = [
-        {key: value for key, value in document.items() if key not in ("schema", *joined)}
-        for document in documents
+        {"label": label, **{key: document[key] for key in document if key not in shared}}
+        for label, document in zip(labelled(request.reports), documents, strict=True)
     ]
     warnings = [warning for document in documents for warning in document["warnings"]]
     return {**first, **joined, "warnings": warnings, "targets": targets}

@@ -5,7 +5,6 @@ message as a pass, so it is given only printable text, and never an empty messag
 """
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from junit_xml import TestCase, TestSuite, to_xml_report_string
 
@@ -40,9 +39,6 @@ def _case(verdict: Verdict, with_target: bool) -> TestCase:
 
 
 def _class_name(verdict: Verdict, with_target: bool) -> str:
-    """``FILE::TARGET`` with dots, as pytest has it when it is run from its root directory."""
-    file = Path(verdict.file)
-    if file.is_relative_to(Path.cwd()):
-        file = file.relative_to(Path.cwd())
-    name = file.as_posix().lstrip("/").replace("/", ".")
+    """``FILE::TARGET`` as pytest writes it, with dots."""
+    name = verdict.file.replace("/", ".")
     return f"{name}.{verdict.target}" if with_target and verdict.target else name

@@ -74,7 +74,7 @@ def _measurements(report: Report, request: Request, caps: _Caps) -> Iterator[str
         yield from (_table(ranking, caps) for ranking in rankings.of_device(report))
     for process in [*([] if several else report.processes), *request.zygotes_of(report)]:
         summary = "; ".join(rankings.summary(process.totals))
-        yield f"{_code(wording.describe_process(process))}: {summary}."
+        yield f"{_code(wording.describe_process(process))}: {_code(summary)}"
         yield from (_table(ranking, caps) for ranking in rankings.of_process(process))
 
 

@@ -4,10 +4,10 @@ from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from pytest_imgdiag.metrics.device_wide import class_costs, field_costs, summed_totals
-from pytest_imgdiag.metrics.names import Metric, Metrics
+from pytest_imgdiag.metrics.names import TOTAL_METRICS, Metric, Metrics
 from pytest_imgdiag.metrics.report import ProcessReport, Report
 from pytest_imgdiag.reports import wording
-from pytest_imgdiag.reports.table import Cell
+from pytest_imgdiag.reports.table import Cell, cell_text
 from pytest_imgdiag.text import byte_size, counted
 
 # Each column's heading, by metric.
@@ -83,7 +83,7 @@ def device_summary(report: Report) -> str:
 
 
 def summary(totals: Metrics) -> list[str]:
-    """A phrase about the pages and one about their content. A null metric is never shown as 0."""
+    """The pages, their content, and what plugins add. A null metric is never shown as 0."""
     pages = [
         _amount(totals["dirty_pages"], "dirty page", totals["dirty_bytes"]),
         _amount(totals["false_dirty_pages"], "false-dirty page"),
@@ -103,7 +103,8 @@ def summary(totals: Metrics) -> list[str]:
         f"{_amount(totals['differing_bytes'], 'differing byte')}"
         f" on {_amount(totals['differing_pages'], 'page')}",
     ]
-    return [", ".join(pages), ", ".join(content)]
+    added = [f"{name} {cell_text(n)}" for name, n in totals.items() if name not in TOTAL_METRICS]
+    return [", ".join(phrases) for phrases in (pages, content, added) if phrases]
 
 
 def _amount(count: Metric, noun: str, size: Metric = None) -> str:

@@ -44,8 +44,10 @@ def spans_targets(verdicts: Sequence[Verdict]) -> bool:
 
 
 def report_of(verdict: Verdict, reports: Sequence[Report]) -> Report | None:
-    """The report that a verdict is about, or none if its rule needs no process."""
-    return next((report for report in reports if report.target.name == verdict.target), None)
+    """The report that a verdict is about, if one was measured."""
+    if len(reports) == 1:
+        return reports[0]
+    return next((r for r in reports if verdict.target == (r.source or r.target.name)), None)
 
 
 def doubts(verdicts: Sequence[Verdict]) -> list[str]:

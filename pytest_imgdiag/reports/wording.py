@@ -16,8 +16,9 @@ Item = TypeVar("Item")
 
 
 def labelled(reports: Sequence[Report]) -> dict[str, Report]:
-    """The reports by their targets' names. Two snapshots of one machine are numbered."""
-    return numbered((report.target.name, report) for report in reports)
+    """The reports by their targets' names or, since those can repeat, by their sources."""
+    several = len(reports) > 1
+    return numbered(((several and r.source) or r.target.name, r) for r in reports)
 
 
 def numbered(items: Iterable[tuple[str, Item]]) -> dict[str, Item]:

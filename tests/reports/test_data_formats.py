@@ -3,8 +3,11 @@
 import csv
 import io
 import json
+from dataclasses import replace
+from importlib.resources import files
 
 import pytest
+from jsonschema import validate
 
 from pytest_imgdiag.capture.snapshot import GoneProcess
 from pytest_imgdiag.reports.formats import render
@@ -38,6 +41,12 @@ def test_json_of_several_targets_keeps_the_shape_of_one():
 @pytest.mark.parametrize("output_format", ["text", "json", "markdown", "csv", "metrics", "html"])
 def test_verdicts_need_no_report(output_format):
     assert "error" in render(output_format, [], [verdict("error")])
+
+
+def test_json_of_a_gate_over_several_targets_fits_the_schema(regression):
+    schema = json.loads((files("pytest_imgdiag") / "schemas/report.schema.json").read_text())
+    alone = replace(regression, processes=regression.processes[:1])
+    validate(json.loads(render("json", [alone, alone], [verdict("failed")])), schema)
 
 
 def test_csv_has_a_row_for_each_thing_measured(regression):

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
@@ -34,9 +33,8 @@ def test_an_empty_message_is_no_pass(outcome, tag):
     assert suite(verdict(outcome, headline="")).find(f"testcase/{tag}") is not None
 
 
-def test_names_are_those_of_pytest(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (case,) = suite(replace(verdict("passed"), file=str(tmp_path / "thresholds/app.yaml")))
+def test_names_are_those_of_pytest():
+    (case,) = suite(verdict("passed"))
     assert case.attrib == {"classname": "thresholds.app.yaml", "name": "dirty_objects[classes:a.B]"}
 
 

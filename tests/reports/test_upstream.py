@@ -11,10 +11,11 @@ from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.metrics.from_json import report_from_json
 from pytest_imgdiag.packing.grammar import Grammar
 from pytest_imgdiag.reports.formats import render
+from tests.support.upstream_text import parse_upstream
 
+# The lines that parse_upstream leaves out.
 PATTERNS = {
     "heading": r"^(?:MAGIC.*\n\d+|IMAGE BEGIN.*|\w+ DIFF PID.*|Observing.*|Mapping at.*)$",
-    "pages": r"^  \d+ (?:differing .*|pages are .*)$",
     "sections": r"^(?:Image sections .*|Section\w+ size=.*)$",
     "entries": r"^ *[\d.e-]+ different entr.*$",
     "listed": r"^  Application dirty entries.*$",
@@ -26,7 +27,6 @@ PATTERNS = {
     "members": r"^        \d+-\d+: .*$",
     "methods": r"^        0x\w+   entryPointFromJni.*isNative\? \w+,",
     "classes": r"^    (\S+) \(objects: ([1-9]\d*), avg dirty bytes: \S+ (avg object size.*)$",
-    "clean": r"^    (\S+) \(([1-9]\d*)\)$",
     "remote": r"^    (?!float|double|ptr_sized)(\S+ \S+|\w+) original=\S+ remote=(\S+)$",
 }
 
@@ -58,8 +58,10 @@ def theirs(test_data, scenario, name):
     ],
 )
 def test_one_parser_reads_the_same_from_both(test_data, recorded_report, scenario, name):
-    got = components(ours(recorded_report(scenario), name, dump_dirty_objects=True))
-    wanted = components(theirs(test_data, scenario, name))
+    output = ours(recorded_report(scenario), name, dump_dirty_objects=True)
+    recorded = theirs(test_data, scenario, name)
+    assert parse_upstream(output) == parse_upstream(recorded)
+    got, wanted = components(output), components(recorded)
     assert list(got) == list(wanted) == ["boot.art", "boot-core-libart.art", "boot-fixture.art"]
     for component, text in wanted.items():
         for what, pattern in PATTERNS.items():

@@ -1,5 +1,6 @@
 """Fills the page's template. Verdicts and charts are markup, so they show without scripts."""
 
+from importlib.resources import files
 from typing import NamedTuple
 
 import jinja2
@@ -62,8 +63,10 @@ def _template() -> jinja2.Template:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        # Markup, a subclass of str, is the page's own and keeps its line breaks.
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
+    environment.globals["asset"] = lambda name: (files(__package__) / name).read_text("utf-8")
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.get_template("report.html.j2")
 

@@ -11,6 +11,7 @@ function showPageMap(scope) {
   });
   byId("maps").replaceChildren(...maps.map((map) => map.node));
   byId("map-shades").hidden = !scope.isDeviceWide;
+  byId("legend-differing").hidden = scope.source.totals.dirty_pages !== null;
   maps[0].chooseBusiest();
 }
 
@@ -24,6 +25,14 @@ function visitsByPage(processes) {
     }
   }
   return visits;
+}
+
+function countEntries(processes) {
+  const counts = new Map();
+  for (const [page] of processes.flatMap((process) => process.entries)) {
+    counts.set(page, (counts.get(page) ?? 0) + 1);
+  }
+  return counts;
 }
 
 const worstState = (visits) => (
@@ -104,7 +113,8 @@ function imageMap(target, imageKey, processes, idPrefix, isLabelled) {
     { role: "listbox", tabindex: 0, "aria-label": `Pages of ${image.label}`, onkeydown },
     sections.map(sectionRow));
   box.classList.toggle("dense", cells.length > DENSE_PAGES);
-  const weight = (cell) => cell.visits.filter((visit) => visit.state !== "false_dirty").length;
+  const entryCounts = countEntries(processes);
+  const weight = (cell) => cell.visits.length + (entryCounts.get(cell.page) ?? 0);
   chosen = cells.reduce((best, cell) => (weight(cell) > weight(best) ? cell : best));
   return {
     node: element("div", {}, isLabelled && element("h3", {}, image.label), box),
@@ -120,7 +130,7 @@ function showPage(image, { page, title, state, visits }, processCount) {
     ? `in ${visits.length || processCount} of ${processCount} processes` : visits[0]?.facts ?? "";
   const parts = [
     element("h3", {}, title),
-    element("p", {}, element("span", { class: `state ${state}` }, STATES[state]), " ", facts),
+    element("p", {}, element("span", { class: `state ${state}` }, STATES[state]), facts && ` · ${facts}`),
     entries.length > 0 && entryList(entries),
     listing("Changes outside objects", tables, ({ section, cause, bytes }) => (
       `${section}: ${counted(bytes, "byte")} (${cause})`
