@@ -1,6 +1,5 @@
 """How dex2oat and upstream's imgdiag spell an object. Addresses are those of the image files."""
 
-from pytest_imgdiag.art.classes import UNNAMED
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.dex.descriptors import descriptor
 from pytest_imgdiag.heap.image_paths import ImagePaths, Step
@@ -39,13 +38,15 @@ def offset_entry(image: Image, address: int) -> str:
 
 def path_entry(image: Image, address: int, steps: list[Step]) -> str:
     """``La/B;.TABLE:[La/C;.3:La/C;``, without the sort key."""
-    parts = [class_descriptor(image, steps[0].holder if steps else address)]
-    for _, field, target in steps:
-        if field.element is None:
-            parts.append(f"{field.name}:{field.type}")
-        else:
-            parts.append(f"{field.element}:{class_descriptor(image, image.memory.word(target))}")
-    return ".".join(parts)
+    root = class_descriptor(image, steps[0].holder if steps else address)
+    return ".".join([root, *(":".join(step_parts(image, step)) for step in steps)])
+
+
+def step_parts(image: Image, step: Step) -> tuple[str, str]:
+    """A field's name and declared type, or an element's index and actual class."""
+    if step.field.element is None:
+        return step.field.name, step.field.type
+    return str(step.field.element), class_descriptor(image, image.memory.word(step.target))
 
 
 def kind_and_class(image: Image, address: int) -> tuple[str, int]:
@@ -56,11 +57,6 @@ def kind_and_class(image: Image, address: int) -> tuple[str, int]:
 
 def class_descriptor(image: Image, klass: int) -> str:
     return descriptor(image.classes.name(klass))
-
-
-def is_named(image: Image, klass: int) -> bool:
-    """Whether a class's real name is known, which takes its dex file."""
-    return UNNAMED not in image.classes.name(klass)
 
 
 def descriptor_hash(text: str) -> int:

@@ -1,0 +1,114 @@
+"""``imgdiag dirty-list``: write or check a list for ``dex2oat --dirty-image-objects``."""
+
+from pathlib import Path
+
+import click
+
+from pytest_imgdiag.cli.output import emit, format_option, warn
+from pytest_imgdiag.cli.target_options import target_options
+from pytest_imgdiag.errors import EXIT_OVER_BUDGET, UsageError
+from pytest_imgdiag.files import write_file
+from pytest_imgdiag.packing.candidates import Choices
+from pytest_imgdiag.packing.grammar import Grammar
+from pytest_imgdiag.reports.dirty_list import (
+    lint_json,
+    lint_text,
+    list_json,
+    list_text,
+    upstream_text,
+)
+from pytest_imgdiag.workflows.dirty_list import check_list, make_list
+from pytest_imgdiag.workflows.measuring import take_reports
+from pytest_imgdiag.workflows.targets import TargetOptions
+
+_PATH = click.Path(readable=False, path_type=Path)
+
+
+@click.command("dirty-list")
+@target_options
+@click.option(
+    "--grammar",
+    "grammar_name",
+    type=click.Choice([grammar.value for grammar in Grammar]),
+    help="The kind of entry: Android 8.1 to 11, 12 and 13, 14, or 14 QPR2 on. "
+    "The default is that of the image's release.",
+)
+@click.option(
+    "--base-image",
+    type=_PATH,
+    help="The same image built without a list, which Android 14's offsets refer to.",
+)
+@click.option("--add-suspects", is_flag=True, help="Also list the suspects of false-dirty pages.")
+@click.option(
+    "--add",
+    "paths",
+    multiple=True,
+    metavar="PATH",
+    help="Also list the object at this path, such as java.lang.Math. Repeatable.",
+)
+@click.option(
+    "--only-changed",
+    is_flag=True,
+    help="Leave out the unchanged objects that a fork rewrites or that the image's own list had.",
+)
+@click.option(
+    "--lint",
+    type=_PATH,
+    metavar="FILE",
+    help="Find what dex2oat would ignore in this list; with --image, also what it would not find.",
+)
+@format_option("text", "json", "upstream")
+@click.option("-o", "--output", type=_PATH, help="Write the list here; with --lint, the findings.")
+def command(
+    target: TargetOptions,
+    grammar_name: str | None,
+    base_image: Path | None,
+    add_suspects: bool,
+    paths: tuple[str, ...],
+    only_changed: bool,
+    lint: Path | None,
+    output_format: str,
+    output: Path | None,
+) -> None:
+    """Write the list that makes dex2oat pack dirty objects together, and predict its gain."""
+    grammar = Grammar(grammar_name) if grammar_name else None
+    choices = Choices(add_suspects, paths, only_changed)
+    if lint is None:
+        _write(target, choices, grammar, base_image, output_format, output)
+        return
+    if choices != Choices() or output_format == "upstream":
+        raise UsageError(
+            "--lint takes none of --add, --add-suspects, --only-changed and --format upstream"
+        )
+    if output is not None and output.resolve() == lint.resolve():
+        raise UsageError(f"-o would replace {lint} with the findings; name another file")
+    findings = check_list(lint, target, grammar, base_image)
+    emit((lint_json if output_format == "json" else lint_text)(findings), output)
+    if findings.problems:
+        click.get_current_context().exit(EXIT_OVER_BUDGET)
+
+
+def _write(
+    target: TargetOptions,
+    choices: Choices,
+    grammar: Grammar | None,
+    base_image: Path | None,
+    output_format: str,
+    output: Path | None,
+) -> None:
+    reports = take_reports(target)
+    if output_format == "upstream" and output is None:
+        emit(upstream_text(reports, grammar), None)
+        return
+    dirty_list = make_list(reports, choices, grammar, base_image, target.sysroot)
+    warn(dirty_list.warnings)
+    if str(output) == "-":
+        emit(dirty_list.text, None)
+        return
+    if output is not None:
+        write_file(output, dirty_list.text)
+    if output_format == "upstream":
+        emit(upstream_text(reports, grammar), None)
+    else:
+        summary = list_json if output_format == "json" else list_text
+        emit(summary(dirty_list, str(output) if output else None), None)

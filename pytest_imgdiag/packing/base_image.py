@@ -1,0 +1,57 @@
+"""Decides which grammar a list is in, and which build of the image its lines refer to."""
+
+from collections.abc import Sequence
+
+from pytest_imgdiag.art.image import Image
+from pytest_imgdiag.errors import UsageError
+from pytest_imgdiag.heap.image_paths import ImagePaths
+from pytest_imgdiag.packing.bins import Bins
+from pytest_imgdiag.packing.footprint import MeasuredImage
+from pytest_imgdiag.packing.grammar import Grammar, grammar_of
+
+
+def choose_grammar(images: Sequence[Image]) -> Grammar:
+    """The one grammar that the releases of these images read."""
+    grammar, *others = set(map(grammar_of, images))
+    versions = " and ".join(sorted({image.version for image in images}))
+    if others:
+        raise UsageError(
+            f"image versions {versions} differ in the grammar of their lists; "
+            "take one at a time, or give --grammar"
+        )
+    if grammar is None:
+        raise UsageError(
+            f"the dex2oat of image version {versions} takes no list, which came with "
+            "Android 8.1; give --grammar for a later release's"
+        )
+    return grammar
+
+
+def choose_base(images: Sequence[MeasuredImage], grammar: Grammar, given: Image | None) -> Bins:
+    """The image that was given, or else the measured one that suits best."""
+    builds = [measured.bins for measured in images] if given is None else [Bins(ImagePaths(given))]
+    if grammar is not Grammar.OFFSETS:
+        return builds[0]
+    base = min(builds, key=lambda bins: bins.has_listed_offsets)
+    require_unlisted(base)
+    for measured in images:
+        if not _is_same_kind(measured.image, base.image):
+            raise UsageError(
+                f"offsets fit one image, but {measured.image.components[0].path} is of another "
+                f"release or ABI than {base.image.components[0].path}; select the processes of one"
+            )
+    return base
+
+
+def require_unlisted(bins: Bins) -> None:
+    """Refuse an image that Android 14's offsets cannot be counted in."""
+    if bins.has_listed_offsets:
+        raise UsageError(
+            f"{bins.image.components[0].path} was built with a dirty-image-objects list, and "
+            "dex2oat matches offsets only to an image built without one; give such a build as "
+            "--base-image, or use --grammar descriptors (--grammar paths from Android 14 QPR2)"
+        )
+
+
+def _is_same_kind(image: Image, other: Image) -> bool:
+    return (image.version, image.pointer_size) == (other.version, other.pointer_size)

@@ -1,0 +1,63 @@
+"""A finished list, and what it is expected to save."""
+
+from dataclasses import dataclass
+
+from pytest_imgdiag.metrics.report import ProcessReport
+from pytest_imgdiag.packing.candidates import Reason
+from pytest_imgdiag.packing.grammar import Grammar
+from pytest_imgdiag.packing.prediction import Prediction
+
+
+@dataclass(frozen=True)
+class Item:
+    """An object as people know it."""
+
+    # Its class, or ``java.lang.Class<X>``.
+    class_name: str
+    path: str | None
+    component: str
+    size: int
+    reason: Reason
+    # How many processes write to it, or may have.
+    processes: int
+
+
+@dataclass(frozen=True)
+class Entry:
+    item: Item
+    line: str
+    # ``None`` for a line without one.
+    sort_key: int | None
+
+
+@dataclass(frozen=True)
+class Omission:
+    """An object that is worth listing, but that no line can move."""
+
+    item: Item
+    obstacle: str
+
+
+@dataclass(frozen=True)
+class Outlook:
+    process: ProcessReport
+    # Now, and the median of the trials. Both are ``None`` without frame numbers.
+    dirty_pages: int | None
+    expected_pages: int | None
+
+
+@dataclass(frozen=True)
+class DirtyList:
+    grammar: Grammar
+    entries: list[Entry]
+    omissions: list[Omission]
+    outlooks: list[Outlook]
+    # Summed over the processes. Both are ``None`` if a process's dirty pages are unknown.
+    dirty_pages: int | None
+    prediction: Prediction | None
+    warnings: list[str]
+
+    @property
+    def text(self) -> str:
+        """The file for ``dex2oat --dirty-image-objects``."""
+        return "".join(f"{entry.line}\n" for entry in self.entries)

@@ -1,0 +1,127 @@
+"""What a report tells of where each process wrote. Addresses are those of the image files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pytest_imgdiag.art.columns import Ints, rows_of
+from pytest_imgdiag.art.pages import PageTable
+from pytest_imgdiag.errors import MeasurementError, UsageError
+from pytest_imgdiag.metrics.names import IMAGE, ZYGOTE
+from pytest_imgdiag.metrics.report import ProcessReport, Report, writes_in
+from pytest_imgdiag.packing.bins import Bins
+
+# Every child writes to these as it restarts ART's daemons, often the bytes that are there already.
+REWRITTEN_AT_FORK = (
+    "dalvik.system.ZygoteHooks",
+    "java.lang.Daemons",
+    "java.lang.Daemons$FinalizerDaemon.INSTANCE",
+    "java.lang.Daemons$FinalizerWatchdogDaemon.INSTANCE",
+    "java.lang.Daemons$HeapTaskDaemon.INSTANCE",
+    "java.lang.Daemons$ReferenceQueueDaemon.INSTANCE",
+    "java.lang.Thread",
+    "java.lang.ThreadGroup.systemThreadGroup",
+)
+
+
+@dataclass(eq=False)
+class Footprint:
+    process: ProcessReport
+    # The process's bit in a mask of processes.
+    bit: int
+    # Pages, sorted: the dirty ones, and those of them that no new order of objects can clean.
+    dirty_pages: Ints
+    fixed_pages: Ints
+    # The first byte of each change in an object, and a byte of each object rewritten at the fork.
+    changes: Ints
+    fork_writes: Ints
+    # By false-dirty page, the objects that may have dirtied it, likeliest first.
+    suspects: dict[int, list[int]]
+
+
+class MeasuredImage:
+    """An image, and the processes that run on it."""
+
+    def __init__(self, bins: Bins, page_size: int) -> None:
+        self.bins = bins
+        self.image = bins.image
+        self.pages = PageTable(bins.image, page_size)
+        self.footprints: list[Footprint] = []
+        self._masks_by_page: dict[int, int] = {}
+        objects = bins.image.objects
+        found = np.array([*filter(None, map(bins.paths.resolve, REWRITTEN_AT_FORK))], np.int64)
+        # Their last bytes, which is where a class keeps its static fields.
+        self._fork_writes: Ints = found + objects.sizes[objects.rows_at(found)] - 1
+
+    def dirtiers(self, row: int) -> int:
+        """The mask of the processes in which an object touches a dirty page."""
+        objects = self.image.objects
+        ends = objects.addresses[row] + np.array([0, objects.sizes[row] - 1])
+        first, last = self.pages.pages_at(ends).tolist()
+        mask = 0
+        for page in range(first, last + 1):
+            mask |= self._masks_by_page.get(page, 0)
+        return mask
+
+    def add(self, process: ProcessReport, bit: int) -> None:
+        image = self.image
+        dirty = np.array(sorted(page.page for page in process.pages), np.int64)
+        changes = [
+            image.begin + owner.image_offset + change.differing_offsets[0]
+            for owner in process.objects
+            for change in owner.changes
+        ]
+        suspects = {
+            page.page: [image.begin + suspect.image_offset for suspect in page.suspects]
+            for page in process.pages
+            if page.suspects
+        }
+        fork_writes = self._fork_writes[
+            (rows_of(dirty, self.pages.pages_at(self._fork_writes)) >= 0)
+            & (process.against == ZYGOTE)
+        ]
+        fixed = dirty if self.is_rewritten_at_load(process) else self._native_pages(process, dirty)
+        self.footprints.append(
+            Footprint(
+                process, bit, dirty, fixed, np.array(changes, np.int64), fork_writes, suspects
+            )
+        )
+        for page in dirty.tolist():
+            self._masks_by_page[page] = self._masks_by_page.get(page, 0) | bit
+
+    def is_rewritten_at_load(self, process: ProcessReport) -> bool:
+        """Whether the process's dirty pages are those that relocating or inflating copied."""
+        image = self.image
+        return process.against == IMAGE and (
+            process.image_begin != image.begin or image.components[0].is_compressed
+        )
+
+    def _native_pages(self, process: ProcessReport, dirty: Ints) -> Ints:
+        """Methods and tables keep their addresses, since the objects before them keep their sum."""
+        changed = {change.page for _, change in writes_in(process.methods)}
+        changed.update(table.page for table in process.tables)
+        with_objects = {change.page for _, change in writes_in(process.objects)}
+        ends = np.array([part.section_range("Objects")[1] for part in self.image.components])
+        page_ends = self.pages.addresses[dirty] + self.pages.page_size
+        past_objects = dirty[page_ends > ends[self.pages.components[dirty]]].tolist()
+        return np.array(sorted(changed | ({*past_objects} - with_objects)), np.int64)
+
+
+def measured_images(reports: Sequence[Report]) -> list[MeasuredImage]:
+    """The images of all reports, the one with the most processes first."""
+    images: dict[tuple[str, int], MeasuredImage] = {}
+    processes = [(report, process) for report in reports for process in report.processes]
+    if not processes:
+        raise MeasurementError("no process was measured, so there is nothing to list")
+    for number, (report, process) in enumerate(processes):
+        key = (process.image, report.target.page_size)
+        if key not in images:
+            catalog = report.images[process.image].catalog
+            if catalog is None:
+                raise UsageError(
+                    "a list needs a process or a snapshot; a saved report is too little"
+                )
+            images[key] = MeasuredImage(Bins(catalog.paths), report.target.page_size)
+        images[key].add(process, 1 << number)
+    return sorted(images.values(), key=lambda measured: -len(measured.footprints))

@@ -1,0 +1,137 @@
+"""Orders the objects of one known-dirty bin, so that each process touches few of its pages.
+
+A mask has a bit for each process. A page costs as many copies as its objects' masks have bits.
+"""
+
+import random
+from collections.abc import Iterable, Sequence
+from itertools import chain, groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from pytest_imgdiag.art.columns import Flags
+
+# An object up to this size counts as written all over, which lets equal ones share a sort key.
+SMALL_OBJECT = 1024
+# Bounds the search: about half a second, in spans priced.
+_EFFORT = 1_000_000
+_TRIES_PER_PAIR = 8
+
+
+class Span(NamedTuple):
+    """The processes of ``mask`` write from offset ``first`` to ``last``."""
+
+    first: int
+    last: int
+    mask: int
+
+
+class Run(NamedTuple):
+    """Objects that get one sort key, and so lie together in an order of dex2oat's choosing."""
+
+    objects: tuple[int, ...]
+    size: int
+    mask: int
+    spans: tuple[Span, ...]
+
+
+def single_run(address: int, size: int, spans: Iterable[Span]) -> Run:
+    """The run of one object, whose ``size`` includes its padding."""
+    spans, mask = sorted(spans), 0
+    for span in spans:
+        mask |= span.mask
+    if size <= SMALL_OBJECT:
+        spans = [Span(0, size - 1, mask)]
+    return Run((address,), size, mask, tuple(spans))
+
+
+def page_copies(runs: Iterable[Run], start: int, page_size: int) -> int:
+    """The pages that all processes together dirty, if the runs follow each other from ``start``."""
+    masks: dict[int, int] = {}
+    for run in runs:
+        for first, last, mask in run.spans:
+            for page in range((start + first) // page_size, (start + last) // page_size + 1):
+                masks[page] = masks.get(page, 0) | mask
+        start += run.size
+    return sum(mask.bit_count() for mask in masks.values())
+
+
+def best_order(
+    objects: Sequence[Run], start: int, page_size: int, *, is_present_order: bool = False
+) -> list[Run]:
+    """Join the runs of single objects and order them. A present order is given up only for gain."""
+    orders = [_fill_pages(objects, start, page_size, sign) for sign in (-1, 1)]
+    if is_present_order:
+        orders.insert(0, list(objects))
+    joined = [_join(order, start, page_size) for order in orders]
+    best = min(joined, key=lambda runs: page_copies(runs, start, page_size))
+    return _improve(best, start, page_size)
+
+
+def _fill_pages(objects: Sequence[Run], position: int, page_size: int, sign: int) -> list[Run]:
+    """Fill page after page with the group that adds the fewest clean bytes to anyone's copies.
+
+    An empty page takes the group with the most processes, or with ``sign`` 1 the fewest.
+    """
+    by_mask: dict[int, list[Run]] = {}
+    for run in sorted(objects, key=lambda run: (sign * run.mask.bit_count(), run.mask, -run.size)):
+        by_mask.setdefault(run.mask, []).append(run)
+    unwritten = by_mask.pop(0, [])
+    groups, members = list(by_mask.values()), _bits(list(by_mask))
+    counts = members.sum(axis=1)
+    left = np.array([sum(run.size for run in group) for group in groups], np.int64)
+    # The processes that the open page has, and for each group those that it would add.
+    on_page, added = np.zeros(members.shape[1], np.bool_), counts.copy()
+    order = []
+    while left.any():
+        used = position % page_size
+        taken = np.clip(left, 1, page_size - used)
+        waste = added * used / taken + (on_page.sum() + added - counts)
+        best = int(np.where(left > 0, waste, np.inf).argmin())
+        page = position // page_size
+        while groups[best] and position // page_size == page:
+            order.append(groups[best].pop())
+            position += order[-1].size
+            left[best] -= order[-1].size
+        if position // page_size != page:
+            on_page[:], added = False, counts.copy()
+        if position % page_size:
+            added -= members[:, members[best] & ~on_page].sum(axis=1)
+            on_page |= members[best]
+    return order + unwritten
+
+
+def _bits(masks: Sequence[int]) -> Flags:
+    width = max(masks, default=0).bit_length() // 8 + 1
+    packed = np.frombuffer(b"".join(mask.to_bytes(width, "little") for mask in masks), np.uint8)
+    return np.unpackbits(packed.reshape(len(masks), width), axis=1).view(np.bool_)
+
+
+def _join(objects: Sequence[Run], position: int, page_size: int) -> list[Run]:
+    """Make one run of small neighbours that have the same processes and begin on the same page."""
+    keys = []
+    for run in objects:
+        keys.append((run.mask, position // page_size, run.size > SMALL_OBJECT and run.objects))
+        position += run.size
+    runs = []
+    for _, keyed in groupby(zip(keys, objects, strict=True), key=lambda pair: pair[0]):
+        parts = [run for _, run in keyed]
+        size, mask = sum(part.size for part in parts), parts[0].mask
+        addresses = tuple(chain.from_iterable(part.objects for part in parts))
+        spans = parts[0].spans if len(parts) == 1 else (Span(0, size - 1, mask),)
+        runs.append(Run(addresses, size, mask, spans))
+    return runs
+
+
+def _improve(runs: list[Run], start: int, page_size: int) -> list[Run]:
+    """Move runs at random, keeping each move that saves a page. The seed makes lists repeatable."""
+    pick = random.Random(0).randrange
+    cost = page_copies(runs, start, page_size)
+    spans = sum(len(run.spans) for run in runs)
+    for _ in range(min(_EFFORT // (spans + 1), _TRIES_PER_PAIR * len(runs) ** 2)):
+        moved = list(runs)
+        moved.insert(pick(len(runs)), moved.pop(pick(len(runs))))
+        if (moved_cost := page_copies(moved, start, page_size)) < cost:
+            runs, cost = moved, moved_cost
+    return runs
