@@ -31,9 +31,12 @@ if TYPE_CHECKING:
         ThresholdError,
         UsageError,
     )
+    from pytest_imgdiag.heap.explorer import Heap, HeapObject, Reference
+    from pytest_imgdiag.heap.following import Visit
     from pytest_imgdiag.metrics.measure import measure
     from pytest_imgdiag.metrics.report import ProcessReport, Report
     from pytest_imgdiag.workflows.attachment import Attachment, attach
+    from pytest_imgdiag.workflows.heap import load_heap
     from pytest_imgdiag.workflows.targets import TargetOptions
 
 # pytest imports this package in every run, so each name is loaded on first use.
@@ -41,6 +44,8 @@ _HOMES = {
     "Attachment": "workflows.attachment",
     "BadFileError": "errors",
     "Fault": "capture.target",
+    "Heap": "heap.explorer",
+    "HeapObject": "heap.explorer",
     "ImgdiagError": "errors",
     "LocalTarget": "capture.local",
     "MeasurementError": "errors",
@@ -49,6 +54,7 @@ _HOMES = {
     "ReadFailure": "capture.target",
     "ReadFile": "capture.target",
     "ReadLines": "capture.target",
+    "Reference": "heap.explorer",
     "Report": "metrics.report",
     "Snapshot": "capture.snapshot",
     "Target": "capture.target",
@@ -58,8 +64,10 @@ _HOMES = {
     "Thresholds": "budgets.thresholds",
     "UsageError": "errors",
     "Verdict": "budgets.verdict",
+    "Visit": "heap.following",
     "attach": "workflows.attachment",
     "check": "budgets.check",
+    "load_heap": "workflows.heap",
     "load_snapshot": "capture.snapshot_file",
     "load_thresholds": "budgets.thresholds",
     "measure": "metrics.measure",
@@ -70,6 +78,8 @@ __all__ = [
     "Attachment",
     "BadFileError",
     "Fault",
+    "Heap",
+    "HeapObject",
     "ImgdiagError",
     "LocalTarget",
     "MeasurementError",
@@ -78,6 +88,7 @@ __all__ = [
     "ReadFailure",
     "ReadFile",
     "ReadLines",
+    "Reference",
     "Report",
     "Snapshot",
     "Target",
@@ -87,8 +98,10 @@ __all__ = [
     "Thresholds",
     "UsageError",
     "Verdict",
+    "Visit",
     "attach",
     "check",
+    "load_heap",
     "load_snapshot",
     "load_thresholds",
     "measure",

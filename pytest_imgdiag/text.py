@@ -1,6 +1,7 @@
 """Wording shared by every layer: counts, sizes and text from a target made safe to show."""
 
 _UNITS = (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10))
+MAX_STRING_SHOWN = 80
 
 
 def printable(text: str) -> str:
@@ -8,6 +9,11 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def quoted(text: str) -> str:
+    """Return the start of a Java string, in quotes."""
+    return f'"{text[:MAX_STRING_SHOWN]}{"..." * (len(text) > MAX_STRING_SHOWN)}"'
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

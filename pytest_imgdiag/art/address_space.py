@@ -1,6 +1,7 @@
 """An image's bytes at the addresses that its files were written for."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
@@ -10,6 +11,18 @@ from pytest_imgdiag.errors import BadFileError
 
 MAX_SPAN = 1 << 30
 MAX_PAGE_SIZE = 1 << 16
+
+
+class Memory(Protocol):
+    """What reading objects takes, from an image or from a captured process."""
+
+    def holds(self, addresses: Ints) -> Flags: ...
+
+    def words(self, addresses: Ints) -> Ints: ...
+
+    def word(self, address: int) -> int: ...
+
+    def read(self, address: int, size: int) -> bytes: ...
 
 
 class AddressSpace:

@@ -18,6 +18,7 @@ from pytest_imgdiag.art.objects import (
     STRING_DATA,
     STRING_HASH,
     WIDE_ARRAY_DATA,
+    read_string,
 )
 from pytest_imgdiag.art.records import (
     ACC_STATIC,
@@ -100,6 +101,15 @@ class Classes:
         """The address of each class of the image."""
         return {self.name(klass): klass for klass in self._image.class_addresses.tolist()}
 
+    @cached_property
+    def named_without_dex(self) -> dict[str, int]:
+        """The classes whose dex is missing but whose name the image itself gives."""
+        if not self._image.missing_dex_files:
+            return {}
+        classes = self._image.class_addresses
+        named = classes[self._image.memory.words(classes + self._layout["name"]) != 0]
+        return {self.name(klass): klass for klass in (*named.tolist(), *self._root_names)}
+
     def superclass(self, klass: int) -> int:
         return self._word(klass + self._layout["superClass"])
 
@@ -128,11 +138,7 @@ class Classes:
 
     def string(self, address: int) -> str:
         """The value of the String at an address."""
-        count = self._word(address + STRING_COUNT)
-        compresses = self._image.format.compresses_strings
-        length, is_wide = (count >> 1, count & 1) if compresses else (count, 1)
-        data = self._image.memory.read(address + STRING_DATA, length << is_wide)
-        return data.decode("utf-16-le", "surrogatepass") if is_wide else data.decode("latin-1")
+        return read_string(self._image.memory, address, self._image.format.compresses_strings)
 
     def declared_fields(self, klass: int) -> tuple[Field, ...]:
         """The static and instance fields that the class itself declares, by offset."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pytest_imgdiag.art.address_space import AddressSpace
+from pytest_imgdiag.art.address_space import Memory
 from pytest_imgdiag.art.class_layout import ClassLayout
 from pytest_imgdiag.art.columns import Flags, Ints, rows_holding, rows_of
 from pytest_imgdiag.art.component import Component
@@ -48,7 +48,7 @@ class Objects:
 class SizeRules:
     """What it takes to compute an object's size from its class."""
 
-    memory: AddressSpace
+    memory: Memory
     layout: ClassLayout
     java_lang_class: int
     java_lang_string: int
@@ -80,6 +80,14 @@ class SizeRules:
         primitive_types = self.memory.words(element_classes + self.layout["primitiveType"])
         # A class in a missing component reads as 0, and is never primitive.
         return np.where(primitive_types & 0xFFFF, (primitive_types >> 16) & 3, 2)
+
+
+def read_string(memory: Memory, address: int, compresses_strings: bool) -> str:
+    """The value of the String at an address."""
+    count = memory.word(address + STRING_COUNT)
+    length, is_wide = (count >> 1, count & 1) if compresses_strings else (count, 1)
+    data = memory.read(address + STRING_DATA, length << is_wide)
+    return data.decode("utf-16-le", "surrogatepass") if is_wide else data.decode("latin-1")
 
 
 def index_objects(components: Sequence[Component], rules: SizeRules) -> Objects:

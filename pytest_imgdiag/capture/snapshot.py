@@ -11,6 +11,9 @@ from pytest_imgdiag.art.pages import PageTable
 from pytest_imgdiag.capture.pagemap import Entries
 from pytest_imgdiag.capture.target import TargetInfo
 
+# The key of ``CapturedProcess.extras`` under which ``--heap`` stores the heap.
+HEAP_EXTRA = "heap"
+
 
 class Mapping(NamedTuple):
     """A line of ``/proc/PID/maps``. ``name`` lacks the suffix `` (deleted)``."""

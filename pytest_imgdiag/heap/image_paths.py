@@ -1,11 +1,6 @@
-"""Paths from a class to the objects of an image. Unlike addresses, they survive a rebuild.
+"""Paths from a class to the objects of an image. Unlike addresses, they survive a rebuild."""
 
-``a.B`` is the Class object of B, ``a.B.CACHE.table[3]`` follows a static field, a field and an
-element, and ``a.B.class.dexCache`` a field of the Class object itself. ``.super`` comes before a
-field that a subclass's field of the same name hides.
-"""
-
-import re
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,11 +12,8 @@ from pytest_imgdiag.art.columns import Ints
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.objects import ARRAY_DATA, ARRAY_LENGTH, REFERENCE_SIZE
 from pytest_imgdiag.art.references import reference_slots
+from pytest_imgdiag.heap.path_grammar import PathStep, parse_steps, start_lengths
 from pytest_imgdiag.heap.shortest_paths import ROOT, UNREACHED, first_edges
-
-_STEP = re.compile(
-    r"\[(?P<index>\d{1,10})\]|(?P<hidden>(?:\.super)*)\.(?P<name>(?:class\.)?[^.\[]+)"
-)
 
 
 class Step(NamedTuple):
@@ -53,7 +45,7 @@ class ImagePaths:
                 self._paths[address] = None
             else:
                 root = self.image.classes.name(steps[0].holder if steps else address)
-                self._paths[address] = root + "".join(map(self._spell, steps))
+                self._paths[address] = root + "".join(str(self._spell(step)) for step in steps)
         return self._paths[address]
 
     def steps(self, address: int) -> list[Step] | None:
@@ -79,10 +71,9 @@ class ImagePaths:
 
     def resolve(self, path: str) -> int | None:
         """The object at a path, shortest or not, or ``None`` if the image has nothing there."""
-        # Dots separate both packages and fields, so try each place where the class could end.
-        for end in re.finditer(r"\.|\[(?=\d)|\Z", path):
-            klass = find_class(self.image, path[: end.start()])
-            if klass is not None and (found := self._follow(klass, path[end.start() :])):
+        for end in start_lengths(path):
+            klass = find_class(self.image, path[:end])
+            if klass is not None and (found := self._follow(klass, parse_steps(path, end))):
                 return found
         return None
 
@@ -95,34 +86,20 @@ class ImagePaths:
         targets = image.objects.rows_at(values)
         holders, slots, targets = holders[targets >= 0], slots[targets >= 0], targets[targets >= 0]
         starts = np.concatenate(([0], np.bincount(holders, minlength=len(image.objects)).cumsum()))
-        return _Tree(first_edges(starts, targets, self._roots()), holders, slots)
+        roots = image.objects.rows_at(classes_in_order(image))
+        return _Tree(first_edges(starts, targets, roots), holders, slots)
 
-    def _roots(self) -> Ints:
-        """The Class objects by dex and then by name, so that ties do not depend on addresses."""
-        image, classes = self.image, self.image.class_addresses
-        dex_caches = image.memory.words(classes + image.layout["dexCache"])
-        # Arrays and primitive types have no dex and come last.
-        dex_order = np.full(len(classes), len(image.dex_caches))
-        in_order = sorted(
-            image.dex_caches, key=lambda cache: (cache.component.begin, cache.location)
-        )
-        for position, cache in enumerate(in_order):
-            dex_order[dex_caches == cache.address] = position
-        # A dex sorts its types by name.
-        type_indexes = image.memory.words(classes + image.layout["dexTypeIndex"])
-        return image.objects.rows_at(classes[np.lexsort((type_indexes, dex_order))])
-
-    def _spell(self, step: Step) -> str:
+    def _spell(self, step: Step) -> PathStep:
         field = step.field
         if field.element is not None:
-            return f"[{field.element}]"
+            return PathStep(index_in_array=field.element)
         if field.is_static:
-            return f".{field.name}"
+            return PathStep(field.name)
         klass = self.image.memory.word(step.holder)
         if klass == self.image.size_rules.java_lang_class:
-            return f".class.{field.name}"
+            return PathStep(field.name, of_class=True)
         hiding = [other for other in self._named(klass, field.name) if other.offset > field.offset]
-        return ".super" * len(hiding) + f".{field.name}"
+        return PathStep(field.name, hidden=len(hiding))
 
     def _named(self, klass: int, name: str) -> list[Field]:
         """The instance fields of this name, from the subclass's up."""
@@ -130,31 +107,37 @@ class ImagePaths:
             ::-1
         ]
 
-    def _follow(self, address: int, steps: str) -> int:
-        position = 0
-        while address and position < len(steps):
-            step = _STEP.match(steps, position)
-            offset = None if step is None else self._offset(address, step)
-            if step is None or offset is None:
+    def _follow(self, address: int, steps: Iterable[PathStep | None]) -> int:
+        for step in steps:
+            offset = self._offset(address, step) if address and step else None
+            if offset is None:
                 return 0
-            address, position = self.image.memory.word(address + offset), step.end()
+            address = self.image.memory.word(address + offset)
         return address
 
-    def _offset(self, address: int, step: re.Match[str]) -> int | None:
+    def _offset(self, address: int, step: PathStep) -> int | None:
         classes, klass = self.image.classes, self.image.memory.word(address)
-        if step["index"]:
-            index = int(step["index"])
-            if not classes.element_class(klass) or index >= self.image.memory.word(
-                address + ARRAY_LENGTH
-            ):
+        if (index := step.index_in_array) is not None:
+            length = self.image.memory.word(address + ARRAY_LENGTH)
+            if not classes.element_class(klass) or index >= length:
                 return None
             fields = [classes.field_at(address, ARRAY_DATA + REFERENCE_SIZE * index)]
-        elif klass == self.image.size_rules.java_lang_class and "." not in step["name"]:
-            fields = [
-                field for field in classes.static_fields(address) if field.name == step["name"]
-            ]
+        elif klass == self.image.size_rules.java_lang_class and not step.of_class:
+            fields = [field for field in classes.static_fields(address) if field.name == step.name]
         else:
-            fields = self._named(klass, step["name"].removeprefix("class."))[
-                step["hidden"].count(".") :
-            ]
+            fields = self._named(klass, step.name)[step.hidden :]
         return fields[0].offset if fields and fields[0].is_reference else None
+
+
+def classes_in_order(image: Image) -> Ints:
+    """The Class objects by dex and then by name, so that ties do not depend on addresses."""
+    classes = image.class_addresses
+    dex_caches = image.memory.words(classes + image.layout["dexCache"])
+    # Arrays and primitive types have no dex and come last.
+    dex_order = np.full(len(classes), len(image.dex_caches))
+    in_order = sorted(image.dex_caches, key=lambda cache: (cache.component.begin, cache.location))
+    for position, cache in enumerate(in_order):
+        dex_order[dex_caches == cache.address] = position
+    # A dex sorts its types by name.
+    type_indexes = image.memory.words(classes + image.layout["dexTypeIndex"])
+    return classes[np.lexsort((type_indexes, dex_order))]

@@ -16,8 +16,7 @@ from pytest_imgdiag.metrics.method_causes import CAUSES, MemberChanges
 from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS
 from pytest_imgdiag.metrics.native_pointers import NativePointers
 from pytest_imgdiag.metrics.values import address_value, java_value
-
-MAX_STRING_SHOWN = 80
+from pytest_imgdiag.text import quoted
 
 
 class ChangeReader:
@@ -41,7 +40,7 @@ class ChangeReader:
         pages = self._index.table.pages_at(differing).tolist()
         addresses = objects.addresses[rows[firsts]]
         bounds = [*firsts.tolist(), len(rows)]
-        return [
+        found = [
             self._object(address, live, size, section, offsets[a:b], positions[a:b], pages[a:b])
             for address, live, size, section, a, b in zip(
                 addresses.tolist(),
@@ -53,6 +52,11 @@ class ChangeReader:
                 strict=False,
             )
         ]
+        classes = [row for row, dirty in enumerate(found) if dirty.represents is not None]
+        statuses = self._comparison.words_now(addresses[classes] + self._image.layout["status"])
+        for row, status in zip(classes, statuses.tolist(), strict=True):
+            found[row].status = self._image.classes.status_name(status)
+        return found
 
     def methods(self, differing: Ints, rows: Ints, members: MemberChanges) -> list[DirtyMethod]:
         """``rows`` has the row in ``members`` of each byte."""
@@ -122,7 +126,7 @@ class ChangeReader:
             change.differing_offsets, change.page = offsets[first:stop], pages[first]
             changes.append(change)
             first = stop
-        dirty = DirtyObject(
+        return DirtyObject(
             class_name,
             live,
             address - image.begin,
@@ -130,12 +134,9 @@ class ChangeReader:
             size,
             self._index.paths.path(address),
             changes,
+            represents=image.classes.name(address) if is_class else None,
             runtime_owned=all(change.runtime_owned for change in changes),
         )
-        if is_class:
-            dirty.represents = image.classes.name(address)
-            dirty.status = image.classes.status_name(self._comparison.word_now(address + status))
-        return dirty
 
     def _field_change(self, address: int, field: Field, position: int, initialized: bool) -> Change:
         span = slice(position, position + field.size)
@@ -182,8 +183,7 @@ class ChangeReader:
         if class_name == JAVA_LANG_CLASS:
             return f"class {classes.name(address)}"
         if class_name == "java.lang.String":
-            text = classes.string(address)
-            return f'"{text[:MAX_STRING_SHOWN]}{"..." * (len(text) > MAX_STRING_SHOWN)}"'
+            return quoted(classes.string(address))
         path = self._index.paths.path(address)
         return f"{class_name} at {path}" if path else f"{class_name} in the image"
 

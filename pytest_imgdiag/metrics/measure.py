@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.relocation import Relocation
-from pytest_imgdiag.capture.snapshot import CapturedProcess, MappedImage, Snapshot
+from pytest_imgdiag.capture.snapshot import HEAP_EXTRA, CapturedProcess, MappedImage, Snapshot
 from pytest_imgdiag.errors import BadFileError, MeasurementError, UsageError
 from pytest_imgdiag.metrics.attribution import attribute
 from pytest_imgdiag.metrics.image_index import ImageIndex
@@ -90,6 +90,10 @@ class _Measurer:
                 report.warnings.append(f"app image not measured: {error}")
             else:
                 report.warnings += app.image.warnings
+        if HEAP_EXTRA in process.extras:
+            from pytest_imgdiag.metrics.heap_notes import note_new_values
+
+            note_new_values(report, process)
         return report
 
     def _index(self, mapped: MappedImage) -> ImageIndex:

@@ -1,0 +1,187 @@
+"""``imgdiag heap``: the objects of an image, a process or an HPROF dump."""
+
+import functools
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pytest_imgdiag.cli.output import emit, format_option, output_option, warn
+from pytest_imgdiag.cli.target_options import target_options
+from pytest_imgdiag.heap.explorer import Reference
+from pytest_imgdiag.heap.following import Visit
+from pytest_imgdiag.heap.histogram import SORT_KEYS
+from pytest_imgdiag.reports import heap_documents, heap_text
+from pytest_imgdiag.reports.heap_references import reference_line, render_dot
+from pytest_imgdiag.workflows.heap import open_baseline, open_heap
+from pytest_imgdiag.workflows.heap_histogram import HistogramOptions, histogram_document
+from pytest_imgdiag.workflows.targets import TargetOptions
+
+_LISTED = 100
+
+_hprof_option = click.option("--hprof", metavar="FILE", help="Read this heap dump.")
+_place_argument = click.argument("place", metavar="OBJECT")
+
+
+def _count_option(name: str, help_text: str, default: int | None = None) -> Callable[..., Any]:
+    kind = click.IntRange(1, 2**31)
+    return click.option(
+        name, type=kind, default=default, show_default=True, metavar="N", help=help_text
+    )
+
+
+@click.group("heap")
+def command() -> None:
+    """Explore the objects of a process, a snapshot, an --image or an --hprof dump.
+
+    An OBJECT is a path such as java.util.Locale.ROOT.baseLocale, or an address such as 0x70001230.
+    """
+
+
+@command.command()
+@target_options
+@_hprof_option
+@click.option("--sort", type=click.Choice(SORT_KEYS), default=SORT_KEYS[0], show_default=True)
+@_count_option("--top", "List only the first N rows.")
+@click.option("--by-length", is_flag=True, help="Count arrays of each length apart.")
+@click.option("--strings", is_flag=True, help="Also count Strings by value.")
+@click.option("--map", "with_map", is_flag=True, help="Also map each space's used and free blocks.")
+@click.option("--space", "spaces", multiple=True, help="Count only this space. Repeatable.")
+@click.option("--reachable", is_flag=True, help="Count only what a class or a root reaches.")
+@click.option("--baseline", metavar="FILE", help="Subtract this dump, snapshot or image.")
+@format_option("text", "json")
+@output_option
+def histogram(
+    target: TargetOptions,
+    hprof: str | None,
+    baseline: str | None,
+    output_format: str,
+    output: Path | None,
+    **options: Any,
+) -> None:
+    """Count objects and their bytes by class."""
+    before = None if baseline is None else open_baseline(baseline, target)
+    document = histogram_document(open_heap(target, hprof), HistogramOptions(**options), before)
+    _print(document, heap_text.render_histogram, output_format, output)
+
+
+def _parse_tags(_: object, __: object, texts: tuple[str, ...]) -> list[tuple[str, int]]:
+    try:
+        return [(place, int(tag)) for place, tag in (text.rsplit("=", 1) for text in texts)]
+    except ValueError:
+        raise click.BadParameter("it takes OBJECT=NUMBER") from None
+
+
+@command.command()
+@target_options
+@_hprof_option
+@click.option("--from", "start", metavar="OBJECT", help="Start here instead of at the roots.")
+@click.option("--class", "class_name", metavar="CLASS", help="Show only references to these.")
+@click.option(
+    "--tag",
+    "tags",
+    multiple=True,
+    metavar="OBJECT=N",
+    callback=_parse_tags,
+    help="Tag an object or a class. Repeatable.",
+)
+@click.option("--tagged/--untagged", default=None, help="Show only references to such objects.")
+@click.option("--class-tagged/--class-untagged", default=None, help="The same, by their class.")
+@click.option("--dirty/--clean", default=None, help="Show only references to such image objects.")
+@click.option(
+    "--prune", multiple=True, metavar="CLASS", help="Do not enter its instances. Repeatable."
+)
+@click.option("--abort-at", metavar="CLASS", help="Stop after showing a reference to one of these.")
+@_count_option("--limit", "Stop after N references.")
+@click.option("--field-names", is_flag=True, help="End each line of text with the field's name.")
+@format_option("text", "json", "dot")
+@output_option
+def refs(
+    target: TargetOptions,
+    hprof: str | None,
+    tags: list[tuple[str, int]],
+    abort_at: str | None,
+    field_names: bool,
+    output_format: str,
+    output: Path | None,
+    **filters: Any,
+) -> None:
+    """Follow references as JVMTI's FollowReferences does. In a CLASS, * matches anything."""
+    heap = open_heap(target, hprof)
+    warn(heap.warnings)
+    for place, tag in tags:
+        heap.set_tag(place, tag)
+    is_last = heap.matching([] if abort_at is None else [abort_at])
+    last_addresses = set(heap.graph.addresses[is_last].view("u8").tolist())
+    converters: dict[str, Callable[[Reference], Any]] = {
+        "text": functools.partial(reference_line, with_name=field_names),
+        "json": heap_documents.reference_json,
+        "dot": lambda reference: reference,
+    }
+    found = []
+
+    def collect(reference: Reference) -> Visit:
+        found.append(converters[output_format](reference))
+        return Visit.ABORT if reference.referee.address in last_addresses else Visit.FOLLOW
+
+    heap.follow_references(collect, **filters)
+    if output_format == "json":
+        emit(json.dumps(heap_documents.document(heap, references=found)), output)
+    else:
+        emit(render_dot(found) if output_format == "dot" else "\n".join(found), output)
+
+
+@command.command()
+@_place_argument
+@target_options
+@_hprof_option
+@_count_option("--limit", "List at most N of the objects on the way.", _LISTED)
+@format_option("text", "json")
+@output_option
+def path(
+    place: str,
+    target: TargetOptions,
+    hprof: str | None,
+    limit: int,
+    output_format: str,
+    output: Path | None,
+) -> None:
+    """Show the shortest path to OBJECT, an address or a path, from a class or a root."""
+    heap = open_heap(target, hprof)
+    content = heap_documents.path_json(heap, heap.row_of(place), limit)
+    _print(heap_documents.document(heap, **content), heap_text.render_path, output_format, output)
+
+
+@command.command("object")
+@_place_argument
+@target_options
+@_hprof_option
+@_count_option("--limit", "List at most N elements, referrers and lines of bytes.", _LISTED)
+@format_option("text", "json")
+@output_option
+def show_object(
+    place: str,
+    target: TargetOptions,
+    hprof: str | None,
+    limit: int,
+    output_format: str,
+    output: Path | None,
+) -> None:
+    """Show OBJECT, an address or a path: its fields, its bytes and what points to it."""
+    heap = open_heap(target, hprof)
+    content = heap_documents.object_json(heap, heap.row_of(place), limit)
+    _print(heap_documents.document(heap, **content), heap_text.render_object, output_format, output)
+
+
+def _print(
+    document: heap_documents.Json,
+    render_text: Callable[[heap_documents.Json], str],
+    output_format: str,
+    output: Path | None,
+) -> None:
+    warn(document["warnings"])
+    emit(
+        json.dumps(document, indent=2) if output_format == "json" else render_text(document), output
+    )

@@ -1,0 +1,214 @@
+"""The object graph of an image, or of a process: its images and any heap that was captured."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pytest_imgdiag.art.address_space import Memory
+from pytest_imgdiag.art.classes import UNNAMED, Field
+from pytest_imgdiag.art.columns import NO_INTS, Ints, distinct, rows_holding
+from pytest_imgdiag.art.image import Image
+from pytest_imgdiag.art.objects import (
+    ARRAY_DATA,
+    ARRAY_LENGTH,
+    REFERENCE_SIZE,
+    WIDE_ARRAY_DATA,
+    read_string,
+)
+from pytest_imgdiag.art.references import reference_slots
+from pytest_imgdiag.art.relocation import Relocation
+from pytest_imgdiag.capture.heap_memory import ProcessMemory
+from pytest_imgdiag.capture.heap_model import Area, HeapClass, captured_heap
+from pytest_imgdiag.capture.snapshot import CapturedProcess
+from pytest_imgdiag.heap.graph import (
+    APP_IMAGE_SPACE,
+    IMAGE_SPACE,
+    JAVA_LANG_CLASS,
+    NOT_AN_ARRAY,
+    Graph,
+    JavaClass,
+)
+from pytest_imgdiag.heap.heap_walk import walk_heap
+from pytest_imgdiag.heap.image_paths import classes_in_order
+from pytest_imgdiag.text import counted
+
+
+class _HeapPart(NamedTuple):
+    areas: Sequence[Area] = ()
+    classes: Mapping[int, HeapClass] = {}
+    addresses: Ints = NO_INTS
+    sizes: Ints = NO_INTS
+
+
+def image_graph(image: Image, name: str) -> Graph:
+    """Addresses are those of the files."""
+    images = [image.boot, image] if image.boot else [image]
+    begins = [component.begin for each in images for component in each.components]
+    places = [Relocation(images[0], begins[: len(images[0].components)])]
+    places += [Relocation(image, begins)] if image.boot else []
+    return ArtGraph(name, image.memory, places, _HeapPart())
+
+
+def process_graph(process: CapturedProcess) -> Graph:
+    """Addresses are those of the process."""
+    name, heap = f"{process.name} (pid {process.pid})", captured_heap(process)
+    if heap is None:
+        no_pages = np.empty((0, process.boot_image.table.page_size), np.uint8)
+        memory, part = ProcessMemory(process, NO_INTS, no_pages), _HeapPart()
+    else:
+        memory = ProcessMemory(process, heap.pages, heap.content)
+        part = _HeapPart(heap.areas, heap.classes, *walk_heap(memory, heap))
+    graph = ArtGraph(name, memory, memory.relocations, part)
+    if heap is None:
+        graph.warnings.append(
+            f"{name} was captured without --heap, so only the objects in its images are known"
+        )
+    elif lost := _lost_references(graph, memory):
+        graph.warnings.append(
+            f"{counted(lost, 'reference')} from the boot image of {name} to its heap found no "
+            "object: the process was running; capture it with --pause"
+        )
+    return graph
+
+
+def _lost_references(graph: Graph, memory: ProcessMemory) -> int:
+    """Image objects are never garbage, so what they point to must exist."""
+    boot = memory.relocations[0]
+    if boot.image.missing_components:
+        return 0
+    values = memory.words(boot.to_live(reference_slots(boot.image).slots))
+    return int((graph.rows_at(values[values != 0]) < 0).sum())
+
+
+class ArtGraph(Graph):
+    """Rows are in address order, and positions are addresses. The boot image is ``places[0]``."""
+
+    is_big_endian = False
+    reference_size = REFERENCE_SIZE
+
+    def __init__(
+        self, name: str, memory: Memory, places: Sequence[Relocation], heap: _HeapPart
+    ) -> None:
+        self.name = name
+        self._memory, self._boot, self._heap = memory, places[0].image, heap
+        self.warnings = [warning for place in places for warning in place.image.warnings]
+        # Each class of an image, by its address here: its image and its address in the files.
+        self._homes = {
+            live: (place.image, address)
+            for place in places
+            for addresses in [classes_in_order(place.image)]
+            for live, address in zip(
+                place.to_live(addresses).tolist(), addresses.tolist(), strict=True
+            )
+        }
+        objects = [
+            (place.to_live(place.image.objects.addresses), place.image.objects.sizes)
+            for place in places
+        ]
+        addresses, sizes = map(
+            np.concatenate, zip(*objects, (heap.addresses, heap.sizes), strict=True)
+        )
+        order = np.argsort(addresses, kind="stable")
+        self.addresses, self.sizes = addresses[order], sizes[order]
+        self._index_classes()
+        self._index_arrays()
+        self._index_spaces([*(area for place in places for area in _areas(place)), *heap.areas])
+        self._class_fields = self._boot.classes.instance_fields(
+            self._boot.class_root(JAVA_LANG_CLASS)
+        )
+
+    def declared_fields(self, klass: JavaClass) -> list[Field]:
+        fields: Sequence[Field] = ()
+        if klass.address in self._homes:
+            image, address = self._homes[klass.address]
+            fields = image.classes.declared_fields(address)
+        elif klass.address in self._heap.classes:
+            fields = self._heap.classes[klass.address].fields
+        # 990cf07523a, Android 16: static and instance fields share one array.
+        statics_first = "fields" not in self._boot.layout.offsets
+        return sorted(
+            fields, key=lambda field: (statics_first and not field.is_static, _dex_order(field))
+        )
+
+    def class_object_fields(self, klass: JavaClass) -> Sequence[Field]:
+        return self._class_fields
+
+    def read(self, position: int, size: int) -> bytes:
+        return self._memory.read(position, size)
+
+    def read_references(self, positions: Ints) -> Ints:
+        return self._memory.words(positions)
+
+    def content(self, row: int, limit: int) -> bytes:
+        return self.read(self.address(row), min(self.sizes.item(row), limit))
+
+    def string(self, row: int) -> str:
+        return read_string(self._memory, self.address(row), self._boot.format.compresses_strings)
+
+    def _index_classes(self) -> None:
+        words = self._memory.words(self.addresses)
+        # The class of an object can lie in a component that is missing.
+        addresses = dict.fromkeys([*self._homes, *self._heap.classes, *distinct(words).tolist()])
+        by_address = {address: self._new_class(address) for address in addresses}
+        for address, klass in by_address.items():
+            klass.superclass = by_address.get(
+                self._memory.word(address + self._boot.layout["superClass"])
+            )
+        self.classes = list(by_address.values())
+        column = np.array(list(addresses), np.int64)
+        order = np.argsort(column)
+        self.types = order[np.searchsorted(column[order], words)].astype(np.int32)
+
+    def _new_class(self, address: int) -> JavaClass:
+        if address in self._homes:
+            image, file_address = self._homes[address]
+            name = image.classes.name(file_address)
+        elif address in self._heap.classes:
+            name = self._heap.classes[address].name
+        else:
+            name = f"{UNNAMED}.class_at_{address:#x}"
+        return JavaClass(name, address)
+
+    def _index_arrays(self) -> None:
+        elements = [klass.element_type for klass in self.classes]
+        starts = [
+            (WIDE_ARRAY_DATA if self.size_of(element) == 8 else ARRAY_DATA) if element else 0
+            for element in elements
+        ]
+        data_offsets = np.array(starts, np.int64)[self.types]
+        lengths = self._memory.words(self.addresses + ARRAY_LENGTH)
+        # A snapshot's bytes may be damaged, while the size is known to fit.
+        room = (self.sizes - data_offsets) // np.array([self.size_of(e or "B") for e in elements])[
+            self.types
+        ]
+        self.bodies = self.addresses + data_offsets
+        self.lengths = np.where(data_offsets > 0, np.minimum(lengths, room), NOT_AN_ARRAY).astype(
+            np.int32
+        )
+
+    def _index_spaces(self, areas: list[Area]) -> None:
+        self.areas = sorted(areas, key=lambda area: area.begin)
+        self.space_names = list(dict.fromkeys(area.space for area in areas))
+        begins, ends = np.array([(area.begin, area.end) for area in self.areas], np.int64).T
+        spaces = np.array([self.space_names.index(area.space) for area in self.areas], np.int64)
+        self.spaces = spaces[rows_holding(begins, ends - begins, self.addresses)]
+
+
+def _areas(place: Relocation) -> list[Area]:
+    space = APP_IMAGE_SPACE if place.image.boot else IMAGE_SPACE
+    areas = []
+    for component in place.image.components:
+        if component.file is not None:
+            begin, end = component.section_range("Objects")
+            shift = int(place.to_live(np.array([begin]))[0]) - begin
+            first = begin + len(component.header.raw)
+            areas.append(Area(space, component.name, first + shift, end + shift))
+    return areas
+
+
+def _dex_order(field: Field) -> tuple[int, bytes]:
+    """A dex sorts fields by name, in UTF-16. A placeholder ends in the field's dex index."""
+    index = re.fullmatch(rf"{UNNAMED}field(\d+)", field.name)
+    return int(index[1]) if index else -1, field.name.encode("utf-16-be", "surrogatepass")

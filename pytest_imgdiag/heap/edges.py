@@ -1,0 +1,89 @@
+"""Every reference between two objects of a graph, in columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pytest_imgdiag.art.columns import Flags, Ints, expand
+from pytest_imgdiag.heap.graph import Graph
+from pytest_imgdiag.heap.members import Member, Members
+from pytest_imgdiag.heap.shortest_paths import first_edges
+
+
+@dataclass(frozen=True)
+class Edges:
+    """By holder, then by offset. An object's reference to its own class is not among them."""
+
+    object_count: int
+    holders: Ints
+    offsets: Ints
+    targets: Ints
+    is_weak: Flags
+
+    @cached_property
+    def starts(self) -> Ints:
+        """Where each object's edges begin, and after them the number of edges."""
+        return np.append(0, np.bincount(self.holders, minlength=self.object_count).cumsum())
+
+    @cached_property
+    def strong(self) -> Edges:
+        return self.where(~self.is_weak)
+
+    def of(self, row: int) -> slice:
+        return slice(self.starts.item(row), self.starts.item(row + 1))
+
+    def where(self, keep: Flags) -> Edges:
+        columns = (self.holders[keep], self.offsets[keep], self.targets[keep], self.is_weak[keep])
+        return Edges(self.object_count, *columns)
+
+    def search(self, roots: Ints) -> Ints:
+        """The result of ``first_edges``. A root may be given more than once."""
+        firsts = np.sort(np.unique(roots, return_index=True)[1])
+        return first_edges(self.starts, self.targets, roots[firsts])
+
+
+def find_edges(graph: Graph, members: Members) -> Edges:
+    field_holders, field_offsets, is_weak = _field_slots(graph, members)
+    arrays, element_offsets = _element_slots(graph)
+    holders, offsets = np.append(field_holders, arrays), np.append(field_offsets, element_offsets)
+    is_weak = np.append(is_weak, np.zeros(len(arrays), bool))
+    addresses = graph.read_references(graph.bodies[holders] + offsets)
+    used = np.flatnonzero(addresses)
+    used = used[np.argsort(holders[used], kind="stable")]
+    targets = graph.rows_at(addresses[used])
+    found = used[targets >= 0]
+    return Edges(len(graph), holders[found], offsets[found], targets[targets >= 0], is_weak[found])
+
+
+def _field_slots(graph: Graph, members: Members) -> tuple[Ints, Ints, Flags]:
+    # The instances of a class share one shape, and each Class object has its own.
+    instances = np.bincount(graph.types, minlength=len(graph.classes)).tolist()
+    shapes = [
+        _slots(members.of_instance(klass).values()) if count and not klass.element_type else []
+        for klass, count in zip(graph.classes, instances, strict=True)
+    ]
+    shape_of = graph.types.astype(np.int64)
+    shape_of[list(graph.represented)] = len(shapes) + np.arange(len(graph.represented))
+    shapes += [_slots(members.of(row).values()) for row in graph.represented]
+
+    counts = np.array(list(map(len, shapes)), np.int64)
+    offsets = np.array([slot.field.offset for shape in shapes for slot in shape], np.int64)
+    is_weak = np.array([slot.is_weak for shape in shapes for slot in shape], bool)
+    slots = expand((counts.cumsum() - counts)[shape_of], counts[shape_of], 1)
+    return np.repeat(np.arange(len(graph)), counts[shape_of]), offsets[slots], is_weak[slots]
+
+
+def _slots(members: Iterable[Member]) -> list[Member]:
+    return sorted((slot for slot in members if slot.is_slot), key=lambda slot: slot.field.offset)
+
+
+def _element_slots(graph: Graph) -> tuple[Ints, Ints]:
+    holds_references = np.array([klass.holds_references for klass in graph.classes], bool)
+    rows = np.flatnonzero(holds_references[graph.types] & (graph.lengths > 0))
+    lengths = graph.stored_lengths(rows)
+    offsets = expand(np.zeros(len(rows), np.int64), lengths, graph.reference_size)
+    return np.repeat(rows, lengths), offsets

@@ -1,0 +1,200 @@
+"""The public face of an object graph."""
+
+from collections.abc import Callable, Collection, Iterable
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pytest_imgdiag.art.columns import Flags
+from pytest_imgdiag.errors import UsageError
+from pytest_imgdiag.heap.following import Link, Visit, follow
+from pytest_imgdiag.heap.graph import Graph
+from pytest_imgdiag.heap.graph_paths import GraphPaths
+from pytest_imgdiag.heap.kinds import Kind
+from pytest_imgdiag.heap.links import Links
+from pytest_imgdiag.text import printable
+
+
+class HeapObject(NamedTuple):
+    address: int
+    class_name: str
+    size: int
+    # -1 unless it is an array.
+    length: int
+    # For a Class object, the class that it stands for.
+    represents: str | None
+    # As they were when the object was handed out. 0 means untagged.
+    tag: int
+    class_tag: int
+
+
+class Reference(NamedTuple):
+    kind: Kind
+    # ``None`` for a root.
+    referrer: HeapObject | None
+    referee: HeapObject
+    # JVMTI's index of a field, or that of an element.
+    number: int | None
+    field: str | None
+    # For a local: the serial number of its thread, and the depth of its frame.
+    thread: int | None
+    depth: int | None
+
+
+# A path, an address, or an object of the same heap.
+Place = str | int | HeapObject
+Visitor = Callable[[Reference], Visit | None]
+
+
+class Heap:
+    """The objects of an image, a process or a dump. ``load_heap`` makes one."""
+
+    def __init__(self, graph: Graph, find_dirty: Callable[[], Iterable[int]] | None = None) -> None:
+        self.graph = graph
+        self.links = Links(graph)
+        self.paths = GraphPaths(self.links)
+        self._find_dirty = find_dirty
+        self._tags: dict[int, int] = {}
+
+    @property
+    def warnings(self) -> list[str]:
+        """What makes the graph less than complete."""
+        return self.graph.warnings
+
+    def find(self, place: Place) -> HeapObject:
+        """The object at a path or an address. If there is none, this raises ``UsageError``."""
+        return self.object_in(self.row_of(place))
+
+    def path(self, place: Place) -> str | None:
+        """The shortest path to an object, or ``None`` if no class or known root reaches it."""
+        route = self.paths.route(self.row_of(place))
+        return self.paths.spell(route) if route else None
+
+    def set_tag(self, place: Place, tag: int) -> None:
+        """Tag an object, or with 0 untag it. A visitor may do so, too."""
+        self._tags[self.row_of(place)] = tag
+
+    def follow_references(
+        self,
+        visitor: Visitor,
+        *,
+        start: Place | None = None,
+        class_name: str | None = None,
+        tagged: bool | None = None,
+        class_tagged: bool | None = None,
+        dirty: bool | None = None,
+        prune: Collection[str] = (),
+        limit: int | None = None,
+    ) -> int:
+        """Show the visitor the references from ``start``, or from the roots, and count them.
+
+        The filters apply to the referee. As in JVMTI, a reference that they hide is still followed.
+        ``prune`` names classes whose instances are never entered. In class names, ``*`` is special.
+        """
+        is_shown = np.ones(len(self.graph), bool)
+        if class_name is not None:
+            is_shown &= self.matching([class_name])
+        if dirty is not None:
+            is_shown &= self._is_dirty if dirty else self.graph.in_image() & ~self._is_dirty
+        is_pruned, shown = self.matching(prune), 0
+
+        def visit(link: Link) -> Visit:
+            nonlocal shown
+            if limit is not None and shown >= limit:
+                return Visit.ABORT
+            answer = Visit.FOLLOW
+            if is_shown[link.target] and self._has_tags(link.target, tagged, class_tagged):
+                shown += 1
+                answer = Visit(visitor(self.reference_of(link)) or Visit.FOLLOW)
+            return Visit.PRUNE if answer is Visit.FOLLOW and is_pruned[link.target] else answer
+
+        follow(self.links, None if start is None else self.row_of(start), visit)
+        return shown
+
+    def row_of(self, place: Place) -> int:
+        if isinstance(place, str):
+            row = self.paths.resolve(place.strip())
+            if row is None:
+                raise UsageError(self._nothing_at(place.strip()))
+            return row
+        address = place.address if isinstance(place, HeapObject) else place
+        if (row := self.graph.row_at(address)) < 0:
+            raise UsageError(f"{self.graph.name} has no object at {address:#x}")
+        return row
+
+    def object_in(self, row: int) -> HeapObject:
+        graph = self.graph
+        represented = graph.represented.get(row)
+        return HeapObject(
+            graph.address(row),
+            graph.class_of(row).name,
+            graph.sizes.item(row),
+            graph.lengths.item(row),
+            represented.name if represented else None,
+            self._tags.get(row, 0),
+            self._class_tag(row),
+        )
+
+    def reference_of(self, link: Link) -> Reference:
+        referrer = None if link.holder is None else self.object_in(link.holder)
+        referee = self.object_in(link.target)
+        return Reference(
+            link.kind, referrer, referee, link.number, link.name, link.thread, link.depth
+        )
+
+    def matching(self, patterns: Iterable[str]) -> Flags:
+        """The instances of the named classes. ``java.lang.Class<X>`` names X's Class object."""
+        graph = self.graph
+        found = np.zeros(len(graph), bool)
+        for pattern in patterns:
+            glob = pattern.replace("[", "[[]").replace("?", "[?]")
+            types = np.array([fnmatchcase(klass.name, glob) for klass in graph.classes], bool)
+            rows = [
+                r for r in graph.represented if "<" in glob and fnmatchcase(graph.label(r), glob)
+            ]
+            if not types.any() and not rows:
+                names = [klass.name for klass in graph.classes]
+                raise UsageError(
+                    f"{graph.name} has no class {printable(pattern)}{_suggestion(pattern, names)}"
+                )
+            found |= types[graph.types]
+            found[rows] = True
+        return found
+
+    @cached_property
+    def _is_dirty(self) -> Flags:
+        if self._find_dirty is None:
+            raise UsageError(f"only a process has dirty objects, and {self.graph.name} is a file")
+        return np.isin(self.graph.addresses, list(self._find_dirty()))
+
+    def _class_tag(self, row: int) -> int:
+        if not self._tags:
+            return 0
+        return self._tags.get(self.graph.class_rows.get(self.graph.class_of(row), -1), 0)
+
+    def _has_tags(self, row: int, tagged: bool | None, class_tagged: bool | None) -> bool:
+        return tagged in (None, bool(self._tags.get(row))) and (
+            class_tagged is None or class_tagged == bool(self._class_tag(row))
+        )
+
+    def _nothing_at(self, path: str) -> str:
+        problem = f"{self.graph.name} has no object at {printable(path[:200])}"
+        if dead_end := self.paths.dead_end(path):
+            row, step = dead_end
+            where = printable(f"{self.graph.label(row)} at {self.graph.address(row):#x}")
+            members = self.links.members.of(row).values()
+            steps = [str(member.step) for member in members if member.is_slot]
+            if step in steps:
+                return f"{problem}: {step} of {where} is null, or leads out of what was captured"
+            return (
+                f"{problem}: {where} has no reference {printable(step)}{_suggestion(step, steps)}"
+            )
+        return problem + _suggestion(path, self.paths.class_objects)
+
+
+def _suggestion(word: str, choices: Iterable[str]) -> str:
+    close = get_close_matches(word[:200], choices, n=1)
+    return f"; did you mean {printable(close[0])}?" if close else ""

@@ -1,0 +1,139 @@
+"""The shapes of the records in an HPROF heap segment (the JDK's heapDumper.cpp, ART's hprof.cc)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pytest_imgdiag.art.columns import Ints
+from pytest_imgdiag.heap.hprof_file import HprofFile
+from pytest_imgdiag.heap.kinds import Kind
+
+CLASS_DUMP, INSTANCE, OBJECT_ARRAY, PRIMITIVE_ARRAY = 0x20, 0x21, 0x22, 0x23
+# Android's: an array without its elements, the space of what follows, and a mark of garbage.
+EMPTY_ARRAY, HEAP_INFO, UNREACHABLE = 0xC3, 0xFE, 0x90
+
+OBJECT_TYPE = 2
+TYPE_DESCRIPTORS = {OBJECT_TYPE: "Ljava/lang/Object;", **dict(enumerate("ZCFDBSIJ", start=4))}
+
+
+class RootShape(NamedTuple):
+    """After the object's id come more ids, then u32s: the thread, and then perhaps the frame."""
+
+    kind: Kind
+    ids: int = 0
+    u32s: int = 0
+
+
+# Kinds are as ART's FollowReferences reports each type of root.
+ROOTS = {
+    0x01: RootShape(Kind.JNI_GLOBAL, ids=1),
+    0x02: RootShape(Kind.JNI_LOCAL, u32s=2),
+    0x03: RootShape(Kind.STACK_LOCAL, u32s=2),
+    0x04: RootShape(Kind.THREAD, u32s=1),  # native stack
+    0x05: RootShape(Kind.SYSTEM_CLASS),
+    0x06: RootShape(Kind.THREAD, u32s=1),  # thread block
+    0x07: RootShape(Kind.MONITOR),
+    0x08: RootShape(Kind.THREAD, u32s=2),
+    0x89: RootShape(Kind.SYSTEM_CLASS),  # interned string
+    0x8A: RootShape(Kind.OTHER),  # finalizing
+    0x8B: RootShape(Kind.OTHER),  # debugger
+    0x8C: RootShape(Kind.OTHER),  # reference cleanup
+    0x8D: RootShape(Kind.OTHER),  # VM internal
+    0x8E: RootShape(Kind.MONITOR, u32s=2),  # JNI monitor
+    0xFF: RootShape(Kind.OTHER),
+}
+
+
+class ClassDump(NamedTuple):
+    """Where a class record's two lists begin, each with its u16 count, and where it ends."""
+
+    statics: int
+    fields: int
+    end: int
+
+
+class RecordShapes:
+    """Offsets count from a record's tag. A size of 0 means that no record can begin there."""
+
+    def __init__(self, file: HprofFile) -> None:
+        self.file = file
+        id_size = file.id_size
+        # Every object begins with its tag, its id and the serial number of a stack trace.
+        self.instance_class = self.array_length = self.superclass = 5 + id_size
+        self.instance_length = self.instance_class + id_size
+        self.array_class = self.array_type = self.array_length + 4
+        self.instance_size = self.superclass + 6 * id_size
+        self.type_sizes = _by_byte(
+            {OBJECT_TYPE: id_size, 4: 1, 5: 2, 6: 4, 7: 8, 8: 1, 9: 2, 10: 4, 11: 8}
+        )
+        # By tag: the size up to the elements or field values.
+        self.heads = _by_byte(
+            {
+                **{
+                    tag: 1 + id_size * (1 + root.ids) + 4 * root.u32s for tag, root in ROOTS.items()
+                },
+                INSTANCE: self.instance_length + 4,
+                OBJECT_ARRAY: self.array_class + id_size,
+                PRIMITIVE_ARRAY: self.array_type + 1,
+                EMPTY_ARRAY: self.array_type + 1,
+                HEAP_INFO: 5 + id_size,
+                UNREACHABLE: 1 + id_size,
+            }
+        )
+        self._counts_at = np.full(256, self.array_length, np.int64)
+        self._counts_at[INSTANCE] = self.instance_length
+        self._scales = _by_byte({INSTANCE: 1, OBJECT_ARRAY: id_size})
+        self._type_sizes: list[int] = self.type_sizes.tolist()
+        self._class_dumps: dict[int, ClassDump | None] = {}
+
+    def sizes(self, positions: Ints) -> Ints:
+        """The size of the record at each position. Class records count as none."""
+        tags = self.file.bytes.take(positions, mode="clip")
+        scales = self._scales.take(tags)
+        arrays = np.flatnonzero(tags == PRIMITIVE_ARRAY)
+        scales[arrays] = self.type_sizes.take(self.element_types(positions[arrays]))
+        counts = self.file.u32s(positions + self._counts_at.take(tags))
+        sizes: Ints = self.heads.take(tags) + counts * scales
+        return sizes
+
+    def size(self, position: int) -> int:
+        """The size of one record of any kind."""
+        data = self.file.data
+        tag = data[position]
+        if tag == CLASS_DUMP:
+            dump = self.class_dump(position)
+            return dump.end - position if dump else 0
+        head, scale = self.heads.item(tag), self._scales.item(tag)
+        if tag == PRIMITIVE_ARRAY and position + head <= len(data):
+            scale = self._type_sizes[data[position + self.array_type]]
+        size: int = head + (scale and scale * self.file.u32(position + self._counts_at.item(tag)))
+        return size
+
+    def element_types(self, primitive_arrays: Ints) -> Ints:
+        types = self.file.bytes.take(primitive_arrays + self.array_type, mode="clip")
+        return types.astype(np.int64)
+
+    def class_dump(self, position: int) -> ClassDump | None:
+        if position not in self._class_dumps:
+            id_size = self.file.id_size
+            statics = self._skip_values(position + self.instance_size + 4, key_size=2)
+            fields = statics and self._skip_values(statics, key_size=id_size)
+            end = fields + 2 + self.file.u16(fields) * (id_size + 1)
+            self._class_dumps[position] = ClassDump(statics, fields, end) if fields else None
+        return self._class_dumps[position]
+
+    def _skip_values(self, position: int, key_size: int) -> int:
+        """Pass a counted list of (key, type, value). The result is 0 if it is not one."""
+        data, type_sizes = self.file.data, self._type_sizes
+        count, position, end = self.file.u16(position), position + 2, len(data) - key_size
+        for _ in range(count):
+            if position >= end or not (size := type_sizes[data[position + key_size]]):
+                return 0
+            position += key_size + 1 + size
+        return position
+
+
+def _by_byte(values: dict[int, int]) -> Ints:
+    table = np.zeros(256, np.int64)
+    table[list(values)] = list(values.values())
+    return table

@@ -1,0 +1,35 @@
+"""What the references that a process wrote into its images lead to."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from pytest_imgdiag.capture.snapshot import CapturedProcess
+from pytest_imgdiag.heap.art_graph import process_graph
+from pytest_imgdiag.heap.graph import JAVA_LANG_STRING, Graph
+from pytest_imgdiag.heap.links import Links
+from pytest_imgdiag.heap.retained import retained_by
+from pytest_imgdiag.text import byte_size, counted, quoted
+
+
+def describe_heap_objects(process: CapturedProcess, addresses: Collection[int]) -> dict[int, str]:
+    """For each address in the captured heap: the object's class, its size and what it retains.
+
+    Image objects are never freed, so they do not count as retained.
+    """
+    graph = process_graph(process)
+    in_heap = ~graph.in_image()
+    rows = graph.rows_at(np.array(list(addresses), np.int64))
+    rows = rows[(rows >= 0) & in_heap[rows]]
+    if not len(rows):
+        return {}
+    return {
+        graph.address(row): f"{_describe(graph, row)}, {byte_size(graph.sizes.item(row))}, "
+        f"retains {byte_size(kept.bytes)} in {counted(kept.objects, 'object')}"
+        for row, kept in zip(rows.tolist(), retained_by(Links(graph), rows, in_heap), strict=True)
+    }
+
+
+def _describe(graph: Graph, row: int) -> str:
+    label = graph.label(row)
+    return f"{label} {quoted(graph.string(row) or '')}" if label == JAVA_LANG_STRING else label

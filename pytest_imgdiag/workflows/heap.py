@@ -1,0 +1,114 @@
+"""Opens the object graph of an image, a dump, a snapshot or a live process."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from pytest_imgdiag.errors import BadFileError, UsageError
+from pytest_imgdiag.files import StrPath, read_file
+from pytest_imgdiag.heap import hprof_file
+from pytest_imgdiag.heap.explorer import Heap
+from pytest_imgdiag.heap.hprof_graph import HprofGraph
+from pytest_imgdiag.text import printable
+from pytest_imgdiag.workflows.targets import TargetOptions, take_snapshot
+
+if TYPE_CHECKING:
+    from pytest_imgdiag.capture.snapshot import Snapshot
+
+_MAX_PROCESSES_LISTED = 8
+
+
+def load_heap(
+    source: StrPath | Snapshot, *, pid: int | None = None, sysroot: StrPath | None = None
+) -> Heap:
+    """Open an HPROF dump, an image, a snapshot file or a ``Snapshot``.
+
+    ``pid`` picks one of a snapshot's processes. ``sysroot`` is where else to find an image's jars.
+    """
+    from pytest_imgdiag.capture.selection import NamedPid, Selection, select_from
+    from pytest_imgdiag.capture.snapshot_file import load_snapshot
+
+    if isinstance(source, str | os.PathLike):
+        kind = _kind_of(source)
+        if kind != "snapshot":
+            return _hprof_heap(source) if kind == "hprof" else _image_heap(source, sysroot)
+        source = load_snapshot(source)
+    pids = () if pid is None else (NamedPid(pid),)
+    return _process_heap(select_from(source, Selection(pids=pids)), None)
+
+
+def open_heap(target: TargetOptions, hprof: StrPath | None) -> Heap:
+    """The one source that the flags name. A live process is captured with its heap."""
+    if hprof is not None:
+        if target.is_given or target.image:
+            raise UsageError("--hprof is a source of its own; give no process or image with it")
+        return _hprof_heap(hprof)
+    if target.is_given:
+        return _process_heap(take_snapshot(replace(target, heap=True)), target.against)
+    if target.image is None:
+        raise UsageError("nothing to look at; give --pid, --name, --snapshot, --image or --hprof")
+    return _image_heap(target.image, target.sysroot)
+
+
+def open_baseline(path: StrPath, target: TargetOptions) -> Heap:
+    """A file to compare with. Of a snapshot's processes, the target's own selection picks one."""
+    if _kind_of(path) != "snapshot":
+        return load_heap(path, sysroot=target.sysroot)
+    from pytest_imgdiag.capture.selection import NamedPid, Selection, select_from
+    from pytest_imgdiag.capture.snapshot_file import load_snapshot
+
+    snapshot = load_snapshot(path)
+    if len(snapshot.processes) > 1:
+        pids = tuple(NamedPid(*pid) for pid in target.pids)
+        snapshot = select_from(snapshot, Selection(pids=pids, names=target.names))
+    return _process_heap(snapshot, None)
+
+
+def _kind_of(path: StrPath) -> str:
+    """By content, and failing that by suffix, so that the right reader explains what is wrong."""
+    if not os.path.isfile(path):
+        return "image"
+    try:
+        with open(path, "rb") as stream:
+            start = stream.read(len(hprof_file.MAGIC))
+    except OSError as error:
+        raise BadFileError(f"cannot read {os.fspath(path)}: {error.strerror}") from error
+    if start == hprof_file.MAGIC or ".hprof" in os.path.basename(path):
+        return "hprof"
+    return "image" if start.startswith(b"art\n") else "snapshot"
+
+
+def _hprof_heap(path: StrPath) -> Heap:
+    return Heap(HprofGraph(read_file(path, limit=hprof_file.MAX_FILE_SIZE), os.fspath(path)))
+
+
+def _image_heap(path: StrPath, sysroot: StrPath | None) -> Heap:
+    from pytest_imgdiag.art.image_files import open_image
+    from pytest_imgdiag.heap.art_graph import image_graph
+
+    return Heap(image_graph(open_image(path, sysroot), os.fspath(path)))
+
+
+def _process_heap(snapshot: Snapshot, against: str | None) -> Heap:
+    from pytest_imgdiag.heap.art_graph import process_graph
+    from pytest_imgdiag.metrics.measure import measure
+
+    process, *others = snapshot.processes
+    if others:
+        listed = snapshot.processes[:_MAX_PROCESSES_LISTED]
+        raise UsageError(
+            f"a heap is one process's, and {len(snapshot.processes)} are selected; choose by pid: "
+            + ", ".join(f"{each.pid} ({printable(each.name)})" for each in listed)
+        )
+
+    def find_dirty() -> list[int]:
+        without_heap = replace(snapshot, processes=[replace(process, extras={})])
+        (report,) = measure(without_heap, against).processes
+        parts = (report, *report.app_images.values())
+        return [dirty.address for part in parts for dirty in part.objects]
+
+    graph = process_graph(process)
+    graph.warnings[:0] = [*snapshot.warnings, *process.warnings]
+    return Heap(graph, find_dirty)
