@@ -1,0 +1,119 @@
+"""Gates as many processes as a device has, and ten times that, on a device's image."""
+
+import json
+import random
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.timing import (
+    IMGDIAG,
+    MEGABYTE,
+    Command,
+    Cost,
+    Result,
+    cost,
+    side_by_side,
+    test_data,
+    time_ratio,
+)
+from pytest_imgdiag.art.image import Image
+from pytest_imgdiag.art.image_files import open_image
+from pytest_imgdiag.metrics.catalog import is_placeholder
+from tests.support.mapped_image import mapped_zygote
+
+PROCESSES, RULES, DIRTY_PAGES, GROWTH = 200, 1000, 75, 10
+_PAGE = 4096
+
+_READ_AND_COMPARE = """
+import json, os, sys
+ranges, zygote, *children = json.loads(sys.argv[1])
+def read(pid):
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        return [os.pread(memory.fileno(), size, begin) for begin, size in ranges]
+reference = read(zygote)
+assert not any(read(pid) == reference for pid in children)
+"""
+
+
+def results() -> Iterator[Result]:
+    tree = test_data() / "firmware/15-gsi_bp11-arm64"
+    image = open_image(tree)
+    chooser, slots = random.Random(0), _one_field_per_page(image)
+    with tempfile.TemporaryDirectory() as name, mapped_zygote(image, name) as zygote:
+        folder = Path(name)
+        target = ("--children-of", zygote.pid, "--sysroot", tree)
+
+        def fork(count: int) -> list[int]:
+            writes = (chooser.sample(slots, DIRTY_PAGES) for _ in range(count))
+            return [zygote.fork(dict.fromkeys(w, chooser.randbytes(4))) for w in writes]
+
+        def gate(rules: int) -> list[Command]:
+            return [(*IMGDIAG, "check", *target, "--thresholds", _thresholds(image, rules, folder))]
+
+        children = fork(PROCESSES)
+        ranges = [(part.begin + zygote.delta, part.header.image_size) for part in image.components]
+        plan = json.dumps([ranges, zygote.pid, *children])
+        loop = [(sys.executable, "-c", _READ_AND_COMPARE, plan)]
+        ours, reading, many_rules = side_by_side(gate(RULES), loop, gate(GROWTH * RULES), runs=3)
+        work = f"{PROCESSES} processes and {RULES:,} rules"
+        yield time_ratio(f"{work}, against reading and comparing each image", ours, reading, 1)
+        yield Result(f"{work}, memory", ours.peak_bytes / MEGABYTE, 500, "MB")
+        snapshot = folder / "device.imgsnap"
+        cost((*IMGDIAG, "capture", *target, "-o", snapshot))
+        yield Result(
+            f"{PROCESSES} processes, snapshot", snapshot.stat().st_size / MEGABYTE, 30, "MB"
+        )
+
+        yield from _growth(f"{GROWTH * RULES:,} rules", many_rules, ours)
+        fork((GROWTH - 1) * PROCESSES)
+        yield from _growth(f"{GROWTH * PROCESSES:,} processes", cost(*gate(RULES)), ours)
+        both = cost(*gate(GROWTH * RULES))
+        yield from _growth(
+            f"{GROWTH * PROCESSES:,} processes and {GROWTH * RULES:,} rules", both, ours
+        )
+
+
+def _growth(work: str, large: Cost, small: Cost) -> Iterator[Result]:
+    yield time_ratio(f"{work}, time against the above", large, small, GROWTH)
+    ratio, basis = large.peak_bytes / small.peak_bytes, f"{large.peak_bytes / MEGABYTE:.0f} MB"
+    yield Result(f"{work}, memory against the above", ratio, GROWTH, "times", basis)
+
+
+def _one_field_per_page(image: Image) -> list[int]:
+    """The address of an int field, static or not, on each page that has one."""
+    classes, slots = image.classes, {}
+    for address, klass in zip(
+        image.objects.addresses.tolist(), image.objects.classes.tolist(), strict=True
+    ):
+        if address // _PAGE not in slots:
+            is_class = classes.name(klass) == "java.lang.Class"
+            fields = classes.static_fields(address) if is_class else classes.instance_fields(klass)
+            for slot in (address + f.offset for f in fields if f.type == "I" and f.offset >= 8):
+                slots.setdefault(slot // _PAGE, slot)
+    return list(slots.values())
+
+
+def _thresholds(image: Image, count: int, folder: Path) -> Path:
+    """Half the rules on classes and half on fields, with limits that every process meets."""
+    names = {
+        name: klass for name, klass in image.classes.by_name.items() if not is_placeholder(name)
+    }
+    fields = [
+        f.qualified_name for klass in names.values() for f in image.classes.declared_fields(klass)
+    ]
+    chooser = random.Random(count)
+    classes = chooser.sample(sorted(names), min(count // 2, len(names)))
+    fields = chooser.sample(
+        [name for name in fields if not is_placeholder(name)], count - len(classes)
+    )
+    limit = {"dirty_objects": DIRTY_PAGES}
+    rules = {
+        "version": 1,
+        "classes": dict.fromkeys(classes, limit),
+        "fields": dict.fromkeys(fields, limit),
+    }
+    path = folder / f"{count}.yaml"
+    path.write_text(json.dumps(rules, indent=1))
+    return path
