@@ -1,5 +1,5 @@
 """``python -m pytest_imgdiag``."""
 
-from pytest_imgdiag.cli.main import main
+from pytest_imgdiag.cli.start import run
 
-main(prog_name="imgdiag")
+run()

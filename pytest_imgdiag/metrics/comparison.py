@@ -33,11 +33,12 @@ class Comparison:
         rows = page_addresses.searchsorted(addresses, "right") - 1
         return rows * self.page_size + addresses - page_addresses[rows]
 
-    def word_now(self, address: int) -> int:
-        """The u32 that the process has at a file address, on any page."""
-        pages = self.index.table.pages_at(np.array([address]))
-        offset = address - int(self.index.table.addresses[pages[0]])
-        return int(self.mapped.read_pages(pages).view(np.uint32)[0, offset // 4])
+    def words_now(self, addresses: Ints) -> Ints:
+        """The u32 that the process has at each file address, on any page."""
+        pages = self.index.table.pages_at(addresses)
+        columns = (addresses - self.index.table.addresses[pages]) // 4
+        words = self.mapped.read_pages(pages).view(np.uint32)
+        return words[np.arange(len(pages)), columns].astype(np.int64)
 
     @property
     def page_size(self) -> int:
