@@ -86,13 +86,14 @@ def test_a_further_process_costs_little_traffic(relay, debian, still_zygote, tmp
         assert done.returncode == 0, done.stderr
         return len(relay.links), relay.traffic
 
-    first, *others = still_zygote.children
+    # The idle child is among the others: with the fewest pages, it has the least room.
+    *others, first = still_zygote.children
     capture([first])  # Fills the cache.
     trips, traffic = capture([first])
     for further in others:
         more_trips, more_traffic = capture([first, further])
         snapshot = load_snapshot(tmp_path / "f.imgsnap")
-        dirty_bytes = measure(snapshot).to_json()["processes"][1]["totals"]["dirty_bytes"]
+        dirty_bytes = measure(snapshot).process(further).totals["dirty_bytes"]
         page_map_bytes = snapshot.processes[1].boot_image.pagemap.nbytes
         print(trips, more_trips, traffic, more_traffic - traffic, dirty_bytes, page_map_bytes)
         assert more_trips - trips <= 2

@@ -1,0 +1,143 @@
+"""Finds out what can be measured on a target, by trying."""
+
+import re
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import replace
+
+from pytest_imgdiag.capture import pagemap
+from pytest_imgdiag.capture.adb import NO_SU, AdbTarget
+from pytest_imgdiag.capture.image_store import ImageStore
+from pytest_imgdiag.capture.roster import EmptySweepError, Roster
+from pytest_imgdiag.capture.selection import Selection
+from pytest_imgdiag.capture.snapshot import Snapshot
+from pytest_imgdiag.capture.survey import Subject, Survey
+from pytest_imgdiag.capture.target import ReadFile, Target, TargetInfo
+from pytest_imgdiag.errors import BadFileError, MeasurementError
+from pytest_imgdiag.metrics.measure import measure
+from pytest_imgdiag.metrics.names import TOTAL_METRICS
+from pytest_imgdiag.metrics.report import ImageInfo, Report
+from pytest_imgdiag.reports.doctor import Check, Diagnosis
+from pytest_imgdiag.text import byte_size, counted
+from pytest_imgdiag.workflows.attachment import _usual_target
+from pytest_imgdiag.workflows.targets import TargetOptions, take_snapshot
+
+_EVERY_CHILD = Selection(all_processes=True)
+_ANY_PROCESS = Selection(names=("*",))
+_NAMES_SHOWN = 4
+
+
+def diagnose(options: TargetOptions) -> list[Diagnosis]:
+    """One diagnosis for each source. Without a selection, a sample of its processes is tried."""
+    selected = options if options.selects else replace(options, all_processes=True)
+    return [
+        _diagnose(Diagnosis(name), source, takes_sample=not options.selects)
+        for name, source in selected.by_source().items()
+    ]
+
+
+def _diagnose(diagnosis: Diagnosis, options: TargetOptions, takes_sample: bool) -> Diagnosis:
+    checks, stage = diagnosis.checks, "target"
+    try:
+        if not options.snapshots:
+            with closing(options.hooks.supply_target(options) or _usual_target(options)) as target:
+                checks += [_describe_target(target.info), _check_root(target)]
+                stage = "processes"
+                if takes_sample:
+                    subjects = _find_art_processes(target, options)
+                    checks.append(Check("processes", "ok", _describe_processes(subjects)))
+                    options = replace(options, all_processes=False, pids=_sample(subjects))
+        stage = "capture"
+        snapshot = take_snapshot(options)
+        # Without the hooks, which would pass a mere trial on as a result.
+        report = measure(snapshot, options.against)
+    except (MeasurementError, BadFileError) as error:
+        if options.snapshots and isinstance(error, BadFileError):
+            raise
+        checks.append(Check(stage, "failed", str(error)))
+        return diagnosis
+    if options.snapshots:
+        checks.append(_describe_target(snapshot.target))
+    checks += _check_trial(snapshot, report)
+    for process in report.processes:
+        diagnosis.unavailable |= process.unavailable
+    diagnosis.measurable = [name for name in TOTAL_METRICS if name not in diagnosis.unavailable]
+    return diagnosis
+
+
+def _describe_target(info: TargetInfo) -> Check:
+    facts = [info.name, info.abi, f"Linux {info.kernel}", f"{byte_size(info.page_size)} pages"]
+    lines = [", ".join(filter(None, facts)), info.fingerprint]
+    return Check("target", "ok", "\n".join(filter(None, lines)))
+
+
+def _check_root(target: Target) -> Check:
+    if isinstance(target, AdbTarget):
+        route = "adbd" if target.root_route == NO_SU else f"`{target.root_route}`"
+        return Check("root", "ok", f"through {route}; binary data arrives unchanged")
+    (status,) = target.read([ReadFile("/proc/self/status")])
+    if isinstance(status, bytes) and re.search(rb"^Uid:\t\d+\t0\t", status, re.M):
+        return Check("root", "ok", "running as root")
+    return Check("root", "limited", "not root: run as root to read other users' processes")
+
+
+def _find_art_processes(target: Target, options: TargetOptions) -> list[Subject]:
+    """The children of every zygote or, where there are none, any lone ART processes."""
+    store = ImageStore(target, options.sysroot, options.image)
+    selection = Selection(zygote_pid=options.zygote_pid)
+    survey = Survey(target, store, selection, needs_zygote=options.against != "image")
+    try:
+        return Roster(survey, _EVERY_CHILD).subjects
+    except EmptySweepError as error:
+        with suppress(EmptySweepError):
+            return Roster(survey, _ANY_PROCESS).subjects
+        raise MeasurementError(
+            f"{error}\nnor any other ART process: start one, give --adb for a device, "
+            "or give --pid to examine a process"
+        ) from error
+
+
+def _sample(subjects: list[Subject]) -> tuple[tuple[int, None], ...]:
+    """The oldest process of each zygote, which is the least likely to exit."""
+    newest_first = sorted(subjects, key=lambda subject: -subject.stat.start_time)
+    by_zygote = {subject.zygote: subject.pid for subject in newest_first}
+    return tuple((pid, None) for pid in sorted(by_zygote.values()))
+
+
+def _describe_processes(subjects: list[Subject]) -> str:
+    zygotes = {subject.zygote for subject in subjects if subject.zygote}
+    processes = counted(len(subjects), "ART process", "ART processes")
+    return f"{processes}, {counted(len(zygotes), 'zygote')}"
+
+
+def _check_trial(snapshot: Snapshot, report: Report) -> Iterator[Check]:
+    tried = [f"{each.name} ({each.pid}) against the {each.against}" for each in report.processes]
+    yield Check("capture", "ok", _first_few(tried))
+    if report.gone:
+        reasons = [f"{gone.name} ({gone.pid}) {gone.reason}" for gone in report.gone]
+        yield Check("gone", "limited", _first_few(reasons))
+    yield from map(_check_image, report.images.values())
+    if all(pagemap.has_frames(process.boot_image.pagemap) for process in snapshot.processes):
+        yield Check("frame numbers", "ok", "visible, so copied pages can be told from shared ones")
+    else:
+        advice = "run as root with CAP_SYS_ADMIN (in a container: --cap-add SYS_ADMIN)"
+        yield Check("frame numbers", "limited", f"hidden: {advice}")
+    if swapped := sum(process.totals["swapped_pages"] or 0 for process in report.processes):
+        advice = "turn swap off for exact private_dirty_* figures"
+        yield Check("swap", "limited", f"{counted(int(swapped), 'page')} swapped out: {advice}")
+    warnings = [*report.warnings, *(text for each in report.processes for text in each.warnings)]
+    yield from (Check("warning", "limited", text) for text in dict.fromkeys(warnings))
+
+
+def _check_image(image: ImageInfo) -> Check:
+    facts = [f"version {image.image_version}", f"{image.pointer_size * 8}-bit"]
+    detail = f"{image.components[0].path}: {', '.join(facts)}"
+    if not image.missing:
+        return Check("image", "ok", f"{detail}, all names found")
+    advice = "give --sysroot a tree of the same build for the names in:"
+    return Check("image", "limited", f"{detail}\n{advice}\n{_first_few(image.missing)}")
+
+
+def _first_few(lines: list[str]) -> str:
+    more = len(lines) - _NAMES_SHOWN
+    return "\n".join([*lines[:_NAMES_SHOWN], *([f"and {more:,} more"] if more > 0 else [])])

@@ -1,0 +1,92 @@
+"""``imgdiag doctor``. Without a selection it sweeps, so it runs only inside the sandbox."""
+
+import json
+
+from pytest_imgdiag.metrics.names import TOTAL_METRICS
+from tests.adb.sandbox import FINGERPRINT
+from tests.support.command import imgdiag
+
+ALONE = ["unshare", "--pid", "--fork", "--mount-proc"]
+
+
+def doctor(*flags, prefix=()):
+    """The exit status, the only target, and its checks by name."""
+    done = imgdiag("doctor", *flags, "--format=json", prefix=prefix)
+    (target,) = json.loads(done.stdout)["targets"]
+    return done.returncode, target, {check["name"]: check for check in target["checks"]}
+
+
+def test_without_a_server_nothing_can_be_measured():
+    status, target, checks = doctor("--adb")
+    assert (status, target["can_measure"], target["measurable"]) == (3, False, [])
+    assert checks["target"]["status"] == "failed"
+    assert "adb start-server" in checks["target"]["detail"]
+
+
+def test_a_damaged_snapshot_is_a_bad_file(tmp_path):
+    (tmp_path / "f.imgsnap").write_text("no snapshot")
+    assert imgdiag("doctor", "--snapshot", tmp_path / "f.imgsnap").returncode == 2
+
+
+def test_without_any_art_process_nothing_can_be_measured(sandbox):
+    done = imgdiag("doctor", prefix=ALONE)
+    assert done.returncode == 3
+    assert "give --adb for a device" in done.stdout
+    assert done.stdout.endswith("Nothing can be measured.\n")
+
+
+def test_a_lone_process_is_found(sandbox, art14):
+    # The workload dies with the namespace, whose first process becomes the doctor.
+    script = 'exec 3< <("$0" idle </dev/null); grep -q READY <&3; exec "$@"'
+    status, _, checks = doctor(
+        prefix=[*ALONE, "bash", "-c", script, art14.root / "bin/run-workload"]
+    )
+    assert status == 0
+    assert checks["processes"]["detail"] == "1 ART process, 0 zygotes"
+    assert checks["capture"]["detail"].endswith("against the image")
+
+
+def test_a_healthy_device(sandbox, magisk, still_zygote):
+    status, target, checks = doctor("--serial", magisk)
+    assert (status, target["measurable"], target["unavailable"]) == (0, list(TOTAL_METRICS), {})
+    assert {check["status"] for check in checks.values()} == {"ok"}
+    assert FINGERPRINT in checks["target"]["detail"]
+    assert "su -c" in checks["root"]["detail"]
+    assert checks["processes"]["detail"] == "3 ART processes, 1 zygote"
+    assert checks["capture"]["detail"].endswith(f"({still_zygote.children[0]}) against the zygote")
+
+
+def test_one_device_without_root_fails_a_lab(sandbox, android, still_zygote):
+    unrooted = sandbox.android_device(as_root=False)
+    done = imgdiag("doctor", "--serial", android, "--serial", unrooted)
+    print(done.stdout)
+    assert done.returncode == 3
+    healthy, failing = done.stdout.split(f"\n{unrooted}\n")
+    assert "Every metric can be measured." in healthy
+    assert "adb root" in failing
+
+
+def test_hidden_frame_numbers_limit_the_metrics(sandbox, still_zygote):
+    prefix = [*sandbox.prefix, "setpriv", "--bounding-set=-sys_admin"]
+    flag = f"--pid={still_zygote.children[1]}"
+    status, target, checks = doctor(flag, prefix=prefix)
+    assert (status, checks["frame numbers"]["status"]) == (0, "limited")
+    assert "CAP_SYS_ADMIN" in target["unavailable"]["dirty_pages"]
+    assert {"dirty_objects", "private_dirty_pages"} <= set(target["measurable"])
+    assert "dirty_pages" not in target["measurable"]
+    text = imgdiag("doctor", flag, prefix=prefix).stdout
+    print(text)
+    assert "Cannot be measured" in text
+
+
+def test_a_process_that_is_not_art(sandbox, sleeper):
+    status, _, checks = doctor(f"--pid={sleeper}", prefix=sandbox.prefix)
+    assert (status, checks["capture"]["status"]) == (3, "failed")
+    assert f"process {sleeper} " in checks["capture"]["detail"]
+
+
+def test_a_snapshot(sandbox, android, still_zygote, tmp_path):
+    imgdiag("capture", "--serial", android, "--all", "-o", tmp_path / "f.imgsnap")
+    status, _, checks = doctor("--snapshot", tmp_path / "f.imgsnap")
+    assert status == 0
+    assert FINGERPRINT in checks["target"]["detail"]
