@@ -1,18 +1,16 @@
 """The root command. Subcommands are imported on use, which keeps start-up short."""
 
-import os
-import sys
 from importlib import import_module
 from typing import Any
 
 import click
 
+from pytest_imgdiag.cli.output import complain
 from pytest_imgdiag.cli.upstream import run_as_upstream, upstream_options
 from pytest_imgdiag.errors import ImgdiagError
 
-# As a shell reports a death by SIGINT or SIGPIPE. click's own 1 would read as "over budget".
+# As a shell reports a death by SIGINT. click's own 1 would read as "over budget".
 _EXIT_INTERRUPTED = 130
-_EXIT_CLOSED_PIPE = 141
 
 # Each is the attribute ``command`` of the module of that name in this package.
 _COMMANDS = (
@@ -47,15 +45,11 @@ class _Imgdiag(click.Group):
         try:
             return super().invoke(ctx)
         except ImgdiagError as error:
-            click.echo(f"imgdiag: error: {error}", err=True)
+            complain(error)
             ctx.exit(error.exit_status)
         except KeyboardInterrupt:
             click.echo("imgdiag: interrupted", err=True)
             ctx.exit(_EXIT_INTERRUPTED)
-        except BrokenPipeError:
-            # Python flushes standard output once more on its way out.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            ctx.exit(_EXIT_CLOSED_PIPE)
 
 
 @click.group(

@@ -1,15 +1,26 @@
 """``--format`` and ``-o``, as every command that prints takes them."""
 
+from __future__ import annotations
+
+import os
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from pytest_imgdiag.errors import BadFileError, ImgdiagError
 from pytest_imgdiag.files import write_file
 from pytest_imgdiag.text import printable
 
+if TYPE_CHECKING:
+    from pytest_imgdiag.metrics.report import Report
+
 Command = TypeVar("Command", bound=Callable[..., Any])
+
+# As a shell reports a death by SIGPIPE. click's own 1 would read as "over budget".
+_EXIT_CLOSED_PIPE = 141
 
 
 def format_option(*formats: str) -> Callable[[Command], Command]:
@@ -39,9 +50,34 @@ def emit(text: str, output: Path | None) -> None:
     if not text.endswith("\n"):
         text += "\n"
     if output is None or str(output) == "-":
-        click.echo(text.encode("utf-8", "backslashreplace"), nl=False)
+        _print(text.encode("utf-8", "backslashreplace"))
     else:
         write_file(output, text)
+
+
+def _print(data: bytes) -> None:
+    try:
+        click.echo(data, nl=False)
+    except OSError as error:
+        # Python flushes standard output once more on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            raise click.exceptions.Exit(_EXIT_CLOSED_PIPE) from error
+        raise BadFileError(f"cannot write to standard output: {error.strerror}") from error
+
+
+def complain(error: ImgdiagError) -> None:
+    """Print an error on standard error. It may quote a target, so control characters are shown."""
+    message = "\n".join(map(printable, str(error).split("\n")))
+    click.echo(f"imgdiag: error: {message}", err=True)
+
+
+def warn_of_problems(reports: Iterable[Report], output_format: str) -> None:
+    """Print the reports' warnings, if the format has no place for them."""
+    if output_format in ("csv", "metrics", "upstream"):
+        from pytest_imgdiag.reports.wording import describe_problems
+
+        warn(problem for report in reports for problem in describe_problems(report))
 
 
 def warn(warnings: Iterable[str]) -> None:

@@ -16,7 +16,7 @@ _QUIET_SECONDS = 1.0
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[str, int, int], None] | None]:
+def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
     """What a capture tells its progress to, if standard error is a terminal."""
     bar = _Bar()
     try:
@@ -30,12 +30,12 @@ class _Bar:
         self._started = time.monotonic()
         self._display: Progress | None = None
 
-    def update(self, step: str, done: int, total: int) -> None:
+    def update(self, done: int, total: int) -> None:
         if done >= total:
             self.erase()
         elif time.monotonic() - self._started >= _QUIET_SECONDS:
             display = self._display = self._display or _show()
-            display.update(display.task_ids[0], description=step, completed=done, total=total)
+            display.update(display.task_ids[0], completed=done, total=total)
 
     def erase(self) -> None:
         if self._display:
@@ -45,10 +45,10 @@ class _Bar:
 
 def _show() -> Progress:
     from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
     display = Progress(
-        TextColumn("{task.description}", markup=False),
+        "Reading processes",
         BarColumn(),
         MofNCompleteColumn(),
         console=Console(stderr=True),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from pytest_imgdiag.cli.output import emit, format_option, output_option
+from pytest_imgdiag.cli.output import emit, format_option, output_option, warn_of_problems
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.reports.formats import render
 from pytest_imgdiag.workflows.measuring import take_reports
@@ -21,4 +21,6 @@ def command(
     target: TargetOptions, detail: bool, zygotes: bool, output_format: str, output: Path | None
 ) -> None:
     """Say which classes and fields dirtied which boot image pages."""
-    emit(render(output_format, take_reports(target), detail=detail, zygotes=zygotes), output)
+    reports = take_reports(target)
+    warn_of_problems(reports, output_format)
+    emit(render(output_format, reports, detail=detail, zygotes=zygotes), output)

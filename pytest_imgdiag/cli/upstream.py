@@ -1,21 +1,20 @@
 """The flags of ART's own imgdiag, so that scripts which call it keep working."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
+from pytest_imgdiag.cli.output import emit, warn_of_problems
 from pytest_imgdiag.errors import UsageError
-from pytest_imgdiag.workflows.flags import parse_pid
 
 _INSTRUCTION_SETS = ("arm", "arm64", "riscv64", "x86", "x86_64")
 _OPTIONS = (
-    click.option("--image-diff-pid", type=parse_pid, metavar="PID", help="The process."),
+    click.option("--image-diff-pid", type=click.IntRange(1), metavar="PID", help="The process."),
     click.option(
         "--zygote-diff-pid",
-        type=parse_pid,
+        type=click.IntRange(1),
         metavar="PID",
         help="Its zygote. Without one, the process is measured against the image.",
     ),
@@ -44,7 +43,6 @@ def run_as_upstream(
     runtime_arg: tuple[str, ...],
     output: Path | None,
 ) -> None:
-    from pytest_imgdiag.cli.output import emit, warn
     from pytest_imgdiag.reports.formats import render
     from pytest_imgdiag.workflows.measuring import take_report
     from pytest_imgdiag.workflows.plugins import load_hooks
@@ -60,21 +58,13 @@ def run_as_upstream(
             pids=((image_diff_pid, None),),
             zygote_pid=zygote_diff_pid,
             against="zygote" if zygote_diff_pid else "image",
-            image=_image_file(boot_image, instruction_set) if boot_image else None,
+            # ART's locations list extensions after the primary image.
+            image=Path(boot_image.partition(":")[0]) if boot_image else None,
             hooks=load_hooks(),
         )
     )
     abi = report.images[report.process().image].abi
     if instruction_set and abi and abi != instruction_set:
         raise UsageError(f"process {image_diff_pid} has an {abi} image, not {instruction_set}")
-    warn([*report.warnings, *report.process().warnings])
+    warn_of_problems([report], "upstream")
     emit(render("upstream", [report], dump_dirty_objects=dump_dirty_objects), output)
-
-
-def _image_file(locations: str, instruction_set: str | None) -> Path:
-    """ART's locations leave out the ISA's folder, and list extensions after the primary image."""
-    location = Path(locations.partition(":")[0])
-    if location.is_file():
-        return location
-    machine = os.uname().machine.replace("aarch64", "arm64")
-    return location.parent / (instruction_set or machine) / location.name

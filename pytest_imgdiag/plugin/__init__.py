@@ -1,1 +1,79 @@
-"""The pytest plugin."""
+"""The pytest plugin.
+
+pytest imports this module in every run. It loads the rest only for a run that has a target or
+threshold files, and for a test that asks for a fixture or bears the marker.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from typing import TYPE_CHECKING
+
+import pytest
+
+from pytest_imgdiag.plugin.dex_fixture import imgdiag_dex
+from pytest_imgdiag.plugin.fixtures import (
+    MARKER,
+    TARGET_FIXTURE,
+    imgdiag,
+    imgdiag_report,
+    imgdiag_target,
+    imgdiag_thresholds,
+)
+from pytest_imgdiag.plugin.options import add_options, is_requested
+from pytest_imgdiag.workflows import hookspecs
+
+if TYPE_CHECKING:
+    from pytest_imgdiag.plugin.budget_marker import Budget
+
+__all__ = ["imgdiag", "imgdiag_dex", "imgdiag_report", "imgdiag_target", "imgdiag_thresholds"]
+
+_BUDGET = pytest.StashKey["Budget"]()
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hookspecs)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add_options(parser)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", f"{MARKER}(**limits): limit what the imgdiag target dirties during the test."
+    )
+
+
+# Ahead of xdist, so that a bad file is refused before any worker starts.
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionstart(session: pytest.Session) -> None:
+    if is_requested(session.config):
+        from pytest_imgdiag.plugin.start import start
+
+        start(session.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item: pytest.Item) -> Generator[None]:
+    if not isinstance(item, pytest.Function) or not item.get_closest_marker(MARKER):
+        return (yield)
+    # A new list, since the tests of one function share theirs.
+    item.fixturenames = list(dict.fromkeys([*item.fixturenames, TARGET_FIXTURE]))
+    yield
+    if not item.config.getoption("setuponly", False):
+        from pytest_imgdiag.plugin.budget_marker import Budget
+
+        item.stash[_BUDGET] = Budget(item, item.funcargs[TARGET_FIXTURE])  # type: ignore[arg-type]
+    return None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
+    budget = item.stash.get(_BUDGET, None)
+    if budget:
+        # Items live as long as the session, and a budget holds a snapshot.
+        del item.stash[_BUDGET]
+    yield
+    if budget:
+        budget.enforce()

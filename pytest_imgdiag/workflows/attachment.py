@@ -14,6 +14,7 @@ from pytest_imgdiag.capture.snapshot import Snapshot
 from pytest_imgdiag.capture.target import Target
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.files import StrPath
+from pytest_imgdiag.metrics.names import IMAGE
 from pytest_imgdiag.workflows.targets import TargetOptions, parse_target
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ class Attachment:
 
     def __init__(self, options: TargetOptions) -> None:
         self.options = options.only_source()
+        self.has_captured = False
         self._target: Target | None = None
 
     def capture(self) -> Snapshot:
@@ -38,27 +40,42 @@ class Attachment:
             all_processes=options.all_processes or not options.selects,
             zygote_pid=options.zygote_pid,
         )
-        snapshot = self._replay(selection) if options.snapshots else self._capture(selection)
+        if options.snapshots:
+            snapshot = self._replay(selection)
+        else:
+            snapshot = self._capture(selection, needs_zygote=options.against != IMAGE)
         if not snapshot.processes:
             reasons = "".join(
                 f"; {gone.name} ({gone.pid}): {gone.reason}" for gone in snapshot.gone
             )
             raise MeasurementError(f"no process could be measured{reasons}")
+        self.has_captured = True
         return snapshot
 
-    def report(self) -> Report:
-        """Capture the processes and measure them."""
+    def report(self, snapshot: Snapshot | None = None) -> Report:
+        """Measure a snapshot, by default a new one."""
         from pytest_imgdiag.metrics.measure import measure
 
-        return self.options.hooks.finish(measure(self.capture(), self.options.against))
+        return self._finish(measure(snapshot or self.capture(), self.options.against))
+
+    def capture_before(self) -> Snapshot:
+        """A capture for ``report_since``, which makes sense of live processes only."""
+        if self.options.snapshots:
+            raise MeasurementError(
+                f"{self.options.snapshots[0]} is a recording, in which nothing can change; "
+                "measuring a test or a block needs a live process"
+            )
+        return self.capture()
 
     def report_since(self, before: Snapshot) -> Report:
         """Capture the processes of an earlier snapshot again, and measure each against itself."""
         from pytest_imgdiag.metrics.measure import measure
 
         pids = tuple(NamedPid(process.pid, process.name) for process in before.processes)
-        after = self._capture(Selection(pids=pids, zygote_pid=self.options.zygote_pid))
-        return self.options.hooks.finish(measure(after, before=before))
+        after = self._capture(
+            Selection(pids, zygote_pid=self.options.zygote_pid), needs_zygote=False
+        )
+        return self._finish(measure(after, before=before))
 
     def close(self) -> None:
         if self._target:
@@ -70,7 +87,11 @@ class Attachment:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _capture(self, selection: Selection) -> Snapshot:
+    def _finish(self, report: Report) -> Report:
+        report.source = self.options.label
+        return self.options.hooks.finish(report)
+
+    def _capture(self, selection: Selection, *, needs_zygote: bool) -> Snapshot:
         options = self.options
         how = CaptureOptions(
             pause=options.pause,
@@ -82,6 +103,7 @@ class Attachment:
             sysroot=options.sysroot,
             image=options.image,
             progress=options.progress,
+            needs_zygote=needs_zygote,
         )
         return self._capturer.capture(selection, how)
 
@@ -89,7 +111,7 @@ class Attachment:
     def _capturer(self) -> Capturer:
         from pytest_imgdiag.capture.capturer import Capturer
 
-        self._target = self.options.hooks.supply_target(self.options) or _usual_target(self.options)
+        self._target = open_target(self.options)
         return Capturer(self._target)
 
     def _replay(self, selection: Selection) -> Snapshot:
@@ -104,7 +126,10 @@ class Attachment:
         return load_snapshot(self.options.snapshots[0])
 
 
-def _usual_target(options: TargetOptions) -> Target:
+def open_target(options: TargetOptions) -> Target:
+    """The machine of one live source: a plugin's, an adb device or this one."""
+    if supplied := options.hooks.supply_target(options):
+        return supplied
     if options.adb or options.serials:
         from pytest_imgdiag.capture.adb import AdbTarget
 

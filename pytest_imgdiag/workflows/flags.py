@@ -24,7 +24,7 @@ class Flag(NamedTuple):
     repeatable: bool = False
 
 
-def parse_pid(text: str) -> int:
+def _pid(text: str) -> int:
     if not (text.isascii() and text.isdigit() and len(text) < 10 and 0 < int(text) <= _HIGHEST_PID):
         raise ValueError("a process id")
     return int(text)
@@ -32,7 +32,7 @@ def parse_pid(text: str) -> int:
 
 def _named_pid(text: str) -> tuple[int, str | None]:
     name, _, pid = text.rpartition("=")
-    return parse_pid(pid.strip()), name.strip() or None
+    return _pid(pid.strip()), name.strip() or None
 
 
 def _seconds(text: str) -> float:
@@ -65,9 +65,9 @@ SOURCE_FLAGS = (
 SELECTION_FLAGS = (
     Flag("pid", "pids", "Select this process.", _named_pid, "[NAME=]PID", True),
     Flag("name", "names", "Select processes by name; * is a wildcard.", str, "PATTERN", True),
-    Flag("children-of", "children_of", "Select this zygote's children.", parse_pid, "PID", True),
+    Flag("children-of", "children_of", "Select this zygote's children.", _pid, "PID", True),
     Flag("all", "all_processes", "Select every zygote's children, or all of a snapshot."),
-    Flag("zygote-pid", "zygote_pid", "The zygote, where it is not the parent.", parse_pid, "PID"),
+    Flag("zygote-pid", "zygote_pid", "The zygote, where it is not the parent.", _pid, "PID"),
 )
 TUNING_FLAGS = (
     Flag("against", "against", "The reference; by default the zygote.", _reference, "zygote|image"),
@@ -77,7 +77,13 @@ TUNING_FLAGS = (
     Flag("min-age", "min_age", "Wait until each process is this old.", _seconds, "SECONDS"),
     Flag("settle", "settle", "Wait until the numbers hold still."),
     Flag("gc", "gc", "Have each ART child collect garbage first."),
-    Flag("timeout", "timeout", "The deadline for adb.", _deadline, "SECONDS"),
-    Flag("su", "su", "How to become root over adb, such as 'su 0' or 'su -c'.", str, "COMMAND"),
+    Flag(
+        "timeout",
+        "timeout",
+        "The deadline of each adb command; by default 60.",
+        _deadline,
+        "SECONDS",
+    ),
+    Flag("su", "su", "How to get root over adb: 'su 0', 'su -c' or 'none'.", str, "COMMAND"),
 )
 TARGET_FLAGS = (*SOURCE_FLAGS, *SELECTION_FLAGS, *TUNING_FLAGS)

@@ -38,12 +38,15 @@ class Hooks:
             )
         return target
 
-    def finish(self, report: Report) -> Report:
-        """Add the plugins' metrics to a new report, and hand it to them."""
+    def add_metrics(self, report: Report) -> Report:
         for process in report.processes:
             for metrics in self._call(_METRICS, process=process, report=report) or ():
                 _add_metrics(process, metrics)
-        self._call("pytest_imgdiag_report", report=report)
+        return report
+
+    def finish(self, report: Report) -> Report:
+        """Add the plugins' metrics to a new report, and hand it to them."""
+        self._call("pytest_imgdiag_report", report=self.add_metrics(report))
         return report
 
     def _call(self, hook: str, **arguments: object) -> Any:

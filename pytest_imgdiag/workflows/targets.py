@@ -40,9 +40,11 @@ class TargetOptions:
     timeout: float | None = None
     su: str | None = None
 
+    # What tells this source from the others of a run. ``by_source`` sets it.
+    label: str | None = None
     heap: bool = False
     dex_pages: bool = False
-    progress: Callable[..., None] | None = field(default=None, repr=False, compare=False)
+    progress: Callable[[int, int], None] | None = field(default=None, repr=False, compare=False)
     hooks: Hooks = field(default_factory=Hooks, repr=False, compare=False)
     # How the user spells a flag, for messages.
     flag_prefix: str = field(default="--", repr=False, compare=False)
@@ -77,10 +79,12 @@ class TargetOptions:
         self.validate()
         if self.snapshots:
             labels = short_labels(self.snapshots)
-            return {label: replace(self, snapshots=(path,)) for path, label in labels.items()}
-        if self.serials:
-            return {serial: replace(self, serials=(serial,)) for serial in self.serials}
-        return {"adb" if self.adb else "local": self}
+            sources = {label: replace(self, snapshots=(path,)) for path, label in labels.items()}
+        elif self.serials:
+            sources = {serial: replace(self, serials=(serial,)) for serial in self.serials}
+        else:
+            sources = {"adb" if self.adb else "local": self}
+        return {name: replace(each, label=self.label or name) for name, each in sources.items()}
 
     def only_source(self) -> TargetOptions:
         first, *others = self.by_source().values()
@@ -90,19 +94,24 @@ class TargetOptions:
 
 
 def parse_target(given: Mapping[str, Any], **others: Any) -> TargetOptions:
-    """Make options of flags' texts, by ``Flag.field``: a switch, a text or several texts."""
+    """Make options of what was given for the flags of TARGET."""
     options = TargetOptions(**others)
+    return replace(options, **parse_flags(TARGET_FLAGS, given, options.flag_prefix))
+
+
+def parse_flags(flags: Sequence[Flag], given: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+    """Turn each flag's switch, text or texts into its value. Both go by ``Flag.field``."""
     values: dict[str, Any] = {}
-    for flag in TARGET_FLAGS:
+    for flag in flags:
         value = given.get(flag.field)
         if flag.parse is None:
             values[flag.field] = bool(value)
         elif flag.repeatable:
-            parsed = (_parse(flag, text, options.flag_prefix) for text in value or ())
+            parsed = (_parse(flag, text, prefix) for text in value or ())
             values[flag.field] = tuple(dict.fromkeys(parsed))
         elif value is not None:
-            values[flag.field] = _parse(flag, value, options.flag_prefix)
-    return replace(options, **values)
+            values[flag.field] = _parse(flag, value, prefix)
+    return values
 
 
 def _parse(flag: Flag, text: str, prefix: str) -> object:

@@ -1,0 +1,79 @@
+"""``imgdiag check``: the gate without pytest."""
+
+from pathlib import Path
+
+import click
+
+from pytest_imgdiag.budgets.verdict import exit_status
+from pytest_imgdiag.cli.output import complain, emit, format_option, output_option, warn_of_problems
+from pytest_imgdiag.cli.target_options import target_options
+from pytest_imgdiag.errors import UsageError
+from pytest_imgdiag.files import write_file
+from pytest_imgdiag.reports.formats import render
+from pytest_imgdiag.workflows.gate import (
+    DEFAULT_THRESHOLDS,
+    Gate,
+    append_step_summary,
+    discard_stale,
+)
+from pytest_imgdiag.workflows.targets import TargetOptions
+
+
+def _discard_stale(ctx: click.Context, _: click.Parameter, path: Path | None) -> Path | None:
+    if path and not ctx.resilient_parsing:
+        discard_stale(path)
+    return path
+
+
+@click.command("check")
+@target_options
+@click.option(
+    "--thresholds",
+    "paths",
+    multiple=True,
+    metavar="PATH",
+    help="A threshold file, or a folder of them; by default thresholds/. Repeatable.",
+)
+@click.option(
+    "--junit",
+    type=click.Path(dir_okay=False, readable=False, path_type=Path),
+    is_eager=True,
+    callback=_discard_stale,
+    help="Write one JUnit case for each rule to this file.",
+)
+@click.option("--baseline", metavar="RELEASE", help="Judge growth against this release.")
+@click.option("--history", type=Path, metavar="DIR", help="The folder of recorded releases.")
+@format_option("text", "json", "markdown", "csv", "metrics", "html")
+@output_option
+def command(
+    target: TargetOptions,
+    paths: tuple[str, ...],
+    junit: Path | None,
+    baseline: str | None,
+    history: Path | None,
+    output_format: str,
+    output: Path | None,
+) -> None:
+    """Judge processes by threshold files."""
+    if not all(paths) or not (paths or Path(DEFAULT_THRESHOLDS).is_dir()):
+        raise UsageError("give --thresholds a file; `imgdiag budgets init` writes one")
+    files = [Path(path) for path in paths or [DEFAULT_THRESHOLDS]]
+    gate = Gate(files, target, Path.cwd(), baseline, history)
+    judgements = gate.judge_all(target)
+    reports = [judgement.report for judgement in judgements if judgement.report]
+    verdicts = [verdict for judgement in judgements for verdict in judgement.verdicts]
+    errors = [judgement.error for judgement in judgements if judgement.error]
+    for error in errors:
+        complain(error)
+    warn_of_problems(reports, output_format)
+    if junit:
+        from pytest_imgdiag.reports.junit import render_junit
+
+        write_file(junit, render_junit(verdicts))
+    append_step_summary(reports, verdicts)
+    # On a terminal, a message for each rule would only repeat the error above.
+    if len(errors) < len(judgements) or output_format != "text" or output:
+        charted = gate.history if output_format == "html" else None
+        emit(render(output_format, reports, verdicts, history=charted), output)
+    status = max((error.exit_status for error in errors), default=exit_status(verdicts))
+    click.get_current_context().exit(status)

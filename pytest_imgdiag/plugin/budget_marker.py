@@ -1,0 +1,51 @@
+"""``@pytest.mark.imgdiag_budget(...)``: limits on what one test may dirty."""
+
+import pytest
+
+from pytest_imgdiag.budgets.check import check
+from pytest_imgdiag.budgets.rules import Thresholds
+from pytest_imgdiag.budgets.thresholds import thresholds_from_mapping
+from pytest_imgdiag.budgets.verdict import Outcome, Verdict
+from pytest_imgdiag.errors import UsageError
+from pytest_imgdiag.metrics.measure import measure
+from pytest_imgdiag.plugin.fixtures import MARKER, errors_as_failures
+from pytest_imgdiag.workflows.attachment import Attachment
+
+
+class Budget:
+    """The budget of one run of a test, from the end of its set-up to the end of its call."""
+
+    def __init__(self, item: pytest.Item, target: Attachment) -> None:
+        self._item, self._target = item, target
+        hooks = target.options.hooks
+        with errors_as_failures():
+            self._thresholds = _thresholds_of(item, hooks.adds_metrics)
+            self._before = target.capture_before()
+            # Nothing differs yet, but a rule that cannot be judged already shows.
+            unchanged = hooks.add_metrics(measure(self._before, before=self._before))
+            verdicts = check(unchanged, self._thresholds)
+        _fail_on([verdict for verdict in verdicts if verdict.outcome is Outcome.ERROR])
+
+    def enforce(self) -> None:
+        with errors_as_failures():
+            verdicts = check(self._target.report_since(self._before), self._thresholds)
+        _fail_on([verdict for verdict in verdicts if not verdict.ok])
+        messages = "\n".join(verdict.message for verdict in verdicts)
+        self._item.add_report_section("call", "imgdiag", messages)
+
+
+def _fail_on(verdicts: list[Verdict]) -> None:
+    if verdicts:
+        pytest.fail("\n\n".join(verdict.message for verdict in verdicts), pytrace=False)
+
+
+def _thresholds_of(item: pytest.Item, has_plugin_metrics: bool) -> Thresholds:
+    """The test's own markers, else its class's, else its module's."""
+    found = list(item.iter_markers_with_node(MARKER))
+    marks = [mark for node, mark in found if node is found[0][0]]
+    if any(mark.args or not mark.kwargs for mark in marks):
+        raise UsageError(f"{MARKER} takes limits by name, as in {MARKER}(dirty_pages=4)")
+    origin = f"{MARKER} of {item.name}"
+    extra_metrics = None if has_plugin_metrics else ()
+    each = [thresholds_from_mapping(m.kwargs, origin, extra_metrics=extra_metrics) for m in marks]
+    return Thresholds([file for thresholds in each for file in thresholds.files])

@@ -1,0 +1,70 @@
+"""The fixtures. pytest imports this module in every run, so what they need loads on use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from pytest_imgdiag.budgets.rules import Thresholds
+    from pytest_imgdiag.metrics.report import Report
+    from pytest_imgdiag.plugin.meter import Meter
+    from pytest_imgdiag.plugin.run import Run
+    from pytest_imgdiag.workflows.attachment import Attachment
+
+MARKER = "imgdiag_budget"
+TARGET_FIXTURE = "imgdiag_target"
+RUN = pytest.StashKey["Run"]()
+_NO_TARGET = "imgdiag has no target; give --imgdiag-pid, --imgdiag-name or --imgdiag-snapshot"
+
+
+@contextmanager
+def errors_as_failures() -> Iterator[None]:
+    """End the test's current phase with the message alone. In set-up that is an error."""
+    from pytest_imgdiag.errors import ImgdiagError
+
+    try:
+        yield
+    except ImgdiagError as error:
+        raise pytest.fail.Exception(f"imgdiag: {error}", pytrace=False) from None
+
+
+@pytest.fixture(scope="session")
+def imgdiag_target(request: pytest.FixtureRequest) -> Attachment:
+    """The selected processes: ``.capture()`` gives a Snapshot and ``.report()`` a Report."""
+    run = request.config.stash.get(RUN, None)
+    if run is None or not run.attachments:
+        pytest.skip(_NO_TARGET)
+    if len(run.labels) > 1 and not hasattr(request, "param"):
+        pytest.fail("imgdiag has several targets, and cannot repeat this test for each", False)
+    return run.attachments[getattr(request, "param", run.labels[0])]
+
+
+@pytest.fixture(scope="session")
+def imgdiag_report(imgdiag_target: Attachment) -> Report:
+    """The target's Report, taken when a test first asks for it."""
+    with errors_as_failures():
+        return imgdiag_target.report()
+
+
+@pytest.fixture(scope="session")
+def imgdiag_thresholds(pytestconfig: pytest.Config) -> Thresholds:
+    """The rules of the run's threshold files."""
+    run = pytestconfig.stash.get(RUN, None)
+    if run is None:
+        pytest.skip(_NO_TARGET)
+    if run.gate is None:
+        pytest.fail("imgdiag has no thresholds/ folder; give --imgdiag-thresholds", pytrace=False)
+    return run.gate.thresholds
+
+
+@pytest.fixture
+def imgdiag(imgdiag_target: Attachment) -> Meter:
+    """``with imgdiag.measure() as delta:`` compares the processes with themselves at entry."""
+    from pytest_imgdiag.plugin.meter import Meter
+
+    with errors_as_failures():
+        return Meter(imgdiag_target)

@@ -1,0 +1,46 @@
+"""Measuring a block of a test."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pytest_imgdiag.errors import UsageError
+from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.workflows.attachment import Attachment
+
+
+class Delta:
+    """What a block dirtied. It has the attributes of its report and of that report's process."""
+
+    def __init__(self) -> None:
+        self._report: Report | None = None
+
+    @property
+    def report(self) -> Report:
+        if self._report is None:
+            raise UsageError("a delta has no figures until its with block has ended")
+        return self._report
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.report if hasattr(self.report, name) else self.report.process(), name)
+
+
+class Meter:
+    """The value of the ``imgdiag`` fixture."""
+
+    def __init__(self, target: Attachment) -> None:
+        self._target = target
+        # A target that cannot be measured shows now, as an error of the test's set-up.
+        if not target.has_captured or target.options.snapshots:
+            target.capture_before()
+
+    @contextmanager
+    def measure(self) -> Iterator[Delta]:
+        """Compare each process at the end of the block with itself at the start."""
+        __tracebackhide__ = True
+        delta = Delta()
+        before = self._target.capture_before()
+        yield delta
+        delta._report = self._target.report_since(before)

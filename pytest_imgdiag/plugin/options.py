@@ -1,0 +1,65 @@
+"""The plugin's flags and ini keys."""
+
+from pathlib import Path
+
+import pytest
+
+from pytest_imgdiag.workflows.flags import SELECTION_FLAGS, SOURCE_FLAGS, TARGET_FLAGS, Flag
+
+THRESHOLDS = Flag(
+    "thresholds",
+    "thresholds",
+    "A threshold file, or a folder of them; by default thresholds/.",
+    Path,
+    "PATH",
+    True,
+)
+RESULT_FLAGS = (
+    Flag("baseline", "baseline", "Judge growth against this release.", str, "RELEASE"),
+    Flag("history", "history", "The folder of recorded releases.", Path, "DIR"),
+    Flag("record", "record", "Add the measurement to the history.", str, "RELEASE"),
+    Flag("update", "update", "Tighten the threshold files to what was measured."),
+    Flag("html", "html", "Write the report as HTML.", Path, "FILE"),
+    Flag("json", "json", "Write the report as JSON.", Path, "FILE"),
+    Flag("markdown", "markdown", "Write a summary as Markdown.", Path, "FILE"),
+)
+GATE_FLAGS = (THRESHOLDS, *RESULT_FLAGS)
+
+
+def add_options(parser: pytest.Parser) -> None:
+    group = parser.getgroup("imgdiag", "dirty boot image pages of ART processes")
+    for flag in (*TARGET_FLAGS, *GATE_FLAGS):
+        option, key = f"--imgdiag-{flag.name}", key_of(flag)
+        if flag.parse is None:
+            group.addoption(option, action="store_true", default=None, help=flag.help)
+            parser.addini(key, flag.help, type="bool", default=False)
+        elif flag.repeatable:
+            text = f"{flag.help} Repeatable."
+            group.addoption(option, action="append", metavar=flag.metavar, help=text)
+            parser.addini(key, f"{flag.help} One to a line.", type="linelist")
+        else:
+            group.addoption(option, metavar=flag.metavar, help=flag.help)
+            parser.addini(key, flag.help)
+
+
+def key_of(flag: Flag) -> str:
+    """The ini key, which is also where pytest keeps the flag's value."""
+    return f"imgdiag_{flag.name.replace('-', '_')}"
+
+
+def is_typed(config: pytest.Config, flag: Flag) -> bool:
+    return config.getoption(key_of(flag)) is not None
+
+
+def ini_value(config: pytest.Config, flag: Flag) -> object:
+    try:
+        return config.getini(key_of(flag))
+    except (TypeError, ValueError) as error:
+        raise pytest.UsageError(f"imgdiag: {key_of(flag)}: {error}") from error
+
+
+def is_requested(config: pytest.Config) -> bool:
+    """Whether the run has a target, or a flag that asks for a gate."""
+    naming = (*SOURCE_FLAGS, *SELECTION_FLAGS)
+    typed = any(is_typed(config, flag) for flag in (*naming, *GATE_FLAGS))
+    return typed or any(ini_value(config, flag) for flag in naming)

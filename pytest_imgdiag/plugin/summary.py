@@ -1,0 +1,36 @@
+"""The plugin's section at the end of pytest's output."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from pytest_imgdiag.budgets.verdict import Outcome
+from pytest_imgdiag.plugin.tally import TargetTally
+from pytest_imgdiag.text import counted, printable
+
+_MOST_LINES = 10
+
+
+def summary_lines(label: str, tally: TargetTally, rule_count: int, verbose: bool) -> Iterator[str]:
+    """A target's counts, then its rules from the gravest, then its warnings."""
+    verdicts = list(tally.verdicts.values())
+    counts = Counter(verdict.outcome for verdict in verdicts)
+    parts = [f"{counts[outcome]} {outcome}" for outcome in reversed(Outcome) if counts[outcome]]
+    if len(verdicts) < rule_count:
+        parts.append(f"{rule_count - len(verdicts)} not run")
+    rules = f"{counted(rule_count, 'rule')}: {', '.join(parts)}"
+    overview = f"{tally.overview}; {rules}" if tally.overview else rules
+    yield f"{printable(label)}: {overview}" if label else overview
+
+    # pytest has shown each error in full, and they are usually all the same.
+    shown = [Outcome.FAILED, Outcome.WARNED, *([Outcome.PASSED] if verbose else [])]
+    headlines = [f"{o.upper()} {v.headline}" for o in shown for v in verdicts if v.outcome is o]
+    yield from _capped(headlines, verbose)
+    warnings = [*tally.warnings, *(warning for v in verdicts for warning in v.warnings)]
+    yield from _capped([f"warning: {printable(w)}" for w in dict.fromkeys(warnings)], verbose)
+
+
+def _capped(lines: list[str], verbose: bool) -> Iterator[str]:
+    shown = lines if verbose else lines[:_MOST_LINES]
+    yield from (f"  {line}" for line in shown)
+    if len(shown) < len(lines):
+        yield f"  ... and {len(lines) - len(shown):,} more; -v lists all"

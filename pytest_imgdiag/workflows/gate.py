@@ -1,0 +1,149 @@
+"""Judging targets by threshold files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pytest_imgdiag.budgets.check import check
+from pytest_imgdiag.budgets.rules import Rule
+from pytest_imgdiag.budgets.thresholds import load_thresholds
+from pytest_imgdiag.budgets.verdict import Outcome, Verdict
+from pytest_imgdiag.errors import BadFileError, ImgdiagError, UsageError
+from pytest_imgdiag.reports.formats import render
+from pytest_imgdiag.text import printable
+from pytest_imgdiag.workflows.attachment import Attachment
+from pytest_imgdiag.workflows.targets import TargetOptions, short_labels
+
+if TYPE_CHECKING:
+    from pytest_imgdiag.budgets.history import History
+    from pytest_imgdiag.capture.snapshot import Snapshot
+    from pytest_imgdiag.metrics.report import Report
+
+DEFAULT_THRESHOLDS = "thresholds"
+STEP_SUMMARY = "GITHUB_STEP_SUMMARY"
+
+
+@dataclass
+class Judgement:
+    """One target's verdicts, in the order of the rules."""
+
+    verdicts: list[Verdict]
+    snapshot: Snapshot | None = None
+    report: Report | None = None
+    # Why the target could not be judged at all. Every verdict is then an error.
+    error: ImgdiagError | None = None
+
+
+class Gate:
+    """Threshold files, validated before any process is touched, and the baseline that they use."""
+
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        target: TargetOptions,
+        root: Path,
+        baseline: str | None = None,
+        history: Path | None = None,
+    ) -> None:
+        p = target.flag_prefix
+        if baseline is not None and history is None:
+            raise UsageError(f"{p}baseline needs {p}history, the folder of recorded releases")
+        extra_metrics = None if target.hooks.adds_metrics else ()
+        self.thresholds = load_thresholds(*paths, extra_metrics=extra_metrics)
+        # What stands for each file in ids.
+        self.file_labels = _file_labels([file.path for file in self.thresholds.files], root)
+        self._baseline, self._history = baseline, history
+        if target.is_given:
+            target.validate()
+        elif self.thresholds.needs_process:
+            raise UsageError(
+                f"the thresholds need a target; give {p}pid, {p}name, {p}children-of, {p}all "
+                f"or {p}snapshot"
+            )
+
+    @cached_property
+    def history(self) -> History | None:
+        if self._history is None:
+            return None
+        from pytest_imgdiag.budgets.history import load_history
+
+        return load_history(self._history)
+
+    def judge(self, label: str, attachment: Attachment | None) -> Judgement:
+        """Capture a target once and judge every rule. What cannot be measured is not raised."""
+        judgement = Judgement([])
+        try:
+            baseline = None
+            if self._baseline is not None and self.history is not None:
+                baseline = self.history.baseline(self._baseline)
+            if attachment:
+                judgement.snapshot = attachment.capture()
+                judgement.report = attachment.report(judgement.snapshot)
+            verdicts = check(judgement.report, self.thresholds, baseline)
+        except ImgdiagError as error:
+            judgement.error = error
+            verdicts = [_not_measured(rule, error) for rule in self.thresholds.rules]
+        judgement.verdicts = [
+            replace(verdict, file=self.file_labels[rule.file], target=label)
+            for rule, verdict in zip(self.thresholds.rules, verdicts, strict=True)
+        ]
+        return judgement
+
+    def judge_all(self, target: TargetOptions) -> list[Judgement]:
+        """Judge each source in turn. One that fails does not stop the others."""
+        if not target.is_given:
+            return [self.judge("", None)]
+        judgements = []
+        for label, source in target.by_source().items():
+            with Attachment(source) as attachment:
+                judgements.append(self.judge(label, attachment))
+        return judgements
+
+
+def append_step_summary(reports: Sequence[Report], verdicts: Sequence[Verdict]) -> None:
+    """Under GitHub Actions, add the Markdown summary to the job's page."""
+    if path := os.environ.get(STEP_SUMMARY):
+        summary = render("markdown", reports, verdicts)
+        try:
+            with open(path, "a", encoding="utf-8", errors="backslashreplace") as stream:
+                stream.write(f"\n{summary}\n")
+        except OSError as error:
+            raise BadFileError(f"cannot write {path} ({STEP_SUMMARY}): {error.strerror}") from error
+
+
+def discard_stale(path: Path) -> None:
+    """Remove an earlier run's result, so that it cannot pass for this one's if this one fails."""
+    try:
+        if path.is_file() and not path.is_relative_to("/dev"):
+            path.resolve().unlink()
+    except OSError as error:
+        raise BadFileError(f"cannot replace {path}: {error.strerror}") from error
+
+
+def _file_labels(paths: Sequence[Path], root: Path) -> dict[Path, str]:
+    labels = short_labels(paths)
+    for path in paths:
+        if (absolute := Path(os.path.abspath(path))).is_relative_to(root):
+            labels[path] = absolute.relative_to(root).as_posix()
+    return labels if len(set(labels.values())) == len(labels) else short_labels(paths)
+
+
+def _not_measured(rule: Rule, error: ImgdiagError) -> Verdict:
+    first, *others = map(printable, str(error).split("\n"))
+    return Verdict(
+        rule_id=rule.id,
+        file=str(rule.file),
+        location=rule.location,
+        target="",
+        subject=rule.subject,
+        limit=rule.limit,
+        outcome=Outcome.ERROR,
+        headline=f"{printable(rule.id)}: could not measure: {first}",
+        details="\n".join(others),
+        reason=rule.reason,
+    )
