@@ -21,6 +21,20 @@ from pytest_imgdiag.metrics.runtime_owned import RuntimeOwned
 
 MAX_SUSPECTS = 3
 
+# A child writes to these as it restarts ART's daemons, often the bytes that are there already.
+REWRITTEN_AT_FORK = (
+    "dalvik.system.ZygoteHooks",
+    "java.lang.Daemons",
+    "java.lang.Daemons.POST_ZYGOTE_START_LATCH.sync",
+    "java.lang.Daemons$FinalizerDaemon.INSTANCE",
+    "java.lang.Daemons$FinalizerDaemon.INSTANCE.progressCounter",
+    "java.lang.Daemons$FinalizerWatchdogDaemon.INSTANCE",
+    "java.lang.Daemons$HeapTaskDaemon.INSTANCE",
+    "java.lang.Daemons$ReferenceQueueDaemon.INSTANCE",
+    "java.lang.Thread",
+    "java.lang.ThreadGroup.systemThreadGroup",
+)
+
 # Likeliest first. ``_ranks`` tests for them in this order.
 _REASONS = (
     "ART's daemons lock or rewrite it",
@@ -80,8 +94,10 @@ class SuspectFinder:
 
         # A Class object's own fields are ART's, and a String's never change.
         immutable = [image.class_root(JAVA_LANG_CLASS), image.class_root("java.lang.String")]
+        at_fork = filter(None, map(self._paths.resolve, REWRITTEN_AT_FORK))
+        arts_own = np.sort([0, *at_fork, *self._runtime_owned.fields_by_object])
         tests = [
-            rows_of(np.sort([0, *self._runtime_owned.fields_by_object]), objects.addresses) >= 0,
+            rows_of(arts_own, objects.addresses) >= 0,
             objects.classes == image.class_root("java.lang.Object"),
             declares(image.methods[synchronized & static_method]),
             self._inherits(image.methods[synchronized & ~static_method], immutable),

@@ -10,19 +10,8 @@ from pytest_imgdiag.art.pages import PageTable
 from pytest_imgdiag.errors import MeasurementError, UsageError
 from pytest_imgdiag.metrics.names import IMAGE, ZYGOTE
 from pytest_imgdiag.metrics.report import ProcessReport, Report, writes_in
+from pytest_imgdiag.metrics.suspects import REWRITTEN_AT_FORK
 from pytest_imgdiag.packing.bins import Bins
-
-# Every child writes to these as it restarts ART's daemons, often the bytes that are there already.
-REWRITTEN_AT_FORK = (
-    "dalvik.system.ZygoteHooks",
-    "java.lang.Daemons",
-    "java.lang.Daemons$FinalizerDaemon.INSTANCE",
-    "java.lang.Daemons$FinalizerWatchdogDaemon.INSTANCE",
-    "java.lang.Daemons$HeapTaskDaemon.INSTANCE",
-    "java.lang.Daemons$ReferenceQueueDaemon.INSTANCE",
-    "java.lang.Thread",
-    "java.lang.ThreadGroup.systemThreadGroup",
-)
 
 
 @dataclass(eq=False)

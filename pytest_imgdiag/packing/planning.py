@@ -178,7 +178,7 @@ def _look_ahead(
         return outlooks, None, None
     dirty_pages = sum(outlook.dirty_pages or 0 for outlook in outlooks)
     sums = np.sum([counts for _, counts in trials.values()], axis=0)
-    return outlooks, dirty_pages, predict(sums, dirty_pages)
+    return outlooks, dirty_pages, predict(sums, dirty_pages, len(outlooks))
 
 
 def _report_warnings(report: Report) -> list[str]:

@@ -23,14 +23,14 @@ _TRIALS = _LAYOUTS * _TRIALS_PER_LAYOUT
 # Unseen writes on a page, beyond the one that a false-dirty page must have.
 _MAX_EXTRA_WRITES = 2
 # Their mean number is the process's share of false-dirty pages, times a factor up to this.
-_MAX_RATE_FACTOR = 1.5
+_MAX_RATE_FACTOR = 2.0
 # The odds that an unseen write is to an object of each kind, against 1 for all others of its page.
 _SUSPECT_ODDS = (1.0, 0.4, 0.2)
 _CHANGED_ELSEWHERE_ODDS = 0.5
 _NAMED_ODDS = 4.0
 _STRING_WEIGHT, _INTERNAL_WEIGHT = 0.2, 0.001
-# Equal runs differ by about this share of their pages, as ART's daemons come and go.
-_NOISE = 0.06
+# Equal runs differ by a page a process, as ART's daemons come and go, and by this share.
+_NOISE = 0.03
 _TAIL = 0.01
 
 
@@ -44,9 +44,9 @@ class Prediction:
     confidence: float
 
 
-def predict(trials: Ints, starting_pages: int) -> Prediction:
+def predict(trials: Ints, starting_pages: int, processes: int) -> Prediction:
     """The trials' range, or if that is over a third of the start, its likeliest part."""
-    noise = max(1, round(starting_pages * _NOISE))
+    noise = processes + round(starting_pages * _NOISE)
     low, high = np.quantile(trials, [_TAIL, 1 - _TAIL], method="nearest").tolist()
     low, high = max(low - noise, 0), high + noise
     width = min(high - low, starting_pages // 3)
