@@ -83,6 +83,7 @@ def _process(title: str, process: ProcessReport, caps: _Caps) -> Iterator[Block]
     yield from (fields + _further_fields(process, caps), classes, causes)
     objects = wording.worst_objects(process)
     false_dirty = [page for page in process.pages if page.state == "false_dirty"]
+    false_dirty.sort(key=lambda page: not page.suspects)
     yield _listing("Dirty objects", objects, caps.objects, lambda item: _object(item, caps))
     yield _listing("Dirty methods", process.methods, caps.parts, lambda item: _method(item, caps))
     yield _listing("False-dirty pages", false_dirty, caps.parts, lambda item: _page(item, caps))

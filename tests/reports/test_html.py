@@ -171,6 +171,16 @@ def test_all_processes_together_and_side_by_side(show, red_build):
     assert chosen_scope(page) == "child1 (pid 8151)"
 
 
+def test_an_object_that_processes_share_lists_the_fields_of_all(show):
+    children = [
+        process("app", [dirty_object(field, 1, path="a.B.ONE")], pid)
+        for pid, field in enumerate(("a.B.x", "a.B.y"))
+    ]
+    page = show(render("html", [report(*children)]))
+    assert "in 2 processes" in page.inner_text("#page .entries")
+    assert page.locator("#page .declaration").all_inner_texts() == ["int a.B.x", "int a.B.y"]
+
+
 def test_a_trend_crosses_its_budget_line(show, red_build):
     figure = show(red_build).locator("figure").first
     assert figure.locator("figcaption").inner_text() == "dirty_pages[totals] child3"

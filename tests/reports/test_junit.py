@@ -1,12 +1,17 @@
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_imgdiag.capture.snapshot_file import save_snapshot
 from pytest_imgdiag.reports.junit import render_junit
 from pytest_imgdiag.text import printable
 from tests.reports.builders import AWKWARD, verdict
+from tests.support.command import imgdiag
+from tests.support.recordings import recorded_snapshot
 
 
 def suite(*verdicts):
@@ -33,9 +38,34 @@ def test_an_empty_message_is_no_pass(outcome, tag):
     assert suite(verdict(outcome, headline="")).find(f"testcase/{tag}") is not None
 
 
-def test_names_are_those_of_pytest():
-    (case,) = suite(verdict("passed"))
-    assert case.attrib == {"classname": "thresholds.app.yaml", "name": "dirty_objects[classes:a.B]"}
+@pytest.mark.parametrize("snapshots", [["a.imgsnap"], ["a.imgsnap", "b.imgsnap"]])
+def test_pytest_and_the_command_line_write_the_same_cases(test_data, tmp_path, snapshots):
+    for name in snapshots:
+        save_snapshot(
+            recorded_snapshot(test_data, "recordings-14/d-regress-zygote"), tmp_path / name
+        )
+    (tmp_path / "thresholds").mkdir()
+    (tmp_path / "thresholds/app.yaml").write_text(
+        "version: 1\ntotals: {dirty_pages: 40, dirty_methods: 0}\n"
+        "classes: {a.Misspelt: {dirty_objects: 0}, 'int[]': {dirty_objects: {warn: 0}}}\n"
+    )
+    plugin = [f"--imgdiag-snapshot={name}" for name in snapshots]
+    subprocess.run([sys.executable, "-m", "pytest", "--junitxml=1.xml", *plugin], cwd=tmp_path)
+    imgdiag("check", "--junit=2.xml", *(f"--snapshot={name}" for name in snapshots), cwd=tmp_path)
+
+    def cases(file):
+        return sorted(
+            (
+                case.get("classname"),
+                case.get("name"),
+                [e.tag for e in case if e.tag != "system-out"],
+            )
+            for case in ElementTree.parse(tmp_path / file).iter("testcase")
+        )
+
+    assert cases("1.xml") == cases("2.xml")
+    outcomes = [outcome for *_, outcome in cases("2.xml")]
+    assert outcomes == [[], ["error"], [], ["failure"]] * len(snapshots)
 
 
 def test_targets_keep_the_cases_of_one_rule_apart():

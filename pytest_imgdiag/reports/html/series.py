@@ -16,6 +16,8 @@ from pytest_imgdiag.reports.verdicts import needs_attention, report_of
 from pytest_imgdiag.reports.wording import worst_processes
 
 _MAX_CHARTS = 12
+# Finding a trend reads every run of the history.
+_MAX_TRIED = 48
 _PROCESSES_PER_RULE = 3
 _DIRTY_PAGES = Subject(TOTALS, "", "dirty_pages")
 
@@ -33,7 +35,7 @@ def charted(
 ) -> list[tuple[Figure, list[Point]]]:
     """What broke its budget, and then the totals. A figure without a history is left out."""
     trends_of = cache(partial(trends, history))
-    figures = islice(_figures(reports, verdicts), 4 * _MAX_CHARTS)
+    figures = islice(_figures(reports, verdicts), _MAX_TRIED)
     found = ((figure, _points(figure, trends_of(figure.subject))) for figure in figures)
     return list(islice((pair for pair in found if pair[1]), _MAX_CHARTS))
 

@@ -101,15 +101,17 @@ function entryList(entries) {
   const groups = new Map();
   for (const entry of entries) {
     const key = `${entry.page} ${entry.title}`;
-    if (groups.has(key)) groups.get(key).sharers += 1;
-    else groups.set(key, { ...entry, sharers: 1 });
+    if (!groups.has(key)) groups.set(key, { ...entry, changes: new Map(), sharers: 0 });
+    const group = groups.get(key);
+    group.sharers += 1;
+    entry.changes.forEach((change) => group.changes.set(change.declaration, change));
   }
   const ranked = [...groups.values()].sort((a, b) => b.sharers - a.sharers);
   const items = ranked.slice(0, MAX_ENTRIES).map(({ title, changes, omitted, sharers }) => (
     element("li", {},
       element("span", { class: "title" }, title), " ",
-      sharers > 1 && element("span", { class: "tag" }, `in ${sharers} processes; values of one`),
-      element("ul", { class: "changes" }, changes.map(changeLine),
+      sharers > 1 && element("span", { class: "tag" }, `in ${sharers} processes, with sample values`),
+      element("ul", { class: "changes" }, [...changes.values()].map(changeLine),
         omitted > 0 && element("li", {}, `and ${counted(omitted, "more element")}`)))
   ));
   return element("ul", { class: "entries" }, items,
