@@ -62,7 +62,7 @@ def _conclusion(diagnosis: Diagnosis) -> list[str]:
     lines = ["Can be measured:", _listed(diagnosis.measurable)]
     for reason in dict.fromkeys(diagnosis.unavailable.values()):
         metrics = [metric for metric, why in diagnosis.unavailable.items() if why == reason]
-        lines += [f"Cannot be measured, as each {printable(reason)}:", _listed(metrics)]
+        lines += [f"Cannot be measured ({printable(reason)}):", _listed(metrics)]
     return lines
 
 

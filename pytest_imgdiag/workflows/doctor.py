@@ -19,7 +19,7 @@ from pytest_imgdiag.metrics.names import TOTAL_METRICS
 from pytest_imgdiag.metrics.report import ImageInfo, Report
 from pytest_imgdiag.reports.doctor import Check, Diagnosis
 from pytest_imgdiag.text import byte_size, counted
-from pytest_imgdiag.workflows.attachment import _usual_target
+from pytest_imgdiag.workflows.attachment import open_target
 from pytest_imgdiag.workflows.targets import TargetOptions, take_snapshot
 
 _EVERY_CHILD = Selection(all_processes=True)
@@ -40,7 +40,7 @@ def _diagnose(diagnosis: Diagnosis, options: TargetOptions, takes_sample: bool) 
     checks, stage = diagnosis.checks, "target"
     try:
         if not options.snapshots:
-            with closing(options.hooks.supply_target(options) or _usual_target(options)) as target:
+            with closing(open_target(options)) as target:
                 checks += [_describe_target(target.info), _check_root(target)]
                 stage = "processes"
                 if takes_sample:
