@@ -1,0 +1,67 @@
+"""The gate: a report and thresholds in, one verdict for each rule out."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from pytest_imgdiag.budgets.audience import audiences
+from pytest_imgdiag.budgets.baseline import Baseline
+from pytest_imgdiag.budgets.explain import Explainer
+from pytest_imgdiag.budgets.judge import Judge, Judgement, judge_gauge
+from pytest_imgdiag.budgets.lookup import Lookup
+from pytest_imgdiag.budgets.rules import Rule, Thresholds
+from pytest_imgdiag.budgets.verdict import Outcome, Verdict
+from pytest_imgdiag.budgets.wording import Wording
+from pytest_imgdiag.metrics.report import Report
+
+MAX_CULPRITS = 10
+
+
+def check(
+    report: Report | None,
+    thresholds: Thresholds,
+    baseline: Baseline | None = None,
+    *,
+    max_culprits: int | None = MAX_CULPRITS,
+) -> list[Verdict]:
+    """Judge every rule, in the order of ``thresholds.rules``.
+
+    What could not be measured is a verdict with the outcome ``error``, never an exception or a
+    pass. Rules that need no process need no report. ``max_culprits=None`` lists every culprit.
+    """
+    target = "" if report is None else report.target.name
+    wording = Wording(target, "" if baseline is None else baseline.release, max_culprits)
+    by_rule = {
+        rule: wording.verdict(judge_gauge(rule, rule.gauge, baseline))
+        for rule in thresholds.rules
+        if rule.gauge is not None
+    }
+    for judgement, explainer in _judge_processes(report, thresholds, baseline, max_culprits):
+        by_rule[judgement.rule] = wording.verdict(judgement, explainer)
+    verdicts = [by_rule[rule] for rule in thresholds.rules]
+    if all(verdict.outcome is Outcome.SKIPPED for verdict in verdicts):
+        return [_nothing_judged(verdict) for verdict in verdicts]
+    return verdicts
+
+
+def _judge_processes(
+    report: Report | None, thresholds: Thresholds, baseline: Baseline | None, cap: int | None
+) -> Iterator[tuple[Judgement, Explainer | None]]:
+    audience_of = audiences(report, thresholds)
+    if report is None:
+        yield from ((Judgement(rule, errors=a.errors), None) for rule, a in audience_of.items())
+        return
+    lookups = {key: Lookup(image) for key, image in report.images.items()}
+    for file in thresholds.files:
+        groups: dict[bool, list[Rule]] = {}
+        for rule in filter(audience_of.__contains__, file.rules):
+            groups.setdefault(rule.subject.of_zygote, []).append(rule)
+        for of_zygote, rules in groups.items():
+            judge = Judge(report, rules, of_zygote, baseline, lookups)
+            judgements = [judge.judge(rule, audience_of[rule]) for rule in rules]
+            explainer = Explainer(judge, judgements, cap)
+            yield from ((judgement, explainer) for judgement in judgements)
+
+
+def _nothing_judged(verdict: Verdict) -> Verdict:
+    headline = f"{verdict.headline}; no rule at all was judged, so add one that always applies"
+    return replace(verdict, outcome=Outcome.ERROR, headline=headline)
