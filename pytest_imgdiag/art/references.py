@@ -33,11 +33,7 @@ def reference_slots(image: Image) -> References:
     instance_runs, is_incomplete = _instance_fields(image)
     parts = (*instance_runs, _static_fields(image), _array_elements(image))
     rows, starts, counts = (np.concatenate(column) for column in zip(*parts, strict=True))
-    ends = image.objects.addresses[rows] + image.objects.sizes[rows]
-    outside = (counts > 0) & (starts + counts * REFERENCE_SIZE > ends)
-    if outside.any():
-        address = int(image.objects.addresses[rows[outside][0]])
-        raise image.component_at(address).damage(f"the object at {address:#x} overruns its size")
+    _check_inside(image, Runs(rows, starts, counts), REFERENCE_SIZE)
     order = np.argsort(starts, kind="stable")
     slots = expand(starts[order], counts[order], REFERENCE_SIZE)
     return References(np.repeat(rows[order], counts[order]), slots, is_incomplete)
@@ -51,11 +47,21 @@ def embedded_tables(image: Image) -> Runs:
     is_primitive = words(classes + layout["primitiveType"]) & 0xFFFF != 0
     has_tables = is_array | (is_concrete & ~is_primitive)
     tables = round_up(layout.fixed_size + 4, image.pointer_size)
-    return Runs(
+    runs = Runs(
         image.objects.rows_at(classes),
         classes + np.where(has_tables, tables, layout.fixed_size),
         np.where(has_tables, 1 + words(classes + layout.fixed_size), 0),
     )
+    _check_inside(image, runs, image.pointer_size)
+    return runs
+
+
+def _check_inside(image: Image, runs: Runs, slot_size: int) -> None:
+    addresses = image.objects.addresses[runs.rows]
+    outside = runs.starts + runs.counts * slot_size > addresses + image.objects.sizes[runs.rows]
+    if outside.any():
+        address = int(addresses[outside][0])
+        raise image.component_at(address).damage(f"the object at {address:#x} overruns its size")
 
 
 def _instance_fields(image: Image) -> tuple[list[Runs], Flags]:

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from pytest_imgdiag.art.header import read_header
 from pytest_imgdiag.art.image_files import open_image
+from pytest_imgdiag.art.pointer_slots import pointer_slots
 from pytest_imgdiag.errors import BadFileError
 from tests.support.command import imgdiag, imgdiag_json
 
@@ -113,6 +114,15 @@ def test_a_newer_version_whose_header_fits_no_format_is_refused(framework):
     data = path.read_bytes()
     path.write_bytes(b"art\n130\0" + struct.pack("<3I", 1, 2, 3) + data[8:-12])
     assert "version 130 has an unknown format" in refusal(path)
+
+
+def test_a_vtable_longer_than_its_class_is_refused(framework):
+    image = open_image(framework)
+    with (framework / "x86_64/boot.art").open("r+b") as file:
+        file.seek(image.class_root("java.lang.String") + image.layout.fixed_size - image.begin)
+        file.write(b"\xff\xff\xff\x7f")
+    with pytest.raises(BadFileError, match=r"boot\.art is damaged: .* overruns its size"):
+        pointer_slots(open_image(framework))
 
 
 def test_what_is_no_image_gets_a_message(tmp_path):
