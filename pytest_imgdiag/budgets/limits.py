@@ -60,7 +60,7 @@ def parse_amount(metric: str, text: str) -> Number:
             raise ValueError("a percentage belongs under growth, as in {growth: 5%}")
         return float(Decimal(found["number"]) / 100)
     number = Decimal(found["number"]) * _SCALES[(found["prefix"] or "").lower()]
-    if found["unit"] and not is_size(metric) and metric in TOTAL_METRICS + CLASS_METRICS:
+    if found["unit"] and not is_size(metric) and metric in {*_WHOLE_METRICS, *TOTAL_METRICS}:
         raise ValueError(f"{metric} is not a size, so write it without a unit")
     if metric not in _WHOLE_METRICS and not is_size(metric):
         return int(number) if number == int(number) else float(number)
