@@ -100,7 +100,7 @@ class _Capture:
         self._check_identities()
         self._add_warnings()
         return [
-            replace(self._processes[twins[subject]], name=subject.name)
+            _selected_as(subject, self._processes[twins[subject]])
             if subject in twins
             else self._processes[subject]
             for subject in self._roster.subjects
@@ -190,8 +190,8 @@ class _Capture:
     def _add_warnings(self) -> None:
         for subject, readings in self._readings.items():
             self._processes[subject].warnings += [
-                f"an app image was left out: {reading.image.image.components[0].path} cannot be "
-                f"read, as the process {reading.fault}"
+                f"an app image was left out: {reading.image.image.components[0].path}: "
+                f"{reading.fault}"
                 for reading in readings
                 if reading.fault
             ]
@@ -206,3 +206,7 @@ class _Capture:
     ) -> Iterator[tuple[Subject, bytes | ReadFailure]]:
         requests = [ReadFile(proc_path(subject.pid, name)) for subject in subjects]
         return zip(subjects, self._target.read(requests) if requests else (), strict=True)
+
+
+def _selected_as(subject: Subject, zygote: CapturedProcess) -> CapturedProcess:
+    return replace(zygote, name=subject.name, warnings=zygote.warnings + subject.warnings)

@@ -49,7 +49,7 @@ def find_headers(
 ) -> tuple[list[LiveHeader], list[BadFileError]]:
     """Every image header in the process, in address order, and the faults of app images'."""
     search = _Search(target, pid)
-    regions = [mapping for mapping in mappings if _may_hold_image(mapping)]
+    regions = [mapping for mapping in mappings if may_hold_image(mapping)]
     search.probe((region.start, region) for region in regions)
     # Anonymous neighbours merge, so one mapping can hold several components and holes.
     merged = [region for region in regions if region.start in search.found]
@@ -68,7 +68,7 @@ def is_image_file(mapping: Mapping) -> bool:
     )
 
 
-def _may_hold_image(mapping: Mapping) -> bool:
+def may_hold_image(mapping: Mapping) -> bool:
     is_private_data = mapping.permissions.startswith("rw") and mapping.permissions.endswith("p")
     if not is_private_data or mapping.end > LOW_MEMORY or (mapping.inode and mapping.offset):
         return False

@@ -10,7 +10,7 @@ from pytest_imgdiag.art.columns import Flags, Ints, distinct, rows_of, run_start
 from pytest_imgdiag.capture import pagemap
 from pytest_imgdiag.capture.layout import ANONYMOUS, IMAGE_FILE, Placement
 from pytest_imgdiag.capture.pagemap import ENTRY_SIZE, Entries
-from pytest_imgdiag.capture.procfs import ProcessError, content_of, proc_path
+from pytest_imgdiag.capture.procfs import ProcessError, VanishedError, content_of, proc_path
 from pytest_imgdiag.capture.snapshot import MappedImage
 from pytest_imgdiag.capture.target import ReadBlocks, Target
 
@@ -171,7 +171,9 @@ class PageReader:
                 contents = [content_of(reading.pid, result) for result in own]
             except ProcessError as error:
                 if reading.image.image.boot:
-                    reading.fault = error.reason
+                    reading.fault = (
+                        error.detail if isinstance(error, VanishedError) else error.reason
+                    )
                 else:
                     self._lost.add(reading.pid)
                     self._failed(error)

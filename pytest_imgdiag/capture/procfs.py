@@ -18,7 +18,7 @@ _MAPS_LINE = re.compile(
     r"^([0-9a-f]{1,16})-([0-9a-f]{1,16}) (\S{4}) ([0-9a-f]{1,16}) \S+ (\d{1,20}) *(.*)$", re.M
 )
 _DELETED = " (deleted)"
-_PF_FORKNOEXEC, _PF_KTHREAD = 0x40, 0x200000
+_PF_EXITING, _PF_FORKNOEXEC, _PF_KTHREAD = 0x4, 0x40, 0x200000
 
 
 class ProcessError(MeasurementError):
@@ -35,6 +35,14 @@ class ProcessError(MeasurementError):
 
 class DeniedError(ProcessError):
     """The process is closed to this user."""
+
+
+class VanishedError(ProcessError):
+    """A file of the process was missing or short, which its exit would explain."""
+
+    def __init__(self, pid: int, detail: str) -> None:
+        super().__init__(pid, f"{EXITED} while it was read")
+        self.detail = detail
 
 
 class NotArtError(ProcessError):
@@ -56,7 +64,7 @@ class ProcessStat(NamedTuple):
 
     @property
     def has_exited(self) -> bool:
-        return self.state in "ZXx"
+        return self.state in "ZXx" or bool(self.flags & _PF_EXITING)
 
     @property
     def is_stopped(self) -> bool:
@@ -122,27 +130,37 @@ def content_of(pid: int, result: bytes | ReadFailure) -> bytes:
     detail = printable(result.detail)
     if result.fault is Fault.DENIED:
         raise DeniedError(pid, f"cannot be read: permission denied ({detail}); run as root")
-    if result.fault is Fault.SHORT:
-        raise ProcessError(pid, f"exited or unmapped its memory while it was read ({detail})")
-    raise ProcessError(pid, EXITED)
+    raise VanishedError(pid, f"{result.fault.value} ({detail})")
 
 
 def maps_of(pid: int, result: bytes | ReadFailure) -> list[Mapping]:
     """A process's whole maps, which are empty once it has begun to exit."""
     mappings = parse_maps(content_of(pid, result))
     if not mappings:
-        raise ProcessError(pid, EXITED)
+        raise VanishedError(pid, "its maps are empty")
     return mappings
 
 
-def check_unchanged(stat: ProcessStat, result: bytes | ReadFailure) -> ProcessStat:
+def check_unchanged(stat: ProcessStat, result: bytes | ReadFailure) -> None:
     """Prove from a later read of its ``stat`` that a pid still belongs to the same process."""
     now = parse_stats(content_of(stat.pid, result)).get(stat.pid)
     if now is None or now.has_exited:
         raise ProcessError(stat.pid, EXITED)
     if now.start_time != stat.start_time:
         raise ProcessError(stat.pid, f"{EXITED}, and its pid was reused")
-    return now
+    if now.stack_start != stat.stack_start or now.is_fork != stat.is_fork:
+        raise ProcessError(stat.pid, "has been replaced by another program")
+
+
+def explained(target: Target, stat: ProcessStat, error: ProcessError) -> ProcessError:
+    """Only a process that is gone may be left out: for a live one, the target is at fault."""
+    if not isinstance(error, VanishedError):
+        return error
+    try:
+        check_unchanged(stat, *target.read([ReadFile(proc_path(stat.pid, "stat"))]))
+    except ProcessError:
+        return error
+    raise MeasurementError(f"process {stat.pid} is running but cannot be read: {error.detail}")
 
 
 def read_uptime(target: Target) -> float:

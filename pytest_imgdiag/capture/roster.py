@@ -50,6 +50,7 @@ class Roster:
 
     def drop(self, error: ProcessError) -> None:
         """Record that a process failed, and with it any that it is the zygote of."""
+        error = self._survey.explained(error)
         for child in self.subjects:
             if child.zygote and child.zygote.pid == error.pid:
                 self._fail(without_zygote(child.pid, error))

@@ -11,14 +11,16 @@ from pytest_imgdiag.capture.procfs import (
     NotArtError,
     ProcessError,
     ProcessStat,
+    VanishedError,
     decode,
+    explained,
     maps_of,
     parse_maps,
     parse_stats,
     proc_path,
 )
 from pytest_imgdiag.capture.selection import Selection
-from pytest_imgdiag.capture.target import ReadFile, ReadLines, Target
+from pytest_imgdiag.capture.target import ReadFailure, ReadFile, ReadLines, Target
 
 # zygote64, webview_zygote, and an app's own com.example_zygote.
 _ZYGOTE_NAME = re.compile(r"(.*_)?zygote(32|64)?")
@@ -83,10 +85,13 @@ class Survey:
         wanted = [pid for pid in pids if pid not in self._layouts]
         requests = [ReadFile(proc_path(pid, "maps")) for pid in wanted]
         for pid, maps in zip(wanted, self._target.read(requests) if wanted else (), strict=True):
-            try:
-                self._layouts[pid] = find_layout(self._target, self._store, pid, maps_of(pid, maps))
-            except ProcessError as error:
-                self._layouts[pid] = error
+            layout = self._inspect(pid, maps)
+            if isinstance(layout, VanishedError):
+                # A running process can unmap what its maps have just listed.
+                layout = self._inspect(pid, *self._target.read([ReadFile(proc_path(pid, "maps"))]))
+            self._layouts[pid] = (
+                self.explained(layout) if isinstance(layout, ProcessError) else layout
+            )
         return {pid: self._layouts[pid] for pid in pids}
 
     def subjects(self, pids: list[int]) -> dict[int, Subject | ProcessError]:
@@ -110,11 +115,20 @@ class Survey:
             subjects[pid] = self._with_zygote(Subject(self.stats[pid], self.name(pid), layout))
         return subjects
 
+    def explained(self, error: ProcessError) -> ProcessError:
+        return explained(self._target, self.stats[error.pid], error)
+
     def is_orphan(self, stat: ProcessStat) -> bool:
         """A fork has the stack of the process that forked it, and a foster parent has not."""
         parent = self.stats.get(stat.parent)
         stacks = {stat.stack_start, parent.stack_start if parent else 0}
         return stat.is_fork and len(stacks) == 2 and 0 not in stacks
+
+    def _inspect(self, pid: int, maps: bytes | ReadFailure) -> Layout | ProcessError:
+        try:
+            return find_layout(self._target, self._store, pid, maps_of(pid, maps))
+        except ProcessError as error:
+            return error
 
     def _reference(self, pid: int) -> int:
         """The process that may be its zygote, or 0."""
@@ -126,7 +140,7 @@ class Survey:
         if pid not in self.stats:
             return ProcessError(pid, f"does not exist on {self._where}")
         if self.stats[pid].has_exited:
-            return ProcessError(pid, f"{EXITED} and is a zombie")
+            return ProcessError(pid, f"{EXITED} (it is a zombie)")
         if self.stats[pid].is_kernel_thread:
             return NotArtError(pid, "is a kernel thread, not an ART process")
         return None
