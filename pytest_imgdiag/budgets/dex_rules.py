@@ -74,6 +74,8 @@ class _Gauge:
 def read_dex_rules(node: Node, context: Context) -> Iterator[Rule]:
     example = "app.apk: {sections: {CodeItem: {bytes: 2 MiB}}}"
     for name, entry in node.mapping(DEX, f"{DEX}: {{{example}}}").items():
+        if loose := entry.mapping(name, example).keys() & set(_METRICS):
+            raise entry.error(f"{min(loose)} belongs under totals, or under one of the sections")
         entries = entry.entries(name, example, _KEYS)
         limits: dict[str | None, Node] = {}
         if "totals" in entries:

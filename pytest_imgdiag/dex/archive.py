@@ -4,6 +4,7 @@ import io
 import struct
 import zipfile
 import zlib
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from pytest_imgdiag.errors import BadFileError
@@ -36,8 +37,8 @@ class Archive:
     def __contains__(self, entry_name: str) -> bool:
         return entry_name in self._entries
 
-    def read(self, entry_names: list[str]) -> list[Entry]:
-        """Return these entries. Their sizes are checked before any is inflated."""
+    def read(self, entry_names: list[str]) -> Iterator[Entry]:
+        """Read these entries in turn. Their sizes are checked before any is inflated."""
         entries = [self._entries[entry_name] for entry_name in entry_names]
         sizes = [entry.file_size for entry in entries]
         if max(sizes, default=0) > MAX_ENTRY_BYTES or sum(sizes) > MAX_INFLATED_BYTES:
@@ -45,7 +46,7 @@ class Archive:
                 f"{self._name} inflates to {byte_size(sum(sizes))}, past the limit of "
                 f"{byte_size(MAX_ENTRY_BYTES)} an entry and {byte_size(MAX_INFLATED_BYTES)} in all"
             )
-        return [self._read(entry) for entry in entries]
+        return map(self._read, entries)
 
     def _read(self, entry: zipfile.ZipInfo) -> Entry:
         source = f"{self._name}!{entry.filename}"
