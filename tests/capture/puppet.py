@@ -41,7 +41,9 @@ def load(address, path):
 def fork(code="0"):
     ready, done = os.pipe()
     if pid := os.fork():
-        os.read(ready, 1)
+        os.close(done)
+        assert os.read(ready, 1), "the child has died"
+        os.close(ready)
         return pid
     eval(code)
     os.write(done, b"x")
@@ -71,10 +73,9 @@ class Puppet:
 
 
 @contextmanager
-def puppet(name="puppet"):
+def puppet():
     with subprocess.Popen(
-        [name, "-I", "-S", "-c", _PROGRAM],
-        executable=os.path.realpath(sys.executable),
+        [sys.executable, "-I", "-S", "-c", _PROGRAM],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
