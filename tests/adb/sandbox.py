@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tests.adb import confined
@@ -126,9 +126,10 @@ class Sandbox(ExitStack):
                 return reply.read()[8:]
 
     @contextmanager
-    def zygote(self, art, *tasks):
+    def zygote(self, art, *tasks, image=""):
         """A zygote whose pids are those inside the sandbox."""
-        with self.process(art.root / "bin/run-zygote", *tasks) as (pid, process):
+        command = ["env", f"ART_IMAGE={image}", art.root / "bin/run-zygote", *tasks]
+        with self.process(*command) as (pid, process):
             zygote = ArtProcess(process)
             zygote.pid = pid
             yield zygote
@@ -156,6 +157,14 @@ class Sandbox(ExitStack):
     def proc(self, pid=""):
         """The sandbox's ``/proc/PID``."""
         return self._holder / f"root/proc/{pid}"
+
+    def pids_running(self, text):
+        """The processes with this text in their command line."""
+        pids = []
+        for process in self.proc().glob("[0-9]*"):
+            with suppress(OSError):
+                pids += [int(process.name)] * (text in (process / "cmdline").read_bytes())
+        return pids
 
     def is_stopped(self, pid):
         return "\nState:\tT" in (self.proc(pid) / "status").read_text()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from xml.etree import ElementTree
 
 import pytest
@@ -70,10 +71,24 @@ def test_a_sweep_measures_each_child_against_its_own_zygote(
     assert report["gone"] == []
 
 
-def test_an_absent_name_is_an_error_and_stays_text(sandbox, magisk, still_zygote, tmp_path):
+def test_a_process_name_stays_text(sandbox, magisk, tmp_path):
     name = f'it\'s "$(echo>{tmp_path}/ran)"'
-    done = imgdiag("report", "--serial", magisk, "--name", name)
+    with sandbox.process("bash", "-c", 'exec -a "$0" sleep 600', name) as (pid, _):
+        done = imgdiag("report", "--serial", magisk, "--name", name)
+    # It is found by that name, and then refused for being no ART process.
     assert done.returncode == 3
+    assert f"named {name} to measure: process {pid} " in done.stderr
+    assert not (tmp_path / "ran").exists()
+
+
+def test_an_image_path_stays_text(sandbox, magisk, art14, tmp_path):
+    text = f'it\'s "$(echo>{tmp_path}/ran)" `echo>{tmp_path}/ran`'
+    shutil.copytree(art14.image.parent, tmp_path / text / "x86_64")
+    with sandbox.zygote(art14, "text,known", image=tmp_path / text) as zygote:
+        flags = [f"--children-of={zygote.pid}", "--pause"]
+        report = imgdiag_json("report", "--serial", magisk, *flags)
+    assert text in json.dumps(report["images"]).replace('\\"', '"')
+    assert "fixture.Counters.hits" in report["processes"][0]["fields"]
     assert not (tmp_path / "ran").exists()
 
 
@@ -95,7 +110,8 @@ def test_a_further_process_costs_little_traffic(relay, debian, still_zygote, tmp
         snapshot = load_snapshot(tmp_path / "f.imgsnap")
         dirty_bytes = measure(snapshot).process(further).totals["dirty_bytes"]
         page_map_bytes = snapshot.processes[1].boot_image.pagemap.nbytes
-        print(trips, more_trips, traffic, more_traffic - traffic, dirty_bytes, page_map_bytes)
+        print(f"{more_trips} round trips, {more_traffic:,} bytes; without it {trips}, {traffic:,}")
+        assert not any(b"sync:" in link.sent for link in relay.links)
         assert more_trips - trips <= 2
         assert dirty_bytes < more_traffic - traffic <= 1.5 * dirty_bytes + page_map_bytes
 
@@ -114,6 +130,14 @@ def test_a_dropped_link_is_retried(relay, debian, still_zygote, local_report):
     report = imgdiag_json("report", "--serial", debian, *flags)
     assert len(cuts) == 2
     assert measurements(report) == measurements(local_report)
+
+
+def test_a_capture_can_wait_collect_and_pause(sandbox, magisk, running_zygote):
+    flags = [*pid_flags(running_zygote.children), "--min-age=0.1", "--gc", "--pause"]
+    conditions = imgdiag_json("report", "--serial", magisk, *flags)["conditions"]
+    assert conditions["paused"]
+    assert conditions["collected_garbage"]
+    assert not any(map(sandbox.is_stopped, [running_zygote.pid, *running_zygote.children]))
 
 
 @pytest.fixture
@@ -155,7 +179,7 @@ def test_a_short_read(sandbox, failed_capture, file):
     assert "short read" in failed_capture(sandbox.android_device(dd=dd))
 
 
-def test_pytest_gates_two_devices(sandbox, debian, magisk, still_zygote, pytester):
+def test_pytest_gates_a_lab_of_two_devices(sandbox, debian, magisk, still_zygote, pytester):
     pytester.makefile(".yaml", budget="version: 1\ntotals: {dirty_pages: 500, dirty_objects: 1}")
     result = pytester.runpytest_subprocess(
         f"--imgdiag-serial={debian}",
@@ -163,6 +187,7 @@ def test_pytest_gates_two_devices(sandbox, debian, magisk, still_zygote, pyteste
         f"--imgdiag-children-of={still_zygote.pid}",
         "--imgdiag-thresholds=budget.yaml",
         "--junitxml=junit.xml",
+        "--numprocesses=2",
     )
     result.assert_outcomes(passed=2, failed=2)
     junit = ElementTree.parse(pytester.path / "junit.xml")

@@ -59,7 +59,6 @@ def test_a_healthy_device(sandbox, magisk, still_zygote):
 def test_one_device_without_root_fails_a_lab(sandbox, android, still_zygote):
     unrooted = sandbox.android_device(as_root=False)
     done = imgdiag("doctor", "--serial", android, "--serial", unrooted)
-    print(done.stdout)
     assert done.returncode == 3
     healthy, failing = done.stdout.split(f"\n{unrooted}\n")
     assert "Every metric can be measured." in healthy
@@ -74,9 +73,7 @@ def test_hidden_frame_numbers_limit_the_metrics(sandbox, still_zygote):
     assert "CAP_SYS_ADMIN" in target["unavailable"]["dirty_pages"]
     assert {"dirty_objects", "private_dirty_pages"} <= set(target["measurable"])
     assert "dirty_pages" not in target["measurable"]
-    text = imgdiag("doctor", flag, prefix=prefix).stdout
-    print(text)
-    assert "Cannot be measured" in text
+    assert "Cannot be measured" in imgdiag("doctor", flag, prefix=prefix).stdout
 
 
 def test_a_process_that_is_not_art(sandbox, sleeper):

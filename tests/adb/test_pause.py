@@ -4,7 +4,6 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
 
 import pytest
 
@@ -12,6 +11,7 @@ from pytest_imgdiag.capture.adb import AdbTarget, pause
 from pytest_imgdiag.errors import MeasurementError
 from tests.adb.sandbox import wait_until
 
+KEEPER = b"resumed by"
 PAUSES = """
 import sys
 from pytest_imgdiag.capture.adb import AdbTarget
@@ -55,7 +55,7 @@ def test_processes_resume_when_the_host_ends(serial, sandbox, sleeper, ending):
         assert sandbox.is_stopped(sleeper)
         host.send_signal(ending)
         assert host.wait() == -ending
-    wait_until(lambda: not sandbox.is_stopped(sleeper))
+    wait_until(lambda: not sandbox.is_stopped(sleeper) and not sandbox.pids_running(KEEPER))
 
 
 def test_a_pause_that_ends_with_its_link_is_an_error(sandbox, sleeper):
@@ -86,10 +86,7 @@ def test_processes_resume_when_the_link_goes_silent(sandbox, relay, android, sle
 def test_processes_resume_when_the_keeper_is_killed(sandbox, android, sleeper):
     def kill_the_keeper():
         with AdbTarget(android).paused([sleeper]):
-            for process in sandbox.proc().glob("[0-9]*"):
-                with suppress(OSError):
-                    if b"resumed by" in (process / "cmdline").read_bytes():
-                        sandbox.signal("KILL", process.name)
+            sandbox.signal("KILL", *sandbox.pids_running(KEEPER))
 
     with pytest.raises(MeasurementError, match="may have run"):
         kill_the_keeper()
