@@ -30,39 +30,50 @@ _NON_MOVING_CAPACITY = 64 << 20
 
 
 def find_spaces(mappings: Sequence[Mapping], images: Sequence[MappedImage]) -> list[Area]:
-    """By address. The boot image is ``images[0]``.
-
-    Where the kernel does not name mappings, the non-moving space is what follows the boot image and
-    the main space is the largest of the rest. Any other may hold large objects, or something else.
-    """
-    low = [m for m in mappings if m.end <= ADDRESS_LIMIT and m.permissions.startswith("rw-")]
-    names = [(mapping, _NAMED.fullmatch(mapping.name)) for mapping in low]
-    if any(name for _, name in names):
-        return [
-            Area(space, space, mapping.start, mapping.end)
-            for mapping, name in names
-            if name and (space := _SPACES.get(name[1]))
-        ]
-    boot, *apps = images
-    after_boot = range(_end_of_oat_files(boot), _end_of_oat_files(boot) + _NON_MOVING_CAPACITY)
-    taken = [range(boot.begins[0], after_boot.start)]
-    taken += [
-        range(app.begins[0], app.begins[0] + len(app.table) * app.table.page_size) for app in apps
-    ]
-    pieces = [
-        piece
-        for mapping in low
-        if not mapping.name
-        for piece in _outside(range(mapping.start, mapping.end), taken)
-    ]
-    main = max((piece for piece in pieces if piece.start not in after_boot), key=len, default=None)
+    """By address. The boot image is ``images[0]``."""
+    low = [mapping for mapping in mappings if mapping.end <= ADDRESS_LIMIT]
+    if not any(_NAMED.fullmatch(mapping.name) for mapping in low):
+        return _unnamed_spaces([mapping for mapping in low if not mapping.name], images)
     return [
-        Area(space, space, piece.start, piece.stop)
-        for piece in pieces
-        for space in [
-            MAIN if piece == main else NON_MOVING if piece.start in after_boot else LARGE_OBJECT
-        ]
+        Area(space, space, mapping.start, mapping.end)
+        for mapping in filter(_is_data, low)
+        if (name := _NAMED.fullmatch(mapping.name)) and (space := _SPACES.get(name[1]))
     ]
+
+
+def _unnamed_spaces(anonymous: list[Mapping], images: Sequence[MappedImage]) -> list[Area]:
+    """The non-moving space follows the boot image, and the main space is the largest of the rest.
+
+    Any other mapping may hold large objects, or something else.
+    """
+    boot, *apps = images
+    boot_end = _end_of_oat_files(boot)
+    non_moving = range(boot_end, boot_end + _NON_MOVING_CAPACITY)
+    taken = [range(boot.begins[0], boot_end)]
+    for app in apps:
+        taken.append(range(app.begins[0], app.begins[0] + len(app.table) * app.table.page_size))
+    rest = (piece for run in _runs(anonymous) for piece in _outside(run, [*taken, non_moving]))
+    main = max(rest, key=len, default=range(0))
+    areas = []
+    for mapping in filter(_is_data, anonymous):
+        for piece in _outside(range(mapping.start, mapping.end), taken):
+            start = piece.start
+            space = NON_MOVING if start in non_moving else MAIN if start in main else LARGE_OBJECT
+            areas.append(Area(space, space, start, piece.stop))
+    return areas
+
+
+def _is_data(mapping: Mapping) -> bool:
+    return mapping.permissions.startswith("rw-")
+
+
+def _runs(mappings: list[Mapping]) -> list[range]:
+    """Adjacent mappings, joined. The collector splits its space by protecting free regions."""
+    runs: list[range] = []
+    for mapping in mappings:
+        start = runs.pop().start if runs and runs[-1].stop == mapping.start else mapping.start
+        runs.append(range(start, mapping.end))
+    return runs
 
 
 def _end_of_oat_files(boot: MappedImage) -> int:

@@ -16,6 +16,11 @@ from pytest_imgdiag.heap.graph import (
 from pytest_imgdiag.heap.hprof_records import OBJECT_TYPE, TYPE_DESCRIPTORS, ClassDump, RecordShapes
 
 _OBJECT = TYPE_DESCRIPTORS[OBJECT_TYPE]
+# Records can be of these classes without naming them, so a dump need not define them.
+_IMPLIED_CLASSES = (
+    *("java.lang.Object", JAVA_LANG_CLASS, JAVA_LANG_STRING),
+    *(f"{java_name(element)}[]" for element in PRIMITIVE_SIZES),
+)
 _HEADER_FIELDS = ("superClass", "classLoader", "signers", "protectionDomain")
 # ART lists the fields of the Class object among the static ones, and pads them to its true size.
 _CLASS_FIELD = "$class$"
@@ -37,14 +42,10 @@ class HprofClasses:
         # An array class need not have a record.
         unrecorded = [address for address in self._file.class_names if address not in by_address]
         self.classes += [klass for klass in map(self._named, unrecorded) if klass.element_type]
-        self._indexes = {klass.name: index for index, klass in enumerate(self.classes)}
-
-    def index(self, name: str) -> int:
-        """The index of a class that records imply but do not name. It is added if it is missing."""
-        if name not in self._indexes:
-            self._indexes[name] = len(self.classes)
-            self.classes.append(JavaClass(name, 0))
-        return self._indexes[name]
+        self.indexes = {klass.name: index for index, klass in enumerate(self.classes)}
+        for name in _IMPLIED_CLASSES:
+            if self.indexes.setdefault(name, len(self.classes)) == len(self.classes):
+                self.classes.append(JavaClass(name, 0))
 
     @cached_property
     def is_from_art(self) -> bool:
@@ -102,7 +103,7 @@ class HprofClasses:
         return -1 if is_hotspot and len(names) > 1 and names[-1] == "value" else 1
 
     def _fields_of(self, name: str) -> list[Field]:
-        return self._instance_fields.get(self.classes[self.index(name)], [])
+        return self._instance_fields.get(self.classes[self.indexes[name]], [])
 
     def _named(self, address: int) -> JavaClass:
         if address not in self._file.class_names:

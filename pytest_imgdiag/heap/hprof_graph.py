@@ -160,7 +160,7 @@ class HprofGraph(Graph):
 
     @cached_property
     def _string_fields(self) -> dict[str, int]:
-        fields = self.declared_fields(self.classes[self._classes.index(JAVA_LANG_STRING)])
+        fields = self.declared_fields(self.classes[self._classes.indexes[JAVA_LANG_STRING]])
         return {field.name: field.offset for field in fields if not field.is_static}
 
     def _payload(self, record: int, limit: int) -> bytes:
@@ -184,6 +184,10 @@ class HprofGraph(Graph):
                 self._records[block]
             )
 
+    def _byte_counts(self, primitive_arrays: Ints) -> Ints:
+        types = self._shapes.element_types(self._records[primitive_arrays])
+        return self._shapes.type_sizes[types] * self.lengths[primitive_arrays]
+
     def _fold_made_up_arrays(self) -> None:
         """ART dumps a String's characters, a Class's tables and native roots as arrays.
 
@@ -196,17 +200,16 @@ class HprofGraph(Graph):
             addresses = file.ids(records[arrays] + 1)
             before, after = np.maximum(arrays - 1, 0), np.minimum(arrays + 1, len(records) - 1)
             is_characters = (
-                (self.types[before] == self._classes.index(JAVA_LANG_STRING))
+                (self.types[before] == self._classes.indexes[JAVA_LANG_STRING])
                 & np.isin(addresses - file.ids(records[before] + 1), (8, 16))
                 & self._classes.has_inline_strings
             )
             is_unaligned = addresses % 8 != 0
             is_roots = is_unaligned & (file.bytes[records[arrays]] == OBJECT_ARRAY)
             is_tables = is_unaligned & ~is_roots
-            for owners, is_part in ((before, is_characters), (after, is_tables)):
-                parts = arrays[is_part]
-                widths = self._shapes.type_sizes[self._shapes.element_types(records[parts])]
-                self.sizes[owners[is_part]] += self.lengths[parts] * widths
+            # ART counts the padding after a String's characters as part of it.
+            self.sizes[before[is_characters]] += self._byte_counts(arrays[is_characters]) + 7 & -8
+            self.sizes[after[is_tables]] += self._byte_counts(arrays[is_tables])
             self._native_root_arrays = np.append(
                 self._native_root_arrays, records[arrays[is_roots]]
             )

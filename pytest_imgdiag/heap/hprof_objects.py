@@ -32,11 +32,11 @@ class ObjectDecoder:
     def __init__(self, shapes: RecordShapes, classes: HprofClasses) -> None:
         self._shapes, self._file = shapes, shapes.file
         self._model = _SizeModel(classes, self._file.id_size, self._file.is_android)
-        self._class_type = classes.index(JAVA_LANG_CLASS)
+        self._class_type = classes.indexes[JAVA_LANG_CLASS]
         self._primitive_arrays = np.full(256, -1, np.int64)
         for basic_type, element in TYPE_DESCRIPTORS.items():
             if basic_type != OBJECT_TYPE:
-                self._primitive_arrays[basic_type] = classes.index(f"{java_name(element)}[]")
+                self._primitive_arrays[basic_type] = classes.indexes[f"{java_name(element)}[]"]
         self._all = every = classes.classes
         addresses = np.array([klass.address for klass in every], np.int64)
         self._order = np.argsort(addresses, kind="stable")
@@ -117,4 +117,4 @@ class _SizeModel:
 
     @cached_property
     def _class_instance_size(self) -> int:
-        return self.instance_size(self._classes.classes[self._classes.index(JAVA_LANG_CLASS)])
+        return self.instance_size(self._classes.classes[self._classes.indexes[JAVA_LANG_CLASS]])
