@@ -92,8 +92,8 @@ def _find_art_processes(target: Target, options: TargetOptions) -> list[Subject]
         with suppress(EmptySweepError):
             return Roster(survey, _ANY_PROCESS).subjects
         raise MeasurementError(
-            f"{error}\nnor any other ART process: start one, give --adb for a device, "
-            "or give --pid to examine a process"
+            f"{error}\nnor any other ART process that this user can read: start one, "
+            "give --adb for a device, or give --pid to examine a process"
         ) from error
 
 

@@ -92,7 +92,7 @@ def test_a_failure_is_never_data_and_spoils_no_other_request(serial, file):
     )
     expected = [*[Fault.NOT_FOUND] * 3, *[Fault.DENIED] * 3, Fault.SHORT]
     assert [failure.fault for failure in failures] == expected
-    assert failures[-1].detail == f"{file}: short read, got 4,101 of 8,192 bytes"
+    assert failures[-1].detail == f"{file}: got 4,101 of 8,192 bytes"
     assert (lines, no_lines, no_patterns, nothing) == (b"Tgid:\t1\nPPid:\t0\n", b"", b"", b"")
 
 

@@ -102,6 +102,6 @@ def _answer(request: Request, steps: list[Step], results: list[Result]) -> bytes
             return ReadFailure(_FAULTS.get(reason, Fault.SHORT), f"{request.path}: {reason}")
         # dd takes the end of its input for success.
         if step.size not in (None, len(output)):
-            detail = f"{request.path}: short read, got {len(output):,} of {step.size:,} bytes"
+            detail = f"{request.path}: got {len(output):,} of {step.size:,} bytes"
             return ReadFailure(Fault.SHORT, detail)
     return b"".join(result.output for result in results)
