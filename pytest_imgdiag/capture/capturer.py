@@ -40,6 +40,7 @@ class Capturer:
     def capture(self, selection: Selection, options: CaptureOptions | None = None) -> Snapshot:
         options = options or CaptureOptions()
         target, info = self.target, self.target.info
+        target.begin_capture()
         survey = partial(Survey, target, self._store(options), selection, options.needs_zygote)
         roster = Roster(survey(), selection)
         if options.min_age:

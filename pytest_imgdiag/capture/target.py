@@ -89,5 +89,8 @@ class Target(ABC):
         """The images, vdex files and jars in a tree, if the target can list them."""
         return []
 
+    def begin_capture(self) -> None:  # noqa: B027 - most targets have no deadline
+        """A capture starts, so a target that has a deadline renews it."""
+
     def close(self) -> None:  # noqa: B027 - most targets hold nothing open
         """Release whatever the target holds."""

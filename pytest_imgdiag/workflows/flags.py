@@ -80,7 +80,7 @@ TUNING_FLAGS = (
     Flag(
         "timeout",
         "timeout",
-        "The deadline of each adb command; by default 60.",
+        "The time that one capture may spend on adb; by default 600.",
         _deadline,
         "SECONDS",
     ),

@@ -140,13 +140,24 @@ def test_a_capture_can_wait_collect_and_pause(sandbox, magisk, running_zygote):
     assert not any(map(sandbox.is_stopped, [running_zygote.pid, *running_zygote.children]))
 
 
+def test_the_deadline_covers_all_the_commands_of_a_capture(debian, relay, still_zygote):
+    def delay_each_command(link):
+        if not link.received:
+            relay.closed.wait(0.4)
+
+    relay.fault = delay_each_command
+    done = imgdiag("report", "--serial", debian, *pid_flags(still_zygote.children), "--timeout=3")
+    assert done.returncode == 3
+    assert "too slow for the limit of 3 s" in done.stderr
+
+
 @pytest.fixture
 def failed_capture(sandbox, running_zygote, tmp_path):
     """The message of a paused capture that must fail and leave nothing behind."""
 
     def capture(serial):
         (tmp_path / "f.imgsnap").write_text("earlier")
-        flags = ["--serial", serial, *pid_flags(running_zygote.children), "--pause", "--timeout=4"]
+        flags = ["--serial", serial, *pid_flags(running_zygote.children), "--pause", "--timeout=8"]
         done = imgdiag("capture", *flags, "-o", tmp_path / "f.imgsnap", timeout=60)
         assert done.returncode == 3, done.stderr
         assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]

@@ -30,11 +30,24 @@ class Device:
         self.serial = serial
         self.label = f"device {printable(serial)}"
         self.timeout = timeout
+        # How much of ``timeout`` the commands of this capture have used.
+        self.spent = 0.0
         self._server = server
 
+    def deadline(self) -> Deadline:
+        return Deadline(self.timeout, self.spent)
+
     def run(self, command: str, timeout: float | None = None) -> Output:
-        """Run a command that is safe to repeat. One deadline covers all attempts."""
-        deadline = Deadline(timeout or self.timeout)
+        """Run a command that is safe to repeat. A ``timeout`` replaces the capture's deadline."""
+        start = time.monotonic()
+        try:
+            return self._run_with_retries(
+                command, Deadline(timeout) if timeout else self.deadline()
+            )
+        finally:
+            self.spent += time.monotonic() - start
+
+    def _run_with_retries(self, command: str, deadline: Deadline) -> Output:
         for delay in _RETRY_DELAYS:
             try:
                 return self._run_once(command, deadline)

@@ -13,7 +13,7 @@ from pytest_imgdiag.text import byte_size, printable
 _PACKET_HEADER = struct.Struct("<BI")
 _MAX_PACKET_SIZE = 1 << 24
 # Long enough for a checksum on a slow device, or for someone to answer su's prompt.
-_MIN_SILENCE_SECONDS = 10
+_MAX_SILENCE_SECONDS = 20
 
 
 class LinkDroppedError(MeasurementError):
@@ -23,9 +23,9 @@ class LinkDroppedError(MeasurementError):
 class Deadline:
     """Bounds a whole exchange. A socket's own timeout would let a trickle run for ever."""
 
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float, spent: float = 0) -> None:
         self.seconds = seconds
-        self._end = time.monotonic() + seconds
+        self._end = time.monotonic() + seconds - spent
 
     @property
     def remaining(self) -> float:
@@ -35,7 +35,7 @@ class Deadline:
         """How long to wait for the next bytes. A stalled link need not use up the deadline."""
         if (remaining := self.remaining) <= 0:
             raise TimeoutError
-        return min(remaining, max(self.seconds / 3, _MIN_SILENCE_SECONDS))
+        return min(remaining, _MAX_SILENCE_SECONDS)
 
 
 class Output(NamedTuple):

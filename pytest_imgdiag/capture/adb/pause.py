@@ -28,7 +28,7 @@ def stopped(shell: RootShell, pids: Sequence[int]) -> Iterator[None]:
     """Keep the processes stopped for the block, or raise if they resumed before its end."""
     device, numbers = shell.device, " ".join(f"{pid:d}" for pid in pids)
     script = _KEEPER.format(pids=numbers, lease=LEASE_SECONDS, renew=_RENEW)
-    deadline = Deadline(device.timeout)
+    deadline = device.deadline()
     with device.link_errors(deadline):
         keeper = device.start(shell.command(script), deadline)
     with closing(keeper):

@@ -67,7 +67,7 @@ class Server(AdbClient):  # type: ignore[misc]
         except (TimeoutError, AdbTimeout) as error:
             raise MeasurementError(
                 f"timed out waiting for {peer}: the link is stalled, or too slow for the limit of "
-                f"{deadline.seconds:g} s on a command; check the connection, or raise --timeout"
+                f"{deadline.seconds:g} s; check the connection, or raise --timeout"
             ) from error
         except (AdbError, OSError, ValueError) as error:
             raise LinkDroppedError(

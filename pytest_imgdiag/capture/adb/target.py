@@ -13,7 +13,6 @@ from pytest_imgdiag.capture.adb import file_cache
 from pytest_imgdiag.capture.adb.address import server_address
 from pytest_imgdiag.capture.adb.batch import Step, command_step, run_steps
 from pytest_imgdiag.capture.adb.device import find_device
-from pytest_imgdiag.capture.adb.link import Deadline
 from pytest_imgdiag.capture.adb.pause import stopped
 from pytest_imgdiag.capture.adb.reads import can_exist, read_all
 from pytest_imgdiag.capture.adb.root import RootShell, find_root
@@ -21,7 +20,7 @@ from pytest_imgdiag.capture.target import ReadFailure, Request, Target, TargetIn
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.text import printable
 
-DEFAULT_TIMEOUT = 60.0
+DEFAULT_TIMEOUT = 600.0
 
 # Either of getconf and getprop can be missing.
 _FACTS = (
@@ -38,8 +37,8 @@ _STOP_POLL_SECONDS = 0.02
 class AdbTarget(Target):
     """The device with that serial, or ANDROID_SERIAL's, or the only one. Connects on first use.
 
-    ``timeout`` bounds each command with its retries. ``su`` is the command that gives root,
-    such as ``su 0`` or ``su -c``, or ``none``; the default is to probe for one.
+    ``timeout`` bounds all the commands of one capture together. ``su`` is the command that gives
+    root, such as ``su 0`` or ``su -c``, or ``none``; the default is to probe for one.
     """
 
     def __init__(
@@ -72,6 +71,9 @@ class AdbTarget(Target):
         serial = self._shell.device.serial
         page_size = self._page_size(configured, mapped)
         return TargetInfo(serial, page_size, kernel, fingerprint or None, abi or machine)
+
+    def begin_capture(self) -> None:
+        self._shell.device.spent = 0
 
     def read(self, requests: Sequence[Request]) -> list[bytes | ReadFailure]:
         return read_all(self._shell, requests)
@@ -131,7 +133,7 @@ class AdbTarget(Target):
 
     def _wait_until_still(self, pids: Sequence[int]) -> None:
         # A thread that is asleep, or frozen as cached apps are, stops before it runs again.
-        deadline = Deadline(self._timeout)
+        deadline = self._shell.device.deadline()
         while pids := self._having_threads(pids, "R"):
             if deadline.remaining < 0:
                 raise self._error(f"process {pids[0]} did not stop")
