@@ -57,3 +57,12 @@ def running():
     """``running(art.zygote(...))`` keeps a process alive until the test ends."""
     with ExitStack() as stack:
         yield stack.enter_context
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI has everything that the tests need, so there a skip would hide a test that never ran."""
+    report = yield
+    if report.skipped and os.environ.get("IMGDIAG_FORBID_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"must not skip here: {report.longrepr}"
+    return report
