@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 __all__ = ["imgdiag", "imgdiag_dex", "imgdiag_report", "imgdiag_target", "imgdiag_thresholds"]
 
-_BUDGET = pytest.StashKey["Budget"]()
+_BUDGET: pytest.StashKey[Budget] = pytest.StashKey()
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 MARKER = "imgdiag_budget"
 TARGET_FIXTURE = "imgdiag_target"
-RUN = pytest.StashKey["Run"]()
+RUN: pytest.StashKey[Run] = pytest.StashKey()
 _NO_TARGET = "imgdiag has no target; give --imgdiag-pid, --imgdiag-name or --imgdiag-snapshot"
 
 

@@ -54,7 +54,7 @@ def is_typed(config: pytest.Config, flag: Flag) -> bool:
 def ini_value(config: pytest.Config, flag: Flag) -> object:
     try:
         return config.getini(key_of(flag))
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, pytest.UsageError) as error:
         raise pytest.UsageError(f"imgdiag: {key_of(flag)}: {error}") from error
 
 

@@ -65,7 +65,11 @@ class Thresholds(pytest.File):
     def items_under(self, parent: pytest.Collector, label: str) -> Iterator[RuleItem]:
         for rule in self.file.rules:
             name = printable(rule.id)
-            yield RuleItem.from_parent(parent, name=name, run=self.run, label=label, rule=rule)
+            # Given the whole id, pytest 9.2 splits it at the bracket, as --lf does in its cache.
+            nodeid = f"{parent.nodeid}::{name}"
+            yield RuleItem.from_parent(
+                parent, name=name, nodeid=nodeid, run=self.run, label=label, rule=rule
+            )
 
 
 class Target(pytest.Collector):

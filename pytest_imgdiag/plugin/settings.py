@@ -63,7 +63,7 @@ def read_settings(config: pytest.Config) -> Settings:
 
 
 def _value(config: pytest.Config, flag: Flag) -> Any:
-    """A flag's text or texts. Paths start at the ini file, or for a typed flag where it was typed."""
+    """A flag's text or texts. Paths start at the ini file, or where the flag was typed."""
     # A typed source or selection replaces the ini file's, where another key would add to it.
     rivals = next((group for group in (SOURCE_FLAGS, SELECTION_FLAGS) if flag in group), (flag,))
     value: Any

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
@@ -177,33 +176,23 @@ def attach(
     su: str | None = None,
 ) -> Attachment:
     """Select processes to capture. Each argument means what the flag of its name does."""
-    several = {
+    given = {
         "pids": pid,
         "names": name,
         "children_of": children_of,
+        "all_processes": all_processes,
+        "zygote_pid": zygote_pid,
+        "adb": adb,
         "serials": serial,
         "snapshots": snapshot,
-    }
-    single = {
-        "zygote_pid": zygote_pid,
         "against": against,
         "image": image,
         "sysroot": sysroot,
+        "pause": pause,
         "min_age": min_age,
+        "settle": settle,
+        "gc": gc,
         "timeout": timeout,
         "su": su,
     }
-    switches = {"all_processes": all_processes, "adb": adb, "pause": pause, "settle": settle}
-    given = {
-        **{field: _texts(value) for field, value in several.items() if value is not None},
-        **{field: _texts(value)[0] for field, value in single.items() if value is not None},
-        **switches,
-        "gc": gc,
-    }
     return Attachment(parse_target(given, flag_prefix=""))
-
-
-def _texts(value: object) -> list[str]:
-    if isinstance(value, str | os.PathLike):
-        return [os.fspath(value)]
-    return [str(item) for item in value] if isinstance(value, Iterable) else [str(value)]

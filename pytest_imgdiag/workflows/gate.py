@@ -119,7 +119,8 @@ def append_step_summary(reports: Sequence[Report], verdicts: Sequence[Verdict]) 
 def discard_stale(path: Path) -> None:
     """Remove an earlier run's result, so that it cannot pass for this one's if this one fails."""
     try:
-        if path.is_file() and not path.is_relative_to("/dev"):
+        # /dev/stdout leads to whatever file the shell has opened.
+        if path.is_file() and path.parent not in (Path("/dev"), Path("/dev/fd")):
             path.resolve().unlink()
     except OSError as error:
         raise BadFileError(f"cannot replace {path}: {error.strerror}") from error

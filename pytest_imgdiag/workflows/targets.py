@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -68,7 +69,7 @@ class TargetOptions:
                 f"no process is selected; give {p}pid, {p}name, {p}children-of, {p}all "
                 f"or {p}snapshot"
             )
-        if self.zygote_pid in (pid for pid, _ in self.pids):
+        if any(pid == self.zygote_pid for pid, _ in self.pids):
             raise UsageError(
                 f"process {self.zygote_pid} cannot be its own zygote, as nothing would differ; "
                 f"drop {p}zygote-pid to measure it against the image"
@@ -107,11 +108,17 @@ def parse_flags(flags: Sequence[Flag], given: Mapping[str, Any], prefix: str) ->
         if flag.parse is None:
             values[flag.field] = bool(value)
         elif flag.repeatable:
-            parsed = (_parse(flag, text, prefix) for text in value or ())
+            parsed = (_parse(flag, str(item), prefix) for item in _each(value))
             values[flag.field] = tuple(dict.fromkeys(parsed))
         elif value is not None:
-            values[flag.field] = _parse(flag, value, prefix)
+            values[flag.field] = _parse(flag, str(value), prefix)
     return values
+
+
+def _each(value: object) -> Iterable[object]:
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return value
+    return () if value is None else (value,)
 
 
 def _parse(flag: Flag, text: str, prefix: str) -> object:
@@ -127,7 +134,7 @@ def _parse(flag: Flag, text: str, prefix: str) -> object:
 
 def short_labels(paths: Sequence[Path]) -> dict[Path, str]:
     """Each file's name, with as many folders before it as tell all the files apart."""
-    parts = {path: path.resolve().parts for path in paths}
+    parts = {path: Path(os.path.abspath(path)).parts for path in paths}
     count = len(set(parts.values()))
     depth = 1
     while len({path[-depth:] for path in parts.values()}) < count:

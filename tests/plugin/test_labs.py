@@ -1,0 +1,92 @@
+"""Several targets under pytest-xdist."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.support.project import GOOD
+
+XDIST = ("-p", "xdist.plugin")
+TARGETS = ("--imgdiag-snapshot=a.imgsnap", "--imgdiag-snapshot=b.imgsnap")
+CONFTEST = """
+import os
+
+def log(*words):
+    with open({log!r}, "a") as stream:
+        print(os.environ.get("PYTEST_XDIST_WORKER", "none"), *words, file=stream)
+
+def pytest_imgdiag_metrics(process):
+    return {{"name_length": len(process.name)}}
+
+def pytest_imgdiag_report(report):
+    log("report", report.source)
+"""
+TESTS = """
+import pytest
+from conftest import log
+
+@pytest.mark.parametrize("number", range(3))
+def test_with_target(imgdiag_target, number):
+    log("test", imgdiag_target.options.label)
+
+@pytest.mark.parametrize("number", range(3))
+def test_without(number): pass
+"""
+
+
+@pytest.fixture
+def lab(project):
+    shutil.copy("a.imgsnap", "b.imgsnap")
+    project.write("conftest.py", CONFTEST.format(log=str(project.path / "log")))
+    project.write("test_it.py", TESTS)
+    return project
+
+
+def events_by_worker(lab):
+    events = {}
+    for line in (lab.path / "log").read_text().splitlines():
+        worker, event = line.split(maxsplit=1)
+        events.setdefault(worker, []).append(event)
+    return sorted(events.values())
+
+
+def test_each_target_has_one_worker_and_one_capture_and_the_report_is_merged(lab):
+    lab.run(*TARGETS, "--imgdiag-json=alone.json")
+    cases = lab.cases()
+    (lab.path / "log").unlink()
+
+    result = lab.run(*XDIST, "-n2", *TARGETS, "--imgdiag-json=merged.json")
+    result.assert_outcomes(passed=9, failed=4)
+    assert lab.cases() == cases
+    assert events_by_worker(lab) == [
+        [*[f"test {name}"] * 3, f"report {name}"] for name in ("a.imgsnap", "b.imgsnap")
+    ]
+    merged = json.loads((lab.path / "merged.json").read_text())
+    assert merged == json.loads((lab.path / "alone.json").read_text())
+    assert [process["totals"]["name_length"] for process in merged["processes"]] == [4, 9, 4, 9]
+    result.stdout.fnmatch_lines(["a.imgsnap: *2 rules: 2 failed", "b.imgsnap: *2 rules: 2 failed"])
+
+
+def test_one_target_stays_on_one_worker_and_the_controller_updates(lab):
+    path = lab.write("thresholds/app.yaml", "fields: {fixture.Counters.hits: {dirty_objects: 7}}")
+    assert lab.run(*XDIST, "-n2", "--dist=loadscope", *GOOD, "--imgdiag-update").ret == 0
+    assert events_by_worker(lab) == [[*["test a.imgsnap"] * 3, "report a.imgsnap"]]
+    assert "dirty_objects: 1" in path.read_text()
+
+
+def test_a_worker_elsewhere_needs_no_shared_folder(lab, tmp_path_factory):
+    remote = shutil.copytree(lab.path, tmp_path_factory.mktemp("remote") / "checkout")
+    for name in ("a.imgsnap", "b.imgsnap"):
+        (lab.path / name).unlink()
+    worker = f"--tx=popen//chdir={remote}"
+    result = lab.run(*XDIST, "--dist=load", worker, *TARGETS, "--imgdiag-json=merged.json")
+    result.assert_outcomes(passed=9, failed=4)
+    assert len(json.loads((lab.path / "merged.json").read_text())["processes"]) == 4
+    assert not (remote / "merged.json").exists()
+
+
+def test_the_controller_knows_when_nothing_was_measured(lab):
+    result = lab.run(*XDIST, "-n1", *GOOD, "-k", "without")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    assert "nothing was measured" in result.text

@@ -1,0 +1,156 @@
+"""The plugin on running ART processes."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+THRESHOLDS = Path(__file__).parents[2] / "thresholds"
+
+
+@pytest.mark.parametrize("image", ["", "lz4"])
+@pytest.mark.parametrize("relocation", ["-Xrelocate", "-Xnorelocate"])
+def test_the_shipped_thresholds_catch_the_regression(project, running, art, relocation, image):
+    project.drop_thresholds()
+    shutil.copytree(THRESHOLDS, "thresholds")
+    zygote = running(art.zygote(relocation, "text,known", "text,known,regress", image=image))
+    good, regressed = zygote.children
+
+    result = project.run("thresholds", f"--imgdiag-pid={good}")
+    assert result.ret == 0
+    assert {outcome for outcome, _ in project.cases().values()} == {"passed", "skipped"}
+
+    assert project.run("thresholds", f"--imgdiag-pid={regressed}").ret == 1
+    outcomes = project.cases().values()
+    assert {outcome for outcome, _ in outcomes} == {"passed", "skipped", "failure"}
+    failures = "\n".join(text for outcome, text in outcomes if outcome == "failure")
+    assert "fixture.Counters.regressed" in failures
+    assert "fixture.Table.BIG" in failures
+
+
+@pytest.fixture
+def workload(project, running, art14, monkeypatch):
+    """A lone process, which the project's tests drive through the module ``app``."""
+    process = running(art14.workload("idle"))
+    monkeypatch.setitem(sys.modules, "app", process)
+    project.drop_thresholds()
+    return process
+
+
+def test_a_block_is_measured_against_its_own_start_and_rules_see_the_end(project, workload):
+    project.write(
+        "test_it.py",
+        """
+import app, pytest
+from pytest_imgdiag import UsageError
+
+def test_it(imgdiag, imgdiag_report):
+    app.run("known")
+    with imgdiag.measure() as delta:
+        app.run("regress")
+        with pytest.raises(UsageError, match="until its with block has ended"):
+            delta.totals
+    assert delta.against == delta.to_json()["processes"][0]["against"] == "before"
+    assert delta.totals["dirty_pages"] >= 16
+    assert "fixture.Counters.regressed" in delta.fields
+    assert "fixture.Counters.hits" not in delta.fields
+""",
+    )
+    rule = "against: image\nfields: {fixture.Counters.regressed: {dirty_objects: 0}}"
+    project.write("thresholds/app.yaml", rule)
+    project.run(f"--imgdiag-pid={workload.pid}")
+    assert [outcome for outcome, _ in project.cases().values()] == ["passed", "failure"]
+
+
+def test_the_marker_limits_a_tests_call(project, workload):
+    project.write(
+        "test_it.py",
+        """
+import os, unittest, app, pytest
+
+budget = pytest.mark.imgdiag_budget
+pytestmark = budget(classes={"fixture.Counters": {"dirty_objects": 0}})
+
+@pytest.fixture
+def prepared():
+    app.run("known")
+
+def test_set_up_is_not_counted(prepared): pass
+
+@budget(dirty_pages=999)
+@budget(fields={"fixture.Counters.regressed": {"dirty_objects": 0}})
+def test_over():
+    app.run("regress")
+
+class TestCase(unittest.TestCase):
+    @budget(classes={"fixture.Mutable": {"dirty_objects": 0}})
+    def test_unittest(self):
+        app.run("preload")
+
+@budget()
+def test_no_limit(): pass
+
+@budget(classes={"fixture.Countres": {"dirty_objects": 0}})
+def test_misspelt(): pass
+
+def test_exit():
+    os.kill(app.pid, 9)
+    os.waitid(os.P_PID, app.pid, os.WEXITED | os.WNOWAIT)
+""",
+    )
+    project.run(f"--imgdiag-pid={workload.pid}")
+    cases = {name: result for (_, name), result in project.cases().items()}
+    assert {name: outcome for name, (outcome, _) in cases.items()} == {
+        "test_set_up_is_not_counted": "passed",
+        "test_over": "failure",
+        "test_unittest": "failure",
+        "test_no_limit": "error",
+        "test_misspelt": "error",
+        "test_exit": "failure",
+    }
+    assert cases["test_over"][1].startswith("dirty_objects[fields:fixture.Counters.regressed]: 1 ")
+    assert "fixture.Counters" in cases["test_misspelt"][1]
+
+
+def test_a_project_can_supply_the_target_as_a_fixture(project, workload):
+    project.write(
+        "test_it.py",
+        """
+import app, pytest, pytest_imgdiag
+
+@pytest.fixture(scope="session")
+def imgdiag_target():
+    with pytest_imgdiag.attach(app.pid) as target:
+        yield target
+
+@pytest.mark.imgdiag_budget(dirty_pages=8)
+def test_it():
+    app.run("regress")
+""",
+    )
+    project.run().assert_outcomes(failed=1)
+
+
+def test_a_hook_supplies_the_machine_of_each_serial(project, running, art14):
+    project.write(
+        "conftest.py",
+        """
+import pytest_imgdiag
+
+class Board(pytest_imgdiag.LocalTarget):
+    def close(self):
+        with open("closed", "a") as log:
+            print(self.serial, file=log)
+
+def pytest_imgdiag_target(options):
+    board = Board()
+    (board.serial,) = options.serials
+    return board
+""",
+    )
+    (child,) = running(art14.zygote("text,known")).children
+    result = project.run("--imgdiag-serial=one", "--imgdiag-serial=two", f"--imgdiag-pid={child}")
+    result.assert_outcomes(passed=4)
+    assert "thresholds/app.yaml::two::dirty_pages[totals]" in result.ran
+    assert (project.path / "closed").read_text() == "one\ntwo\n"

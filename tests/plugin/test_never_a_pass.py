@@ -1,0 +1,144 @@
+"""Every way in which a run with a target might end green without having measured it."""
+
+import os
+import shutil
+
+import pytest
+
+from tests.support.project import GOOD, IDS
+
+USAGE_ERROR = pytest.ExitCode.USAGE_ERROR
+MARK_ALL = """
+import pytest
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if ".yaml" in item.nodeid:
+            item.add_marker(pytest.mark.{})
+"""
+
+
+@pytest.fixture(autouse=True)
+def an_unrelated_test(project):
+    project.write("test_other.py", "def test_other(): pass")
+
+
+@pytest.mark.parametrize(
+    "selection",
+    [["-k", "other"], ["-k", "absent"], ["-m", "slow"], ["--deselect", "thresholds/app.yaml"]],
+)
+def test_deselecting_every_rule(project, selection):
+    result = project.run(*GOOD, *selection)
+    assert (result.ret, result.ran) == (USAGE_ERROR, [])
+    assert "nothing was measured: every rule was deselected or skipped" in result.text
+
+
+def test_skipping_every_rule(project):
+    project.write("conftest.py", MARK_ALL.format("skip"))
+    result = project.run(*GOOD)
+    assert result.ret == USAGE_ERROR
+    assert "nothing was measured" in result.text
+
+
+def test_expecting_an_unmeasurable_rule_to_fail(project):
+    project.write("conftest.py", MARK_ALL.format("xfail"))
+    assert project.run("--imgdiag-snapshot=absent").ret == USAGE_ERROR
+
+
+def test_selecting_only_rules_that_do_not_apply(project):
+    project.write("thresholds/riscv.yaml", "when: {abi: riscv64}\ntotals: {dirty_pages: 1}")
+    assert project.run(*GOOD).ret == 0
+    assert project.run(*GOOD, "-k", "riscv").ret == USAGE_ERROR
+
+
+def test_deselecting_one_of_two_targets(project):
+    shutil.copy("a.imgsnap", "b.imgsnap")
+    result = project.run(*GOOD, "--imgdiag-snapshot=b.imgsnap", "-k", "a.imgsnap")
+    assert result.ret == USAGE_ERROR
+    assert "nothing was measured on b.imgsnap" in result.text
+
+
+def test_leaving_early_with_status_0(project):
+    project.write("test_other.py", "import pytest\ndef test_other(): pytest.exit('bye', 0)")
+    assert project.run(*GOOD).ret == USAGE_ERROR
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "def test_it(): pass",
+        "def test_it(imgdiag_target): pass",
+        "import pytest\n@pytest.mark.skip\ndef test_it(imgdiag_report): pass",
+    ],
+)
+def test_no_rule_and_no_test_that_measures(project, test):
+    project.drop_thresholds()
+    project.write("test_it.py", test)
+    result = project.run(*GOOD)
+    assert result.ret == USAGE_ERROR
+    assert "there is no rule" in result.text
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--imgdiag-thresholds=thresholds"], "the thresholds need a target"),
+        (["--imgdiag-pid="], "--imgdiag-pid is empty"),
+        (["--imgdiag-snapshot="], "--imgdiag-snapshot is empty"),
+        (["--imgdiag-pid=12x"], "--imgdiag-pid takes a process id, not '12x'"),
+        (["--imgdiag-adb"], "no process is selected"),
+        (["--imgdiag-zygote-pid=7"], "no process is selected"),
+        (["--imgdiag-pid=7", "--imgdiag-zygote-pid=7"], "cannot be its own zygote"),
+        (["--imgdiag-html=out.html"], "--imgdiag-html needs a target"),
+        ([*GOOD, "--imgdiag-serial=x"], "not both"),
+        ([*GOOD, "--imgdiag-thresholds="], "--imgdiag-thresholds is empty"),
+        ([*GOOD, "--imgdiag-thresholds=absent.yaml"], "absent.yaml"),
+        ([*GOOD, "--imgdiag-baseline=1"], "needs --imgdiag-history"),
+        ([*GOOD, "--imgdiag-record=1"], "needs --imgdiag-history"),
+    ],
+)
+def test_bad_usage_runs_nothing_and_leaves_no_stale_junit_file(project, flags, message):
+    stale = project.write("out.xml", "<testsuites/>")
+    result = project.run(*flags)
+    assert (result.ret, result.ran) == (USAGE_ERROR, [])
+    assert message in result.text
+    assert not stale.exists()
+
+
+def test_an_empty_threshold_file(project):
+    project.write("thresholds/app.yaml", "")
+    result = project.run(*GOOD)
+    assert result.ret == USAGE_ERROR
+    result.stderr.fnmatch_lines(["*app.yaml*the file is empty*"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--imgdiag-pid=4194304"], "process 4194304 does not exist"),
+        (["--imgdiag-pid={own}"], "boot image"),
+        (["--imgdiag-snapshot=cut.imgsnap"], "cut.imgsnap"),
+        (["--imgdiag-snapshot=a.imgsnap", "--imgdiag-name=absent"], "no process named absent"),
+        ([*GOOD, "--imgdiag-against=image"], "against"),
+        ([*GOOD, "--imgdiag-baseline=14.1", "--imgdiag-history=thresholds"], "14.1"),
+        (["--imgdiag-serial=phone", "--imgdiag-all"], "adb"),
+    ],
+)
+def test_what_cannot_be_measured_is_an_error_of_every_rule(project, flags, message):
+    (project.path / "cut.imgsnap").write_bytes((project.path / "a.imgsnap").read_bytes()[:9000])
+    result = project.run("thresholds", *(flag.format(own=os.getpid()) for flag in flags))
+    assert (result.ret, result.ran) == (1, IDS)
+    for outcome, text in project.cases().values():
+        assert outcome == "error"
+        assert message in text
+
+
+def test_a_misspelt_class_is_an_error_with_a_suggestion(project):
+    project.write("thresholds/app.yaml", "classes: {java.util.HashMpa: {dirty_objects: 9}}")
+    result = project.run("thresholds", *GOOD)
+    result.assert_outcomes(errors=1)
+    assert "java.util.HashMap" in result.text
+
+
+def test_no_file_that_applies(project):
+    project.write("thresholds/app.yaml", "when: {abi: riscv64}\ntotals: {dirty_pages: 99}")
+    project.run("thresholds", *GOOD).assert_outcomes(errors=1)
