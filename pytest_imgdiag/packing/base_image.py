@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.heap.image_paths import ImagePaths
@@ -29,7 +31,10 @@ def choose_grammar(images: Sequence[Image]) -> Grammar:
 
 def choose_base(images: Sequence[MeasuredImage], grammar: Grammar, given: Image | None) -> Bins:
     """The image that was given, or else the measured one that suits best."""
-    builds = [measured.bins for measured in images] if given is None else [Bins(ImagePaths(given))]
+    builds = [measured.bins for measured in images]
+    if given is not None:
+        _borrow_names(given, images[0].image)
+        builds = [Bins(ImagePaths(given))]
     if grammar is not Grammar.OFFSETS:
         return builds[0]
     base = min(builds, key=lambda bins: bins.has_listed_offsets)
@@ -51,6 +56,17 @@ def require_unlisted(bins: Bins) -> None:
             "dex2oat matches offsets only to an image built without one; give such a build as "
             "--base-image, or use --grammar descriptors (--grammar paths from Android 14 QPR2)"
         )
+
+
+def _borrow_names(base: Image, measured: Image) -> None:
+    """A build's output folder has no jars, but the same objects mean that the jars are the same."""
+    lacking = [name for name in base.missing_dex_files if name in measured.dex_names]
+    if lacking and not np.array_equal(np.sort(base.objects.sizes), np.sort(measured.objects.sizes)):
+        raise UsageError(
+            f"{base.components[0].path} is not a build of the measured image's classes, and "
+            f"{lacking[0]} was not found near it; give --sysroot a tree that has its jars"
+        )
+    base.dex_names.update({name: measured.dex_names[name] for name in lacking})
 
 
 def _is_same_kind(image: Image, other: Image) -> bool:

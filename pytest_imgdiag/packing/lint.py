@@ -39,6 +39,7 @@ SYNTAX, UNRESOLVED, UNMOVABLE, VOID = "syntax", "unresolved", "unmovable", "void
 DUPLICATE, UNCHECKED, DOUBTFUL = "duplicate", "unchecked", "doubtful"
 
 _BYTE_ORDER_MARK = "\ufeff"
+_CRLF = "CRLF line ending: dex2oat keeps the CR, which spoils any entry without a sort key"
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,7 @@ class _Linter:
         self._lint = Lint(path, grammar, len(lines), image)
         # By the object's row, or without an image by the entry.
         self._first_lines: dict[object, int] = {}
+        self._named_rows: set[int] = set()
 
     def run(self) -> Lint:
         entries = {number: entry for number in self._lines if (entry := self._parse(number))}
@@ -127,11 +129,7 @@ class _Linter:
         if line.startswith(_BYTE_ORDER_MARK):
             self._add(number, SYNTAX, "dex2oat takes the byte order mark for part of the entry")
         elif line.endswith("\r"):
-            self._add(
-                number,
-                SYNTAX,
-                "CRLF line ending: dex2oat keeps the CR, which spoils any entry without a sort key",
-            )
+            self._add(number, SYNTAX, _CRLF)
         else:
             return entry
         return None
@@ -142,21 +140,21 @@ class _Linter:
             if isinstance(entry, PathEntry) and entry.steps[-1:] and _is_string(entry.steps[-1]):
                 raise _FoundError(DOUBTFUL, STRING)
         else:
-            bins = self._bins
-            is_offset = isinstance(entry, OffsetEntry)
-            identity = row = (
-                self._row_at_offset(bins, entry)
-                if isinstance(entry, OffsetEntry)
-                else _row_at_path(bins, entry, self._grammar)
-            )
-            if obstacle := bins.obstacle(row, self._grammar):
-                raise _FoundError(UNMOVABLE, obstacle)
-            if is_offset:
-                # An offset may give a class that a descriptor names its sort key.
-                identity = (OFFSET_PREFIX, row)
+            row = identity = self._movable_row(self._bins, entry)
+            if isinstance(entry, PathEntry):
+                self._named_rows.add(row)
         first = self._first_lines.setdefault(identity, number)
         if first != number:
             raise _FoundError(DUPLICATE, f"line {first} names the same object")
+
+    def _movable_row(self, bins: Bins, entry: PathEntry | OffsetEntry) -> int:
+        if isinstance(entry, OffsetEntry):
+            row = self._row_at_offset(bins, entry)
+        else:
+            row = _row_at_path(bins, entry, self._grammar)
+        if obstacle := bins.obstacle(row, self._grammar):
+            raise _FoundError(UNMOVABLE, obstacle)
+        return row
 
     def _row_at_offset(self, bins: Bins, entry: OffsetEntry) -> int:
         image, address = bins.image, bins.image.begin + entry.offset
@@ -184,7 +182,7 @@ class _Linter:
         """The layout of dex2oat's first pass, in which only the named classes have moved."""
         assert self._bins
         require_unlisted(self._bins)
-        named = {row: 0 for row in self._first_lines if isinstance(row, int)}
+        named = dict.fromkeys(self._named_rows, 0)
         addresses: Ints = rebuilt_addresses(self._bins, named, np.random.default_rng(0))
         return {address: row for row, address in enumerate(addresses.tolist())}
 
@@ -196,7 +194,7 @@ class _Linter:
         faulty = offsets & {
             problem.line
             for problem in self._lint.problems
-            if problem.kind != UNMOVABLE and not problem.message.startswith("CRLF")
+            if problem.kind != UNMOVABLE and problem.message != _CRLF
         }
         if faulty and offsets - faulty:
             others = counted(len(offsets - faulty), "other offset line")
@@ -212,7 +210,8 @@ def _row_at_path(bins: Bins, entry: PathEntry, grammar: Grammar) -> int:
     address = image.classes.by_name.get(java_name(entry.root))
     if address is None:
         _doubt_missing_components(bins)
-        _doubt_missing_names(bins)
+        if image.missing_dex_files:
+            raise _FoundError(UNCHECKED, "not found, but dex files of the image are missing")
         raise _FoundError(UNRESOLVED, f"the image has no class {java_name(entry.root)}")
     row = image.objects.row_at(address)
     if grammar is Grammar.PATHS and not bins.is_primary[row]:
@@ -221,27 +220,27 @@ def _row_at_path(bins: Bins, entry: PathEntry, grammar: Grammar) -> int:
         try:
             address = follow(image, address, name, step_type)
         except DeadEndError as error:
-            if not _is_known(bins, address):
-                _doubt_missing_components(bins)
-            _doubt_missing_names(bins)
+            if is_placeholder(str(error)) or not _has_known_fields(bins, address):
+                raise _FoundError(
+                    UNCHECKED, f"{name} is in a class whose file is missing"
+                ) from None
             raise _FoundError(UNRESOLVED, str(error)) from None
         if (row := image.objects.row_at(address)) < 0:
             raise _FoundError(UNCHECKED, f"{name} leads into a missing component")
     return row
 
 
-def _is_known(bins: Bins, address: int) -> bool:
-    """Whether an object's class and all its superclasses are in components that were found."""
+def _has_known_fields(bins: Bins, address: int) -> bool:
+    """Whether the components and dex files of an object's class and superclasses were found."""
     image = bins.image
-    hierarchy = np.array(image.classes.hierarchy(image.memory.word(address)), np.int64)
-    return bool(image.memory.holds(hierarchy).all())
+    hierarchy = image.classes.hierarchy(kind_and_class(image, address)[1])
+    if not image.memory.holds(np.array(hierarchy, np.int64)).all():
+        return False
+    fields = (field for klass in hierarchy for field in image.classes.declared_fields(klass))
+    class_fields = image.classes.instance_fields(image.memory.word(address))
+    return not any(is_placeholder(field.name) for field in (*fields, *class_fields))
 
 
 def _doubt_missing_components(bins: Bins) -> None:
     if bins.image.missing_components:
         raise _FoundError(UNCHECKED, "not found, but a component of the image is missing")
-
-
-def _doubt_missing_names(bins: Bins) -> None:
-    if bins.image.missing_dex_files:
-        raise _FoundError(UNCHECKED, "not found, but dex files of the image are missing")

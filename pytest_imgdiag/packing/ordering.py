@@ -62,6 +62,7 @@ def best_order(
 ) -> list[Run]:
     """Join the runs of single objects and order them. A present order is given up only for gain."""
     orders = [_fill_pages(objects, start, page_size, sign) for sign in (-1, 1)]
+    orders.append(_chain_neighbours(objects))
     if is_present_order:
         orders.insert(0, list(objects))
     joined = [_join(order, start, page_size) for order in orders]
@@ -74,9 +75,7 @@ def _fill_pages(objects: Sequence[Run], position: int, page_size: int, sign: int
 
     An empty page takes the group with the most processes, or with ``sign`` 1 the fewest.
     """
-    by_mask: dict[int, list[Run]] = {}
-    for run in sorted(objects, key=lambda run: (sign * run.mask.bit_count(), run.mask, -run.size)):
-        by_mask.setdefault(run.mask, []).append(run)
+    by_mask = _grouped(objects, sign)
     unwritten = by_mask.pop(0, [])
     groups, members = list(by_mask.values()), _bits(list(by_mask))
     counts = members.sum(axis=1)
@@ -100,6 +99,30 @@ def _fill_pages(objects: Sequence[Run], position: int, page_size: int, sign: int
             added -= members[:, members[best] & ~on_page].sum(axis=1)
             on_page |= members[best]
     return order + unwritten
+
+
+def _chain_neighbours(objects: Sequence[Run]) -> list[Run]:
+    """Upstream's order, blind to sizes and pages: each group is followed by the most similar."""
+    by_mask = _grouped(objects, 1)
+    groups, members = list(by_mask.values()), _bits(list(by_mask))
+    counts = members.sum(axis=1)
+    is_left, similarity = np.ones(len(groups), np.bool_), np.zeros(len(groups))
+    order = []
+    while is_left.any():
+        best = int(np.where(is_left, similarity, -1).argmax())
+        order += groups[best]
+        is_left[best] = False
+        shared = members[:, members[best]].sum(axis=1)
+        similarity = shared / np.maximum(counts + counts[best] - shared, 1)
+    return order
+
+
+def _grouped(objects: Sequence[Run], sign: int) -> dict[int, list[Run]]:
+    """By mask, in the order of ``sign`` times the number of processes. Large objects come first."""
+    by_mask: dict[int, list[Run]] = {}
+    for run in sorted(objects, key=lambda run: (sign * run.mask.bit_count(), run.mask, -run.size)):
+        by_mask.setdefault(run.mask, []).append(run)
+    return by_mask
 
 
 def _bits(masks: Sequence[int]) -> Flags:

@@ -15,18 +15,17 @@ from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.packing.base_image import choose_base, choose_grammar
 from pytest_imgdiag.packing.bins import Bins
 from pytest_imgdiag.packing.candidates import Candidate, Choices, candidates, named_rows
+from pytest_imgdiag.packing.cautions import image_warnings, prediction_warnings, report_warnings
 from pytest_imgdiag.packing.dirty_list import DirtyList, Entry, Item, Omission, Outlook
 from pytest_imgdiag.packing.footprint import MeasuredImage, measured_images
-from pytest_imgdiag.packing.grammar import Grammar, grammar_of
+from pytest_imgdiag.packing.grammar import Grammar
 from pytest_imgdiag.packing.matching import Matcher
 from pytest_imgdiag.packing.ordering import Run, best_order, single_run
 from pytest_imgdiag.packing.prediction import Prediction, predict, simulate
 from pytest_imgdiag.packing.speller import Speller, UnspellableError
 from pytest_imgdiag.packing.spelling import CLASS, kind_and_class
-from pytest_imgdiag.text import counted
 
 _NOT_IN_BASE = "the base image has no such object"
-_SURE_ENOUGH = 0.9
 
 
 @dataclass
@@ -58,9 +57,9 @@ def plan_list(
     ]
     outlooks, dirty_pages, prediction = _look_ahead(images, choices, base, listed, keys)
     warnings = [
-        *(text for report in reports for text in _report_warnings(report)),
-        *_image_warnings(images, base, grammar),
-        *_prediction_warnings(outlooks, prediction),
+        *(text for report in reports for text in report_warnings(report)),
+        *image_warnings(images, base, grammar),
+        *prediction_warnings(outlooks, prediction),
     ]
     return DirtyList(
         grammar, entries, omissions, outlooks, dirty_pages, prediction, [*dict.fromkeys(warnings)]
@@ -179,49 +178,3 @@ def _look_ahead(
     dirty_pages = sum(outlook.dirty_pages or 0 for outlook in outlooks)
     sums = np.sum([counts for _, counts in trials.values()], axis=0)
     return outlooks, dirty_pages, predict(sums, dirty_pages, len(outlooks))
-
-
-def _report_warnings(report: Report) -> list[str]:
-    return [
-        *report.warnings,
-        *(text for process in report.processes for text in process.warnings),
-        *(f"{gone.name} (pid {gone.pid}) is left out: {gone.reason}" for gone in report.gone),
-    ]
-
-
-def _image_warnings(images: Sequence[MeasuredImage], base: Bins, grammar: Grammar) -> list[str]:
-    warnings = []
-    own = grammar_of(base.image)
-    if own is not grammar and (own, grammar) != (Grammar.OFFSETS, Grammar.DESCRIPTORS):
-        reads = f"reads {own.value}" if own else "takes no list"
-        warnings.append(
-            f"the dex2oat of image version {base.image.version} usually {reads}; "
-            f"the prediction supposes one that reads {grammar.value}"
-        )
-    for measured in images:
-        if len(measured.image.objects) != len(base.image.objects):
-            warnings.append(
-                f"{measured.image.components[0].path} and {base.image.components[0].path} "
-                "do not hold the same objects; the prediction is for the former"
-            )
-        if count := sum(measured.is_rewritten_at_load(f.process) for f in measured.footprints):
-            warnings.append(
-                f"{counted(count, 'process', 'processes')} measured against a relocated or "
-                "compressed image, whose pages no list can keep clean; measure a zygote's children"
-            )
-    return warnings
-
-
-def _prediction_warnings(outlooks: Sequence[Outlook], prediction: Prediction | None) -> list[str]:
-    if prediction is None:
-        return [
-            f"no prediction: {outlook.process.unavailable['dirty_pages']}"
-            for outlook in outlooks
-            if outlook.dirty_pages is None
-        ]
-    if prediction.confidence < _SURE_ENOUGH:
-        return [
-            f"only {prediction.confidence:.0%} of the trials ended in the predicted range; "
-            "too much rests on writes that cannot be seen"
-        ]
-    return []

@@ -37,8 +37,8 @@ def list_text(dirty_list: DirtyList, output: str | None) -> str:
         obstacles = Counter(omission.obstacle for omission in dirty_list.omissions)
         lines += ["Cannot be listed:", *(f"{n:7,}  {why}" for why, n in obstacles.most_common())]
     rows = [
-        (outlook.process.name, outlook.process.pid, outlook.dirty_pages, outlook.expected_pages)
-        for outlook in sorted(dirty_list.outlooks, key=lambda each: -(each.dirty_pages or 0))
+        (each.process.name, str(each.process.pid), each.dirty_pages, each.expected_pages)
+        for each in sorted(dirty_list.outlooks, key=lambda each: -(each.dirty_pages or 0))
     ]
     lines += ["", *table(("process", "pid", "dirty pages", "expected"), rows, limit=_MAX_PROCESSES)]
     if prediction := dirty_list.prediction:
