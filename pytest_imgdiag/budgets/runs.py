@@ -39,7 +39,7 @@ class Run:
         return groups
 
 
-def runs_of(report: Report, release: str, *, zygotes: bool = True) -> list[Run]:
+def runs_of(report: Report, release: str) -> list[Run]:
     """One run for each ABI in the report."""
     runs: dict[str, Run] = {}
     target = report.target
@@ -51,7 +51,7 @@ def runs_of(report: Report, release: str, *, zygotes: bool = True) -> list[Run]:
                 release, device, abi, target.page_size, target.fingerprint, _now(), gone=gone
             )
         runs[abi].processes.append(process)
-    for zygote in report.zygotes if zygotes else ():
+    for zygote in report.zygotes:
         runs[abi_of(report, zygote)].zygotes.append(zygote)
     return list(runs.values())
 

@@ -1,0 +1,173 @@
+"""Writes a first threshold file from healthy runs."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from pytest_imgdiag.budgets.headroom import HASH_TABLES, Headroom
+from pytest_imgdiag.budgets.limits import Limit, Number, spell
+from pytest_imgdiag.budgets.meter import require_objects
+from pytest_imgdiag.budgets.patterns import matches
+from pytest_imgdiag.budgets.rules import CAUSES, CLASSES, FIELDS, TOTALS, Rule, Subject
+from pytest_imgdiag.budgets.thresholds import VERSION
+from pytest_imgdiag.errors import UsageError
+from pytest_imgdiag.metrics.names import IMAGE, Cause
+from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report
+from pytest_imgdiag.text import counted
+
+Limits = dict[Subject, Number]
+Sample = tuple[Report, ProcessReport]
+
+_PLAIN_KEY = re.compile(r"[A-Za-z_/][\w.$*\[\]<>/@-]*", re.ASCII)
+_COMMENTS = {
+    TOTALS: "With room for the pages and objects that ART dirties by itself as a process ages.",
+    CAUSES: "The lock word's limit has room for ART's daemons, so hashes are counted apart.",
+    FIELDS: "Exact, except where ART's own objects have the field too.",
+    CLASSES: "Hash tables have room, because their order changes with each start.",
+}
+
+
+def draft_thresholds(reports: Sequence[Report]) -> str:
+    """A commented threshold file that all these runs pass."""
+    samples = [(report, process) for report in reports for process in report.processes]
+    references = sorted({process.against for _, process in samples})
+    if len(references) > 1:
+        raise UsageError(
+            "some of the processes have a zygote and some have none; "
+            "write a file for each kind, or give --against image"
+        )
+    images = [image for report in reports for image in report.images.values()]
+    writer = _Writer(images)
+    by_name = _limits_by_name(samples, FIELDS)
+    shared = _shared(list(by_name.values()))
+    lines = [
+        f"# Written by `imgdiag budgets init` from {counted(len(samples), 'measurement')}.",
+        "# Equal to a limit passes. `imgdiag budgets tighten` lowers the limits as things improve.",
+        f"version: {VERSION}",
+        f"against: {references[0]}",
+        _when(images),
+        *writer.commented(shared, FIELDS),
+        *_processes(writer, by_name, shared),
+    ]
+    if zygotes := [(report, zygote) for report in reports for zygote in report.zygotes]:
+        limits = _highest(_limits_by_name(zygotes, CLASSES).values())
+        lines += [
+            "",
+            "# The zygote against the image file. Its writes show in no child.",
+            "zygote:",
+        ]
+        lines += [f"  {line}" for line in writer.commented(limits, CLASSES) if line]
+    return "\n".join(lines) + "\n"
+
+
+def _limits_by_name(samples: list[Sample], section: str) -> dict[str, Limits]:
+    subjects: dict[str, set[Subject]] = {}
+    for report, process in samples:
+        found = _subjects(process, report.images[process.image], section)
+        subjects.setdefault(process.name, set()).update(found)
+    rules = [Rule(s, Limit(), Path(), 0, Path()) for s in set().union(*subjects.values())]
+    headrooms = {report: Headroom(report, rules) for report in {report for report, _ in samples}}
+    by_name: dict[str, Limits] = {}
+    for report, process in samples:
+        limits = {s: headrooms[report].allowance(s, process) for s in subjects[process.name]}
+        by_name[process.name] = _highest([by_name.get(process.name, {}), limits])
+    return by_name
+
+
+def _subjects(process: ProcessReport, image: ImageInfo, section: str) -> Iterator[Subject]:
+    require_objects(process)
+    # Against the image, loading alone can copy nearly every page.
+    is_physical = process.against != IMAGE and process.totals["dirty_pages"] is not None
+    yield Subject(TOTALS, "", "dirty_pages" if is_physical else "differing_pages")
+    yield Subject(TOTALS, "", "dirty_objects")
+    writes = ((dirty, c) for dirty in process.objects for c in dirty.changes if not c.runtime_owned)
+    for dirty, change in writes:
+        name = change.field if section == FIELDS else dirty.class_name
+        if process.against == IMAGE and not image.missing and matches(HASH_TABLES, name):
+            name = HASH_TABLES
+        yield Subject(section, name, "dirty_objects")
+        if section == FIELDS and change.cause == Cause.IDENTITY_HASH:
+            yield Subject(CAUSES, change.cause, "dirty_objects")
+
+
+def _highest(many: Iterable[Limits]) -> Limits:
+    highest: Limits = {}
+    for limits in many:
+        highest.update((s, max(value, highest.get(s, 0))) for s, value in limits.items())
+    return highest
+
+
+def _shared(many: list[Limits]) -> Limits:
+    """The highest totals, and the other limits on which all processes agree."""
+    return {
+        subject: value
+        for subject, value in _highest(many).items()
+        if all(
+            subject in limits and (limits[subject] == value or not subject.name) for limits in many
+        )
+    }
+
+
+def _when(images: list[ImageInfo]) -> str:
+    facts = {"image_version": {image.image_version for image in images}}
+    if all(image.abi for image in images):
+        facts["abi"] = {str(image.abi) for image in images}
+    conditions = (
+        f"{key}: {json.dumps(sorted(values) if len(values) > 1 else min(values))}"
+        for key, values in facts.items()
+    )
+    return f"when: {{{', '.join(conditions)}}}"
+
+
+def _processes(writer: "_Writer", by_name: dict[str, Limits], shared: Limits) -> Iterator[str]:
+    own = {
+        _key(name): {s: value for s, value in limits.items() if shared.get(s) != value}
+        for name, limits in sorted(by_name.items())
+    }
+    # Totals alone differ by chance, and are no reason for an entry.
+    if not any(subject.name for limits in own.values() for subject in limits):
+        return
+    yield from ("", "# What only some processes write. A run need not have them all.", "processes:")
+    for key, limits in own.items():
+        if limits:
+            yield from (f"  {key}:", "    optional: true")
+            yield from (
+                f"    {line}" for lines in writer.sections(limits).values() for line in lines
+            )
+
+
+class _Writer:
+    def __init__(self, images: list[ImageInfo]) -> None:
+        self._catalogs = [image.catalog for image in images if image.catalog is not None]
+
+    def commented(self, limits: Limits, listed: str) -> Iterator[str]:
+        for section, lines in self.sections(limits).items():
+            yield from ("", f"# {_COMMENTS[section]}", *lines)
+        yield from ("", f"# No other {'field' if listed == FIELDS else 'class'} may be written.")
+        yield from ("unlisted:", f"  {listed}: {{dirty_objects: 0}}")
+
+    def sections(self, limits: Limits) -> dict[str, list[str]]:
+        sections: dict[str, list[str]] = {}
+        for subject in sorted(limits, key=lambda s: (list(_COMMENTS).index(s.section), s)):
+            section, name, metric, _ = subject
+            limit = f"{metric}: {spell(metric, limits[subject])}"
+            if name:
+                optional = "" if self._is_in_every_image(subject) else ", optional: true"
+                limit = f"{_key(name)}: {{{limit}{optional}}}"
+            sections.setdefault(section, [f"{section}:"]).append(f"  {limit}")
+        return sections
+
+    def _is_in_every_image(self, subject: Subject) -> bool:
+        section, name = subject[:2]
+        if section == CAUSES or name == HASH_TABLES:
+            return True
+        if section == FIELDS:
+            return all(catalog.has_field(name) for catalog in self._catalogs)
+        return all(name in catalog.class_names for catalog in self._catalogs)
+
+
+def _key(name: str) -> str:
+    """A name as a YAML key. What cannot be typed, and outer spaces, become wildcards."""
+    name = re.sub(r"^ +| +$|^$", "*", "".join(c if c.isprintable() else "*" for c in name))
+    return name if _PLAIN_KEY.fullmatch(name) else json.dumps(name, ensure_ascii=False)

@@ -1,0 +1,71 @@
+"""Finds what would make a valid threshold file an error, or useless, at the gate."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from pytest_imgdiag.art.component import INSTRUCTION_SETS
+from pytest_imgdiag.budgets.audience import image_facts
+from pytest_imgdiag.budgets.conditions import mismatch
+from pytest_imgdiag.budgets.lookup import Lookup
+from pytest_imgdiag.budgets.patterns import matches
+from pytest_imgdiag.budgets.rules import NAMING_SECTIONS, ThresholdFile, Thresholds
+from pytest_imgdiag.errors import ImgdiagError
+from pytest_imgdiag.metrics.names import IMAGE
+from pytest_imgdiag.metrics.report import ImageInfo
+from pytest_imgdiag.text import printable
+
+ERROR, WARNING = "error", "warning"
+_PHYSICAL_METRICS = ("dirty_pages", "dirty_bytes", "private_dirty_pages", "private_dirty_bytes")
+
+
+class Problem(NamedTuple):
+    severity: str
+    location: str
+    message: str
+
+    def __str__(self) -> str:
+        return printable(f"{self.location}: {self.severity}: {self.message}")
+
+
+def lint(thresholds: Thresholds, images: Sequence[ImageInfo] = ()) -> list[Problem]:
+    """With images, the names of each file that applies are looked up in them."""
+    problems = [problem for file in thresholds.files for problem in _without_image(file)]
+    for image in images:
+        problems += _with_image(thresholds, image)
+    return list(dict.fromkeys(problems))
+
+
+def _without_image(file: ThresholdFile) -> Iterator[Problem]:
+    for abi in file.when.get("abi", ()):
+        if not any(matches(abi, known) for known in INSTRUCTION_SETS):
+            known = ", ".join(INSTRUCTION_SETS)
+            yield Problem(WARNING, str(file.path), f"no image has the abi {abi}; use {known}")
+    for rule in file.rules:
+        against_image = rule.subject.of_zygote or file.against == IMAGE
+        if against_image and rule.subject.metric in _PHYSICAL_METRICS:
+            advice = "against the image, loading alone copies most pages; use differing_pages"
+            yield Problem(WARNING, rule.location, f"{rule.id}: {advice}")
+        try:
+            if rule.gauge is not None:
+                rule.gauge.value()
+        except ImgdiagError as error:
+            yield Problem(ERROR, rule.location, str(error))
+
+
+def _with_image(thresholds: Thresholds, image: ImageInfo) -> Iterator[Problem]:
+    facts, lookup = image_facts(image), Lookup(image)
+    # What only a running target tells is taken to match.
+    reasons = {
+        file: mismatch({key: file.when[key] for key in file.when if facts.get(key)}, facts)
+        for file in thresholds.files
+    }
+    if all(reasons.values()):
+        for file, reason in reasons.items():
+            yield Problem(ERROR, str(file.path), f"no file applies to this image: {reason}")
+    rules = (rule for file in thresholds.files if not reasons[file] for rule in file.rules)
+    for rule in (rule for rule in rules if rule.subject.section in NAMING_SECTIONS):
+        try:
+            if not lookup.applies(rule):
+                yield Problem(WARNING, rule.location, f"nothing matches {rule.subject.name}")
+        except ImgdiagError as error:
+            yield Problem(ERROR, rule.location, str(error))

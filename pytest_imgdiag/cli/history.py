@@ -1,0 +1,52 @@
+"""``imgdiag history``: the trend over releases."""
+
+import json
+from pathlib import Path
+
+import click
+
+from pytest_imgdiag.budgets.comparison import Item
+from pytest_imgdiag.budgets.history import load_history
+from pytest_imgdiag.budgets.rules import CLASSES, FIELDS, OBJECTS
+from pytest_imgdiag.budgets.spelling import class_name, member_name
+from pytest_imgdiag.budgets.timeline import timeline
+from pytest_imgdiag.cli.output import emit, format_option, output_option
+from pytest_imgdiag.reports.timeline import render_timeline, timeline_json
+
+
+@click.command("history")
+@click.option(
+    "--history",
+    "folder",
+    required=True,
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The history's folder.",
+)
+@click.option("--process", default="*", metavar="PATTERN", help="Show only these processes.")
+@click.option("--class", "classes", multiple=True, metavar="PATTERN", help="Follow a class.")
+@click.option("--field", "fields", multiple=True, metavar="PATTERN", help="Follow a field.")
+@click.option("--object", "paths", multiple=True, metavar="PATTERN", help="Follow a path.")
+@click.option("--detail", is_flag=True, help="List everything, however long.")
+@format_option("text", "json")
+@output_option
+def command(
+    folder: Path,
+    process: str,
+    classes: tuple[str, ...],
+    fields: tuple[str, ...],
+    paths: tuple[str, ...],
+    detail: bool,
+    output_format: str,
+    output: Path | None,
+) -> None:
+    """Show the trend, and the first release in which each class and field turned dirty."""
+    watched = [
+        *(Item(CLASSES, class_name(name)) for name in classes if name),
+        *(Item(FIELDS, member_name(name)) for name in fields if name),
+        *(Item(OBJECTS, member_name(name)) for name in paths if name),
+    ]
+    result = timeline(load_history(folder), process, watched)
+    if output_format == "json":
+        emit(json.dumps(timeline_json(result), indent=2), output)
+    else:
+        emit(render_timeline(result, detail=detail), output)

@@ -1,0 +1,45 @@
+"""Storing measurements in a history."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pytest_imgdiag.budgets.history import load_history
+from pytest_imgdiag.budgets.limits import Number
+from pytest_imgdiag.budgets.meter import require_objects
+from pytest_imgdiag.budgets.rules import Thresholds
+from pytest_imgdiag.budgets.runs import run_of_figures, runs_of
+from pytest_imgdiag.errors import UsageError
+from pytest_imgdiag.files import StrPath
+from pytest_imgdiag.metrics.report import Report
+
+
+def record(
+    reports: Sequence[Report],
+    release: str,
+    history: StrPath,
+    *,
+    replace: bool = False,
+    thresholds: Thresholds | None = None,
+) -> list[Path]:
+    """Add a run for each report, and one for the rules that need no process. Return the files."""
+    runs = [run for report in reports for run in runs_of(report, release)]
+    for process in (process for run in runs for process in run.processes):
+        require_objects(process)
+    if figures := _figures(thresholds) if thresholds else {}:
+        runs.append(run_of_figures(release, figures))
+    if not runs:
+        raise UsageError("there is nothing to record; give a target, or thresholds with dex rules")
+    return load_history(history).add(runs, replace=replace)
+
+
+def _figures(thresholds: Thresholds) -> dict[str, Number]:
+    figures: dict[str, Number] = {}
+    for rule in thresholds.rules:
+        if rule.gauge is not None:
+            value = rule.gauge.value()
+            if figures.setdefault(rule.id, value) != value:
+                raise UsageError(
+                    f"{rule.location}: another file measures something else as {rule.id}, "
+                    "and a history keeps one figure by that name; rename one of them"
+                )
+    return figures
