@@ -3,6 +3,8 @@
 ``attach`` selects processes, and its ``capture`` reads them into a ``Snapshot``. ``measure`` makes
 a ``Report`` of a snapshot, and ``check`` judges that by ``load_thresholds``' rules, with one
 ``Verdict`` for each. Every error is an ``ImgdiagError``. The subpackages are private.
+
+PYTEST_DONT_REWRITE
 """
 
 from importlib import import_module

@@ -1,7 +1,8 @@
 """The pytest plugin.
 
 pytest imports this module in every run. It loads the rest only for a run that has a target or
-threshold files, and for a test that asks for a fixture or bears the marker.
+threshold files, and for a test that asks for a fixture or bears the marker. Where bytecode is
+not cached, rewriting asserts would double its cost, so what loads at once says PYTEST_DONT_REWRITE.
 """
 
 from __future__ import annotations
@@ -11,11 +12,11 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_imgdiag.plugin.dex_fixture import imgdiag_dex
 from pytest_imgdiag.plugin.fixtures import (
     MARKER,
     TARGET_FIXTURE,
     imgdiag,
+    imgdiag_dex,
     imgdiag_report,
     imgdiag_target,
     imgdiag_thresholds,

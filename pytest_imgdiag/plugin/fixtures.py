@@ -1,8 +1,11 @@
-"""The fixtures. pytest imports this module in every run, so what they need loads on use."""
+"""The fixtures. pytest imports this module in every run, so what they need loads on use.
+
+PYTEST_DONT_REWRITE
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -10,6 +13,7 @@ import pytest
 
 if TYPE_CHECKING:
     from pytest_imgdiag.budgets.rules import Thresholds
+    from pytest_imgdiag.dex.report import DexReport
     from pytest_imgdiag.metrics.report import Report
     from pytest_imgdiag.plugin.meter import Meter
     from pytest_imgdiag.plugin.run import Run
@@ -68,3 +72,11 @@ def imgdiag(imgdiag_target: Attachment) -> Meter:
 
     with errors_as_failures():
         return Meter(imgdiag_target)
+
+
+@pytest.fixture(scope="session")
+def imgdiag_dex() -> Callable[..., DexReport]:
+    """``imgdiag_dex(path, profile=None, page_size=4096)`` measures a dex, jar, APK or vdex."""
+    from pytest_imgdiag.dex.report import measure_dex
+
+    return measure_dex

@@ -1,4 +1,7 @@
-"""The plugin's flags and ini keys."""
+"""The plugin's flags and ini keys.
+
+PYTEST_DONT_REWRITE
+"""
 
 from pathlib import Path
 

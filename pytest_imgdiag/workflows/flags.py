@@ -1,6 +1,8 @@
 """The flags that name a target, described once for the command line, pytest and ``attach``.
 
 pytest imports this module in every run, so it imports next to nothing.
+
+PYTEST_DONT_REWRITE
 """
 
 import math

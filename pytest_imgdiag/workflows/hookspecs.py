@@ -1,4 +1,7 @@
-"""The hooks that plugins implement. pytest and the command line call the same ones."""
+"""The hooks that plugins implement. pytest and the command line call the same ones.
+
+PYTEST_DONT_REWRITE
+"""
 
 from __future__ import annotations
 

@@ -1,3 +1,9 @@
+import re
+from contextlib import suppress
+from itertools import count
+
+from pytest_imgdiag import BadFileError
+from pytest_imgdiag.capture.archive import ArchiveReader
 from pytest_imgdiag.workflows.demo import SNAPSHOT
 from tests.support.command import imgdiag, imgdiag_json
 
@@ -12,9 +18,19 @@ def test_one_process_passes_and_the_other_shows_the_regression(tmp_path):
         assert text in regressed
 
 
-def test_the_recording_is_small_and_names_only_its_neutral_folder():
+def test_the_other_formats_hold_both_processes():
+    assert [process["name"] for process in imgdiag_json("demo")["processes"]] == [
+        "good",
+        "regressed",
+    ]
+
+
+def test_the_recording_is_small_and_names_no_folder_of_the_machine_that_made_it():
     assert SNAPSHOT.stat().st_size < 3_000_000
-    document = imgdiag_json("demo")
-    assert [process["name"] for process in document["processes"]] == ["good", "regressed"]
-    (image,) = document["images"].values()
-    assert {each["path"][:14] for each in image["components"].values()} == {"/opt/host-art/"}
+    archive, folders = ArchiveReader(SNAPSHOT), set()
+    with suppress(BadFileError):
+        for number in count():
+            folders.update(
+                re.findall(rb"/(?:home|opt|root|tmp|work)/[\w.-]+", archive.member(number))
+            )
+    assert folders == {b"/opt/host-art"}

@@ -49,7 +49,12 @@ def test_a_warning_level_changes_no_status_even_with_warnings_as_errors(project)
 
 @pytest.mark.parametrize(
     "paths",
-    [[], ["test_z.py"], ["thresholds", "test_z.py"], ["thresholds/app.yaml", "thresholds", "."]],
+    [
+        [],
+        ["test_z.py"],
+        ["thresholds", "test_z.py"],
+        ["thresholds/app.yaml", "thresholds", "test_z.py"],
+    ],
 )
 def test_rules_run_once_and_last_whatever_paths_are_named(project, paths):
     project.write("test_z.py", "def test_z(): pass")
