@@ -12,7 +12,7 @@ from pytest_imgdiag.capture.heap_model import LARGE_OBJECT, MAIN, Area, Captured
 from pytest_imgdiag.capture.heap_native import NativeMemory
 from pytest_imgdiag.capture.heap_spaces import find_spaces
 from pytest_imgdiag.capture.page_reader import runs_of
-from pytest_imgdiag.capture.procfs import ProcessError, content_of, maps_of, proc_path
+from pytest_imgdiag.capture.procfs import content_of, maps_of, proc_path
 from pytest_imgdiag.capture.snapshot import HEAP_EXTRA, CapturedProcess
 from pytest_imgdiag.capture.target import ReadBlocks, ReadFailure, ReadFile, Target
 
@@ -23,7 +23,8 @@ def add_heap(target: Target, process: CapturedProcess) -> None:
     mappings = maps_of(pid, *target.read([ReadFile(proc_path(pid, "maps"))]))
     areas = find_spaces(mappings, [process.boot_image, *process.app_images])
     if not any(area.space == MAIN for area in areas):
-        raise ProcessError(pid, "has no mapping that looks like ART's main space")
+        process.warnings.append(f"process {pid} has no mapping that looks like ART's main space")
+        return
     pages, content = _read_pages(target, process, areas)
     memory = ProcessMemory(process, pages, content)
     is_heap = _is_heap(memory, areas, pages)

@@ -10,7 +10,7 @@ import click
 
 from pytest_imgdiag.cli.output import emit, format_option, output_option, warn
 from pytest_imgdiag.cli.target_options import target_options
-from pytest_imgdiag.heap.explorer import Reference
+from pytest_imgdiag.heap.explorer import Heap, Reference
 from pytest_imgdiag.heap.following import Visit
 from pytest_imgdiag.heap.histogram import SORT_KEYS
 from pytest_imgdiag.reports import heap_documents, heap_text
@@ -22,7 +22,6 @@ from pytest_imgdiag.workflows.targets import TargetOptions
 _LISTED = 100
 
 _hprof_option = click.option("--hprof", metavar="FILE", help="Read this heap dump.")
-_place_argument = click.argument("place", metavar="OBJECT")
 
 
 def _count_option(name: str, help_text: str, default: int | None = None) -> Callable[..., Any]:
@@ -120,11 +119,11 @@ def refs(
         "json": heap_documents.reference_json,
         "dot": lambda reference: reference,
     }
-    found = []
+    convert, found = converters[output_format], []
 
-    def collect(reference: Reference) -> Visit:
-        found.append(converters[output_format](reference))
-        return Visit.ABORT if reference.referee.address in last_addresses else Visit.FOLLOW
+    def collect(reference: Reference) -> Visit | None:
+        found.append(convert(reference))
+        return Visit.ABORT if reference.referee.address in last_addresses else None
 
     heap.follow_references(collect, **filters)
     if output_format == "json":
@@ -133,46 +132,40 @@ def refs(
         emit(render_dot(found) if output_format == "dot" else "\n".join(found), output)
 
 
-@command.command()
-@_place_argument
-@target_options
-@_hprof_option
-@_count_option("--limit", "List at most N of the objects on the way.", _LISTED)
-@format_option("text", "json")
-@output_option
-def path(
-    place: str,
-    target: TargetOptions,
-    hprof: str | None,
-    limit: int,
-    output_format: str,
-    output: Path | None,
+def _add_object_command(
+    name: str,
+    summary: str,
+    listed: str,
+    describe: Callable[[Heap, int, int], heap_documents.Json],
+    render_text: Callable[[heap_documents.Json], str],
 ) -> None:
-    """Show the shortest path to OBJECT, an address or a path, from a class or a root."""
-    heap = open_heap(target, hprof)
-    content = heap_documents.path_json(heap, heap.row_of(place), limit)
-    _print(heap_documents.document(heap, **content), heap_text.render_path, output_format, output)
+    @command.command(name, help=f"{summary}\n\nOBJECT is a path or an address.")
+    @click.argument("place", metavar="OBJECT")
+    @target_options
+    @_hprof_option
+    @_count_option("--limit", f"List at most N {listed}.", _LISTED)
+    @format_option("text", "json")
+    @output_option
+    def show(place: str, target: TargetOptions, hprof: str | None, limit: int, **how: Any) -> None:
+        heap = open_heap(target, hprof)
+        content = describe(heap, heap.row_of(place), limit)
+        _print(heap_documents.document(heap, **content), render_text, **how)
 
 
-@command.command("object")
-@_place_argument
-@target_options
-@_hprof_option
-@_count_option("--limit", "List at most N elements, referrers and lines of bytes.", _LISTED)
-@format_option("text", "json")
-@output_option
-def show_object(
-    place: str,
-    target: TargetOptions,
-    hprof: str | None,
-    limit: int,
-    output_format: str,
-    output: Path | None,
-) -> None:
-    """Show OBJECT, an address or a path: its fields, its bytes and what points to it."""
-    heap = open_heap(target, hprof)
-    content = heap_documents.object_json(heap, heap.row_of(place), limit)
-    _print(heap_documents.document(heap, **content), heap_text.render_object, output_format, output)
+_add_object_command(
+    "path",
+    "Show the shortest path to OBJECT from a class or a root.",
+    "of the objects on the way",
+    heap_documents.path_json,
+    heap_text.render_path,
+)
+_add_object_command(
+    "object",
+    "Show OBJECT's fields, its bytes and what points to it.",
+    "elements, referrers and lines of bytes",
+    heap_documents.object_json,
+    heap_text.render_object,
+)
 
 
 def _print(

@@ -12,7 +12,6 @@ from pytest_imgdiag.art.columns import NO_INTS, Ints, distinct, rows_holding
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.objects import (
     ARRAY_DATA,
-    ARRAY_LENGTH,
     REFERENCE_SIZE,
     WIDE_ARRAY_DATA,
     read_string,
@@ -25,7 +24,6 @@ from pytest_imgdiag.capture.snapshot import CapturedProcess
 from pytest_imgdiag.heap.graph import (
     APP_IMAGE_SPACE,
     IMAGE_SPACE,
-    JAVA_LANG_CLASS,
     NOT_AN_ARRAY,
     Graph,
     JavaClass,
@@ -33,6 +31,8 @@ from pytest_imgdiag.heap.graph import (
 from pytest_imgdiag.heap.heap_walk import walk_heap
 from pytest_imgdiag.heap.image_paths import classes_in_order
 from pytest_imgdiag.text import counted
+
+_PLACEHOLDER = re.compile(rf"{UNNAMED}field(\d{{1,10}})")
 
 
 class _HeapPart(NamedTuple):
@@ -63,7 +63,7 @@ def process_graph(process: CapturedProcess) -> Graph:
     graph = ArtGraph(name, memory, memory.relocations, part)
     if heap is None:
         graph.warnings.append(
-            f"{name} was captured without --heap, so only the objects in its images are known"
+            f"{name} was captured without its heap (--heap), so only the objects in its images are known"
         )
     elif lost := _lost_references(graph, memory):
         graph.warnings.append(
@@ -94,30 +94,19 @@ class ArtGraph(Graph):
         self.name = name
         self._memory, self._boot, self._heap = memory, places[0].image, heap
         self.warnings = [warning for place in places for warning in place.image.warnings]
-        # Each class of an image, by its address here: its image and its address in the files.
-        self._homes = {
-            live: (place.image, address)
-            for place in places
-            for addresses in [classes_in_order(place.image)]
-            for live, address in zip(
-                place.to_live(addresses).tolist(), addresses.tolist(), strict=True
-            )
-        }
-        objects = [
-            (place.to_live(place.image.objects.addresses), place.image.objects.sizes)
-            for place in places
-        ]
-        addresses, sizes = map(
-            np.concatenate, zip(*objects, (heap.addresses, heap.sizes), strict=True)
+        self._class_fields = self._boot.classes.instance_fields(
+            self._boot.size_rules.java_lang_class
         )
-        order = np.argsort(addresses, kind="stable")
-        self.addresses, self.sizes = addresses[order], sizes[order]
+        # Each class of an image, by its address here: its image and its address in the files.
+        self._homes: dict[int, tuple[Image, int]] = {}
+        for place in places:
+            in_files = classes_in_order(place.image)
+            homes = [(place.image, address) for address in in_files.tolist()]
+            self._homes.update(zip(place.to_live(in_files).tolist(), homes, strict=True))
+        self._index_objects(places)
         self._index_classes()
         self._index_arrays()
         self._index_spaces([*(area for place in places for area in _areas(place)), *heap.areas])
-        self._class_fields = self._boot.classes.instance_fields(
-            self._boot.class_root(JAVA_LANG_CLASS)
-        )
 
     def declared_fields(self, klass: JavaClass) -> list[Field]:
         fields: Sequence[Field] = ()
@@ -147,6 +136,13 @@ class ArtGraph(Graph):
     def string(self, row: int) -> str:
         return read_string(self._memory, self.address(row), self._boot.format.compresses_strings)
 
+    def _index_objects(self, places: Sequence[Relocation]) -> None:
+        in_images = [place.to_live(place.image.objects.addresses) for place in places]
+        addresses = np.concatenate([*in_images, self._heap.addresses])
+        sizes = np.concatenate([*(place.image.objects.sizes for place in places), self._heap.sizes])
+        order = np.argsort(addresses, kind="stable")
+        self.addresses, self.sizes = addresses[order], sizes[order]
+
     def _index_classes(self) -> None:
         words = self._memory.words(self.addresses)
         # The class of an object can lie in a component that is missing.
@@ -172,21 +168,13 @@ class ArtGraph(Graph):
         return JavaClass(name, address)
 
     def _index_arrays(self) -> None:
+        # By object: the size of an element, or 0 for what is no array.
         elements = [klass.element_type for klass in self.classes]
-        starts = [
-            (WIDE_ARRAY_DATA if self.size_of(element) == 8 else ARRAY_DATA) if element else 0
-            for element in elements
-        ]
-        data_offsets = np.array(starts, np.int64)[self.types]
-        lengths = self._memory.words(self.addresses + ARRAY_LENGTH)
-        # A snapshot's bytes may be damaged, while the size is known to fit.
-        room = (self.sizes - data_offsets) // np.array([self.size_of(e or "B") for e in elements])[
-            self.types
-        ]
-        self.bodies = self.addresses + data_offsets
-        self.lengths = np.where(data_offsets > 0, np.minimum(lengths, room), NOT_AN_ARRAY).astype(
-            np.int32
-        )
+        widths = np.array([self.size_of(each) if each else 0 for each in elements])[self.types]
+        offsets = np.select([widths == 8, widths > 0], [WIDE_ARRAY_DATA, ARRAY_DATA], 0)
+        self.bodies = self.addresses + offsets
+        lengths = (self.sizes - offsets) // np.maximum(widths, 1)
+        self.lengths = np.where(widths > 0, lengths, NOT_AN_ARRAY).astype(np.int32)
 
     def _index_spaces(self, areas: list[Area]) -> None:
         self.areas = sorted(areas, key=lambda area: area.begin)
@@ -210,5 +198,5 @@ def _areas(place: Relocation) -> list[Area]:
 
 def _dex_order(field: Field) -> tuple[int, bytes]:
     """A dex sorts fields by name, in UTF-16. A placeholder ends in the field's dex index."""
-    index = re.fullmatch(rf"{UNNAMED}field(\d+)", field.name)
+    index = _PLACEHOLDER.fullmatch(field.name)
     return int(index[1]) if index else -1, field.name.encode("utf-16-be", "surrogatepass")

@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 
 import numpy as np
 
+from pytest_imgdiag.art.classes import Field
 from pytest_imgdiag.art.columns import Flags, Ints, expand
 from pytest_imgdiag.heap.graph import Graph
-from pytest_imgdiag.heap.members import Member, Members
+from pytest_imgdiag.heap.members import Members, is_slot
 from pytest_imgdiag.heap.shortest_paths import first_edges
+
+_REFERENT = ("java.lang.ref.Reference", "referent")
 
 
 @dataclass(frozen=True)
@@ -63,22 +67,25 @@ def _field_slots(graph: Graph, members: Members) -> tuple[Ints, Ints, Flags]:
     # The instances of a class share one shape, and each Class object has its own.
     instances = np.bincount(graph.types, minlength=len(graph.classes)).tolist()
     shapes = [
-        _slots(members.of_instance(klass).values()) if count and not klass.element_type else []
+        _slots(member.field for member in members.of_instance(klass).values())
+        if count and not klass.element_type
+        else []
         for klass, count in zip(graph.classes, instances, strict=True)
     ]
     shape_of = graph.types.astype(np.int64)
     shape_of[list(graph.represented)] = len(shapes) + np.arange(len(graph.represented))
-    shapes += [_slots(members.of(row).values()) for row in graph.represented]
+    shapes += [_slots(members.class_object_fields(klass)) for klass in graph.represented.values()]
 
     counts = np.array(list(map(len, shapes)), np.int64)
-    offsets = np.array([slot.field.offset for shape in shapes for slot in shape], np.int64)
-    is_weak = np.array([slot.is_weak for shape in shapes for slot in shape], bool)
+    fields = [field for shape in shapes for field in shape]
+    offsets = np.array([field.offset for field in fields], np.int64)
+    is_weak = np.array([(f.declaring_class, f.name) == _REFERENT for f in fields], bool)
     slots = expand((counts.cumsum() - counts)[shape_of], counts[shape_of], 1)
     return np.repeat(np.arange(len(graph)), counts[shape_of]), offsets[slots], is_weak[slots]
 
 
-def _slots(members: Iterable[Member]) -> list[Member]:
-    return sorted((slot for slot in members if slot.is_slot), key=lambda slot: slot.field.offset)
+def _slots(fields: Iterable[Field]) -> list[Field]:
+    return sorted(filter(is_slot, fields), key=attrgetter("offset"))
 
 
 def _element_slots(graph: Graph) -> tuple[Ints, Ints]:

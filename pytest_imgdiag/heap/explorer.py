@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from pytest_imgdiag.heap.graph import Graph
 from pytest_imgdiag.heap.graph_paths import GraphPaths
 from pytest_imgdiag.heap.kinds import Kind
 from pytest_imgdiag.heap.links import Links
+from pytest_imgdiag.heap.members import is_slot
 from pytest_imgdiag.text import printable
 
 
@@ -50,7 +51,11 @@ Visitor = Callable[[Reference], Visit | None]
 
 
 class Heap:
-    """The objects of an image, a process or a dump. ``load_heap`` makes one."""
+    """The objects of an image, a process or a dump. ``load_heap`` makes one.
+
+    ``find``, ``path``, ``set_tag``, ``follow_references`` and ``warnings`` are public. The rest
+    deals in rows of the graph and serves the commands.
+    """
 
     def __init__(self, graph: Graph, find_dirty: Callable[[], Iterable[int]] | None = None) -> None:
         self.graph = graph
@@ -58,6 +63,8 @@ class Heap:
         self.paths = GraphPaths(self.links)
         self._find_dirty = find_dirty
         self._tags: dict[int, int] = {}
+        # A walk meets the same holder and the same few classes again and again.
+        self.object_in = lru_cache(maxsize=1024)(self._object_in)
 
     @property
     def warnings(self) -> list[str]:
@@ -76,6 +83,7 @@ class Heap:
     def set_tag(self, place: Place, tag: int) -> None:
         """Tag an object, or with 0 untag it. A visitor may do so, too."""
         self._tags[self.row_of(place)] = tag
+        self.object_in.cache_clear()
 
     def follow_references(
         self,
@@ -86,7 +94,7 @@ class Heap:
         tagged: bool | None = None,
         class_tagged: bool | None = None,
         dirty: bool | None = None,
-        prune: Collection[str] = (),
+        prune: str | Collection[str] = (),
         limit: int | None = None,
     ) -> int:
         """Show the visitor the references from ``start``, or from the roots, and count them.
@@ -99,17 +107,18 @@ class Heap:
             is_shown &= self.matching([class_name])
         if dirty is not None:
             is_shown &= self._is_dirty if dirty else self.graph.in_image() & ~self._is_dirty
-        is_pruned, shown = self.matching(prune), 0
+        is_pruned, shown = self.matching([prune] if isinstance(prune, str) else prune).data, 0
+        by_tags = (tagged, class_tagged) != (None, None)
 
-        def visit(link: Link) -> Visit:
+        def visit(link: Link) -> Visit | None:
             nonlocal shown
-            if limit is not None and shown >= limit:
+            if shown == limit:
                 return Visit.ABORT
-            answer = Visit.FOLLOW
-            if is_shown[link.target] and self._has_tags(link.target, tagged, class_tagged):
+            row, answer = link.target, None
+            if is_shown[row] and (not by_tags or self._has_tags(row, tagged, class_tagged)):
                 shown += 1
-                answer = Visit(visitor(self.reference_of(link)) or Visit.FOLLOW)
-            return Visit.PRUNE if answer is Visit.FOLLOW and is_pruned[link.target] else answer
+                answer = visitor(self._reference_of(link))
+            return Visit.PRUNE if is_pruned[row] and answer is not Visit.ABORT else answer
 
         follow(self.links, None if start is None else self.row_of(start), visit)
         return shown
@@ -125,7 +134,7 @@ class Heap:
             raise UsageError(f"{self.graph.name} has no object at {address:#x}")
         return row
 
-    def object_in(self, row: int) -> HeapObject:
+    def _object_in(self, row: int) -> HeapObject:
         graph = self.graph
         represented = graph.represented.get(row)
         return HeapObject(
@@ -138,7 +147,7 @@ class Heap:
             self._class_tag(row),
         )
 
-    def reference_of(self, link: Link) -> Reference:
+    def _reference_of(self, link: Link) -> Reference:
         referrer = None if link.holder is None else self.object_in(link.holder)
         referee = self.object_in(link.target)
         return Reference(
@@ -186,7 +195,7 @@ class Heap:
             row, step = dead_end
             where = printable(f"{self.graph.label(row)} at {self.graph.address(row):#x}")
             members = self.links.members.of(row).values()
-            steps = [str(member.step) for member in members if member.is_slot]
+            steps = [str(member.step) for member in members if is_slot(member.field)]
             if step in steps:
                 return f"{problem}: {step} of {where} is null, or leads out of what was captured"
             return (

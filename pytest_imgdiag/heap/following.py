@@ -37,7 +37,7 @@ class Link(NamedTuple):
     depth: int | None = None
 
 
-def follow(links: Links, start: int | None, visitor: Callable[[Link], Visit]) -> None:
+def follow(links: Links, start: int | None, visitor: Callable[[Link], Visit | None]) -> None:
     """Show the visitor each reference of each object that is reached, once."""
     queue = deque([] if start is None else [start])
     is_queued = bytearray(len(links.graph))
@@ -50,11 +50,12 @@ def follow(links: Links, start: int | None, visitor: Callable[[Link], Visit]) ->
         while queue:
             yield from links_of(links, queue.popleft())
 
+    abort, prune = Visit.ABORT, Visit.PRUNE
     for link in outgoing():
         answer = visitor(link)
-        if answer is Visit.ABORT:
+        if answer is abort:
             return
-        if answer is Visit.FOLLOW and not is_queued[link.target]:
+        if answer is not prune and not is_queued[link.target]:
             is_queued[link.target] = True
             queue.append(link.target)
 

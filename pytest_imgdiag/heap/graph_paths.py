@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pytest_imgdiag.art.columns import Ints
 from pytest_imgdiag.heap.edges import Edges
 from pytest_imgdiag.heap.links import Links
+from pytest_imgdiag.heap.members import is_slot
 from pytest_imgdiag.heap.path_grammar import PathStep, parse_steps, start_lengths
 from pytest_imgdiag.heap.shortest_paths import ROOT, UNREACHED
 
@@ -100,4 +101,6 @@ class GraphPaths:
             is_element = graph.class_of(row).holds_references and index < graph.lengths[row]
             return index * graph.reference_size if is_element else None
         members = self._links.members.of(row).items()
-        return next((at for at, member in members if member.step == step and member.is_slot), None)
+        return next(
+            (at for at, member in members if member.step == step and is_slot(member.field)), None
+        )

@@ -21,14 +21,10 @@ class Member(NamedTuple):
     # JVMTI does not report, and so does not number, the fields of a Class object itself.
     jvmti_index: int | None
 
-    @property
-    def is_slot(self) -> bool:
-        """Whether it holds a reference, other than to the object's own class."""
-        return self.field.is_reference and self.field.name != CLASS_WORD
 
-    @property
-    def is_weak(self) -> bool:
-        return self.field.qualified_name == "java.lang.ref.Reference.referent"
+def is_slot(field: Field) -> bool:
+    """Whether it holds a reference, other than to the object's own class."""
+    return field.is_reference and field.name != CLASS_WORD
 
 
 class Members:
@@ -45,6 +41,11 @@ class Members:
     def of(self, row: int) -> dict[int, Member]:
         klass = self._graph.represented.get(row)
         return self.of_class_object(klass) if klass else self.of_instance(self._graph.class_of(row))
+
+    def class_object_fields(self, klass: JavaClass) -> list[Field]:
+        """The fields of ``of_class_object``, without the work of numbering them."""
+        statics = [field for field in self._declared(klass) if field.is_static]
+        return [*statics, *self._own_fields(klass).values()]
 
     def class_reference(self, klass: JavaClass, name: str) -> int:
         """The row that a field of the Class object, such as ``classLoader``, points to, or -1."""

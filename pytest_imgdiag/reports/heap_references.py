@@ -1,6 +1,7 @@
 """References as the lines of ART's test 913-heaps, and as a Graphviz graph."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from pytest_imgdiag.heap.explorer import HeapObject, Reference
 from pytest_imgdiag.metrics.names import class_object_key
@@ -33,16 +34,19 @@ def _label(end: HeapObject) -> str:
     return class_object_key(end.represents) if end.represents else end.class_name
 
 
+@lru_cache(maxsize=1024)
 def _end(end: HeapObject) -> str:
     return f"{end.tag or hex(end.address)}@{end.class_tag or _label(end)}"
 
 
 def _kind(reference: Reference) -> str:
+    kind = reference.kind.value
     if reference.number is not None:
-        return f"{reference.kind}@{reference.number}"
-    known = {"id": reference.thread, "depth": reference.depth}
-    details = ",".join(f"{name}={value}" for name, value in known.items() if value is not None)
-    return f"{reference.kind}[{details}]" if details else str(reference.kind)
+        return f"{kind}@{reference.number}"
+    if reference.thread is None:
+        return kind
+    depth = "" if reference.depth is None else f",depth={reference.depth}"
+    return f"{kind}[id={reference.thread}{depth}]"
 
 
 def _node(end: HeapObject | None) -> tuple[str, str]:

@@ -10,11 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_imgdiag import BadFileError, load_heap, load_snapshot
+from pytest_imgdiag.art.image_files import open_image
 from pytest_imgdiag.capture import pagemap
 from pytest_imgdiag.capture.heap_model import captured_heap
 from pytest_imgdiag.capture.heap_spaces import find_spaces
 from pytest_imgdiag.capture.procfs import parse_maps
 from tests.support.command import imgdiag, imgdiag_json
+from tests.support.mapped_image import mapped_zygote
 
 
 def hanging_from(heap, start):
@@ -101,7 +103,7 @@ def test_a_snapshot_without_a_heap_gives_its_image_and_says_so(known):
     snapshot = load_snapshot(known.snapshot)
     snapshot.processes[0].extras.clear()
     heap = load_heap(snapshot)
-    assert "without --heap" in heap.warnings[-1]
+    assert "without its heap" in heap.warnings[-1]
     assert heap.graph.space_names == ["image"]
     assert heap.path("fixture.Cache.MAP.table") == "fixture.Cache.MAP.table"
 
@@ -156,3 +158,12 @@ def test_spaces_are_told_by_name_on_devices(test_data):
             assert not any("bitmap" in name or ".art" in name for name in names)
             spaces |= {area.space for area in areas}
     assert spaces == {"main", "zygote", "non-moving", "large-object"}
+
+
+def test_a_process_that_has_no_heap_gives_its_image_and_says_so(test_data, running, tmp_path):
+    firmware = test_data / "firmware/8.0-fugu-x86"
+    image = open_image(firmware)
+    process = running(mapped_zygote(image, tmp_path))
+    document = imgdiag_json("heap", "histogram", "--pid", process.pid, "--sysroot", firmware)
+    assert document["totals"]["count"] == len(image.objects)
+    assert any("main space" in warning for warning in document["warnings"])

@@ -48,9 +48,8 @@ def test_the_explorer_and_the_report_spell_an_image_alike(art14, image_heap):
 
 
 def test_paths_resolve_in_firmware_that_lacks_files(test_data):
-    sets = sorted((test_data / "firmware").glob("*/expected.json"))
-    for expected in (sets[0], sets[-1]):
-        assert resolving_back(load_heap(expected.parent), 101) > 100
+    for name in ("7.1-smelt-arm", "16-nuwa-arm64"):
+        assert resolving_back(load_heap(test_data / "firmware" / name), 101) > 100
 
 
 def test_a_list_a_million_long():

@@ -87,7 +87,7 @@ def test_every_edge_comes_once_breadth_first(heap):
 def test_pruning_leaves_out_what_lies_behind(heap):
     pruned = edges(heap, lambda reference: Visit.PRUNE if reference.referee.tag == 5 else None)
     assert pruned == EDGES[:10]
-    assert edges(heap, prune=["Known$C"]) == pruned
+    assert edges(heap, prune="Known$C") == pruned
 
 
 def test_a_pruned_object_is_still_entered_another_way(heap):
