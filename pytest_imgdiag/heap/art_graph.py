@@ -63,7 +63,7 @@ def process_graph(process: CapturedProcess) -> Graph:
     graph = ArtGraph(name, memory, memory.relocations, part)
     if heap is None:
         graph.warnings.append(
-            f"{name} was captured without its heap (--heap), so only the objects in its images are known"
+            f"{name} was captured without its heap (--heap), so only its images are known"
         )
     elif lost := _lost_references(graph, memory):
         graph.warnings.append(
