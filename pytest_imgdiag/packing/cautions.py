@@ -58,8 +58,5 @@ def prediction_warnings(outlooks: Sequence[Outlook], prediction: Prediction | No
             "too much rests on writes that cannot be seen"
         )
     if sum((each.expected_pages or 0) - (each.dirty_pages or 0) for each in outlooks) > 0:
-        warnings.append(
-            "this list is likelier to cost pages than to save them: "
-            "what it moves shares its pages with dirty objects that it cannot move"
-        )
+        warnings.append("this list is likelier to cost pages than to save them")
     return warnings

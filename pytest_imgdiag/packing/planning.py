@@ -89,12 +89,13 @@ def _gather(
             address = matcher.find(int(measured.image.objects.addresses[row]))
             try:
                 if address is None:
-                    raise UnspellableError(_NOT_IN_BASE)
+                    obstacle = measured.bins.obstacle(row, speller.grammar)
+                    raise UnspellableError(obstacle or _NOT_IN_BASE)
                 base_row = base.image.objects.row_at(address)
                 if base_row not in listed:
                     listed[base_row] = _Listed(candidate, speller.spell(base_row), {})
-            except UnspellableError as obstacle:
-                omissions.append(Omission(_item(measured.bins, row, candidate), str(obstacle)))
+            except UnspellableError as error:
+                omissions.append(Omission(_item(measured.bins, row, candidate), str(error)))
                 continue
             listed[base_row].rows[measured] = row
             for span in candidate.spans:

@@ -25,23 +25,23 @@ class UnspellableError(Exception):
 class Speller:
     def __init__(self, bins: Bins, grammar: Grammar) -> None:
         self.bins = bins
-        self._grammar = grammar
+        self.grammar = grammar
         self._image = bins.image
 
     def takes_sort_key(self, row: int) -> bool:
         """Offsets apply to the primary image only. An extension's classes get descriptors."""
-        return self._grammar.has_sort_keys and bool(self.bins.is_primary[row])
+        return self.grammar.has_sort_keys and bool(self.bins.is_primary[row])
 
     def spell(self, row: int) -> str:
         """An object's line, without its sort key."""
-        if obstacle := self.bins.obstacle(row, self._grammar):
+        if obstacle := self.bins.obstacle(row, self.grammar):
             raise UnspellableError(obstacle)
         address = int(self._image.objects.addresses[row])
-        if self._grammar is Grammar.PATHS:
+        if self.grammar is Grammar.PATHS:
             return self._path(address)
         if is_placeholder(self._image.classes.name(kind_and_class(self._image, address)[1])):
             raise UnspellableError(_UNNAMED)
-        if self._grammar is Grammar.NAMES:
+        if self.grammar is Grammar.NAMES:
             return self._image.classes.name(address)
         # A descriptor for a class of the primary image would shift the offsets of all others.
         if self.takes_sort_key(row):

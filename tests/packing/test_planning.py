@@ -139,6 +139,13 @@ def test_a_base_image_without_jars_takes_the_names_of_the_measured_one(report, t
     assert without_keys(mapped.text) == without_keys(plan_list([report(ZYGOTE_14)], Choices()).text)
 
 
+def test_a_string_is_omitted_as_one_also_when_no_path_maps_it(report, bins_of):
+    base = bins_of("recordings-14/e-slots-binned/image").image
+    dirty_list = plan_list([report(ZYGOTE_14)], Choices(suspects=True), base_image=base)
+    strings = [each for each in dirty_list.omissions if each.item.path is None]
+    assert {each.obstacle for each in strings} == {"dex2oat never moves a String"}
+
+
 def test_without_frame_numbers_there_is_a_list_but_no_prediction(test_data):
     blind = measure(recorded_snapshot(test_data, ZYGOTE_14))
     process = blind.processes[0] = copy.copy(blind.processes[0])
