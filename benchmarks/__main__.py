@@ -3,7 +3,7 @@
 import sys
 from importlib import import_module
 
-BENCHMARKS = ("host_children", "start_up", "device_scale")
+BENCHMARKS = ("host_children", "start_up", "device_scale", "hprof_histogram", "dex_layout")
 
 
 def main(names: list[str]) -> int:

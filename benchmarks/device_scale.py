@@ -29,11 +29,14 @@ _PAGE = 4096
 _READ_AND_COMPARE = """
 import json, os, sys
 ranges, zygote, *children = json.loads(sys.argv[1])
-def read(pid):
+def read(pid, buffers):
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        return [os.pread(memory.fileno(), size, begin) for begin, size in ranges]
-reference = read(zygote)
-assert not any(read(pid) == reference for pid in children)
+        for (begin, _), buffer in zip(ranges, buffers):
+            os.preadv(memory.fileno(), [buffer], begin)
+    return buffers
+reference, scratch = ([bytearray(size) for _, size in ranges] for _ in range(2))
+read(zygote, reference)
+assert not any(read(pid, scratch) == reference for pid in children)
 """
 
 

@@ -1,46 +1,18 @@
-"""Times ``imgdiag dex layout`` against ``dexlayout -s`` and gnuplot, picture included.
+"""Draws the layout of core-oj.jar, against ``dexlayout -s`` and gnuplot."""
 
-Needs gnuplot, matplotlib and IMGDIAG_TEST_DATA. Exits 1 if imgdiag is the slower.
-"""
-
-import os
-import statistics
-import subprocess
-import sys
 import tempfile
-import time
+from collections.abc import Iterator
 from pathlib import Path
 
-RUNS = 3
+from benchmarks.timing import IMGDIAG, Result, side_by_side, test_data, time_ratio
 
 
-def seconds(*commands: list[str | Path]) -> float:
-    """Run the commands one after another in an empty folder, where they must leave layout.png."""
-    with tempfile.TemporaryDirectory() as folder:
-        start = time.perf_counter()
-        for command in commands:
-            subprocess.run(command, cwd=folder, check=True, capture_output=True)
-        elapsed = time.perf_counter() - start
-        assert Path(folder, "layout.png").stat().st_size
-    return elapsed
-
-
-def main() -> int:
-    runtime = Path(os.environ["IMGDIAG_TEST_DATA"], "host-art-10").resolve()
+def results() -> Iterator[Result]:
+    runtime = test_data() / "host-art-10"
     jar = runtime / "framework/core-oj.jar"
-    runs = [
-        (
-            seconds([sys.executable, "-m", "pytest_imgdiag", "dex", "layout", jar, "-olayout.png"]),
-            seconds([runtime / "bin/dexlayout", "-s", jar], ["gnuplot", "layout.gnuplot"]),
-        )
-        for _ in range(RUNS)
-    ]
-    ours, upstream = map(statistics.median, zip(*runs, strict=True))
-    print(f"imgdiag dex layout       {ours:.2f} s")
-    print(f"dexlayout -s and gnuplot {upstream:.2f} s")
-    print(f"ratio                    {ours / upstream:.2f} (at most 1)")
-    return int(ours > upstream)
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    ours = [(*IMGDIAG, "dex", "layout", jar, "-o", "ours.png")]
+    upstream = [(runtime / "bin/dexlayout", "-s", jar), ("gnuplot", "layout.gnuplot")]
+    with tempfile.TemporaryDirectory() as folder:
+        costs = side_by_side(ours, upstream, runs=3, folder=Path(folder))
+        assert all(Path(folder, name).stat().st_size for name in ("ours.png", "layout.png"))
+    yield time_ratio("the layout of core-oj.jar, against dexlayout and gnuplot", *costs, 1)

@@ -1,33 +1,32 @@
-"""Times ``imgdiag heap histogram`` on HPROF dumps against reading them, and measures its memory.
-
-    python benchmarks/hprof_histogram.py [DUMP...]
-
-Without a DUMP it writes two of 200 MB: one shaped like the JDK's, in a single segment, and one like
-Android's, with 4-byte ids and so more records. It exits 1 if a goal is missed.
-"""
+"""Sums two generated HPROF dumps of 200 MB, against reading them."""
 
 import random
 import struct
-import subprocess
-import sys
 import tempfile
-import time
+import timeit
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.timing import IMGDIAG, Cost, Result, side_by_side, time_ratio
+
 DUMP_SIZE = 200_000_000
-MAX_TIME_RATIO, MAX_MEMORY_RATIO = 20, 3
 CLASS_COUNT, RUNS = 5000, 3
 
-# A process of its own, since a child's peak memory starts from its parent's.
-MEASURE = """
-import os, subprocess, sys, time
-start = time.perf_counter()
-_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
-print(time.perf_counter() - start, usage.ru_maxrss * 1024)
-sys.exit(bool(status))
-"""
+
+def results() -> Iterator[Result]:
+    # The JDK writes one segment. Android writes many, and with 4-byte ids more records.
+    for shape, id_size, records_per_segment in (("the JDK's", 8, None), ("Android's", 4, 128)):
+        with tempfile.TemporaryDirectory() as folder:
+            dump = Path(folder, "heap.hprof")
+            write_dump(dump, id_size, records_per_segment)
+            reading = Cost(min(timeit.repeat(dump.read_bytes, number=1, repeat=RUNS)), 0)
+            (ours,) = side_by_side([(*IMGDIAG, "heap", "histogram", "--hprof", dump)], runs=RUNS)
+            size = dump.stat().st_size
+        work = f"200 MB of HPROF in {shape} shape"
+        yield time_ratio(f"{work}, against reading it", ours, reading, 20)
+        yield Result(f"{work}, memory against its size", ours.peak_bytes / size, 3, "times")
 
 
 def write_dump(path: Path, id_size: int, records_per_segment: int | None) -> None:
@@ -84,41 +83,3 @@ def write_dump(path: Path, id_size: int, records_per_segment: int | None) -> Non
                 segments = np.split(tile, starts[records_per_segment:-1:records_per_segment])
                 stream.writelines(record(0x1C, segment.tobytes()) for segment in segments)
         stream.write(record(0x2C, b""))
-
-
-def read_seconds(path: Path) -> float:
-    start = time.perf_counter()
-    path.read_bytes()
-    return time.perf_counter() - start
-
-
-def histogram_cost(path: Path) -> tuple[float, int]:
-    """The seconds and the peak resident bytes of the whole command."""
-    command = [sys.executable, "-m", "pytest_imgdiag", "heap", "histogram", "--hprof", str(path)]
-    seconds, peak = subprocess.check_output([sys.executable, "-c", MEASURE, *command]).split()
-    return float(seconds), int(peak)
-
-
-def meets_goals(path: Path) -> bool:
-    size, reading = path.stat().st_size, min(read_seconds(path) for _ in range(RUNS))
-    seconds, peak = min(histogram_cost(path) for _ in range(RUNS))
-    print(
-        f"{path.name}, {size / 1e6:.0f} MB: read in {reading:.2f} s, summed in {seconds:.2f} s, "
-        f"{seconds / reading:.1f} times as long (goal {MAX_TIME_RATIO}); peak memory "
-        f"{peak / 1e6:.0f} MB, {peak / size:.1f} times its size (goal {MAX_MEMORY_RATIO})"
-    )
-    return seconds <= MAX_TIME_RATIO * reading and peak < MAX_MEMORY_RATIO * size
-
-
-def main(dumps: list[Path]) -> int:
-    with tempfile.TemporaryDirectory() as folder:
-        if not dumps:
-            dumps = [Path(folder, "jdk.hprof"), Path(folder, "android.hprof")]
-            write_dump(dumps[0], id_size=8, records_per_segment=None)
-            write_dump(dumps[1], id_size=4, records_per_segment=128)
-        results = [meets_goals(dump) for dump in dumps]
-    return 0 if all(results) else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main([Path(argument) for argument in sys.argv[1:]]))

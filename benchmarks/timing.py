@@ -1,11 +1,10 @@
 """Times whole processes, side by side."""
 
+import json
 import os
 import statistics
 import subprocess
 import sys
-import tempfile
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +14,17 @@ Command = Sequence[object]
 IMGDIAG = (Path(sys.executable).with_name("imgdiag"),)
 IMPORT_NUMPY = (sys.executable, "-c", "import numpy")
 MEGABYTE = 1e6
+
+# In a small process of its own, since a child's peak memory starts from its parent's.
+_MEASURE = """
+import json, resource, subprocess, sys, time
+commands = json.load(sys.stdin)
+start = time.perf_counter()
+for command in commands:
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+seconds = time.perf_counter() - start
+print([seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024])
+"""
 
 
 class Cost(NamedTuple):
@@ -40,18 +50,20 @@ def test_data() -> Path:
 
 def cost(*commands: Command, folder: Path | None = None) -> Cost:
     """Run the commands one after another. Each must succeed."""
-    start, peak = time.perf_counter(), 0
-    for command in commands:
-        with tempfile.TemporaryFile() as output:
-            arguments = list(map(str, command))
-            process = subprocess.Popen(arguments, cwd=folder, stdout=output, stderr=output)
-            _, status, usage = os.wait4(process.pid, 0)
-            process.returncode = os.waitstatus_to_exitcode(status)
-            if process.returncode:
-                output.seek(0)
-                sys.exit(f"{' '.join(arguments)} failed:\n{output.read()[-2000:].decode()}")
-        peak = max(peak, usage.ru_maxrss * 1024)
-    return Cost(time.perf_counter() - start, peak)
+    plan = json.dumps([list(map(str, command)) for command in commands])
+    # An installed package has its bytecode compiled.
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+    done = subprocess.run(
+        [sys.executable, "-I", "-S", "-c", _MEASURE],
+        input=plan,
+        cwd=folder,
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        sys.exit(done.stderr[-2000:])
+    return Cost(*json.loads(done.stdout))
 
 
 def side_by_side(*sides: Sequence[Command], runs: int, folder: Path | None = None) -> list[Cost]:
