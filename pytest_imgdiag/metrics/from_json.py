@@ -1,12 +1,14 @@
 """Reads back what ``to_json`` wrote. The result has no catalog or census: those need the image."""
 
-from collections.abc import Callable
-from dataclasses import fields
-from typing import Any, TypeVar
+import math
+from functools import cache
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from pytest_imgdiag.capture.snapshot import Conditions, GoneProcess
 from pytest_imgdiag.capture.target import TargetInfo
 from pytest_imgdiag.errors import BadFileError
+from pytest_imgdiag.metrics.catalog import Catalog
+from pytest_imgdiag.metrics.census import Census
 from pytest_imgdiag.metrics.findings import (
     Change,
     DirtyMethod,
@@ -27,6 +29,8 @@ from pytest_imgdiag.metrics.report import (
 from pytest_imgdiag.metrics.to_json import SCHEMA_VERSION, Json
 
 Record = TypeVar("Record")
+
+_MAX_NUMBER = 1 << 63
 
 
 def report_from_json(document: object, name: str) -> Report:
@@ -50,15 +54,17 @@ def report_from_json(document: object, name: str) -> Report:
 
 def _report(document: Json) -> Report:
     images = {key: _image(image) for key, image in document["images"].items()}
-    zygotes = [_process(zygote, images) for zygote in document.get("zygotes", ())]
+    processes = [_process(process, images) for process in document["processes"]]
+    mapped = {process.image: images[process.image] for process in processes}
+    zygotes = [_process(zygote, mapped) for zygote in document.get("zygotes", ())]
     return Report(
         _record(TargetInfo, document["target"]),
         images,
-        [_process(process, images) for process in document["processes"]],
-        document["captured_at"],
-        [GoneProcess(gone["pid"], gone["name"], gone["reason"]) for gone in document["gone"]],
+        processes,
+        _checked(document["captured_at"], str, "captured_at"),
+        [_record(GoneProcess, gone) for gone in document["gone"]],
         _record(Conditions, document["conditions"]),
-        document["warnings"],
+        _checked(document["warnings"], list[str], "warnings"),
         lambda: zygotes,
     )
 
@@ -69,7 +75,7 @@ def _image(image: Json) -> ImageInfo:
             ComponentInfo,
             part,
             name=name,
-            sections=[SectionInfo(n, s["offset"], s["size"]) for n, s in part["sections"].items()],
+            sections=[_record(SectionInfo, s, name=n) for n, s in part["sections"].items()],
         )
         for name, part in image["components"].items()
     ]
@@ -79,7 +85,9 @@ def _image(image: Json) -> ImageInfo:
 def _process(process: Json, images: dict[str, ImageInfo]) -> ProcessReport:
     parts = process["components"]
     boot = {name: part for name, part in parts.items() if "against" not in part}
-    report = _findings(process, _metrics(process["totals"]), boot, images)
+    # Plugins add metrics of their own to the totals.
+    totals = _totals(process["totals"]) | _metrics(process["totals"])
+    report = _findings(process, totals, boot, images)
     for name in (name for name in parts if name not in boot):
         app = {**process, **parts[name], "warnings": []}
         report.app_images[name] = _findings(app, _totals(parts[name]), {name: parts[name]}, images)
@@ -97,15 +105,15 @@ def _findings(
         process,
         totals=totals,
         components={
-            name: ComponentReport(_totals(part), part["sections"])
+            name: _record(ComponentReport, part, totals=_totals(part))
             for name, part in components.items()
         },
         objects=[
-            _record(DirtyObject, dirty, class_name=dirty["class"], changes=_changes(dirty))
+            _record(DirtyObject, dirty, class_name=_class(dirty), changes=_changes(dirty))
             for dirty in process["objects"]
         ],
         methods=[
-            _record(DirtyMethod, method, declaring_class=method["class"], changes=_changes(method))
+            _record(DirtyMethod, method, declaring_class=_class(method), changes=_changes(method))
             for method in process["methods"]
         ],
         tables=[_record(TableChange, table) for table in process["tables"]],
@@ -125,21 +133,49 @@ def _changes(owner: Json) -> list[Change]:
 
 
 def _suspects(page: Json) -> list[Suspect]:
-    return [_record(Suspect, suspect, class_name=suspect["class"]) for suspect in page["suspects"]]
+    return [_record(Suspect, suspect, class_name=_class(suspect)) for suspect in page["suspects"]]
 
 
-def _totals(component: Json) -> Metrics:
-    return _metrics({name: value for name, value in component.items() if name in TOTAL_METRICS})
+def _class(owner: Json) -> str:
+    name: str = _checked(owner["class"], str, "class")
+    return name
+
+
+def _totals(values: Json) -> Metrics:
+    return _metrics({name: values[name] for name in TOTAL_METRICS})
 
 
 def _metrics(values: Json) -> Metrics:
     for name, value in values.items():
-        if not isinstance(value, int | float | None):
-            raise TypeError(f"{name} is {value!r}, not a number")
+        if value is not None and not abs(_checked(value, float, name)) < _MAX_NUMBER:
+            raise ValueError(f"{name} is out of range")
     return dict(values)
 
 
-def _record(kind: Callable[..., Record], values: Json, **given: Any) -> Record:
+def _record(kind: type[Record], values: Json, **given: Any) -> Record:
     # Keys that a later release adds are passed over.
-    names = (field.name for field in fields(kind) if field.name not in given)  # type: ignore[arg-type]
-    return kind(**{name: values[name] for name in names}, **given)
+    hints = {name: hint for name, hint in _hints(kind).items() if name not in given}
+    return kind(**{name: _checked(values[name], hints[name], name) for name in hints}, **given)
+
+
+@cache
+def _hints(kind: Any) -> dict[str, Any]:
+    return get_type_hints(kind, localns={"Catalog": Catalog, "Census": Census})
+
+
+def _checked(value: Any, hint: Any, name: str) -> Any:
+    if not _fits(value, hint):
+        raise ValueError(f"{name} cannot be {value!r:.40}")
+    return value
+
+
+def _fits(value: Any, hint: Any) -> bool:
+    container, inner = get_origin(hint), get_args(hint)
+    if container is None:
+        if type(value) is int:
+            return hint in (int, float) and abs(value) < _MAX_NUMBER
+        return type(value) is hint and (hint is not float or math.isfinite(value))
+    if container not in (list, dict):
+        return any(_fits(value, alternative) for alternative in inner)
+    items = value.values() if isinstance(value, dict) else value
+    return type(value) is container and all(_fits(item, inner[-1]) for item in items)

@@ -1,6 +1,8 @@
 import json
 import struct
+from functools import reduce
 from importlib.resources import files
+from operator import getitem
 
 import jsonschema
 import pytest
@@ -71,6 +73,28 @@ def test_byte_offsets_count_the_methods_that_differ_there(recorded):
     ],
 )
 def test_what_is_no_report_is_refused_by_name(document, message):
+    with pytest.raises(BadFileError, match=f"a.json.*{message}"):
+        report_from_json(document, "a.json")
+
+
+@pytest.mark.parametrize(
+    ("place", "value", "message"),
+    [
+        (("warnings",), [1], "warnings cannot be"),
+        (("target", "fingerprint"), 7, "fingerprint cannot be 7"),
+        (("processes", 0, "name"), [], "name cannot be"),
+        (("processes", 0, "age_seconds"), float("nan"), "age_seconds cannot be nan"),
+        (("processes", 0, "totals"), {}, "lacks 'dirty_pages'"),
+        (("processes", 0, "totals", "dirty_pages"), 10**400, "dirty_pages cannot be"),
+        (("processes", 0, "totals", "dirty_bytes"), 1e308, "dirty_bytes is out of range"),
+        (("processes", 0, "objects", 0, "class"), {}, "class cannot be"),
+        (("processes", 0, "objects", 0, "changes", 0, "differing_offsets"), ["x"], "cannot be"),
+        (("processes",), [], "lacks '108-"),
+    ],
+)
+def test_a_value_of_the_wrong_type_or_range_is_refused(recorded, place, value, message):
+    document = json.loads(json.dumps(recorded("14/g-jit-zygote").to_json(zygotes=True)))
+    reduce(getitem, place[:-1], document)[place[-1]] = value
     with pytest.raises(BadFileError, match=f"a.json.*{message}"):
         report_from_json(document, "a.json")
 
