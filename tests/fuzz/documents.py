@@ -1,0 +1,75 @@
+"""The JSON that the package reads back: the runs of a history, and reports."""
+
+import json
+
+from pytest_imgdiag.budgets.check import check
+from pytest_imgdiag.budgets.comparison import Item, compare
+from pytest_imgdiag.budgets.history import load_history
+from pytest_imgdiag.budgets.runs import runs_of
+from pytest_imgdiag.budgets.thresholds import load_thresholds
+from pytest_imgdiag.budgets.timeline import timeline
+from pytest_imgdiag.capture.snapshot_file import load_snapshot
+from pytest_imgdiag.metrics.from_json import report_from_json
+from pytest_imgdiag.metrics.measure import measure
+from pytest_imgdiag.reports.comparison import comparison_json, render_comparison
+from pytest_imgdiag.reports.formats import render
+from pytest_imgdiag.reports.timeline import render_timeline, timeline_json
+from pytest_imgdiag.workflows.comparing import load_side
+from tests.fuzz.harness import edit_json, editing, written
+from tests.support.released import SNAPSHOT, copy_thresholds
+
+FORMATS = ("text", "json", "markdown", "csv", "metrics", "html")
+
+
+def history(scratch, test_data):
+    measured = _small_report()
+    rules = load_thresholds(copy_thresholds(scratch))
+    folder = scratch / "history"
+    path, _ = load_history(folder).add([*runs_of(measured, "1"), *runs_of(measured, "2")])
+
+    def run(original, edits):
+        path.write_text(_edited(original, edits))
+        releases = load_history(folder)
+        verdicts = check(measured, rules, releases.baseline("1"))
+        render("html", [measured], verdicts, history=releases)
+        trend = timeline(releases, "*", [Item("classes", "*"), Item("fields", "*")])
+        render_timeline(trend, detail=True)
+        json.dumps(timeline_json(trend), allow_nan=False)
+        _compare(releases.runs_of("1"), releases.runs_of("2"))
+
+    return editing([path.read_text()], run)
+
+
+def report(scratch, test_data):
+    measured = _small_report()
+
+    def run(original, edits):
+        path = written(scratch / "report.json", _edited(original, edits).encode())
+        _compare(load_side(str(path), None), runs_of(measured, "1"))
+        read = report_from_json(json.loads(path.read_bytes()), path.name)
+        for output_format in FORMATS:
+            render(output_format, [read], zygotes=True)
+
+    return editing([json.dumps(measured.to_json(zygotes=True))], run)
+
+
+def _compare(one, other):
+    for comparison in (compare(one, other), compare(other, one)):
+        render_comparison(comparison, detail=True)
+        json.dumps(comparison_json(comparison), allow_nan=False)
+
+
+def _small_report():
+    """A few findings of each kind, so that each run is short."""
+    measured = measure(load_snapshot(SNAPSHOT))
+    for process in (*measured.processes, *measured.zygotes):
+        for findings in (process.objects, process.methods, process.tables):
+            del findings[4:]
+    return measured
+
+
+def _edited(text, edits):
+    document = json.loads(text)
+    for random in edits:
+        edit_json(document, random)
+    return json.dumps(document)

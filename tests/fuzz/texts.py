@@ -1,0 +1,104 @@
+"""The files of /proc, threshold files and dirty-image-objects lists."""
+
+import re
+from contextlib import suppress
+
+import numpy as np
+
+from pytest_imgdiag.budgets.baseline import Baseline
+from pytest_imgdiag.budgets.check import check
+from pytest_imgdiag.budgets.lint import lint
+from pytest_imgdiag.budgets.runs import runs_of
+from pytest_imgdiag.budgets.thresholds import load_thresholds
+from pytest_imgdiag.capture.capturer import Capturer
+from pytest_imgdiag.capture.native_pointers import AddressRanges, code_mappings
+from pytest_imgdiag.capture.procfs import age_of, parse_maps, parse_stats
+from pytest_imgdiag.capture.snapshot_file import load_snapshot
+from pytest_imgdiag.errors import ImgdiagError
+from pytest_imgdiag.heap.image_paths import ImagePaths
+from pytest_imgdiag.metrics.measure import measure
+from pytest_imgdiag.packing.bins import Bins
+from pytest_imgdiag.packing.grammar import Grammar
+from pytest_imgdiag.packing.lint import lint_list
+from pytest_imgdiag.reports.dirty_list import lint_json, lint_text
+from pytest_imgdiag.reports.junit import render_junit
+from pytest_imgdiag.workflows.budgeting import tighten
+from tests.fuzz.harness import Harness, samples, written
+from tests.support.recordings import RecordedTarget, stat_line
+from tests.support.released import SNAPSHOT, copy_thresholds
+
+_MAPS = b"""70000000-70001000 rw-p 00000000 00:00 0    [anon:dalvik-/system/framework/boot.art]
+7f0000000000-7f0000002000 r-xp 00001000 fd:01 12    /memfd:jit-cache (deleted)
+"""
+_LIST = b"""# a comment
+Ljava/util/Locale; 0
+Ljava/util/Locale;.ROOT:Ljava/util/Locale;.baseLocale:Lsun/util/locale/BaseLocale; 1
+Ljava/lang/Integer$IntegerCache;.cache:[Ljava/lang/Integer;.3:Ljava/lang/Integer; 2
+java.util.HashMap
+dirty_obj: 4096 instance 1234 5
+"""
+
+
+def maps(scratch, test_data):
+    """With the test data, a recorded process is also captured with the input as its files."""
+    target = test_data and RecordedTarget(test_data, "recordings-14/a-plain")
+    stat, lines = stat_line(7, 1, command="a) (b"), _MAPS
+    if target:
+        (pid,) = target.pids.values()
+        stat = target.files[f"/proc/{pid}/stat"]
+        own = target.files[f"/proc/{pid}/maps"].splitlines(keepends=True)
+        lines += b"".join(line for line in own if b"/boot" in line and b".art" in line)
+        capturer = Capturer(target)
+
+    def run(data):
+        for each in parse_stats(data).values():
+            age_of(each, 1.0)
+        AddressRanges(code_mappings(parse_maps(data))).outside(np.arange(2))
+        if target:
+            first, _, rest = data.partition(b"\n")
+            target.files |= {f"/proc/{pid}/stat": first, f"/proc/{pid}/maps": rest}
+            target.log.clear()
+            capturer.capture(target.selection)
+
+    return Harness([stat + lines], run, 2048)
+
+
+def thresholds(scratch, test_data):
+    report = measure(load_snapshot(SNAPSHOT))
+    baseline = Baseline("1", runs_of(report, "1"))
+    path = copy_thresholds(scratch)
+    whole = path.read_text()
+    # Each section alone, because a file is refused at its first fault.
+    sections = [f"{part}\n" for part in re.split(r"\n(?=\w)", whole[whole.index("totals:") :])]
+
+    def run(data):
+        rules = load_thresholds(written(path, data))
+        render_junit(check(report, rules, baseline))
+        lint(rules, list(report.images.values()))
+        # The edits of ``budgets tighten`` must leave a file that loads, with the same rules.
+        if all(rule.path == path for rule in rules.rules):
+            tighten(rules, [report])
+            assert _rule_ids(path) == [rule.id for rule in rules.rules]
+
+    return Harness([whole.encode("utf-16"), *map(str.encode, (whole, *sections))], run, 4096)
+
+
+def _rule_ids(path):
+    with suppress(ImgdiagError):
+        return [rule.id for rule in load_thresholds(path).rules]
+
+
+def dirty_list(scratch, test_data):
+    bins = Bins(ImagePaths(load_snapshot(SNAPSHOT).processes[0].boot_image.image))
+    ways = [(None, None), *((bins, grammar) for grammar in Grammar)]
+
+    def run(data):
+        path = written(scratch / "list", data)
+        for way in ways:
+            found = lint_list(path, *way)
+            lint_text(found)
+            lint_json(found)
+
+    shipped = samples(test_data, "recordings-14/*/dirty-image-objects")
+    lines = [line for each in shipped for line in each.splitlines()[-2:]]
+    return Harness([_LIST, *_LIST.splitlines(), *lines], run, 512)
