@@ -21,6 +21,8 @@ def read_file(path: StrPath, *, limit: int) -> bytes:
             data = b"" if size > limit else stream.read((size or limit) + 1)
     except OSError as error:
         raise BadFileError(f"cannot read {os.fspath(path)}: {error.strerror}") from error
+    except ValueError as error:
+        raise BadFileError(f"cannot read {os.fspath(path)!r}: it is no valid path") from error
     if max(size, len(data)) > limit:
         raise BadFileError(f"{os.fspath(path)} is larger than the limit of {limit:,} bytes")
     return data

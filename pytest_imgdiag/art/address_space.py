@@ -5,8 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Bytes, Flags, Ints, round_up, rows_holding
 from pytest_imgdiag.art.component import Component
+from pytest_imgdiag.columns import Bytes, Flags, Ints, round_up, rows_holding
 from pytest_imgdiag.errors import BadFileError
 
 MAX_SPAN = 1 << 30

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_imgdiag.art.class_layout import CLASS_ROOT_NAMES
-from pytest_imgdiag.art.columns import round_up
 from pytest_imgdiag.art.objects import (
     ARRAY_DATA,
     ARRAY_LENGTH,
@@ -28,6 +27,7 @@ from pytest_imgdiag.art.records import (
     FIELD_OFFSET,
     FIELD_SIZE,
 )
+from pytest_imgdiag.columns import round_up
 from pytest_imgdiag.dex.descriptors import java_name
 from pytest_imgdiag.dex.names import DexNames
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import NO_INTS, Bytes, Ints
 from pytest_imgdiag.art.header import BITMAP, OBJECT_ALIGNMENT, ImageHeader, read_header
+from pytest_imgdiag.columns import NO_INTS, Bytes, Ints
 from pytest_imgdiag.errors import BadFileError
 
 INSTRUCTION_SETS = ("arm", "arm64", "x86", "x86_64", "riscv64", "mips", "mips64")

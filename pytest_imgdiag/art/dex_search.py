@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Ints
 from pytest_imgdiag.art.component import Component
 from pytest_imgdiag.art.file_source import FileSource
 from pytest_imgdiag.art.image import DexCache, Image
 from pytest_imgdiag.art.records import DEX_METHOD_INDEX, FIELD_DEX_INDEX
+from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.dex.containers import read_dex_files, read_vdex_checksums
 from pytest_imgdiag.dex.dex_file import DexFile
 from pytest_imgdiag.dex.names import DexNames

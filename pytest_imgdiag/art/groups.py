@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from pytest_imgdiag.art.columns import round_up
 from pytest_imgdiag.art.component import Component
 from pytest_imgdiag.art.header import BITMAP, MAX_ALIGNMENT, MIN_ALIGNMENT
+from pytest_imgdiag.columns import round_up
 from pytest_imgdiag.errors import BadFileError
 
 _USUAL_ABSENTEE = "boot-framework.art"

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
-from pytest_imgdiag.art.columns import round_up
 from pytest_imgdiag.art.versions import (
     NEWEST_VERSION,
     OLDEST_VERSION,
@@ -14,6 +13,7 @@ from pytest_imgdiag.art.versions import (
     android_release,
     formats_to_try,
 )
+from pytest_imgdiag.columns import round_up
 from pytest_imgdiag.errors import BadFileError
 
 MAGIC = b"art\n"

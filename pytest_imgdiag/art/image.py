@@ -11,11 +11,11 @@ import numpy as np
 from pytest_imgdiag.art.address_space import AddressSpace
 from pytest_imgdiag.art.class_layout import CLASS_ROOT_NAMES, ClassLayout, discover_class_layout
 from pytest_imgdiag.art.classes import Classes
-from pytest_imgdiag.art.columns import Flags, Ints, distinct
 from pytest_imgdiag.art.component import Component
 from pytest_imgdiag.art.groups import check_one_build, missing_components
 from pytest_imgdiag.art.objects import ARRAY_DATA, ARRAY_LENGTH, Objects, SizeRules, index_objects
 from pytest_imgdiag.art.records import field_addresses, method_addresses, method_layout
+from pytest_imgdiag.columns import Flags, Ints, distinct
 from pytest_imgdiag.dex.names import DexNames
 from pytest_imgdiag.errors import BadFileError
 

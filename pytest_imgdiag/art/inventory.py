@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from pytest_imgdiag.art.columns import Ints
 from pytest_imgdiag.art.component import Component
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.versions import android_release
+from pytest_imgdiag.columns import Ints
 
 SCHEMA_VERSION = 1
 COUNTS = ("image_size", "objects", "classes", "strings", "methods", "fields")

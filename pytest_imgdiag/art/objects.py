@@ -7,9 +7,9 @@ import numpy as np
 
 from pytest_imgdiag.art.address_space import Memory
 from pytest_imgdiag.art.class_layout import ClassLayout
-from pytest_imgdiag.art.columns import Flags, Ints, rows_holding, rows_of
 from pytest_imgdiag.art.component import Component
 from pytest_imgdiag.art.header import OBJECT_ALIGNMENT
+from pytest_imgdiag.columns import Flags, Ints, rows_holding, rows_of
 
 LOCK_WORD = 4
 ARRAY_LENGTH, ARRAY_DATA, WIDE_ARRAY_DATA = 8, 12, 16

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Bytes, Ints, expand, rows_holding
 from pytest_imgdiag.art.image import Image
+from pytest_imgdiag.columns import Bytes, Ints, expand, rows_holding
 from pytest_imgdiag.errors import MeasurementError
 
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_imgdiag.art.class_layout import CLASS_ROOT_NAMES
-from pytest_imgdiag.art.columns import NO_INTS, Ints, distinct, expand, rows_of
 from pytest_imgdiag.art.component import Component
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.objects import ARRAY_DATA, ARRAY_LENGTH, WIDE_ARRAY_DATA
 from pytest_imgdiag.art.records import ACC_ABSTRACT, ACC_NATIVE, ACCESS_FLAGS, DATA
 from pytest_imgdiag.art.references import embedded_tables, reference_slots
+from pytest_imgdiag.columns import NO_INTS, Ints, distinct, expand, rows_of
 
 # Executable.artMethod and FieldVarHandle.artField.
 _NATIVE_HANDLE = 24

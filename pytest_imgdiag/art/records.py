@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytest_imgdiag.art.address_space import AddressSpace
-from pytest_imgdiag.art.columns import Ints, expand, round_up
 from pytest_imgdiag.art.component import Component
 from pytest_imgdiag.art.versions import ImageFormat
+from pytest_imgdiag.columns import Ints, expand, round_up
 
 ACC_STATIC = 0x8
 ACC_FINAL = 0x10

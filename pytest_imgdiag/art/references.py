@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_imgdiag.art.classes import MAX_HIERARCHY_DEPTH
-from pytest_imgdiag.art.columns import NO_INTS, Flags, Ints, distinct, expand, round_up
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.objects import ARRAY_DATA, REFERENCE_SIZE
 from pytest_imgdiag.art.records import ACC_ABSTRACT, ACC_INTERFACE
+from pytest_imgdiag.columns import NO_INTS, Flags, Ints, distinct, expand, round_up
 
 
 class Runs(NamedTuple):

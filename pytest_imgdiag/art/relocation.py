@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Bytes, Ints
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.pointer_slots import PointerSlots
+from pytest_imgdiag.columns import Bytes, Ints
 
 
 class Relocation:

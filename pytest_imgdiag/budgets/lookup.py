@@ -8,11 +8,11 @@ from itertools import takewhile
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Ints
 from pytest_imgdiag.art.references import reference_slots
 from pytest_imgdiag.budgets.meter import missing_names
 from pytest_imgdiag.budgets.patterns import is_pattern, matches, prefix_of
 from pytest_imgdiag.budgets.rules import CLASSES, FIELDS, Rule
+from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.metrics.catalog import Catalog
 from pytest_imgdiag.metrics.names import class_object_key, represented_class

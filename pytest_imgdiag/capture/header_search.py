@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import round_up
 from pytest_imgdiag.art.file_source import plain_name
 from pytest_imgdiag.art.header import MAGIC, MAX_HEADER_SIZE, ImageHeader, read_header
 from pytest_imgdiag.capture import pagemap
 from pytest_imgdiag.capture.procfs import ProcessError, content_of, proc_path
 from pytest_imgdiag.capture.snapshot import Mapping
 from pytest_imgdiag.capture.target import ReadBlocks, Target
+from pytest_imgdiag.columns import round_up
 from pytest_imgdiag.errors import BadFileError
 
 # References are 32 bits wide, so every image lies below this.

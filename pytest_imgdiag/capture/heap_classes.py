@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_imgdiag.art.classes import MAX_HIERARCHY_DEPTH, UNNAMED, Field
-from pytest_imgdiag.art.columns import Bytes, Ints
 from pytest_imgdiag.art.header import OBJECT_ALIGNMENT
 from pytest_imgdiag.art.objects import read_string
 from pytest_imgdiag.art.records import ACC_STATIC, FIELD_SIZE
@@ -22,6 +21,7 @@ from pytest_imgdiag.capture.heap_native import (
     open_dex_files,
     type_descriptors,
 )
+from pytest_imgdiag.columns import Bytes, Ints
 from pytest_imgdiag.dex.descriptors import java_name
 from pytest_imgdiag.text import counted
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Bytes, Flags, Ints
 from pytest_imgdiag.art.relocation import Relocation
 from pytest_imgdiag.capture.heap_model import ADDRESS_LIMIT
 from pytest_imgdiag.capture.snapshot import CapturedProcess, MappedImage
+from pytest_imgdiag.columns import Bytes, Flags, Ints
 
 
 class ProcessMemory:

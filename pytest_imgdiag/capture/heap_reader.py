@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import NO_INTS, Bytes, Flags, Ints, rows_holding
 from pytest_imgdiag.capture import pagemap
 from pytest_imgdiag.capture.heap_classes import name_heap_classes
 from pytest_imgdiag.capture.heap_memory import ProcessMemory
@@ -15,6 +14,7 @@ from pytest_imgdiag.capture.page_reader import runs_of
 from pytest_imgdiag.capture.procfs import content_of, maps_of, proc_path
 from pytest_imgdiag.capture.snapshot import HEAP_EXTRA, CapturedProcess
 from pytest_imgdiag.capture.target import ReadBlocks, ReadFailure, ReadFile, Target
+from pytest_imgdiag.columns import NO_INTS, Bytes, Flags, Ints, rows_holding
 
 
 def add_heap(target: Target, process: CapturedProcess) -> None:

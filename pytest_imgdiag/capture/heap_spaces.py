@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from pytest_imgdiag.art.columns import round_up
 from pytest_imgdiag.capture.heap_model import (
     ADDRESS_LIMIT,
     LARGE_OBJECT,
@@ -13,6 +12,7 @@ from pytest_imgdiag.capture.heap_model import (
     Area,
 )
 from pytest_imgdiag.capture.snapshot import MappedImage, Mapping
+from pytest_imgdiag.columns import round_up
 
 # [anon:dalvik-main space (region space)], and up to Android 9 /dev/ashmem/dalvik-main space.
 _NAMED = re.compile(r"(?:\[anon(?:_shmem)?:|/dev/ashmem/|/memfd:)dalvik-(.*?)\]?")

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Ints, expand
 from pytest_imgdiag.art.pages import PageTable
 from pytest_imgdiag.capture.file_search import FoundFile, ProcessFiles
 from pytest_imgdiag.capture.header_search import LiveHeader, find_headers, image_name
@@ -14,6 +13,7 @@ from pytest_imgdiag.capture.image_store import ImageStore
 from pytest_imgdiag.capture.procfs import NotArtError, ProcessError
 from pytest_imgdiag.capture.snapshot import Mapping
 from pytest_imgdiag.capture.target import Target
+from pytest_imgdiag.columns import Ints, expand
 from pytest_imgdiag.errors import BadFileError
 
 # What a page holds until it is written. Any other backing is the inode of some other file.

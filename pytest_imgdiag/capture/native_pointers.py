@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import NO_INTS, Ints, rows_holding, rows_of
 from pytest_imgdiag.capture.snapshot import MappedImage, Mapping
+from pytest_imgdiag.columns import NO_INTS, Ints, rows_holding, rows_of
 
 _POINTER_FIELDS = ("data_", "entry_point_from_quick_compiled_code_")
 # arm64 keeps a tag in a pointer's top byte.

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_imgdiag.art.columns import Flags
+from pytest_imgdiag.columns import Flags
 
 Entries = NDArray[np.uint64]
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pytest_imgdiag.art.columns import Bytes, Ints, rows_of
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.pages import PageTable
 from pytest_imgdiag.capture.pagemap import Entries
 from pytest_imgdiag.capture.target import TargetInfo
+from pytest_imgdiag.columns import Bytes, Ints, rows_of
 
 # The key of ``CapturedProcess.extras`` under which ``--heap`` stores the heap.
 HEAP_EXTRA = "heap"

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_imgdiag.dex.columns import Column
+from pytest_imgdiag.columns import Column
 from pytest_imgdiag.dex.dex_file import DexFile
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pytest_imgdiag.columns import Column, gather
 from pytest_imgdiag.dex.class_data import Leb128Reader
-from pytest_imgdiag.dex.columns import Column, gather
 from pytest_imgdiag.dex.dex_file import DexFile
 
 # Code units of each instruction, sixteen opcodes a row. 0xe3 to 0xf2 are the quickened

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pytest_imgdiag.dex.columns import Column
+from pytest_imgdiag.columns import Column
 from pytest_imgdiag.dex.names import DexNames, IdColumns
 from pytest_imgdiag.errors import BadFileError
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_imgdiag.dex.columns import Column, distinct
+from pytest_imgdiag.columns import Column, distinct
 from pytest_imgdiag.dex.needs import Needs
 from pytest_imgdiag.dex.sections import SECTION_NAMES, Section, pages_for
 

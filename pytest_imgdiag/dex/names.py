@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_imgdiag.dex.columns import Column, gather, spread
+from pytest_imgdiag.columns import Column, expand, gather
 from pytest_imgdiag.errors import BadFileError
 
 MAX_PARAMETERS = 255
@@ -154,7 +154,7 @@ class DexNames:
         sizes = 4 + 2 * counts
         if ((counts > MAX_PARAMETERS) | (offsets + sizes > len(data))).any():
             raise self._damaged("a parameter list lies outside the file")
-        lists = data[spread(offsets, sizes)] * np.repeat(offsets > 0, sizes)
+        lists = data[expand(offsets, sizes)] * np.repeat(offsets > 0, sizes)
         return lists.tobytes(), counts
 
     def _stored_strings(self, offsets: Column) -> bytes:
@@ -170,7 +170,7 @@ class DexNames:
         sizes = terminators[np.searchsorted(terminators, starts)] + 1 - starts
         if sizes.sum() > len(data):
             raise self._damaged("its strings overlap")
-        return b"\0" + bytes(data[spread(starts, sizes)])
+        return b"\0" + bytes(data[expand(starts, sizes)])
 
     def _damaged(self, cause: str) -> BadFileError:
         return BadFileError(f"{self._source} is damaged: {cause}")

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pytest_imgdiag.columns import Column, distinct, expand, gather
 from pytest_imgdiag.dex.class_data import Members
 from pytest_imgdiag.dex.code_items import read_code_items
-from pytest_imgdiag.dex.columns import Column, distinct, gather, spread
 from pytest_imgdiag.dex.dex_file import DexFile
 from pytest_imgdiag.dex.names import MAX_PARAMETERS
 from pytest_imgdiag.dex.sections import ID_SECTIONS, SECTION_NAMES
@@ -154,7 +154,7 @@ class _Walk:
             raise BadFileError(
                 f"{self._dex.source} is past the limit of {MAX_REFERENCES:,} references"
             )
-        return spread(starts, counts, step)
+        return expand(starts, counts, step)
 
     def _add_data(
         self, section: str, classes: Column, offsets: Column, sizes: Column | int

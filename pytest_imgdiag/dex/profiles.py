@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pytest_imgdiag.columns import Column
 from pytest_imgdiag.dex.archive import Archive
 from pytest_imgdiag.dex.binary_profile import (
     MAX_PROFILE_BYTES,
@@ -14,7 +15,6 @@ from pytest_imgdiag.dex.binary_profile import (
     read_binary_profile,
 )
 from pytest_imgdiag.dex.class_data import Members
-from pytest_imgdiag.dex.columns import Column
 from pytest_imgdiag.dex.containers import MAX_CONTAINER_BYTES
 from pytest_imgdiag.dex.dex_file import DexFile
 from pytest_imgdiag.dex.text_profile import TextProfile

@@ -8,7 +8,6 @@ import numpy as np
 
 from pytest_imgdiag.art.address_space import Memory
 from pytest_imgdiag.art.classes import UNNAMED, Field
-from pytest_imgdiag.art.columns import NO_INTS, Ints, distinct, rows_holding
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.objects import (
     ARRAY_DATA,
@@ -21,6 +20,7 @@ from pytest_imgdiag.art.relocation import Relocation
 from pytest_imgdiag.capture.heap_memory import ProcessMemory
 from pytest_imgdiag.capture.heap_model import Area, HeapClass, captured_heap
 from pytest_imgdiag.capture.snapshot import CapturedProcess
+from pytest_imgdiag.columns import NO_INTS, Ints, distinct, rows_holding
 from pytest_imgdiag.heap.graph import (
     APP_IMAGE_SPACE,
     IMAGE_SPACE,

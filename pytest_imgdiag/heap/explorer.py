@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Flags
+from pytest_imgdiag.columns import Flags
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.heap.following import Link, Visit, follow
 from pytest_imgdiag.heap.graph import Graph

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_imgdiag.art.classes import MAX_HIERARCHY_DEPTH, Field
-from pytest_imgdiag.art.columns import Flags, Ints, rows_of
 from pytest_imgdiag.capture.heap_model import Area
+from pytest_imgdiag.columns import Flags, Ints, rows_of
 from pytest_imgdiag.dex.descriptors import descriptor
 from pytest_imgdiag.heap.kinds import Kind
 

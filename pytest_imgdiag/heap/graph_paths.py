@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from pytest_imgdiag.art.columns import Ints
+from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.heap.edges import Edges
 from pytest_imgdiag.heap.links import Links
 from pytest_imgdiag.heap.members import is_slot

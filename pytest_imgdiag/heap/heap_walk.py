@@ -6,10 +6,10 @@ its first word, which is the address of a class, and by fitting in among its nei
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Flags, Ints, rows_holding, rows_of
 from pytest_imgdiag.art.header import OBJECT_ALIGNMENT
 from pytest_imgdiag.capture.heap_memory import ProcessMemory
 from pytest_imgdiag.capture.heap_model import LARGE_OBJECT, CapturedHeap
+from pytest_imgdiag.columns import Flags, Ints, rows_holding, rows_of
 
 _WORDS_PER_BLOCK = 1 << 20
 

@@ -4,7 +4,7 @@ import struct
 from functools import cached_property
 
 from pytest_imgdiag.art.classes import Field
-from pytest_imgdiag.art.columns import Ints
+from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.dex.descriptors import java_name
 from pytest_imgdiag.heap.graph import (
     CLASS_WORD,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_imgdiag.art.columns import Ints
+from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.dex.names import decode_mutf8
 from pytest_imgdiag.errors import BadFileError
 

@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from pytest_imgdiag.art.classes import Field
-from pytest_imgdiag.art.columns import NO_INTS, Ints, expand
 from pytest_imgdiag.capture.heap_model import Area
+from pytest_imgdiag.columns import NO_INTS, Ints, expand
 from pytest_imgdiag.heap.graph import (
     JAVA_LANG_STRING,
     Graph,

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Flags, Ints, round_up, rows_of
+from pytest_imgdiag.columns import Flags, Ints, round_up, rows_of
 from pytest_imgdiag.dex.descriptors import java_name
 from pytest_imgdiag.heap.graph import (
     JAVA_LANG_CLASS,

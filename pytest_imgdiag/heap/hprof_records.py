@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Ints
+from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.heap.hprof_file import HprofFile
 from pytest_imgdiag.heap.kinds import Kind
 

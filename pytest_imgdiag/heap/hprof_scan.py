@@ -9,7 +9,7 @@ from array import array
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import NO_INTS, Ints, expand, run_starts
+from pytest_imgdiag.columns import NO_INTS, Ints, expand, run_starts
 from pytest_imgdiag.heap.hprof_records import CLASS_DUMP, INSTANCE, PRIMITIVE_ARRAY, RecordShapes
 
 LANE_BYTES = 16 << 10

@@ -8,10 +8,10 @@ import numpy as np
 
 from pytest_imgdiag.art.class_lookup import find_class
 from pytest_imgdiag.art.classes import Field
-from pytest_imgdiag.art.columns import Ints
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.objects import ARRAY_DATA, ARRAY_LENGTH, REFERENCE_SIZE
 from pytest_imgdiag.art.references import reference_slots
+from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.heap.path_grammar import PathStep, parse_steps, start_lengths
 from pytest_imgdiag.heap.shortest_paths import ROOT, UNREACHED, first_edges
 

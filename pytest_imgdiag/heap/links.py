@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Flags, Ints
+from pytest_imgdiag.columns import Flags, Ints
 from pytest_imgdiag.heap.edges import Edges, find_edges
 from pytest_imgdiag.heap.graph import Graph, Roots
 from pytest_imgdiag.heap.kinds import Kind

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_imgdiag.art.classes import Field
-from pytest_imgdiag.art.columns import expand
 from pytest_imgdiag.art.records import ACC_INTERFACE
+from pytest_imgdiag.columns import expand
 from pytest_imgdiag.heap.graph import CLASS_WORD, Graph, JavaClass
 from pytest_imgdiag.heap.path_grammar import PathStep
 

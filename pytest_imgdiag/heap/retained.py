@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Flags, Ints
+from pytest_imgdiag.columns import Flags, Ints
 from pytest_imgdiag.heap.links import Links
 from pytest_imgdiag.heap.shortest_paths import UNREACHED
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Ints, expand
+from pytest_imgdiag.columns import Ints, expand
 
 UNREACHED, ROOT = -2, -1
 # Below this many edges a level is cheaper in Python, which keeps a long linked list quick.

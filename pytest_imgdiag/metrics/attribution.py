@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Flags, Ints, distinct, rows_of
 from pytest_imgdiag.art.relocation import Relocation
 from pytest_imgdiag.capture.snapshot import CapturedProcess, MappedImage
+from pytest_imgdiag.columns import Flags, Ints, distinct, rows_of
 from pytest_imgdiag.metrics.census import Census
 from pytest_imgdiag.metrics.changes import ChangeReader
 from pytest_imgdiag.metrics.comparison import Comparison, compare_with_file, compare_with_process

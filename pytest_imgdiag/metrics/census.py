@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Ints, distinct, run_starts
 from pytest_imgdiag.art.image import Image
+from pytest_imgdiag.columns import Ints, distinct, run_starts
 from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS, Metrics, class_object_key
 
 

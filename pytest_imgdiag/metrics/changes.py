@@ -5,9 +5,9 @@ from collections import Counter
 
 from pytest_imgdiag.art import lock_word
 from pytest_imgdiag.art.classes import Field
-from pytest_imgdiag.art.columns import Ints, run_starts
 from pytest_imgdiag.art.objects import LOCK_WORD
 from pytest_imgdiag.art.records import ACCESS_FLAGS
+from pytest_imgdiag.columns import Ints, run_starts
 from pytest_imgdiag.dex.descriptors import java_name
 from pytest_imgdiag.metrics.causes import cause_in_object, cause_in_section
 from pytest_imgdiag.metrics.comparison import Comparison

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Bytes, Ints
 from pytest_imgdiag.art.relocation import Relocation
 from pytest_imgdiag.capture.snapshot import MappedImage
+from pytest_imgdiag.columns import Bytes, Ints
 from pytest_imgdiag.metrics.image_index import ImageIndex
 
 

@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Ints, expand
 from pytest_imgdiag.art.header import BITMAP
 from pytest_imgdiag.art.pages import PageTable
 from pytest_imgdiag.art.pointer_slots import PointerSlots, pointer_slots
+from pytest_imgdiag.columns import Ints, expand
 from pytest_imgdiag.heap.image_paths import ImagePaths
 from pytest_imgdiag.metrics.catalog import Catalog
 from pytest_imgdiag.metrics.census import Population

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Flags, Ints, distinct, rows_holding
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.objects import LOCK_WORD, REFERENCE_SIZE
+from pytest_imgdiag.columns import Flags, Ints, distinct, rows_holding
 from pytest_imgdiag.metrics.comparison import Comparison
 
 _OBJECT_HEADER = LOCK_WORD + 4

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Flags, Ints, rows_holding, rows_of, run_starts
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.records import (
     ACC_ABSTRACT,
@@ -16,6 +15,7 @@ from pytest_imgdiag.art.records import (
     ENTRY_POINT,
     HOTNESS,
 )
+from pytest_imgdiag.columns import Flags, Ints, rows_holding, rows_of, run_starts
 from pytest_imgdiag.metrics.comparison import Comparison
 from pytest_imgdiag.metrics.names import Cause
 from pytest_imgdiag.metrics.native_pointers import NativePointers

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Flags, Ints
 from pytest_imgdiag.capture.snapshot import CapturedProcess, Mapping
+from pytest_imgdiag.columns import Flags, Ints
 
 # arm64 keeps a tag in a pointer's top byte.
 UNTAGGED = (1 << 56) - 1

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Flags
 from pytest_imgdiag.capture.pagemap import (
     has_frames,
     is_copied,
@@ -13,6 +12,7 @@ from pytest_imgdiag.capture.pagemap import (
     same_location,
 )
 from pytest_imgdiag.capture.snapshot import MappedImage
+from pytest_imgdiag.columns import Flags
 
 
 @dataclass

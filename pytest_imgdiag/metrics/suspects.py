@@ -5,7 +5,6 @@ from functools import cached_property
 import numpy as np
 
 from pytest_imgdiag.art.classes import MAX_HIERARCHY_DEPTH
-from pytest_imgdiag.art.columns import Flags, Ints, distinct, rows_of
 from pytest_imgdiag.art.records import (
     ACC_FINAL,
     ACC_STATIC,
@@ -14,6 +13,7 @@ from pytest_imgdiag.art.records import (
     ACCESS_FLAGS,
     FIELD_FLAGS,
 )
+from pytest_imgdiag.columns import Flags, Ints, distinct, rows_of
 from pytest_imgdiag.heap.image_paths import ImagePaths
 from pytest_imgdiag.metrics.findings import Suspect
 from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS

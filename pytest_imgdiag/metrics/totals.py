@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Flags, Ints, run_starts
+from pytest_imgdiag.columns import Flags, Ints, run_starts
 from pytest_imgdiag.metrics.image_index import ImageIndex
 from pytest_imgdiag.metrics.names import METHOD_METRICS, OBJECT_METRICS, TOTAL_METRICS, Metrics
 from pytest_imgdiag.metrics.page_states import PageStates

@@ -6,9 +6,9 @@ from itertools import takewhile
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Flags, Ints, distinct, rows_of
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.records import ACC_FINAL, ACC_STATIC, FIELD_FLAGS
+from pytest_imgdiag.columns import Flags, Ints, distinct, rows_of
 from pytest_imgdiag.heap.image_paths import ImagePaths
 from pytest_imgdiag.packing.grammar import Grammar, grammar_of
 

@@ -8,7 +8,7 @@ from operator import or_
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Ints
+from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.packing.footprint import MeasuredImage
 from pytest_imgdiag.packing.ordering import Span
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Ints, rows_of
 from pytest_imgdiag.art.pages import PageTable
+from pytest_imgdiag.columns import Ints, rows_of
 from pytest_imgdiag.errors import MeasurementError, UsageError
 from pytest_imgdiag.metrics.names import IMAGE, ZYGOTE
 from pytest_imgdiag.metrics.report import ProcessReport, Report, writes_in

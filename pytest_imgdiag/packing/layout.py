@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from pytest_imgdiag.art.classes import MAX_HIERARCHY_DEPTH
-from pytest_imgdiag.art.columns import Ints
 from pytest_imgdiag.art.header import OBJECT_ALIGNMENT
+from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.packing.bins import Bin, Bins
 
 

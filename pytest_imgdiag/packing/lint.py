@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Ints
+from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.dex.descriptors import java_name
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.files import StrPath, read_file

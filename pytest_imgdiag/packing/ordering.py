@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Flags
+from pytest_imgdiag.columns import Flags
 
 # An object up to this size counts as written all over, which lets equal ones share a sort key.
 SMALL_OBJECT = 1024

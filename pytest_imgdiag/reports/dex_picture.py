@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from pytest_imgdiag.columns import Column, expand
 from pytest_imgdiag.dex.analysis import ClassPages, DexAnalysis
-from pytest_imgdiag.dex.columns import Column, spread
 from pytest_imgdiag.dex.layout import Layout, Marks
 from pytest_imgdiag.dex.sections import SECTION_NAMES, pages_for
 from pytest_imgdiag.reports.dex_text import layout_summary
@@ -83,7 +83,7 @@ def _raster(layout: Layout, page_count: int, class_count: int) -> Column:
     lefts, rights = _mark_edges(layout, marks) * pixels_per_page
     first_pixels = np.minimum(lefts.astype(int), _PLOT_WIDTH - 1)
     widths = np.maximum(rights.astype(int) - first_pixels, 1)
-    pixels = spread(marks.classes * rows // class_count * _PLOT_WIDTH + first_pixels, widths)
+    pixels = expand(marks.classes * rows // class_count * _PLOT_WIDTH + first_pixels, widths)
     palette = np.array([to_rgb(_color(name)) for name in SECTION_NAMES])
     raster.reshape(-1, 3)[pixels] = palette[np.repeat(marks.sections, widths)]
     return (raster * 255).astype(np.uint8)

@@ -8,10 +8,10 @@ from typing import TypeVar
 import numpy as np
 
 from pytest_imgdiag.art.classes import EMBEDDED_TABLES
-from pytest_imgdiag.art.columns import Ints
 from pytest_imgdiag.art.component import Component
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.records import ACC_NATIVE, ACCESS_FLAGS, DATA, ENTRY_POINT
+from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.dex.descriptors import descriptor
 from pytest_imgdiag.heap.image_paths import ImagePaths
 from pytest_imgdiag.metrics.census import Census

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import Flags
+from pytest_imgdiag.columns import Flags
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.heap.explorer import Heap
 from pytest_imgdiag.heap.histogram import (

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from pytest_imgdiag.art.columns import expand
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.pages import PageTable
+from pytest_imgdiag.columns import expand
 from pytest_imgdiag.metrics.device_wide import (
     cause_costs,
     class_costs,

@@ -1,8 +1,11 @@
 """Array types and the few bulk operations that every table needs."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
+Column = NDArray[Any]
 # Addresses are signed 64-bit, so that differences and sums of them never wrap.
 Ints = NDArray[np.int64]
 Bytes = NDArray[np.uint8]
@@ -11,19 +14,28 @@ Flags = NDArray[np.bool_]
 NO_INTS: Ints = np.empty(0, np.int64)
 
 
-def expand(starts: Ints, counts: Ints, stride: int) -> Ints:
+def expand(starts: Column, counts: Column, stride: int = 1) -> Ints:
     """Return ``start, start + stride, ...``, ``count`` values for each start, in one column."""
+    counts = counts.astype(np.int64, copy=False)
     first_rows = np.cumsum(counts) - counts
     origins = np.repeat(starts - first_rows * stride, counts)
     return origins + np.arange(len(origins), dtype=np.int64) * stride
 
 
-def run_starts(values: Ints) -> Ints:
+def gather(data: Column, offsets: Column, width: int) -> Ints:
+    """Read a little-endian unsigned integer of ``width`` bytes at each offset, aligned or not."""
+    count = max(len(data) - width + 1, 0)
+    at_every_byte: Column = np.ndarray(count, f"<u{width}", data, strides=(1,))
+    values: Ints = at_every_byte[offsets].astype(np.int64)
+    return values
+
+
+def run_starts(values: Column) -> Ints:
     """Return the rows at which a run of equal values begins."""
     return np.flatnonzero(np.concatenate(([len(values) > 0], values[1:] != values[:-1])))
 
 
-def distinct(values: Ints) -> Ints:
+def distinct(values: Column) -> Ints:
     """Return the sorted distinct values. ``np.unique`` would import all of ``numpy.ma``."""
     ordered = np.sort(values)
     return ordered[run_starts(ordered)]
