@@ -24,7 +24,7 @@ from pytest_imgdiag.workflows.targets import TargetOptions, take_snapshot
     help="The snapshot to write, by convention NAME.imgsnap.",
 )
 def command(target: TargetOptions, heap: bool, dex_pages: bool, output: Path) -> None:
-    """Save processes in a snapshot, which every other command can replay."""
+    """Save processes in a snapshot, for other commands to replay."""
     snapshot = take_snapshot(replace(target, heap=heap, dex_pages=dex_pages))
     save_snapshot(snapshot, output)
     warn(snapshot.warnings)

@@ -17,7 +17,7 @@ from pytest_imgdiag.plugin.summary import summary_lines
 from pytest_imgdiag.plugin.tally import Tally
 from pytest_imgdiag.reports.formats import render
 from pytest_imgdiag.text import counted, printable
-from pytest_imgdiag.workflows.gate import append_step_summary, discard_stale
+from pytest_imgdiag.workflows.gate import append_step_summary
 
 _GREEN = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
 _COMPLETED = (*_GREEN, pytest.ExitCode.TESTS_FAILED)
@@ -34,8 +34,6 @@ class Results:
         self._run, self._tally = run, tally
         self._notes: list[str] = []
         self._problems: list[str] = []
-        for path in run.settings.outputs.values():
-            discard_stale(path)
 
     @pytest.hookimpl
     def pytest_report_header(self) -> str:

@@ -18,17 +18,21 @@ from pytest_imgdiag.workflows.gate import discard_stale
 
 
 def start(config: pytest.Config) -> None:
+    writes_results = runs_tests(config) and not hasattr(config, "workerinput")
     try:
-        run = config.stash[RUN] = Run(read_settings(config), config.rootpath)
-        tally = Tally(run)
-        parts = [run, tally, Collection(run), Distribution(run)]
-        if runs_tests(config) and not hasattr(config, "workerinput"):
-            parts.append(Results(run, tally))
+        settings = read_settings(config)
+        for path in settings.outputs.values() if writes_results else ():
+            discard_stale(path)
+        run = config.stash[RUN] = Run(settings, config.rootpath)
     except ImgdiagError as error:
         # pytest writes no JUnit file when a session fails to start.
         if junit := config.getoption("xmlpath", None):
             with suppress(ImgdiagError):
                 discard_stale(Path(os.path.expanduser(os.path.expandvars(junit))))
         raise pytest.UsageError(f"imgdiag: {error}") from error
+    tally = Tally(run)
+    parts = [run, tally, Collection(run), Distribution(run)]
+    if writes_results:
+        parts.append(Results(run, tally))
     for part in parts:
         config.pluginmanager.register(part, f"imgdiag-{type(part).__name__.lower()}")

@@ -106,7 +106,9 @@ def test_bad_usage_runs_nothing_and_leaves_no_stale_junit_file(project, flags, m
 
 def test_an_empty_threshold_file(project):
     project.write("thresholds/app.yaml", "")
-    result = project.run(*GOOD)
+    stale = project.write("r.html", "all passed")
+    result = project.run(*GOOD, "--imgdiag-html=r.html")
+    assert not stale.exists()
     assert result.ret == USAGE_ERROR
     result.stderr.fnmatch_lines(["*app.yaml*the file is empty*"])
 
