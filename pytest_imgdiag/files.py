@@ -37,7 +37,7 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
             with open(path, "wb") as stream:
                 yield stream
         else:
-            with _renamed_into_place(Path(path).resolve()) as stream:
+            with _renamed_into_place(Path(os.path.realpath(path))) as stream:
                 yield stream
     except OSError as error:
         raise BadFileError(f"cannot write {os.fspath(path)}: {error.strerror}") from error

@@ -52,7 +52,7 @@ def image_files_under(path: StrPath) -> list[str]:
 def _existing(path: Path, abi: str | None) -> Path:
     with_abi = [path.parent / name / path.name for name in ([abi] if abi else INSTRUCTION_SETS)]
     for candidate in (path, *sorted(with_abi, key=lambda found: "64" not in found.parent.name)):
-        if candidate.exists():
+        if os.path.exists(candidate):
             return candidate
     raise BadFileError(f"cannot read {path}: no such file or folder")
 

@@ -6,6 +6,7 @@ Every run is a new file, so jobs that record at once, or on two branches, never 
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -77,8 +78,13 @@ class History:
 
 def load_history(folder: StrPath) -> History:
     """The history in a folder. One that does not exist yet has no release."""
-    if os.path.exists(folder) and not os.path.isdir(folder):
-        raise BadFileError(f"{os.fspath(folder)} is a file, but a history is a folder")
+    try:
+        with suppress(FileNotFoundError):
+            os.listdir(folder)
+    except NotADirectoryError:
+        raise BadFileError(f"{os.fspath(folder)} is a file, but a history is a folder") from None
+    except OSError as error:
+        raise BadFileError(f"cannot read {os.fspath(folder)}: {error.strerror}") from error
     return History(folder)
 
 

@@ -30,7 +30,7 @@ def load_thresholds(*paths: StrPath, extra_metrics: Collection[str] | None = ())
     if not paths:
         raise ThresholdError("no threshold file was given")
     loader = _Loader(Context(extra_metrics))
-    files = {file.resolve(): file for path in paths for file in threshold_files(path)}
+    files = {os.path.realpath(file): file for path in paths for file in threshold_files(path)}
     return Thresholds([loader.load(read_yaml(file), ZYGOTE) for file in files.values()])
 
 

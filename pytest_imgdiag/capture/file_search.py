@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from pytest_imgdiag.art.component import Component, read_component
+from pytest_imgdiag.art.component import INSTRUCTION_SETS, Component, read_component
 from pytest_imgdiag.art.file_source import FileSource, host_tree, plain_name, read_host_file
 from pytest_imgdiag.art.header import BITMAP, MAX_HEADER_SIZE, ImageHeader, read_header
 from pytest_imgdiag.capture.header_search import LiveHeader, image_name, is_image_file
@@ -188,6 +188,7 @@ def _folders_of(image: StrPath | None) -> list[str]:
         return []
     path = Path(os.path.abspath(image))
     # ART's location for an image lacks the folder of the ABI.
-    if not path.exists() and not any(path.parent.glob(f"*/{path.name}")):
+    with_abi = (path.parent / abi / path.name for abi in INSTRUCTION_SETS)
+    if not any(map(os.path.exists, (path, *with_abi))):
         raise BadFileError(f"cannot read {path}: no such file or folder")
     return [_firmware_tree(str(path)) or str(path if path.is_dir() else path.parent)]

@@ -1,6 +1,7 @@
 """``imgdiag budgets``: write, ratchet and check threshold files."""
 
 import json
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -57,7 +58,7 @@ def init_command(target: TargetOptions, runs: int, force: bool, output: Path | N
 
     Give several runs, as processes of one name or as snapshots, to cover more of what varies.
     """
-    if output and not force and output.is_file() and output.stat().st_size:
+    if output and not force and os.path.isfile(output) and output.stat().st_size:
         raise UsageError(f"{output} exists; replace it with --force, or use `budgets tighten`")
     reports = take_runs(target, runs)
     warn(dict.fromkeys(problem for report in reports for problem in describe_problems(report)))

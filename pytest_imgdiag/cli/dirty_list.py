@@ -1,5 +1,6 @@
 """``imgdiag dirty-list``: write or check a list for ``dex2oat --dirty-image-objects``."""
 
+import os
 from pathlib import Path
 
 import click
@@ -80,7 +81,7 @@ def command(
         raise UsageError(
             "--lint takes none of --add, --add-suspects, --only-changed and --format upstream"
         )
-    if output is not None and output.resolve() == lint.resolve():
+    if output is not None and os.path.realpath(output) == os.path.realpath(lint):
         raise UsageError(f"-o would replace {lint} with the findings; name another file")
     findings = check_list(lint, target, grammar, base_image)
     emit((lint_json if output_format == "json" else lint_text)(findings), output)

@@ -1,6 +1,7 @@
 """Reads back what ``to_json`` wrote. The result has no catalog or census: those need the image."""
 
 import math
+from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
@@ -152,7 +153,7 @@ def _metrics(values: Json) -> Metrics:
     return dict(values)
 
 
-def _record(kind: type[Record], values: Json, **given: Any) -> Record:
+def _record(kind: Callable[..., Record], values: Json, **given: Any) -> Record:
     # Keys that a later release adds are passed over.
     hints = {name: hint for name, hint in _hints(kind).items() if name not in given}
     return kind(**{name: _checked(values[name], hints[name], name) for name in hints}, **given)
