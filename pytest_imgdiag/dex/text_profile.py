@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import count
 from typing import NamedTuple
 
 from pytest_imgdiag.dex.class_data import Members
@@ -21,8 +22,7 @@ _RULE = re.compile(
     re.VERBOSE,
 )
 _JAVA_NAME_OR_ARRAY = re.compile(r"[\w$.-]+|(?:\{[^}]*\})?\[+[\w$./-]+;?")
-_WILDCARDS = {"**": ".*", "*": "[^/]*", "?": "[^/]"}
-_WILDCARD = re.compile(r"(\*\*|\*|\?)")
+_WILDCARD = re.compile(r"[*?]")
 _WHOLE_CLASS = "*"
 
 
@@ -109,5 +109,20 @@ def _lines(data: bytes, name: str) -> Iterator[tuple[int, str]]:
 
 
 def _compile(pattern: str) -> re.Pattern[str]:
-    parts = _WILDCARD.split(pattern)
-    return re.compile("".join(_WILDCARDS.get(part) or re.escape(part) for part in parts))
+    """What follows a star is matched as early as it can be, and then never tried elsewhere.
+
+    That loses no match, and keeps the time from growing as a power of the number of stars.
+    """
+    group_numbers = count()
+
+    def joined(gap: str, first: str, *others: str) -> str:
+        # An atomic group, as Python 3.10 has to spell it.
+        named = zip(others, group_numbers, strict=False)
+        return first + "".join(f"(?=(?P<g{n}>{gap}{part}))(?P=g{n})" for part, n in named)
+
+    stretches = [
+        ["[^/]".join(map(re.escape, piece.split("?"))) for piece in stretch.split("*")]
+        for stretch in pattern.split("**")
+    ]
+    stretches[-1][-1] += r"\Z"
+    return re.compile(joined(".*?", *(joined("[^/]*?", *pieces) for pieces in stretches)))
