@@ -37,6 +37,17 @@ def audiences(report: Report | None, thresholds: Thresholds) -> dict[Rule, Audie
     return result
 
 
+def idle_files(report: Report | None, thresholds: Thresholds) -> dict[ThresholdFile, str]:
+    """Why each file is known to apply to nothing, which decides its rules that need no process."""
+    if report is None or not report.processes:
+        return _exclusions([file for file in thresholds.files if not file.when], {})
+    try:
+        each = [_exclusions(thresholds.files, _facts(report, i)) for i in report.images.values()]
+    except MeasurementError:
+        return {}
+    return {file: why for file, why in each[0].items() if all(file in other for other in each)}
+
+
 def labels(processes: Sequence[ProcessReport]) -> str:
     """``app (pid 7), app (pid 9), ui (pid 12) and 40 more``."""
     named = ", ".join(f"{process.name} (pid {process.pid})" for process in processes[:3])
@@ -51,16 +62,20 @@ def image_facts(image: ImageInfo) -> dict[str, object]:
     }
 
 
+def _facts(report: Report, image: ImageInfo) -> Facts:
+    target = report.target
+    return {**image_facts(image), "page_size": target.page_size, "fingerprint": target.fingerprint}
+
+
 def _file_audiences(report: Report, files: list[ThresholdFile]) -> dict[ThresholdFile, Audience]:
     errors: list[str] = []
     result = {file: Audience(errors=errors) for file in files}
-    target = {"page_size": report.target.page_size, "fingerprint": report.target.fingerprint}
     for image_id, image in report.images.items():
         processes = [process for process in report.processes if process.image == image_id]
         if not processes:
             continue
         try:
-            reasons = _exclusions(files, {**image_facts(image), **target})
+            reasons = _exclusions(files, _facts(report, image))
         except MeasurementError as error:
             errors.append(f"{error}, for {labels(processes)}")
             continue

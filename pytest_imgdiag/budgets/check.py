@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from pytest_imgdiag.budgets.audience import audiences
+from pytest_imgdiag.budgets.audience import audiences, idle_files
 from pytest_imgdiag.budgets.baseline import Baseline
 from pytest_imgdiag.budgets.explain import Explainer
 from pytest_imgdiag.budgets.judge import Judge, Judgement, judge_gauge
@@ -30,17 +30,25 @@ def check(
     """
     target = "" if report is None else report.target.name
     wording = Wording(target, "" if baseline is None else baseline.release, max_culprits)
-    by_rule = {
-        rule: wording.verdict(judge_gauge(rule, rule.gauge, baseline))
-        for rule in thresholds.rules
-        if rule.gauge is not None
-    }
+    by_rule = {j.rule: wording.verdict(j) for j in _judge_gauges(report, thresholds, baseline)}
     for judgement, explainer in _judge_processes(report, thresholds, baseline, max_culprits):
         by_rule[judgement.rule] = wording.verdict(judgement, explainer)
     verdicts = [by_rule[rule] for rule in thresholds.rules]
     if all(verdict.outcome is Outcome.SKIPPED for verdict in verdicts):
         return [_nothing_judged(verdict) for verdict in verdicts]
     return verdicts
+
+
+def _judge_gauges(
+    report: Report | None, thresholds: Thresholds, baseline: Baseline | None
+) -> Iterator[Judgement]:
+    idle = idle_files(report, thresholds)
+    for file in thresholds.files:
+        for rule in file.rules:
+            if rule.gauge is not None and file in idle:
+                yield Judgement(rule, skipped=idle[file])
+            elif rule.gauge is not None:
+                yield judge_gauge(rule, rule.gauge, baseline)
 
 
 def _judge_processes(

@@ -118,7 +118,7 @@ def differences(old: Profile, new: Profile) -> list[Difference]:
         then, now = old.items.get(item, clean), new.items.get(item, clean)
         owned = all(item in side.runtime_owned for side in (old, new) if item in side.items)
         difference = Difference(*item, NEW if then is clean else GONE, then, now, owned)
-        # The number of pages that an item spans changes with the image's layout alone.
+        # Objects decide, because a rebuild alone can spread the same ones over more pages.
         rise = difference.rise("dirty_objects") or difference.rise("touched_pages")
         if then is not clean and now is not clean:
             difference.status = GROWN if rise > 0 else SHRUNK

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from pytest_imgdiag.budgets.headroom import HASH_TABLES, Headroom
 from pytest_imgdiag.budgets.limits import Limit, Number, spell
+from pytest_imgdiag.budgets.lookup import Lookup
 from pytest_imgdiag.budgets.meter import require_objects
 from pytest_imgdiag.budgets.patterns import matches
 from pytest_imgdiag.budgets.rules import CAUSES, CLASSES, FIELDS, TOTALS, Rule, Subject
 from pytest_imgdiag.budgets.thresholds import VERSION
 from pytest_imgdiag.errors import UsageError
-from pytest_imgdiag.metrics.names import IMAGE, Cause
+from pytest_imgdiag.metrics.findings import DirtyObject
+from pytest_imgdiag.metrics.names import IMAGE, Cause, class_object_key
 from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report
 from pytest_imgdiag.text import counted
 
@@ -24,7 +26,7 @@ _COMMENTS = {
     TOTALS: "With room for the pages and objects that ART dirties by itself as a process ages.",
     CAUSES: "The lock word's limit has room for ART's daemons, so hashes are counted apart.",
     FIELDS: "Exact, except where ART's own objects have the field too.",
-    CLASSES: "Hash tables have room, because their order changes with each start.",
+    CLASSES: "Class<...> counts Class objects. Hash tables change order at each start.",
 }
 
 
@@ -83,12 +85,21 @@ def _subjects(process: ProcessReport, image: ImageInfo, section: str) -> Iterato
     yield Subject(TOTALS, "", "dirty_objects")
     writes = ((dirty, c) for dirty in process.objects for c in dirty.changes if not c.runtime_owned)
     for dirty, change in writes:
-        name = change.field if section == FIELDS else dirty.class_name
+        name = change.field if section == FIELDS else _class_group(dirty, image)
         if process.against == IMAGE and not image.missing and matches(HASH_TABLES, name):
             name = HASH_TABLES
         yield Subject(section, name, "dirty_objects")
         if section == FIELDS and change.cause == Cause.IDENTITY_HASH:
             yield Subject(CAUSES, change.cause, "dirty_objects")
+
+
+def _class_group(dirty: DirtyObject, image: ImageInfo) -> str:
+    """Preloading writes to hundreds of Class objects, so they share a rule for each library."""
+    # With names missing, a pattern could not be decided.
+    if dirty.represents is None or image.missing:
+        return dirty.class_name
+    parts = dirty.represents.split(".")
+    return class_object_key(f"{parts[0]}.{parts[1]}.*" if len(parts) > 2 else dirty.represents)
 
 
 def _highest(many: Iterable[Limits]) -> Limits:
@@ -139,7 +150,7 @@ def _processes(writer: "_Writer", by_name: dict[str, Limits], shared: Limits) ->
 
 class _Writer:
     def __init__(self, images: list[ImageInfo]) -> None:
-        self._catalogs = [image.catalog for image in images if image.catalog is not None]
+        self._lookups = [Lookup(image) for image in images]
 
     def commented(self, limits: Limits, listed: str) -> Iterator[str]:
         for section, lines in self.sections(limits).items():
@@ -160,11 +171,7 @@ class _Writer:
 
     def _is_in_every_image(self, subject: Subject) -> bool:
         section, name = subject[:2]
-        if section == CAUSES or name == HASH_TABLES:
-            return True
-        if section == FIELDS:
-            return all(catalog.has_field(name) for catalog in self._catalogs)
-        return all(name in catalog.class_names for catalog in self._catalogs)
+        return section == CAUSES or all(lookup.has(section, name) for lookup in self._lookups)
 
 
 def _key(name: str) -> str:

@@ -28,12 +28,15 @@ class Lookup:
         self._found: dict[tuple[str, str], bool] = {}
         self._suggestions_left = MAX_SUGGESTIONS
 
+    def has(self, section: str, name: str) -> bool:
+        if (section, name) not in self._found:
+            self._found[section, name] = self._search(section, name)
+        return self._found[section, name]
+
     def applies(self, rule: Rule) -> bool:
         """Whether a rule matches something. Only an optional one may not; otherwise it raises."""
-        section, name = key = rule.subject[:2]
-        if key not in self._found:
-            self._found[key] = self._has(section, name)
-        if self._found[key]:
+        section, name = rule.subject[:2]
+        if self.has(section, name):
             return True
         noun = {CLASSES: "class", FIELDS: "field"}.get(section, "object")
         problem = f"no {noun} in the image matches {name}"
@@ -59,7 +62,7 @@ class Lookup:
     def _classes(self) -> list[str]:
         return sorted(self._catalog.class_names)
 
-    def _has(self, section: str, name: str) -> bool:
+    def _search(self, section: str, name: str) -> bool:
         catalog = self._catalog
         if section == CLASSES:
             name = represented_class(name) or name

@@ -1,0 +1,169 @@
+"""budgets init, tighten and lint, and the threshold files that the project ships."""
+
+import pytest
+
+from benchmarks.budget_stability import stability
+from pytest_imgdiag.budgets.check import check
+from pytest_imgdiag.budgets.drafting import draft_thresholds
+from pytest_imgdiag.budgets.thresholds import load_thresholds
+from pytest_imgdiag.budgets.verdict import exit_status
+from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.workflows.attachment import attach
+from pytest_imgdiag.workflows.budgeting import tighten
+from tests.budgets.reports import DEMO, SHIPPED, with_names, with_process, with_totals
+from tests.support.command import imgdiag, imgdiag_json
+
+LOOSE = """\
+# Überblick
+totals:
+  dirty_bytes: "1 MiB"   # generous
+  dirty_pages: {warn: 90, max: 100, growth: 5%}
+fields:
+  fixture.Mutable.i: {reason: é 7, dirty_objects: &n 7}
+  fixture.Counters.regressed: {dirty_objects: *n}
+  fixture.Counters.hits: {dirty_objects: 0}
+processes:
+  absent: {totals: {dirty_objects: 999}}
+"""
+TIGHT = (
+    LOOSE.replace("1 MiB", "104 KiB")
+    .replace("warn: 90, max: 100", "warn: 26, max: 26")
+    .replace("&n 7", "&n 1")
+)
+
+
+def failures(report, path):
+    verdicts = check(report, load_thresholds(path))
+    assert exit_status(verdicts) != 3, [verdict.headline for verdict in verdicts]
+    return "\n".join(verdict.message for verdict in verdicts if not verdict.ok)
+
+
+def test_init_keeps_fields_exact_and_gives_the_runtime_room(good, regressed, write):
+    path = write(draft_thresholds([with_totals(good, dirty_pages=20)]))
+    limits = {rule.id: rule.limit.max for rule in load_thresholds(path).rules}
+    lock_word = "java.lang.Object.shadow$_monitor_"
+    assert limits["dirty_pages[totals]"] == 26
+    assert limits["dirty_objects[fields:fixture.Mutable.i]"] == 1
+    assert limits["dirty_objects[unlisted:fields]"] == 0
+    assert (
+        limits[f"dirty_objects[fields:{lock_word}]"]
+        > good.processes[0].fields[lock_word]["dirty_objects"]
+    )
+    assert not failures(good, path)
+    assert "fixture.Counters.regressed" in failures(regressed, path)
+
+
+def test_init_gives_unlike_processes_their_own_rules(both, regressed, write):
+    path = write(draft_thresholds([both]))
+    assert not failures(both, path)
+    assert not failures(regressed, path)
+    assert "fixture.Counters.regressed" in failures(with_process(regressed, name="good"), path)
+
+
+@pytest.mark.parametrize("name", ["a: b #", "no", "*x", "[é😀]", " a\n\udc80", "", "a:b"])
+def test_init_writes_any_process_name(good, regressed, write, name):
+    reports = [with_names(regressed, name), with_names(good, "zzz")]
+    assert not failures(reports[0], write(draft_thresholds(reports)))
+
+
+def test_init_replaces_a_file_only_when_forced(write):
+    path = write("# mine")
+    command = ("budgets", "init", "--snapshot", DEMO, "--name", "good", "-o", path)
+    assert (imgdiag(*command).returncode, path.read_text()) == (2, "# mine")
+    assert imgdiag(*command, "--force").returncode == 0
+    assert imgdiag_json("budgets", "lint", path, "--snapshot", DEMO)["problems"] == []
+
+
+@pytest.fixture(scope="module")
+def twenty_pages(good):
+    return with_totals(good, dirty_pages=20, dirty_bytes=20 * 4096)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+)
+def test_tighten_changes_nothing_but_the_numbers(twenty_pages, write, encoding, newline):
+    path = write(LOOSE.replace("\n", newline).encode(encoding))
+    adjustments = tighten(load_thresholds(path), [twenty_pages])
+    assert path.read_bytes() == TIGHT.replace("\n", newline).encode(encoding)
+    assert [adjustment.new for adjustment in adjustments] == [106496, 26, 1, None, None]
+    assert not any(a.new for a in tighten(load_thresholds(path), [twenty_pages]))
+
+
+def test_tighten_keeps_a_byte_order_mark_before_a_limit(good, write):
+    text = "\ufefffields: {fixture.Mutable.i: {dirty_objects: 55}}"
+    path = write(text)
+    tighten(load_thresholds(path), [good])
+    assert path.read_text(encoding="utf-8") == text.replace("55", "1")
+
+
+def test_tighten_raises_a_limit_only_when_told_and_never_unlisted(write):
+    text = "fields: {fixture.Mutable.i: {dirty_objects: 1}}\nunlisted: {fields: {dirty_objects: 0}}"
+    path = write(text)
+    command = ("budgets", "tighten", path, "--snapshot", DEMO)
+    assert "stays 1: 2 was measured" in imgdiag(*command).stdout
+    assert path.read_text() == text
+    assert [a["new"] for a in imgdiag_json(*command, "--allow-raise")["adjustments"]] == [2, None]
+    assert path.read_text() == text.replace("1}", "2}")
+
+
+def test_tighten_leaves_a_base_that_other_devices_use(twenty_pages, write, tmp_path):
+    base = write("totals: {dirty_pages: 100}", "base.yaml")
+    heir = write("extend: base.yaml\nwhen: {abi: x86_64}", "host.yaml")
+    for given in (heir, tmp_path):
+        assert tighten(load_thresholds(given), [twenty_pages]) == []
+    assert base.read_text() == "totals: {dirty_pages: 100}"
+
+
+def test_tighten_is_an_error_when_it_measured_nothing(good, write):
+    with pytest.raises(MeasurementError, match="no frame numbers"):
+        tighten(
+            load_thresholds(write("totals: {dirty_pages: 99}")),
+            [with_totals(good, dirty_pages=None)],
+        )
+
+
+def test_lint_checks_names_only_with_an_image(art14, write):
+    path = write("version: 1\nclasses:\n  java.util.HashMapp: {dirty_objects: 0}")
+    assert imgdiag("budgets", "lint", path).returncode == 0
+    done = imgdiag("budgets", "lint", path, "--image", art14.image)
+    assert done.returncode == 2
+    assert f"{path}:3: error: " in done.stdout
+    assert "did you mean java.util.HashMap?" in done.stdout
+    assert imgdiag_json("budgets", "lint", SHIPPED, "--image", art14.image)["problems"] == []
+
+
+def test_lint_warns_of_rules_that_cannot_work(write):
+    path = write("when: {abi: amr64}\nzygote: {totals: {dirty_pages: 9}}")
+    abi, pages = imgdiag_json("budgets", "lint", path)["problems"]
+    assert "no image has the abi amr64" in abi["message"]
+    assert "use differing_pages" in pages["message"]
+
+
+@pytest.mark.parametrize(("image", "flag"), [("", "-Xrelocate"), ("lz4", "-Xnorelocate")])
+def test_the_shipped_files_gate_live_children(art, running, image, flag):
+    zygote = running(art.zygote(flag, "idle", "text,known", "text,known,regress", image=image))
+    targets = [running(attach(pid)) for pid in zygote.children]
+    for _ in range(2):
+        idle, healthy, regressed = (failures(target.report(), SHIPPED) for target in targets)
+        assert (idle, healthy) == ("", "")
+        assert "fixture.Counters.regressed" in regressed
+        assert "fixture.Table.BIG" in regressed
+        zygote.fork("idle")
+
+
+def test_the_zygote_section_catches_a_regression_that_no_child_shows(art, running, write):
+    def report_of(*flags):
+        return running(attach(running(art.zygote(*flags, "idle")).children[0])).report()
+
+    thresholds = load_thresholds(write(draft_thresholds([report_of()])))
+    verdicts = check(report_of("--warm=preload,collections,regress"), thresholds)
+    failed = [verdict for verdict in verdicts if not verdict.ok]
+    assert {(v.subject.of_zygote, v.outcome) for v in failed} == {(True, "failed")}
+    text = "\n".join(verdict.message for verdict in failed)
+    assert "fixture.Table.BIG" in text
+    assert "fixture.Counters.regressed" in text
+
+
+def test_budgets_from_five_runs_hold_and_catch_the_regression(art14, tmp_path):
+    assert stability(art14, tmp_path, healthy=4, regressed=2, oldest=6) == (4, 2, [])
