@@ -22,6 +22,7 @@ MAX_DEPTH = 32
 MAX_NODES = 500_000
 
 _QUOTE_HINT = 'Quote a name that starts with * or holds [ ] or {, as in "*.Cache" or "int[]"'
+_SPACE_HINT = "use plain spaces, not tabs or no-break spaces"
 _STANDARD_TAGS = "tag:yaml.org,2002:"
 _HARMLESS_TAGS = {_STANDARD_TAGS + name for name in ("str", "int", "float", "bool", "map", "seq")}
 
@@ -82,7 +83,7 @@ def read_yaml(path: Path) -> Node:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         problem = " ".join(filter(None, (error.problem, error.context)))
-        message = f"this is not valid YAML: {problem}. {_QUOTE_HINT}; indent with spaces, not tabs"
+        message = f"this is not valid YAML: {problem}. {_QUOTE_HINT}; {_SPACE_HINT}"
         raise _error(path, mark.line + 1 if mark else 1, message) from error
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1

@@ -115,9 +115,13 @@ def _gather(thresholds: Thresholds, reports: Sequence[Report]) -> dict[Rule, _Ev
     for report in runs or [None]:
         verdicts = check(report, unlimited)
         allowances = _allowances(report, unlimited, verdicts)
-        for found, verdict, allowance in zip(evidence.values(), verdicts, allowances, strict=True):
+        for rule, verdict, allowance in zip(evidence, verdicts, allowances, strict=True):
+            found = evidence[rule]
+            is_for_all = rule.needs_process and not (rule.process or rule.subject.of_zygote)
             if verdict.outcome is Outcome.ERROR:
                 found.error = verdict.headline.removeprefix(f"{verdict.rule_id}: ")
+            elif verdict.value is not None and is_for_all and report and report.gone:
+                found.error = f"{report.gone[0].name} was gone or unreadable, and may need more"
             elif verdict.value is not None:
                 found.value = max(verdict.value, found.value or 0)
                 found.allowance = max(allowance, found.allowance)

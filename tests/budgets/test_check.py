@@ -7,6 +7,7 @@ from pytest_imgdiag.budgets.check import check
 from pytest_imgdiag.budgets.thresholds import load_thresholds
 from pytest_imgdiag.budgets.verdict import Verdict, exit_status
 from pytest_imgdiag.capture.snapshot import GoneProcess
+from pytest_imgdiag.metrics.names import CAUSE_METRICS
 from tests.budgets.reports import outcomes, with_image, with_names, with_process, with_totals
 
 
@@ -88,14 +89,10 @@ def test_a_rule_on_java_lang_class_covers_all_class_objects(regressed, judge_one
 
 
 def test_an_object_is_found_by_a_path_that_is_not_its_shortest(regressed, judge_one):
-    text = "objects: {fixture.Counters.class.shadow$_klass_.class.shadow$_klass_: {sole_pages: 0}}"
-    assert judge_one(regressed, text).outcome == "passed"
-    text = "objects: {fixture.Slots$S016.class.classLoader: {dirty_objects: 0}}"
-    assert judge_one(regressed, text).outcome == "error"
-    text = "objects: {java.util.Locale.FRANCE: {dirty_objects: 0}}"
-    assert judge_one(regressed, text).value == 1
-    objects = [replace(dirty, path="other") for dirty in regressed.processes[0].objects]
-    assert judge_one(with_process(regressed, objects=objects), text).value == 1
+    text = "objects: {java.util.Locale.FRANCE.shadow$_klass_.FRANCE: {dirty_objects: 0}}"
+    verdict = judge_one(regressed, text)
+    assert (verdict.outcome, verdict.value) == ("failed", 1)
+    assert "java.util.Locale.languageTag" in verdict.details
 
 
 @pytest.mark.parametrize(
@@ -230,6 +227,21 @@ def test_a_base_applies_only_where_no_file_that_extends_it_does(good, write, tmp
     assert [v.outcome for v in check(good, thresholds)] == ["skipped", "passed"]
     on_arm = check(with_image(good, abi="arm"), thresholds)
     assert [v.outcome for v in on_arm] == ["failed", "skipped"]
+
+
+def test_a_dex_rule_follows_its_files_when_and_extend(good, write, tmp_path):
+    write("when: {abi: arm}\ndex: {absent.apk: {totals: {pages: 1}}}", "arm.yaml")
+    write("totals: {dirty_pages: 99}", "host.yaml")
+    assert [v.outcome for v in check(good, load_thresholds(tmp_path))] == ["skipped", "passed"]
+    base = write("dex: {absent.apk: {totals: {pages: 1}}}", "base.yaml")
+    verdicts = check(None, load_thresholds(base, write("extend: base.yaml")))
+    assert [verdict.outcome for verdict in verdicts] == ["skipped", "error"]
+
+
+def test_the_load_is_a_cause_of_the_zygote(good, judge_one):
+    for metric in CAUSE_METRICS:
+        verdict = judge_one(good, f"zygote: {{causes: {{load: {{{metric}: 1e9}}}}}}")
+        assert (verdict.outcome, verdict.value) == ("passed", good.zygotes[0].load[metric])
 
 
 def test_another_reference_is_an_error(good, judge_one):

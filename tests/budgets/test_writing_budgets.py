@@ -1,5 +1,7 @@
 """budgets init, tighten and lint, and the threshold files that the project ships."""
 
+from dataclasses import replace
+
 import pytest
 
 from benchmarks.budget_stability import stability
@@ -7,6 +9,7 @@ from pytest_imgdiag.budgets.check import check
 from pytest_imgdiag.budgets.drafting import draft_thresholds
 from pytest_imgdiag.budgets.thresholds import load_thresholds
 from pytest_imgdiag.budgets.verdict import exit_status
+from pytest_imgdiag.capture.snapshot import GoneProcess
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.workflows.attachment import attach
 from pytest_imgdiag.workflows.budgeting import tighten
@@ -121,6 +124,13 @@ def test_tighten_is_an_error_when_it_measured_nothing(good, write):
             load_thresholds(write("totals: {dirty_pages: 99}")),
             [with_totals(good, dirty_pages=None)],
         )
+
+
+def test_tighten_keeps_the_limits_of_a_process_that_was_lost(twenty_pages, write):
+    text = "totals: {dirty_pages: 100}\nprocesses: {good: {totals: {dirty_bytes: 1 MiB}}}"
+    path = write(text)
+    tighten(load_thresholds(path), [replace(twenty_pages, gone=[GoneProcess(7, "ui", "exited")])])
+    assert path.read_text() == text.replace("1 MiB", "104 KiB")
 
 
 def test_lint_checks_names_only_with_an_image(art14, write):
