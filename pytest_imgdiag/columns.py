@@ -18,7 +18,7 @@ def expand(starts: Column, counts: Column, stride: int = 1) -> Ints:
     """Return ``start, start + stride, ...``, ``count`` values for each start, in one column."""
     counts = counts.astype(np.int64, copy=False)
     first_rows = np.cumsum(counts) - counts
-    origins = np.repeat(starts - first_rows * stride, counts)
+    origins: Ints = np.repeat(starts - first_rows * stride, counts)
     return origins + np.arange(len(origins), dtype=np.int64) * stride
 
 
