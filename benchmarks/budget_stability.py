@@ -95,7 +95,8 @@ def main():
         parser.error("IMGDIAG_TEST_DATA is not set")
     with tempfile.TemporaryDirectory() as folder:
         outcome = stability(HostArt(Path(os.environ["IMGDIAG_TEST_DATA"], runtime)), folder)
-    print(*outcome.surprises, sep="\n")
+    for surprise in outcome.surprises:
+        print(surprise)
     print(f"{runtime}: {outcome.passed} of 50 healthy runs pass; {outcome.caught} of 20 are caught")
     return 1 if outcome.surprises else 0
 
