@@ -34,7 +34,8 @@ def check(
     for judgement, explainer in _judge_processes(report, thresholds, baseline, max_culprits):
         by_rule[judgement.rule] = wording.verdict(judgement, explainer)
     verdicts = [by_rule[rule] for rule in thresholds.rules]
-    if all(verdict.outcome is Outcome.SKIPPED for verdict in verdicts):
+    may_be_idle = any(rule.optional or rule.process_optional for rule in thresholds.rules)
+    if not may_be_idle and all(verdict.outcome is Outcome.SKIPPED for verdict in verdicts):
         return [_nothing_judged(verdict) for verdict in verdicts]
     return verdicts
 

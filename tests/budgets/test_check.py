@@ -119,8 +119,15 @@ def test_a_name_that_matches_nothing_is_an_error(good, judge, section, name, sug
     assert list(outcomes(verdicts).values()) == ["passed", "skipped"]
 
 
+def test_an_optional_rule_may_be_the_only_one(good, judge_one):
+    assert (
+        judge_one(good, "classes: {a.B: {dirty_objects: 0, optional: true}}").outcome == "skipped"
+    )
+
+
 def test_a_run_that_judged_nothing_does_not_pass(good, judge_one):
-    assert judge_one(good, "classes: {a.B: {dirty_objects: 0, optional: true}}").outcome == "error"
+    elsewhere = "when: {abi: arm}\ndex: {app: {file: app.apk, totals: {bytes: 9}}}"
+    assert "no rule at all was judged" in judge_one(good, elsewhere).headline
     for report in (None, replace(good, processes=[])):
         assert "no process was measured" in judge_one(report, "totals: {dirty_pages: 9}").headline
 
