@@ -1,5 +1,6 @@
 """Fuzzes one parser with atheris. docs/formats.md says how to run it."""
 
+import ctypes
 import hashlib
 import multiprocessing
 import os
@@ -22,6 +23,10 @@ MAX_MEMORY = 3 << 30
 MAX_SECONDS_AN_INPUT = 10
 
 
+class _Tally(ctypes.Structure):
+    _fields_ = [(name, ctypes.c_long) for name in ("inputs", "accepted", "faults")]
+
+
 @click.command()
 @click.argument("parser", type=click.Choice(list(PARSERS)))
 @click.option("--seconds", default=60, show_default=True, type=click.IntRange(1))
@@ -41,18 +46,22 @@ def main(parser, seconds, folder, replay, test_data):
     with tempfile.TemporaryDirectory() as scratch:
         arguments = (parser, Path(scratch), test_data)
         if replay:
-            _run(load_harness(*arguments), replay.read())
+            with suppress(ImgdiagError):
+                _run(load_harness(*arguments), replay.read())
             return
         # libFuzzer never returns: it ends its process.
         context = multiprocessing.get_context("fork")
-        faults = context.Value("i", 0)
-        fuzzer = context.Process(target=_fuzz, args=(arguments, seconds, folder / parser, faults))
+        tally = context.RawValue(_Tally)
+        fuzzer = context.Process(target=_fuzz, args=(arguments, seconds, folder / parser, tally))
         fuzzer.start()
         fuzzer.join()
-    sys.exit(1 if fuzzer.exitcode or faults.value else 0)
+    click.echo(
+        f"{parser}: {tally.inputs} inputs, {tally.accepted} accepted, {tally.faults} kinds of fault"
+    )
+    sys.exit(1 if fuzzer.exitcode or tally.faults else 0)
 
 
-def _fuzz(arguments, seconds, folder, faults):
+def _fuzz(arguments, seconds, folder, tally):
     unwatched = _modules_outside(PARSERS[arguments[0]].watched)
     with atheris.instrument_imports(include=["pytest_imgdiag"], exclude=unwatched):
         harness = load_harness(*arguments)
@@ -63,15 +72,19 @@ def _fuzz(arguments, seconds, folder, faults):
     seen = set()
 
     def test_one_input(data):
+        tally.inputs += 1
         try:
             _run(harness, data)
+            tally.accepted += 1
+        except ImgdiagError:
+            pass
         except Exception as error:
             # One run goes on to find every kind of fault, and keeps an input for each.
             frames = traceback.extract_tb(error.__traceback__)
             own = [(f.filename, f.lineno) for f in frames if "pytest_imgdiag" in f.filename]
             if (kind := (type(error), *own[-1:])) not in seen:
                 seen.add(kind)
-                faults.value += 1
+                tally.faults += 1
                 path = folder / f"fault-{hashlib.sha1(data).hexdigest()}"
                 path.write_bytes(data)
                 print(f"FAULT {path}\n{traceback.format_exc(-4)}", flush=True)
@@ -84,7 +97,6 @@ def _fuzz(arguments, seconds, folder, faults):
         "rss_limit_mb": MAX_MEMORY >> 20,
         "artifact_prefix": f"{folder}/",
         "verbosity": 0,
-        "print_final_stats": 1,
     }
     options = [f"-{name}={value}" for name, value in flags.items()]
     atheris.Setup([sys.argv[0], *options, str(corpus)], test_one_input)
@@ -101,7 +113,7 @@ def _modules_outside(watched):
 
 def _run(harness, data):
     # numpy only warns of an overflow or a division by zero.
-    with suppress(ImgdiagError), warnings.catch_warnings():
+    with warnings.catch_warnings():
         warnings.simplefilter("error", RuntimeWarning)
         harness.run(data)
 

@@ -30,11 +30,11 @@ def history(scratch, test_data):
     def run(original, edits):
         path.write_text(_edited(original, edits))
         releases = load_history(folder)
-        verdicts = check(measured, rules, releases.baseline("1"))
-        render("html", [measured], verdicts, history=releases)
         trend = timeline(releases, "*", [Item("classes", "*"), Item("fields", "*")])
         render_timeline(trend, detail=True)
         json.dumps(timeline_json(trend), allow_nan=False)
+        verdicts = check(measured, rules, releases.baseline("1"))
+        render("html", [measured], verdicts, history=releases)
         _compare(releases.runs_of("1"), releases.runs_of("2"))
 
     return editing([path.read_text()], run)

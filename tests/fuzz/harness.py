@@ -24,12 +24,13 @@ PARSERS = {
     "hprof": Parser("heaps", "heap"),
     "maps": Parser("texts", "capture"),
     "thresholds": Parser("texts", "budgets"),
+    "rules": Parser("texts", "budgets"),
     "dirty-list": Parser("texts", "packing"),
     "history": Parser("documents", "budgets.run_file"),
     "report": Parser("documents", "metrics.from_json"),
 }
 
-_EDIT_SIZE, _MAX_EDITS = 4, 4
+_EDIT_SIZE, _MAX_EDITS = 4, 3
 _JSON_VALUES = (
     *(None, True, False, -1, 0, 1, 2, 7, 4096, 2**31, 2**32 - 4096, 2**62, 2**63, 2**64, 10**400),
     *(0.5, 1e308, float("nan"), float("inf"), "", "x", "-1", "9" * 5000, "\0\n\ud800", "zygote"),
@@ -75,26 +76,31 @@ def edit_word(content, at, random, likely=()):
     content[at : at + 4] = (new % 2**32).to_bytes(4, "little")
 
 
-def edit_json(document, random):
+def edit_json(document, random, words=()):
     """Replace, remove, repeat or rename one value, at any depth."""
-    holder = document
-    while holder:
-        key = random.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
-        value = holder[key]
-        if value and isinstance(value, dict | list) and random.random() < 0.9:
-            holder = value
-            continue
-        action = random.random()
-        if action < 0.1:
-            del holder[key]
-        elif action < 0.2 and isinstance(holder, list):
-            holder.append(copy.deepcopy(value))
-        elif action < 0.2:
-            holder[str(random.choice(_JSON_VALUES))] = holder.pop(key)
-        else:
-            alike = [each for each in _JSON_VALUES if type(each) is type(value)]
-            holder[key] = copy.deepcopy(random.choice(random.choice([alike, _JSON_VALUES])))
+    if not document:
         return
+    holder, key = _any_place(document, random)
+    other_holder, other_key = _any_place(document, random)
+    action = random.random()
+    if action < 0.1:
+        del holder[key]
+    elif action < 0.25 and isinstance(holder, list):
+        holder.append(copy.deepcopy(holder[key]))
+    elif action < 0.25:
+        name = random.choice([other_key, random.choice([*words, *_JSON_VALUES])])
+        holder[str(name)] = holder.pop(key)
+    else:
+        alike = [each for each in (*words, *_JSON_VALUES) if type(each) is type(holder[key])]
+        choices = random.choice([alike, alike, _JSON_VALUES, [other_holder[other_key]]])
+        holder[key] = copy.deepcopy(random.choice(choices))
+
+
+def _any_place(holder, random):
+    key = random.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
+    if holder[key] and isinstance(holder[key], dict | list) and random.random() < 0.9:
+        return _any_place(holder[key], random)
+    return holder, key
 
 
 def samples(test_data, *patterns):

@@ -1,15 +1,17 @@
 """The files of /proc, threshold files and dirty-image-objects lists."""
 
+import copy
 import re
 from contextlib import suppress
 
 import numpy as np
+import yaml
 
 from pytest_imgdiag.budgets.baseline import Baseline
 from pytest_imgdiag.budgets.check import check
 from pytest_imgdiag.budgets.lint import lint
 from pytest_imgdiag.budgets.runs import runs_of
-from pytest_imgdiag.budgets.thresholds import load_thresholds
+from pytest_imgdiag.budgets.thresholds import KEYS, load_thresholds
 from pytest_imgdiag.capture.capturer import Capturer
 from pytest_imgdiag.capture.native_pointers import AddressRanges, code_mappings
 from pytest_imgdiag.capture.procfs import age_of, parse_maps, parse_stats
@@ -17,13 +19,14 @@ from pytest_imgdiag.capture.snapshot_file import load_snapshot
 from pytest_imgdiag.errors import ImgdiagError
 from pytest_imgdiag.heap.image_paths import ImagePaths
 from pytest_imgdiag.metrics.measure import measure
+from pytest_imgdiag.metrics.names import CLASS_METRICS, TOTAL_METRICS, Cause
 from pytest_imgdiag.packing.bins import Bins
 from pytest_imgdiag.packing.grammar import Grammar
 from pytest_imgdiag.packing.lint import lint_list
 from pytest_imgdiag.reports.dirty_list import lint_json, lint_text
 from pytest_imgdiag.reports.junit import render_junit
 from pytest_imgdiag.workflows.budgeting import tighten
-from tests.fuzz.harness import Harness, samples, written
+from tests.fuzz.harness import Harness, edit_json, editing, samples, written
 from tests.support.recordings import RecordedTarget, stat_line
 from tests.support.released import SNAPSHOT, copy_thresholds
 
@@ -37,6 +40,12 @@ Ljava/lang/Integer$IntegerCache;.cache:[Ljava/lang/Integer;.3:Ljava/lang/Integer
 java.util.HashMap
 dirty_obj: 4096 instance 1234 5
 """
+_RULE_WORDS = (
+    *(*TOTAL_METRICS, *CLASS_METRICS, *KEYS, *(cause.value for cause in Cause)),
+    *("max", "warn", "growth", "noise", "optional", "reason", "image", "before", "base.yaml"),
+    *("*", "*.*", ".", "[", "[[I", "L;", "java.lang.Class<*>", "java.lang.Class<", "int[].[]"),
+    *("0%", "1e99", "1e99%", "1e-99", "9e99 GiB", "0.5", "\u0663", "1_", "java.lang.Object"),
+)
 
 
 def maps(scratch, test_data):
@@ -64,23 +73,40 @@ def maps(scratch, test_data):
 
 
 def thresholds(scratch, test_data):
-    report = measure(load_snapshot(SNAPSHOT))
-    baseline = Baseline("1", runs_of(report, "1"))
     path = copy_thresholds(scratch)
     whole = path.read_text()
     # Each section alone, because a file is refused at its first fault.
     sections = [f"{part}\n" for part in re.split(r"\n(?=\w)", whole[whole.index("totals:") :])]
+    seeds = [whole.encode("utf-16"), *map(str.encode, (whole, *sections))]
+    return Harness(seeds, _threshold_user(path), 4096)
 
-    def run(data):
-        rules = load_thresholds(written(path, data))
-        render_junit(check(report, rules, baseline))
-        lint(rules, list(report.images.values()))
-        # The edits of ``budgets tighten`` must leave a file that loads, with the same rules.
-        if all(rule.path == path for rule in rules.rules):
-            tighten(rules, [report])
-            assert _rule_ids(path) == [rule.id for rule in rules.rules]
 
-    return Harness([whole.encode("utf-16"), *map(str.encode, (whole, *sections))], run, 4096)
+def rules(scratch, test_data):
+    """Threshold files that are valid YAML, as most changes to their bytes are not."""
+    path = copy_thresholds(scratch)
+    use = _threshold_user(path)
+
+    def run(original, edits):
+        document = copy.deepcopy(original)
+        for random in edits:
+            edit_json(document, random, _RULE_WORDS)
+        use(yaml.safe_dump(document, allow_unicode=True).encode())
+
+    return editing([yaml.safe_load(path.read_text())], run)
+
+
+def _threshold_user(path):
+    report = measure(load_snapshot(SNAPSHOT))
+    baseline = Baseline("1", runs_of(report, "1"))
+
+    def use(data):
+        loaded = load_thresholds(written(path, data))
+        render_junit(check(report, loaded, baseline))
+        lint(loaded, list(report.images.values()))
+        tighten(loaded, [report])
+        assert _rule_ids(path) == [rule.id for rule in loaded.rules], "tighten spoilt the file"
+
+    return use
 
 
 def _rule_ids(path):
