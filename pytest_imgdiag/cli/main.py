@@ -7,7 +7,7 @@ import click
 
 from pytest_imgdiag.cli.output import complain
 from pytest_imgdiag.cli.upstream import run_as_upstream, upstream_options
-from pytest_imgdiag.errors import ImgdiagError
+from pytest_imgdiag.errors import EXIT_NOT_MEASURED, ImgdiagError
 
 # As a shell reports a death by SIGINT. click's own 1 would read as "over budget".
 _EXIT_INTERRUPTED = 130
@@ -47,6 +47,10 @@ class _Imgdiag(click.Group):
         except ImgdiagError as error:
             complain(error)
             ctx.exit(error.exit_status)
+        except MemoryError:
+            # Uncaught, Python's own 1 would read as "over budget".
+            complain(ImgdiagError("out of memory; allow more, or give less at a time"))
+            ctx.exit(EXIT_NOT_MEASURED)
         except KeyboardInterrupt:
             click.echo("imgdiag: interrupted", err=True)
             ctx.exit(_EXIT_INTERRUPTED)

@@ -34,12 +34,12 @@ def bomb():
     return first + later * ((BOMB_SIZE >> 20) - 1)
 
 
-def refusal(*arguments):
+def refusal(*arguments, status=2):
     def limit_memory():
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
 
     done = imgdiag(*arguments, preexec_fn=limit_memory)
-    assert (done.returncode, done.stdout) == (2, ""), done.stderr
+    assert (done.returncode, done.stdout) == (status, ""), done.stderr
     return done.stderr
 
 
@@ -95,6 +95,12 @@ def test_a_huge_file_is_not_read(tmp_path, arguments):
     (tmp_path / "huge").touch()
     os.truncate("huge", 32 << 30)
     assert "huge is larger than the limit" in refusal(*arguments, "huge")
+
+
+def test_a_file_within_the_limits_but_not_the_memory_is_not_over_budget(tmp_path):
+    (tmp_path / "large").touch()
+    os.truncate("large", 2 * MEMORY)
+    assert "out of memory" in refusal("report", "--snapshot", "large", status=3)
 
 
 def alias_bomb(form):
