@@ -17,6 +17,7 @@ __all__ = ["Rule", "Thresholds", "load_thresholds", "threshold_files", "threshol
 
 VERSION = 1
 MAX_EXTEND_DEPTH = 16
+MAX_BASES = 100
 KEYS = ("version", "extend", "against", "when", *SECTIONS)
 _EXAMPLE = "totals: {dirty_pages: 40}"
 
@@ -105,7 +106,7 @@ class _Loader:
         layer, own = _Layer(), _Layer()
         for key, node in entries.items():
             if key == "extend":
-                for name in node.texts(key):
+                for name in _base_names(node):
                     layer.overlay(self._base(node, name, chain))
             elif key == "against":
                 own.against = _read_against(node)
@@ -130,6 +131,13 @@ class _Loader:
             self._bases[resolved] = self._read(read_yaml(path), (*chain, path))
             self._bases[resolved].bases |= {resolved}
         return self._bases[resolved]
+
+
+def _base_names(node: Node) -> list[str]:
+    names = node.texts("extend")
+    if len(names) > MAX_BASES:
+        raise node.error(f"extend names more than the limit of {MAX_BASES} files")
+    return names
 
 
 def _check_version(node: Node) -> None:

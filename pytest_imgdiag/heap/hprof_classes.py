@@ -6,6 +6,7 @@ from functools import cached_property
 from pytest_imgdiag.art.classes import Field
 from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.dex.descriptors import java_name
+from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.heap.graph import (
     CLASS_WORD,
     JAVA_LANG_CLASS,
@@ -14,6 +15,9 @@ from pytest_imgdiag.heap.graph import (
     JavaClass,
 )
 from pytest_imgdiag.heap.hprof_records import OBJECT_TYPE, TYPE_DESCRIPTORS, ClassDump, RecordShapes
+
+# Over all classes. A small dump could make each of many classes inherit very many.
+MAX_FIELDS = 20_000_000
 
 _OBJECT = TYPE_DESCRIPTORS[OBJECT_TYPE]
 # Records can be of these classes without naming them, so a dump need not define them.
@@ -39,6 +43,7 @@ class HprofClasses:
         by_address = {klass.address: klass for klass in self.classes}
         for klass, position in self._positions.items():
             klass.superclass = by_address.get(self._file.id(position + shapes.superclass))
+        self._check_field_count()
         # An array class need not have a record.
         unrecorded = [address for address in self._file.class_names if address not in by_address]
         self.classes += [klass for klass in map(self._named, unrecorded) if klass.element_type]
@@ -101,6 +106,14 @@ class HprofClasses:
         names = [field.name for field in self._fields_of(JAVA_LANG_STRING)]
         is_hotspot = not self._file.is_android and not self.is_from_art
         return -1 if is_hotspot and len(names) > 1 and names[-1] == "value" else 1
+
+    def _check_field_count(self) -> None:
+        owners = (owner for klass in self.classes for owner in klass.hierarchy())
+        if sum(len(self._instance_fields[owner]) for owner in owners) > MAX_FIELDS:
+            raise BadFileError(
+                f"{self._file.name} is past the limit of {MAX_FIELDS:,} fields, "
+                "counting those that each class inherits"
+            )
 
     def _fields_of(self, name: str) -> list[Field]:
         return self._instance_fields.get(self.classes[self.indexes[name]], [])

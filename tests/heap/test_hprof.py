@@ -113,3 +113,12 @@ def test_arts_made_up_arrays_are_part_of_their_owners(test_data):
     assert (np.diff(addresses) >= sizes[:-1]).all()
     strings = {graph.string(row) for row in np.flatnonzero(graph.is_instance("java.lang.String"))}
     assert {"hello, world", "Sigma (\u01a9) is not ASCII"} <= strings
+
+
+def test_a_small_dump_cannot_inherit_fields_without_end():
+    dump = Dump()
+    wide = dump.add_class("Wide", ["field"] * 10_000)
+    for number in range(2000):
+        dump.add_class(f"Heir{number}", parent=wide)
+    with pytest.raises(BadFileError, match="past the limit of 20,000,000 fields"):
+        HprofGraph(dump.to_bytes(), "a.hprof")

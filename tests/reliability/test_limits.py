@@ -117,8 +117,9 @@ def alias_bomb(form):
         (["[" * 500 + "]" * 500], "levels deep"),
         (["extend: 1.yaml\n" + RULE, "extend: ./0.yaml\n"], "cycle"),
         ([f"extend: {n + 1}.yaml\n{RULE}" for n in range(30)], "deeper than the limit"),
+        ([f"extend: [{'1.yaml,' * 101}]", RULE], "more than the limit of 100 files"),
     ],
-    ids=["aliases", "merges", "own-alias", "nesting", "extend-cycle", "extend-chain"],
+    ids=["aliases", "merges", "own-alias", "nesting", "extend-cycle", "extend-chain", "bases"],
 )
 def test_a_threshold_file_without_end(tmp_path, files, cause):
     for number, text in enumerate(files):
