@@ -17,7 +17,9 @@ from pytest_imgdiag.dex.names import DexNames
 from pytest_imgdiag.errors import BadFileError
 
 # framework.jar!classes2.dex, with ":" up to Android 8.0, or framework.jar!1 for a container.
-_MULTIDEX = re.compile(r"(?P<jar>.*?)(?:[!:]classes(?P<number>\d+)\.dex|!(?P<index>\d+))?", re.S)
+_MULTIDEX = re.compile(
+    r"(?P<jar>.*?)(?:[!:]classes(?P<number>\d{1,9})\.dex|!(?P<index>\d{1,9}))?", re.S
+)
 _FIRST_VERSION_WITH_VDEX = 31
 
 

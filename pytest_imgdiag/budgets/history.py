@@ -19,7 +19,7 @@ from pytest_imgdiag.files import StrPath, write_file
 from pytest_imgdiag.text import printable
 
 MAX_FOLDER_NAME = 255
-_VERSION = re.compile(r"[vV]?\d+(\.\d+)*")
+_VERSION = re.compile(r"[vV]?\d{1,255}(\.\d{1,255})*")
 
 
 class History:

@@ -140,6 +140,12 @@ def test_release_names_are_text(small, folder, recorded, ordered):
         record([small], "", folder)
 
 
+def test_a_release_too_long_for_a_number_is_text(small, folder):
+    (path,) = record([small], "1", folder)
+    path.write_text(path.read_text().replace('"release": "1"', f'"release": "{"9" * 5000}"'))
+    assert load_history(folder).releases == ["9" * 5000]
+
+
 def test_jobs_record_at_once_and_only_a_flag_replaces(small, folder):
     record([with_image(small, abi="arm")], "1", folder)
     with ThreadPoolExecutor(8) as pool:

@@ -5,6 +5,7 @@ import json
 import numpy as np
 
 from pytest_imgdiag.art.component import read_component
+from pytest_imgdiag.art.dex_search import names_fit
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.image_files import open_image
 from pytest_imgdiag.art.inventory import inventory
@@ -32,6 +33,9 @@ def _run(original, edits):
     patched = [patch_image(original, files, random) for random in edits]
     damaged = Image(read_component(path, bytes(file)) for path, file in files.items())
     damaged.dex_names = original.dex_names
+    for cache in damaged.dex_caches:
+        if names := original.dex_names.get(cache.location):
+            names_fit(damaged, cache, names)
     render_inventory(inventory(damaged), detail=True)
     # Only what is dirty gets named, so dirty what was patched and the instances of its class.
     objects = original.objects
