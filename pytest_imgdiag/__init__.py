@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pytest_imgdiag.budgets.check import check
+    from pytest_imgdiag.budgets.history import load_history
     from pytest_imgdiag.budgets.thresholds import Thresholds, load_thresholds
     from pytest_imgdiag.budgets.verdict import Verdict
     from pytest_imgdiag.capture.local import LocalTarget
@@ -70,6 +71,7 @@ _HOMES = {
     "attach": "workflows.attachment",
     "check": "budgets.check",
     "load_heap": "workflows.heap",
+    "load_history": "budgets.history",
     "load_snapshot": "capture.snapshot_file",
     "load_thresholds": "budgets.thresholds",
     "measure": "metrics.measure",
@@ -104,6 +106,7 @@ __all__ = [
     "attach",
     "check",
     "load_heap",
+    "load_history",
     "load_snapshot",
     "load_thresholds",
     "measure",
