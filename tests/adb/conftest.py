@@ -48,7 +48,9 @@ def android(idle_sandbox):
 
 @pytest.fixture(scope="session")
 def magisk(idle_sandbox):
-    su = '[ "$1" = -c ] || { echo "su: bad usage" >&2; exit 1; }; exec $AS_ROOT sh -c "$2"'
+    """Like some builds of Magisk, its su passes no input on."""
+    usage = '[ "$1" = -c ] || { echo "su: bad usage" >&2; exit 1; }'
+    su = f'{usage}; exec $AS_ROOT sh -c "$2" </dev/null'
     return idle_sandbox.android_device(as_root=False, su=su)
 
 

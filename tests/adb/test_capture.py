@@ -140,6 +140,14 @@ def test_a_capture_can_wait_collect_and_pause(sandbox, magisk, running_zygote):
     assert not any(map(sandbox.is_stopped, [running_zygote.pid, *running_zygote.children]))
 
 
+@pytest.mark.parametrize("command", ["heap histogram", "dex resident"])
+def test_heaps_and_dex_pages_equal_the_local_ones(sandbox, android, still_zygote, command):
+    arguments = [*command.split(), *pid_flags(still_zygote.children[-1:])]
+    # The first read makes pages resident.
+    local = [imgdiag_json(*arguments, prefix=sandbox.prefix) for _ in range(2)][-1]
+    assert imgdiag_json(*arguments, "--serial", android) == local
+
+
 def test_the_deadline_covers_all_the_commands_of_a_capture(debian, relay, still_zygote):
     def delay_each_command(link):
         if not link.received:
@@ -186,7 +194,7 @@ def test_a_link_that_fails_mid_stream(
 
 @pytest.mark.parametrize("file", ["mem", "pagemap"])
 def test_a_short_read(sandbox, failed_capture, file):
-    dd = f'case $1 in */{file}) $BUSYBOX dd "$@" | head -c 7;; *) $BUSYBOX dd "$@";; esac'
+    dd = f'case $1 in */{file}) $BUSYBOX dd "$@" | $BUSYBOX head -c 7;; *) $BUSYBOX dd "$@";; esac'
     assert "short read" in failed_capture(sandbox.android_device(dd=dd))
 
 

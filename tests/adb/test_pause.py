@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from pytest_imgdiag.capture.adb import AdbTarget, pause
+from pytest_imgdiag.capture.adb import AdbTarget, link, pause
 from pytest_imgdiag.errors import MeasurementError
 from tests.adb.sandbox import wait_until
 
@@ -36,6 +36,14 @@ def test_a_pause_outlasts_its_lease(sandbox, android, sleeper, short_lease):
     with AdbTarget(android).paused([sleeper]):
         time.sleep(pause.LEASE_SECONDS + 1.2)
         assert sandbox.is_stopped(sleeper)
+
+
+def test_a_refused_signal_does_not_pass_for_a_pause(sandbox, sleeper):
+    su = 'case $2 in *STOP*) exec sh -c "$2";; *) exec $AS_ROOT sh -c "$2";; esac'
+    target = AdbTarget(sandbox.android_device(as_root=False, su=su), su="su -c")
+    refusal = pytest.raises(MeasurementError, match=r"could not stop .*not permitted")
+    with refusal, target.paused([sleeper]):
+        pass
 
 
 def test_a_process_that_was_stopped_stays_stopped(sandbox, android, sleeper):
@@ -70,15 +78,19 @@ def test_a_pause_that_ends_with_its_link_is_an_error(sandbox, sleeper):
         lose_the_link()
 
 
-def test_processes_resume_when_the_link_goes_silent(sandbox, relay, android, sleeper, short_lease):
-    target = AdbTarget(android, timeout=2)
+@pytest.mark.parametrize("serial", ["debian", "magisk"], indirect=True)
+def test_processes_resume_when_the_link_goes_silent(
+    serial, sandbox, relay, sleeper, short_lease, monkeypatch
+):
+    monkeypatch.setattr(link, "_MAX_SILENCE_SECONDS", 2)
+    target = AdbTarget(serial)
 
     def stall():
         with target.paused([sleeper]):
-            relay.fault = lambda link: relay.STALL
+            relay.fault = lambda _: relay.STALL
             target.read_process_table()
 
-    with pytest.raises(MeasurementError, match="stalled"):
+    with pytest.raises(MeasurementError, match="stalled for 2 s"):
         stall()
     assert not sandbox.is_stopped(sleeper)
 

@@ -57,6 +57,14 @@ def test_bytes_arrive_unchanged(serial, file):
     assert answers == [CONTENT, blocks(8, runs), blocks(4096, [(200, 3), (0, 1)])]
 
 
+def test_near_runs_share_one_dd(sandbox, file, tmp_path):
+    serial = sandbox.android_device(dd=f'echo "$@" >>{tmp_path}/log; exec $BUSYBOX dd "$@"')
+    runs = [(10, 2), (13, 1), (78, 2), (145, 1), (144, 3)]
+    assert AdbTarget(serial).read([ReadBlocks(file, 8, runs)]) == [blocks(8, runs)]
+    operands = [line.split()[-2:] for line in (tmp_path / "log").read_text().splitlines()]
+    assert operands == [["skip=10", "count=70"], ["skip=145", "count=1"], ["skip=144", "count=3"]]
+
+
 def test_memory_beyond_32_bits_is_read(serial, sandbox):
     with sandbox.process(sys.executable, "-c", HOLDS_A_PAGE) as (pid, process):
         page = int(process.stdout.readline()) // PAGE_SIZE
@@ -204,7 +212,7 @@ def test_a_cache_that_cannot_be_written_is_done_without(sandbox, android, file, 
 
 
 def test_a_build_file_cut_short_is_refused(sandbox, file, cache):
-    cutting = sandbox.android_device(cat='$BUSYBOX cat "$@" | head -c 1000')
+    cutting = sandbox.android_device(cat='$BUSYBOX cat "$@" | $BUSYBOX head -c 1000')
     with pytest.raises(MeasurementError, match="fails its checksum"):
         AdbTarget(cutting).read_build_file(file)
     assert not cache.exists()

@@ -31,6 +31,16 @@ class Deadline:
     def remaining(self) -> float:
         return self._end - time.monotonic()
 
+    @property
+    def timeout_cause(self) -> str:
+        """Why a wait has just timed out, and what to do."""
+        if self.remaining > 1:
+            return f"the link stalled for {_MAX_SILENCE_SECONDS} s; check the connection"
+        return (
+            f"the link is stalled, or too slow for the limit of {self.seconds:g} s; "
+            "check the connection, or raise --timeout"
+        )
+
     def next_wait(self) -> float:
         """How long to wait for the next bytes. A stalled link need not use up the deadline."""
         if (remaining := self.remaining) <= 0:
@@ -68,12 +78,13 @@ class ShellStream:
     def write(self, data: bytes) -> None:
         self._connection.sendall(_PACKET_HEADER.pack(_Packet.STDIN, len(data)) + data)
 
-    def wait_for(self, text: bytes, deadline: Deadline) -> bool:
-        """Whether the command printed ``text`` before it ended."""
+    def read_until(self, text: bytes, deadline: Deadline) -> bytes | None:
+        """What the command printed before ``text``, or ``None`` if it ended without printing it."""
         stdout = self._streams[_Packet.STDOUT]
         while text not in stdout and self._status is None:
             self._receive_packet(deadline)
-        return text in stdout
+        before, found, _ = stdout.partition(text)
+        return bytes(before) if found else None
 
     def finish(self, deadline: Deadline) -> Output:
         while self._status is None:

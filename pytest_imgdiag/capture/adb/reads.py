@@ -22,6 +22,9 @@ _MAX_STEP_SIZE = 8 << 20
 # entries of a page map. The aligned middle of a long run is copied in blocks of this size.
 _WIDE_BLOCK_SIZE = 256
 _MIN_WIDENED_SIZE = 4 * _WIDE_BLOCK_SIZE
+# Starting dd takes a phone longer than sending a gap of this size. It is less than a page, so a
+# gap in memory lies on the pages of its neighbours.
+_MAX_BRIDGED_GAP = 512
 _GREP_NO_MATCH = 1
 _FAULTS = {
     "No such file or directory": Fault.NOT_FOUND,
@@ -63,8 +66,8 @@ def _steps(request: Request) -> Iterator[Step]:
 def _block_steps(request: ReadBlocks) -> Iterator[Step]:
     runs: list[tuple[int, int, int]] = []
     step_size = 0
-    for first, count in request.runs:
-        for run in _dd_runs(request.block_size, int(first), int(count)):
+    for span in _spans(request):
+        for run in _dd_runs(request.block_size, span[0].start, span[-1].stop):
             runs.append(run)
             step_size += run[0] * run[2]
             if len(runs) == _MAX_RUNS_PER_STEP or step_size >= _MAX_STEP_SIZE:
@@ -74,20 +77,40 @@ def _block_steps(request: ReadBlocks) -> Iterator[Step]:
         yield blocks_step(request.path, runs)
 
 
-def _dd_runs(block_size: int, first: int, count: int) -> Iterator[tuple[int, int, int]]:
-    start, end = first * block_size, (first + count) * block_size
-    spans = [(block_size, start, end)]
+def _spans(request: ReadBlocks) -> list[list[range]]:
+    """The runs as ranges of bytes, in groups that are each read as one, with their gaps."""
+    spans: list[list[range]] = []
+    for first, count in request.runs:
+        run = range(int(first) * request.block_size, int(first + count) * request.block_size)
+        if spans and 0 <= run.start - spans[-1][-1].stop <= _MAX_BRIDGED_GAP:
+            spans[-1].append(run)
+        else:
+            spans.append([run])
+    return spans
+
+
+def _without_gaps(request: ReadBlocks, content: bytes) -> bytes:
+    pieces, position = [], 0
+    for span in _spans(request):
+        shift = position - span[0].start
+        pieces += [content[run.start + shift : run.stop + shift] for run in span]
+        position = span[-1].stop + shift
+    return b"".join(pieces)
+
+
+def _dd_runs(block_size: int, start: int, end: int) -> Iterator[tuple[int, int, int]]:
+    parts = [(block_size, start, end)]
     if block_size < _WIDE_BLOCK_SIZE and not _WIDE_BLOCK_SIZE % block_size:
         low, high = start + -start % _WIDE_BLOCK_SIZE, end - end % _WIDE_BLOCK_SIZE
         if high - low >= _MIN_WIDENED_SIZE:
-            spans = [
+            parts = [
                 (block_size, start, low),
                 (_WIDE_BLOCK_SIZE, low, high),
                 (block_size, high, end),
             ]
-    for size, begin, stop in spans:
+    for size, begin, stop in parts:
         most = max(_MAX_STEP_SIZE // size, 1)
-        # An empty span gives no run: to some dds, count=0 means everything.
+        # An empty part gives no run: to some dds, count=0 means everything.
         for skip in range(begin // size, stop // size, most):
             yield size, skip, min(most, stop // size - skip)
 
@@ -104,4 +127,5 @@ def _answer(request: Request, steps: list[Step], results: list[Result]) -> bytes
         if step.size not in (None, len(output)):
             detail = f"{request.path}: got {len(output):,} of {step.size:,} bytes"
             return ReadFailure(Fault.SHORT, detail)
-    return b"".join(result.output for result in results)
+    content = b"".join(result.output for result in results)
+    return _without_gaps(request, content) if isinstance(request, ReadBlocks) else content

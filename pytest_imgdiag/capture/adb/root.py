@@ -56,7 +56,8 @@ def _refusal(reply: Output) -> str:
     if user == b"0" and b"\r\r\n" in reply.stdout:
         return "is root, but rewrites line ends (LF to CRLF), which would corrupt binary data"
     if user == b"0":
-        return "is root, but does not pass binary data unchanged"
+        detail = f" ({reply.complaint})" if reply.stderr else ""
+        return f"is root, but does not pass binary data unchanged{detail}"
     if user.isdigit():
         return f"runs as uid {user.decode()}, not as root"
     return reply.complaint

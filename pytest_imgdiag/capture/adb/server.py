@@ -66,8 +66,7 @@ class Server(AdbClient):  # type: ignore[misc]
             ) from error
         except (TimeoutError, AdbTimeout) as error:
             raise MeasurementError(
-                f"timed out waiting for {peer}: the link is stalled, or too slow for the limit of "
-                f"{deadline.seconds:g} s; check the connection, or raise --timeout"
+                f"timed out waiting for {peer}: {deadline.timeout_cause}"
             ) from error
         except (AdbError, OSError, ValueError) as error:
             raise LinkDroppedError(

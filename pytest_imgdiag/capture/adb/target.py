@@ -13,7 +13,7 @@ from pytest_imgdiag.capture.adb import file_cache
 from pytest_imgdiag.capture.adb.address import server_address
 from pytest_imgdiag.capture.adb.batch import Step, command_step, run_steps
 from pytest_imgdiag.capture.adb.device import find_device
-from pytest_imgdiag.capture.adb.pause import stopped
+from pytest_imgdiag.capture.adb.pause import NO_SUCH_PROCESS, stopped
 from pytest_imgdiag.capture.adb.reads import can_exist, read_all
 from pytest_imgdiag.capture.adb.root import RootShell, find_root
 from pytest_imgdiag.capture.target import ReadFailure, Request, Target, TargetInfo
@@ -22,13 +22,12 @@ from pytest_imgdiag.text import printable
 
 DEFAULT_TIMEOUT = 600.0
 
-# Either of getconf and getprop can be missing.
+# Older Android has no getconf, and adbd on Linux has no getprop.
 _FACTS = (
     Step("getconf PAGESIZE 2>/dev/null;true"),
-    Step("grep KernelPageSize /proc/$$/smaps|head -n 1"),
-    command_step("uname", "-r"),
-    command_step("uname", "-m"),
-    Step("getprop ro.product.cpu.abi 2>/dev/null;true"),
+    Step("t grep -m 1 KernelPageSize /proc/$$/smaps"),
+    command_step("cat", "/proc/sys/kernel/osrelease"),
+    Step("getprop ro.product.cpu.abi 2>/dev/null||uname -m;true"),
     Step("getprop ro.build.fingerprint 2>/dev/null;true"),
 )
 _STOP_POLL_SECONDS = 0.02
@@ -64,13 +63,13 @@ class AdbTarget(Target):
 
     @cached_property
     def info(self) -> TargetInfo:
-        configured, mapped, kernel, machine, abi, fingerprint = (
+        configured, mapped, kernel, abi, fingerprint = (
             result.output.decode(errors="replace").strip()
             for result in run_steps(self._shell, _FACTS)
         )
         serial = self._shell.device.serial
         page_size = self._page_size(configured, mapped)
-        return TargetInfo(serial, page_size, kernel, fingerprint or None, abi or machine)
+        return TargetInfo(serial, page_size, kernel, fingerprint or None, abi or None)
 
     def begin_capture(self) -> None:
         self._shell.device.spent = 0
@@ -88,7 +87,7 @@ class AdbTarget(Target):
     def signal(self, pids: Sequence[int], name: str) -> None:
         steps = [command_step("kill", "-s", name, f"{pid:d}") for pid in pids]
         for pid, result in zip(pids, run_steps(self._shell, steps), strict=True):
-            if result.status and "No such process" not in result.error:
+            if result.status and NO_SUCH_PROCESS not in result.error:
                 raise self._error(f"cannot send SIG{name} to process {pid}: {result.error}")
 
     @contextmanager
