@@ -99,7 +99,8 @@ def _find_art_processes(target: Target, options: TargetOptions) -> list[Subject]
 
 def _sample(subjects: list[Subject]) -> tuple[tuple[int, None], ...]:
     """The oldest process of each zygote, which is the least likely to exit."""
-    newest_first = sorted(subjects, key=lambda subject: -subject.stat.start_time)
+    # Start times are in clock ticks, so siblings often share one.
+    newest_first = sorted(subjects, key=lambda each: (each.stat.start_time, each.pid), reverse=True)
     by_zygote = {subject.zygote: subject.pid for subject in newest_first}
     return tuple((pid, None) for pid in sorted(by_zygote.values()))
 
