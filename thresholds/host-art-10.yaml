@@ -10,11 +10,7 @@ totals:
   dirty_objects: 43
   dirty_pages: 90
 
-# The lock word's limit has room for ART's daemons, so hashes are counted apart.
-causes:
-  identity_hash: {dirty_objects: 14}
-
-# Exact, except where ART's own objects have the field too.
+# Exact. Where ART's own objects have the field too, own_changes leaves them out.
 fields:
   fixture.Counters.b: {dirty_objects: 1}
   fixture.Counters.c: {dirty_objects: 1}
@@ -30,13 +26,13 @@ fields:
   fixture.Mutable.imageRef: {dirty_objects: 1}
   fixture.Mutable.l: {dirty_objects: 1}
   fixture.Mutable.ref: {dirty_objects: 1}
-  int[].[]: {dirty_objects: 1}
+  int[].[]: {dirty_objects: 1, own_changes: 2}
   java.lang.Class.accessFlags: {dirty_objects: 1}
   java.lang.Class.clinitThreadId: {dirty_objects: 1}
   java.lang.Class.objectSizeAllocFastPath: {dirty_objects: 1}
   java.lang.Class.status: {dirty_objects: 1}
-  java.lang.Object.shadow$_monitor_: {dirty_objects: 29}
-  java.lang.Object[].[]: {dirty_objects: 1}
+  java.lang.Object.shadow$_monitor_: {dirty_objects: 29, own_changes: 15}
+  java.lang.Object[].[]: {dirty_objects: 1, own_changes: 1}
   java.nio.charset.Charset.cache1: {dirty_objects: 1}
   java.text.FieldPosition.endIndex: {dirty_objects: 1}
   java.util.HashMap$Node.next: {dirty_objects: 1}
@@ -46,7 +42,7 @@ fields:
   java.util.concurrent.ConcurrentHashMap.baseCount: {dirty_objects: 1}
   java.util.concurrent.ConcurrentHashMap.sizeCtl: {dirty_objects: 1}
   java.util.concurrent.ConcurrentHashMap.table: {dirty_objects: 1}
-  java.util.concurrent.atomic.AtomicInteger.value: {dirty_objects: 2}
+  java.util.concurrent.atomic.AtomicInteger.value: {dirty_objects: 2, own_changes: 1}
   sun.misc.Cleaner.first: {dirty_objects: 1}
 
 # No other field may be written.

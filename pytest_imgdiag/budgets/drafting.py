@@ -3,18 +3,19 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 
 from pytest_imgdiag.budgets.headroom import HASH_TABLES, Headroom
 from pytest_imgdiag.budgets.limits import Limit, Number, spell
 from pytest_imgdiag.budgets.lookup import Lookup
 from pytest_imgdiag.budgets.meter import require_objects
-from pytest_imgdiag.budgets.patterns import matches
-from pytest_imgdiag.budgets.rules import CAUSES, CLASSES, FIELDS, TOTALS, Rule, Subject
+from pytest_imgdiag.budgets.patterns import is_pattern, matches
+from pytest_imgdiag.budgets.rules import CLASSES, FIELDS, TOTALS, Rule, Subject
 from pytest_imgdiag.budgets.thresholds import VERSION
 from pytest_imgdiag.errors import UsageError
-from pytest_imgdiag.metrics.findings import DirtyObject
-from pytest_imgdiag.metrics.names import IMAGE, Cause, class_object_key
+from pytest_imgdiag.metrics.findings import Change, DirtyObject
+from pytest_imgdiag.metrics.names import IMAGE, OWN_CHANGES, Cause, class_object_key
 from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report
 from pytest_imgdiag.text import counted
 
@@ -24,8 +25,7 @@ Sample = tuple[Report, ProcessReport]
 _PLAIN_KEY = re.compile(r"[A-Za-z_/][\w.$*\[\]<>/@-]*", re.ASCII)
 _COMMENTS = {
     TOTALS: "With room for the pages and objects that ART dirties by itself as a process ages.",
-    CAUSES: "The lock word's limit has room for ART's daemons, so hashes are counted apart.",
-    FIELDS: "Exact, except where ART's own objects have the field too.",
+    FIELDS: "Exact. Where ART's own objects have the field too, own_changes leaves them out.",
     CLASSES: "Class<...> counts Class objects. Hash tables change order at each start.",
 }
 
@@ -74,7 +74,18 @@ def _limits_by_name(samples: list[Sample], section: str) -> dict[str, Limits]:
     for report, process in samples:
         limits = {s: headrooms[report].allowance(s, process) for s in subjects[process.name]}
         by_name[process.name] = _highest([by_name.get(process.name, {}), limits])
-    return by_name
+    return {name: _without_repeats(limits) for name, limits in by_name.items()}
+
+
+def _without_repeats(limits: Limits) -> Limits:
+    """An object has a field once, so there ``own_changes`` can say what ``dirty_objects`` does."""
+    return {
+        subject: value
+        for subject, value in limits.items()
+        if subject.metric != OWN_CHANGES
+        or subject.name.endswith(".[]")
+        or value != limits.get(subject._replace(metric="dirty_objects"))
+    }
 
 
 def _subjects(process: ProcessReport, image: ImageInfo, section: str) -> Iterator[Subject]:
@@ -85,18 +96,28 @@ def _subjects(process: ProcessReport, image: ImageInfo, section: str) -> Iterato
     yield Subject(TOTALS, "", "dirty_objects")
     writes = ((dirty, c) for dirty in process.objects for c in dirty.changes if not c.runtime_owned)
     for dirty, change in writes:
-        name = change.field if section == FIELDS else _class_group(dirty, image)
-        if process.against == IMAGE and not image.missing and matches(HASH_TABLES, name):
-            name = HASH_TABLES
-        yield Subject(section, name, "dirty_objects")
-        if section == FIELDS and change.cause == Cause.IDENTITY_HASH:
-            yield Subject(CAUSES, change.cause, "dirty_objects")
+        name = change.field if section == FIELDS else dirty.class_name
+        is_hashed = matches(HASH_TABLES, name)
+        # With names missing, a pattern could not be decided.
+        if process.against == IMAGE and not image.missing:
+            group = _field_group(change) if section == FIELDS else _class_group(dirty)
+            name = HASH_TABLES if is_hashed else group
+        if section == CLASSES or is_hashed or not is_pattern(name):
+            yield Subject(section, name, "dirty_objects")
+        if section == FIELDS and not is_hashed:
+            yield Subject(section, name, OWN_CHANGES)
 
 
-def _class_group(dirty: DirtyObject, image: ImageInfo) -> str:
+def _field_group(change: Change) -> str:
+    """Initialising a class sets all its statics, often hundreds, so they share a rule."""
+    if change.static and change.cause == Cause.CLASS_INIT:
+        return f"{change.field.rpartition('.')[0]}.*"
+    return change.field
+
+
+def _class_group(dirty: DirtyObject) -> str:
     """Preloading writes to hundreds of Class objects, so they share a rule for each library."""
-    # With names missing, a pattern could not be decided.
-    if dirty.represents is None or image.missing:
+    if dirty.represents is None:
         return dirty.class_name
     parts = dirty.represents.split(".")
     return class_object_key(f"{parts[0]}.{parts[1]}.*" if len(parts) > 2 else dirty.represents)
@@ -110,14 +131,8 @@ def _highest(many: Iterable[Limits]) -> Limits:
 
 
 def _shared(many: list[Limits]) -> Limits:
-    """The highest totals, and the other limits on which all processes agree."""
-    return {
-        subject: value
-        for subject, value in _highest(many).items()
-        if all(
-            subject in limits and (limits[subject] == value or not subject.name) for limits in many
-        )
-    }
+    """The highest of each limit that all processes have, for those of any other name."""
+    return {s: value for s, value in _highest(many).items() if all(s in limits for limits in many)}
 
 
 def _when(images: list[ImageInfo]) -> str:
@@ -139,7 +154,7 @@ def _processes(writer: "_Writer", by_name: dict[str, Limits], shared: Limits) ->
     # Totals alone differ by chance, and are no reason for an entry.
     if not any(subject.name for limits in own.values() for subject in limits):
         return
-    yield from ("", "# What only some processes write. A run need not have them all.", "processes:")
+    yield from ("", "# Where the processes differ. A run need not have them all.", "processes:")
     for key, limits in own.items():
         if limits:
             yield from (f"  {key}:", "    optional: true")
@@ -160,18 +175,15 @@ class _Writer:
 
     def sections(self, limits: Limits) -> dict[str, list[str]]:
         sections: dict[str, list[str]] = {}
-        for subject in sorted(limits, key=lambda s: (list(_COMMENTS).index(s.section), s)):
-            section, name, metric, _ = subject
-            limit = f"{metric}: {spell(metric, limits[subject])}"
+        ordered = sorted(limits, key=lambda s: (list(_COMMENTS).index(s.section), s))
+        for (section, name), subjects in groupby(ordered, key=lambda s: (s.section, s.name)):
+            entries = [f"{s.metric}: {spell(s.metric, limits[s])}" for s in subjects]
             if name:
-                optional = "" if self._is_in_every_image(subject) else ", optional: true"
-                limit = f"{_key(name)}: {{{limit}{optional}}}"
-            sections.setdefault(section, [f"{section}:"]).append(f"  {limit}")
+                if not all(lookup.has(section, name) for lookup in self._lookups):
+                    entries.append("optional: true")
+                entries = [f"{_key(name)}: {{{', '.join(entries)}}}"]
+            sections.setdefault(section, [f"{section}:"]).extend(f"  {e}" for e in entries)
         return sections
-
-    def _is_in_every_image(self, subject: Subject) -> bool:
-        section, name = subject[:2]
-        return section == CAUSES or all(lookup.has(section, name) for lookup in self._lookups)
 
 
 def _key(name: str) -> str:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from decimal import Decimal
 
-from pytest_imgdiag.metrics.names import CAUSE_METRICS, CLASS_METRICS, TOTAL_METRICS
+from pytest_imgdiag.metrics.names import CAUSE_METRICS, CLASS_METRICS, OWN_CHANGES, TOTAL_METRICS
 from pytest_imgdiag.text import byte_size
 
 Number = int | float
@@ -15,7 +15,7 @@ _QUANTITY = re.compile(
     re.IGNORECASE,
 )
 _SCALES = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
-_WHOLE_METRICS = {*TOTAL_METRICS, *CLASS_METRICS, *CAUSE_METRICS, "pages"} - {"dirty_density"}
+_BUILT_IN_METRICS = {*TOTAL_METRICS, *CLASS_METRICS, *CAUSE_METRICS, OWN_CHANGES, "pages"}
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,9 @@ def parse_amount(metric: str, text: str) -> Number:
             raise ValueError("a percentage belongs under growth, as in {growth: 5%}")
         return float(Decimal(found["number"]) / 100)
     number = Decimal(found["number"]) * _SCALES[(found["prefix"] or "").lower()]
-    if found["unit"] and not is_size(metric) and metric in {*_WHOLE_METRICS, *TOTAL_METRICS}:
+    if found["unit"] and not is_size(metric) and metric in _BUILT_IN_METRICS:
         raise ValueError(f"{metric} is not a size, so write it without a unit")
-    if metric not in _WHOLE_METRICS and not is_size(metric):
+    if metric == "dirty_density" or not (metric in _BUILT_IN_METRICS or is_size(metric)):
         return int(number) if number == int(number) else float(number)
     # Half the world writes a thousand as 1.000.
     if not found["prefix"] and (number != int(number) or re.search(r"\.\d{3}$", found["number"])):

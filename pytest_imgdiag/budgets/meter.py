@@ -26,6 +26,7 @@ from pytest_imgdiag.metrics.catalog import is_placeholder
 from pytest_imgdiag.metrics.findings import DirtyObject
 from pytest_imgdiag.metrics.names import (
     JAVA_LANG_CLASS,
+    OWN_CHANGES,
     Metrics,
     class_object_key,
     represented_class,
@@ -210,6 +211,8 @@ def tally(process: ProcessReport, writes: list[Write], metric: str) -> int:
     """One metric of a set of writes to objects, in which each object and page counts once."""
     if metric == "dirty_objects":
         return len({owner for owner, _ in writes})
+    if metric == OWN_CHANGES:
+        return sum(not change.runtime_owned for _, change in writes)
     if metric == "dirty_object_bytes":
         return sum(owner.size for owner in {owner for owner, _ in writes})
     return int(process.tally_writes(writes)[metric] or 0)

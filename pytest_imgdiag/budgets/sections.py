@@ -23,12 +23,13 @@ from pytest_imgdiag.budgets.rules import (
 )
 from pytest_imgdiag.metrics import names
 
+_FIELD_METRICS = (*names.FIELD_METRICS, names.OWN_CHANGES)
 # What the changes in a set of objects add up to. The other metrics of classes count clean objects.
-WRITE_METRICS = (*names.FIELD_METRICS, "dirty_object_bytes")
+WRITE_METRICS = (*_FIELD_METRICS, "dirty_object_bytes")
 METRICS_BY_SECTION: dict[str, tuple[str, ...]] = {
     TOTALS: tuple(m for m in names.TOTAL_METRICS if m not in names.INFORMATIONAL_METRICS),
-    CLASSES: names.CLASS_METRICS,
-    FIELDS: names.FIELD_METRICS,
+    CLASSES: (*names.CLASS_METRICS, names.OWN_CHANGES),
+    FIELDS: _FIELD_METRICS,
     CAUSES: names.CAUSE_METRICS,
     OBJECTS: WRITE_METRICS,
 }
@@ -138,7 +139,7 @@ def _read_named(section: str, node: Node, context: Context) -> Iterator[Rule]:
 
 
 def _read_unlisted(section: str, node: Node, context: Context) -> Iterator[Rule]:
-    metrics = {CLASSES: WRITE_METRICS, FIELDS: names.FIELD_METRICS}
+    metrics = {CLASSES: WRITE_METRICS, FIELDS: _FIELD_METRICS}
     entries = node.entries(section, "unlisted: {fields: {dirty_objects: 0}}", metrics)
     for name, entry in entries.items():
         yield from read_limits(entry, section, name, metrics[name], context)
@@ -179,8 +180,8 @@ def _read_rule(node: Node, subject: Subject, context: Context) -> Rule:
         raise node.error(f"{subject.metric} sets no limit; add max, warn or growth")
     if limit.max is not None and limit.warn is not None and limit.warn > limit.max:
         raise node.error(f"warn is above max in {subject.metric}, so it never warns; lower it")
-    if limit.growth is not None and counts_clean_objects(subject):
-        raise node.error(f"a history does not keep {subject.metric} by class; use max")
+    if limit.growth is not None and not is_kept_in_history(subject):
+        raise node.error(f"a history does not keep {subject.metric} of {subject.name}; use max")
     return Rule(
         subject,
         limit,
@@ -202,6 +203,11 @@ def _read_rule(node: Node, subject: Subject, context: Context) -> Rule:
 def counts_clean_objects(subject: Subject) -> bool:
     """Whether a rule on classes counts objects that did not change."""
     return subject.section == CLASSES and subject.metric not in WRITE_METRICS
+
+
+def is_kept_in_history(subject: Subject) -> bool:
+    """A history has neither clean objects nor the single elements of an array."""
+    return subject.metric != names.OWN_CHANGES and not counts_clean_objects(subject)
 
 
 def _read_limit(metric: str, entries: dict[str, Node]) -> Limit:

@@ -11,7 +11,7 @@ from pytest_imgdiag.budgets.limits import Limit, Number
 from pytest_imgdiag.budgets.meter import Meter
 from pytest_imgdiag.budgets.rules import ALL_PROCESSES, Rule, Subject
 from pytest_imgdiag.budgets.runs import Run
-from pytest_imgdiag.budgets.sections import PROCESS_SECTIONS
+from pytest_imgdiag.budgets.sections import PROCESS_SECTIONS, is_kept_in_history
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.metrics.report import ProcessReport
 
@@ -72,6 +72,8 @@ def ordered_runs(history: History) -> list[Run]:
 
 def trends(history: History, subject: Subject) -> list[Trend]:
     """The trends of what a rule limits. Where a name repeats in a run, its worst process counts."""
+    if not is_kept_in_history(subject):
+        return []
     runs = ordered_runs(history)
     rule = Rule(subject, Limit(), history.folder, 0, history.folder)
     meter = Meter([rule])

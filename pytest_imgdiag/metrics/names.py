@@ -24,6 +24,8 @@ TOTAL_METRICS = (*PAGE_METRICS, *OBJECT_METRICS, "dirty_density", *METHOD_METRIC
 CLASS_METRICS = (*OBJECT_METRICS, *_SPREAD_METRICS)
 FIELD_METRICS = ("dirty_objects", *_SPREAD_METRICS)
 CAUSE_METRICS = ("dirty_objects", "dirty_methods", *_SPREAD_METRICS)
+# For rules only: the changed fields and array elements, less those that the runtime owns.
+OWN_CHANGES = "own_changes"
 # They depend on other processes, so no rule may limit them.
 INFORMATIONAL_METRICS = ("private_pages", "swapped_pages")
 

@@ -232,6 +232,7 @@ def test_the_schema_takes_valid_files_and_refuses_others():
         validator.validate(yaml.safe_load(text))
     for text in ("total: {}", "totals: {dirty_pages: lots}", "classes: {a: {dirty_pages: 1}}"):
         assert not validator.is_valid(yaml.safe_load(text))
+    assert not validator.is_valid({"dex": {"a.apk": {"totals": {"bytes": 1, "optional": True}}}})
 
 
 def test_the_schema_knows_every_key_and_metric():

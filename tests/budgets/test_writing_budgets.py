@@ -1,5 +1,6 @@
 """budgets init, tighten and lint, and the threshold files that the project ships."""
 
+import time
 from dataclasses import replace
 
 import pytest
@@ -54,6 +55,25 @@ def test_init_keeps_fields_exact_and_gives_the_runtime_room(good, regressed, wri
     )
     assert not failures(good, path)
     assert "fixture.Counters.regressed" in failures(regressed, path)
+
+
+@pytest.mark.parametrize("field", ["java.lang.Object.shadow$_monitor_", "int[].[]"])
+def test_init_leaves_no_room_for_one_more_write_to_a_listed_field(good, write, field):
+    (process,) = good.processes
+    owner, change = next(w for w in process.writes_by_field[field] if not w[1].runtime_owned)
+    fewer = replace(owner, changes=[other for other in owner.changes if other is not change])
+    objects = [fewer if dirty is owner else dirty for dirty in process.objects]
+    path = write(draft_thresholds([with_process(good, objects=objects)]))
+    assert f"own_changes[fields:{field}]" in failures(good, path)
+
+
+def test_init_against_the_image_gives_an_initialised_class_one_rule(both, write):
+    zygote = replace(both, processes=both.zygotes, measure_zygotes=list)
+    path = write(draft_thresholds([zygote]))
+    rules = {rule.subject.name: rule for rule in load_thresholds(path).rules}
+    assert rules["android.system.OsConstants.*"].limit.max > 100
+    assert "android.system.OsConstants.EPERM" not in rules
+    assert not failures(zygote, path)
 
 
 def test_init_gives_unlike_processes_their_own_rules(both, regressed, write):
@@ -160,6 +180,24 @@ def test_the_shipped_files_gate_live_children(art, running, image, flag):
         assert "fixture.Counters.regressed" in regressed
         assert "fixture.Table.BIG" in regressed
         zygote.fork("idle")
+
+
+def test_age_changes_no_verdict_of_the_shipped_files(art14, art10, running):
+    tasks = ("idle", "text,known", "text,known,regress")
+    zygotes = [running(art.zygote(*tasks)) for art in (art14, art10)]
+    targets = [running(attach(pid)) for zygote in zygotes for pid in zygote.children]
+
+    def outcomes():
+        thresholds = load_thresholds(SHIPPED)
+        return [[v.outcome for v in check(target.report(), thresholds)] for target in targets]
+
+    young = outcomes()
+    assert [set(each) & {"failed", "error"} for each in young] == [set(), set(), {"failed"}] * 2
+    time.sleep(40)
+    assert outcomes() == young
+    for zygote in zygotes:
+        zygote.fork("idle")
+    assert outcomes() == young
 
 
 def test_the_zygote_section_catches_a_regression_that_no_child_shows(art, running, write):
