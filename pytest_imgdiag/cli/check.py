@@ -65,7 +65,7 @@ def command(
     errors = [judgement.error for judgement in judgements if judgement.error]
     for error in errors:
         complain(error)
-    warn_of_problems(reports, output_format)
+    warn_of_problems(reports, output_format, verdicts)
     if junit:
         from pytest_imgdiag.reports.junit import render_junit
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -15,6 +15,7 @@ from pytest_imgdiag.files import write_file
 from pytest_imgdiag.text import printable
 
 if TYPE_CHECKING:
+    from pytest_imgdiag.budgets.verdict import Verdict
     from pytest_imgdiag.metrics.report import Report
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -72,12 +73,15 @@ def complain(error: ImgdiagError) -> None:
     click.echo(f"imgdiag: error: {message}", err=True)
 
 
-def warn_of_problems(reports: Iterable[Report], output_format: str) -> None:
-    """Print the reports' warnings, if the format has no place for them."""
+def warn_of_problems(
+    reports: Sequence[Report], output_format: str, verdicts: Sequence[Verdict] = ()
+) -> None:
+    """Print the warnings of reports and verdicts, if the format has no place for them."""
     if output_format in ("csv", "metrics", "upstream"):
-        from pytest_imgdiag.reports.wording import describe_problems
+        from pytest_imgdiag.reports.verdicts import doubts
+        from pytest_imgdiag.reports.wording import describe_all_problems
 
-        warn(problem for report in reports for problem in describe_problems(report))
+        warn([*describe_all_problems(reports), *doubts(verdicts)])
 
 
 def warn(warnings: Iterable[str]) -> None:

@@ -33,8 +33,8 @@ def _case(verdict: Verdict, with_target: bool) -> TestCase:
             case.add_error_info(message, text)
         case Outcome.SKIPPED:
             case.add_skipped_info(message, text)
-        case Outcome.WARNED:
-            case.stdout = text
+    remarks = [text] if verdict.outcome is Outcome.WARNED else []
+    case.stdout = "\n".join([*remarks, *(f"warning: {printable(w)}" for w in verdict.warnings)])
     return case
 
 

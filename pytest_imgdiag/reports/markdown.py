@@ -16,15 +16,18 @@ from pytest_imgdiag.text import printable
 
 class _Caps(NamedTuple):
     size: int
-    # Of a table, of a list, and of the lines under a verdict.
+    # Of a table or a list.
     rows: int
     verdicts: int
+    # The verdicts that come with their culprits.
+    explained: int
 
 
 # GitHub refuses a comment over 65,536 characters, and a step summary over 1 MiB.
-_COMMENT = _Caps(size=60_000, rows=10, verdicts=20)
-_STEP_SUMMARY = _Caps(size=1_000_000, rows=200, verdicts=500)
+_COMMENT = _Caps(size=60_000, rows=10, verdicts=40, explained=5)
+_STEP_SUMMARY = _Caps(size=1_000_000, rows=200, verdicts=500, explained=100)
 _MAX_LINE = 400
+_MAX_EXPLANATION = 6000
 _CUT = "*The rest is cut to fit. The HTML and JSON reports are complete.*"
 
 
@@ -58,13 +61,17 @@ def _blocks(request: Request, caps: _Caps) -> Iterator[str]:
 def _verdicts(judged: Sequence[Verdict], caps: _Caps) -> Iterator[str]:
     with_target = verdicts.spans_targets(judged)
     listed = list(filter(verdicts.needs_attention, verdicts.gravest_first(judged)))
-    for verdict in listed[: caps.verdicts]:
+    for rank, verdict in enumerate(listed[: caps.verdicts]):
         target = f" on {_code(verdict.target)}" if with_target and verdict.target else ""
         yield f"**{verdict.outcome.name}**{target}: {_code(verdict.headline)}"
-        if lines := verdict.details.splitlines():
-            shown = [*map(_clipped, lines[: 2 * caps.rows]), *_more(lines, 2 * caps.rows)]
-            yield "<pre>\n" + html.escape("\n".join(shown), quote=False) + "\n</pre>"
+        if verdict.details and rank < caps.explained:
+            yield _explanation(verdict.details)
     yield from _more(listed, caps.verdicts)
+
+
+def _explanation(details: str) -> str:
+    text = _clipped("\n".join(map(printable, details.splitlines())), _MAX_EXPLANATION)
+    return f"<pre>\n{html.escape(text, quote=False)}\n</pre>"
 
 
 def _measurements(report: Report, request: Request, caps: _Caps) -> Iterator[str]:
@@ -101,14 +108,13 @@ def _more(items: Sequence[object], limit: int) -> list[str]:
     return [f"... and {len(items) - limit:,} more"] if len(items) > limit else []
 
 
-def _clipped(text: str) -> str:
-    text = printable(text)
-    return text if len(text) <= _MAX_LINE else f"{text[:_MAX_LINE]}..."
+def _clipped(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[:length]}..."
 
 
 def _code(text: str) -> str:
     """Text as code, in which GitHub makes no link, mention or markup."""
-    text = _clipped(text)
+    text = _clipped(printable(text), _MAX_LINE)
     if text and not re.search(r"[`|<>]", text):
         return f"`{text}`"
     # A code span cannot hold these in every place, so they become character references.

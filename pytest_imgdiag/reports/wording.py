@@ -79,6 +79,15 @@ def describe_problems(report: Report) -> list[str]:
     ]
 
 
+def describe_all_problems(reports: Sequence[Report]) -> list[str]:
+    """Those of every target. Where there are several, each says which it is of."""
+    return [
+        f"{label}: {problem}" if len(reports) > 1 else problem
+        for label, report in labelled(reports).items()
+        for problem in describe_problems(report)
+    ]
+
+
 def describe_object(item: DirtyObject | Suspect) -> str:
     """Its path, or failing that its address, and then its class."""
     if item.represents is not None:

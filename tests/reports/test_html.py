@@ -75,7 +75,7 @@ def red_build(regression, recorded_report, tmp_path_factory):
     folder = tmp_path_factory.mktemp("red_build")
     history = load_history(folder / "history")
     for release, scenario in (("1.0", "b-zygote"), ("1.1", "f-listed-offsets")):
-        history.add(runs_of(recorded_report(f"recordings-14/{scenario}"), release, zygotes=False))
+        history.add(runs_of(recorded_report(f"recordings-14/{scenario}"), release))
     return render("html", [regression], judged(regression, folder), history=history)
 
 
@@ -179,6 +179,14 @@ def test_an_object_that_processes_share_lists_the_fields_of_all(show):
     page = show(render("html", [report(*children)]))
     assert "in 2 processes" in page.inner_text("#page .entries")
     assert page.locator("#page .declaration").all_inner_texts() == ["int a.B.x", "int a.B.y"]
+
+
+def test_another_page_is_shown_from_its_top(show):
+    objects = [dirty_object(f"a.B.f{n}", page, n) for page in (1, 2) for n in range(40)]
+    page = show(render("html", [report(process("app", objects))]))
+    assert page.eval_on_selector("#page", "node => (node.scrollTop = 99, node.scrollTop)") == 99
+    page.press("[role=listbox]", "n")
+    assert page.eval_on_selector("#page", "node => node.scrollTop") == 0
 
 
 def test_a_trend_crosses_its_budget_line(show, red_build):

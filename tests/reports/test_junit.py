@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
@@ -26,6 +27,11 @@ def test_each_outcome_has_its_element():
     assert tags == [[], ["system-out"], ["failure"], ["error"], ["skipped"]]
     counts = [cases.get(key) for key in ("tests", "failures", "errors", "skipped")]
     assert counts == ["5", "1", "1", "1"]
+
+
+def test_a_case_carries_the_warnings_of_its_verdict():
+    doubted = replace(verdict("passed"), warnings=["the baseline is much older"])
+    assert suite(doubted).findtext("*/system-out") == "warning: the baseline is much older"
 
 
 def test_the_failures_text_stands_alone():

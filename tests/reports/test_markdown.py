@@ -33,6 +33,14 @@ def test_verdicts_come_before_the_device_wide_tables(regression):
     assert texts(body, "table[2]/tbody/tr[1]/td") == ["int[].[]", "64 KiB", "60 KiB", "1", "2"]
 
 
+def test_the_gravest_verdicts_name_all_their_culprits_and_crowd_out_no_other():
+    details = "\n".join([*["a.B.x: 0 -> 1"] * 60, "also: " + "a.B.field, " * 100 + "a.B.last"])
+    verdicts = [verdict("failed", f"a.B{n}", details=details) for n in range(40)]
+    body = shown(render("markdown", [], verdicts))
+    assert texts(body, "pre") == [f"\n{details}\n"] * 5
+    assert len(texts(body, "p/strong")) == 40
+
+
 def test_one_process_has_its_own_tables(regression):
     alone = replace(regression, processes=[regression.process("child1")])
     assert texts(shown(render("markdown", [alone])), "table/thead/tr/th[1]") == [

@@ -1,10 +1,12 @@
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 from pytest_imgdiag.capture.snapshot import GoneProcess
+from pytest_imgdiag.cli.output import warn_of_problems
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.reports.formats import render
 from pytest_imgdiag.reports.table import table
@@ -92,6 +94,17 @@ def test_null_metrics_warnings_and_gone_processes_are_said(output_format):
     assert "brief (pid 7) is gone: it exited" in text
     assert "a dex is missing" in text
     assert not re.search(r"\b0 dirty pages", text)
+
+
+@pytest.mark.parametrize("output_format", ["csv", "metrics", "upstream"])
+def test_a_format_without_warnings_has_them_on_standard_error(output_format, capsys):
+    reports = [report(target="A"), report(target="B", warnings=["a dex is missing"])]
+    doubted = replace(verdict("passed"), warnings=["the baseline is much older"])
+    warn_of_problems(reports, output_format, [doubted])
+    assert capsys.readouterr().err.splitlines() == [
+        "imgdiag: warning: B: a dex is missing",
+        "imgdiag: warning: the baseline is much older",
+    ]
 
 
 def test_200_processes_stay_short():

@@ -32,15 +32,10 @@ def render(request: Request) -> str:
     if any(verdict.subject.of_zygote and verdict.readings for verdict in findings):
         request = request._replace(zygotes=True)
     reports = wording.labelled(request.reports)
-    problems = [
-        f"{label}: {problem}" if len(reports) > 1 else problem
-        for label, report in reports.items()
-        for problem in wording.describe_problems(report)
-    ]
     series = charted(request.history, request.reports, judged) if request.history else []
     return _template().render(
         targets={label: wording.describe_target(report) for label, report in reports.items()},
-        problems=[*problems, *verdicts.doubts(judged)],
+        problems=[*wording.describe_all_problems(request.reports), *verdicts.doubts(judged)],
         overall=judged and verdicts.overall(judged),
         outcome=judged and judged[0].outcome,
         tally=verdicts.tally(judged),

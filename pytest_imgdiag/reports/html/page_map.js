@@ -146,6 +146,7 @@ function showPage(image, { page, title, state, visits }, processCount) {
     )),
   ];
   byId("page").replaceChildren(...parts.filter(Boolean));
+  byId("page").scrollTop = 0;
 }
 
 function listing(title, items, describe) {
