@@ -80,6 +80,8 @@ def _image(image: Json) -> ImageInfo:
         )
         for name, part in image["components"].items()
     ]
+    if not components:
+        raise ValueError("an image has no component")
     return _record(ImageInfo, image, components=components, catalog=None)
 
 

@@ -70,6 +70,7 @@ def test_byte_offsets_count_the_methods_that_differ_there(recorded):
         ({"schema": 2}, "upgrade"),
         ({"schema": 1}, "lacks 'images'"),
         ({"schema": 1, "images": 3}, "not a valid report"),
+        ({"schema": 1, "images": {"a": {"components": {}}}}, "has no component"),
     ],
 )
 def test_what_is_no_report_is_refused_by_name(document, message):
