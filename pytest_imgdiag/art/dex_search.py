@@ -104,9 +104,12 @@ class _Search:
         has_vdex = self._image.format.first_version >= _FIRST_VERSION_WITH_VDEX
         suffix = ".vdex" if has_vdex else ".odex" if self._image.boot else ".oat"
         beside = component.path.removesuffix(".art") + suffix
-        # <isa>/boot.vdex is often a link to the folder above, which a firmware dump leaves out.
-        above = posixpath.join(_ancestor(beside, 2), posixpath.basename(beside))
-        return self._read(beside, first=[beside, above], last=[])
+        name = posixpath.basename(beside)
+        # <isa>/boot.vdex is often a link to the folder above. A firmware dump leaves a link out,
+        # or saves it as a file that holds the path.
+        above = posixpath.join(_ancestor(beside, 2), name)
+        found = self._read(beside, first=[beside, above], last=[])
+        return ((path, data) for path, data in found if not data.endswith(f"/{name}".encode()))
 
     def _jars(self, location: str, component: Component) -> Iterator[tuple[str, bytes]]:
         name = posixpath.basename(location)

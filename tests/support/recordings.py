@@ -105,7 +105,7 @@ class RecordedTarget(Target):
         own_image = self.folder / "image"
         candidates = [Path(path.replace(RECORDED_ROOT, str(self.runtime), 1))]
         if not path.startswith(RECORDED_ROOT):
-            candidates = list(own_image.rglob(Path(path).name))
+            candidates = [file for file in own_image.rglob("*") if file.name == Path(path).name]
         return next((file.read_bytes() for file in candidates if file.is_file()), None)
 
     def read_process_table(self):
