@@ -99,24 +99,23 @@ def _one_field_per_page(image: Image) -> list[int]:
 
 
 def _thresholds(image: Image, count: int, folder: Path) -> Path:
-    """Half the rules on classes and half on fields, with limits that every process meets."""
-    names = {
-        name: klass for name, klass in image.classes.by_name.items() if not is_placeholder(name)
-    }
-    fields = [
-        f.qualified_name for klass in names.values() for f in image.classes.declared_fields(klass)
+    """Rules on classes and fields chosen at random, with limits that every process meets."""
+    classes = image.classes
+    names = [("classes", name) for name in sorted(classes.by_name)] + [
+        ("fields", field.qualified_name)
+        for klass in classes.by_name.values()
+        for field in classes.declared_fields(klass)
     ]
-    chooser = random.Random(count)
-    classes = chooser.sample(sorted(names), min(count // 2, len(names)))
-    fields = chooser.sample(
-        [name for name in fields if not is_placeholder(name)], count - len(classes)
-    )
-    limit = {"dirty_objects": DIRTY_PAGES}
-    rules = {
-        "version": 1,
-        "classes": dict.fromkeys(classes, limit),
-        "fields": dict.fromkeys(fields, limit),
-    }
+    # The set lacks its largest dex files, so it has too few names for one rule each.
+    subjects = [
+        (section, name, metric)
+        for section, name in names
+        if not is_placeholder(name)
+        for metric in ("dirty_objects", "touched_pages", "sole_pages")
+    ]
+    rules: dict[str, dict[str, dict[str, int]]] = {"classes": {}, "fields": {}}
+    for section, name, metric in random.Random(count).sample(subjects, count):
+        rules[section].setdefault(name, {})[metric] = DIRTY_PAGES
     path = folder / f"{count}.yaml"
     path.write_text(json.dumps(rules, indent=1))
     return path
