@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,14 +20,7 @@ from pytest_imgdiag.art.objects import (
     WIDE_ARRAY_DATA,
     read_string,
 )
-from pytest_imgdiag.art.records import (
-    ACC_STATIC,
-    DEX_METHOD_INDEX,
-    FIELD_DEX_INDEX,
-    FIELD_FLAGS,
-    FIELD_OFFSET,
-    FIELD_SIZE,
-)
+from pytest_imgdiag.art.records import ACC_STATIC, DEX_METHOD_INDEX, read_fields
 from pytest_imgdiag.columns import round_up
 from pytest_imgdiag.dex.descriptors import java_name
 from pytest_imgdiag.dex.names import DexNames
@@ -44,7 +38,6 @@ _OBJECT = "Ljava/lang/Object;"
 _PRIMITIVES = " ZBCSIJFDV"
 _SIZES = {"Z": 1, "B": 1, "C": 2, "S": 2, "J": 8, "D": 8}
 _TYPES_BY_SIZE = {8: "J", 4: "I", 2: "S", 1: "B"}
-_MAX_FIELDS = 1 << 16
 # Fields that ART's own code depends on, so that they have their names even without core-oj.
 _MIRRORED_FIELDS = {
     "java.lang.Object": {0: "shadow$_klass_", LOCK_WORD: "shadow$_monitor_"},
@@ -76,6 +69,26 @@ class Field(NamedTuple):
         return self.type[:1] in ("L", "[")
 
 
+@dataclass
+class _Dex:
+    location: str
+    owner: Image
+
+    @property
+    def names(self) -> DexNames | None:
+        return self.owner.dex_names.get(self.location)
+
+    def class_name(self, type_index: int) -> str:
+        if names := self.names:
+            return java_name(names.type_descriptor(type_index))
+        return f"{self._placeholder_package}.type{type_index}"
+
+    @cached_property
+    def _placeholder_package(self) -> str:
+        stem = re.sub(r"\.(jar|apk|dex)\b", "", self.location.rpartition("/")[2])
+        return f"{UNNAMED}.{re.sub('[!:.]', '-', stem)}"
+
+
 class Classes:
     """Every method takes the address of a Class object, unless it says otherwise."""
 
@@ -99,7 +112,17 @@ class Classes:
     @cached_property
     def by_name(self) -> dict[str, int]:
         """The address of each class of the image."""
-        return {self.name(klass): klass for klass in self._image.class_addresses.tolist()}
+        classes, layout = self._image.class_addresses, self._layout
+        columns = (
+            self._image.memory.words(classes + layout[member]).tolist()
+            for member in ("dexCache", "dexTypeIndex", "name")
+        )
+        for klass, cache, type_index, name in zip(classes.tolist(), *columns, strict=True):
+            # Most classes need only their dex's word for it.
+            dex = self._dexes.get(cache)
+            if dex and (dex.names or not (name or klass in self._root_names)):
+                self._names[klass] = dex.class_name(type_index)
+        return {self.name(klass): klass for klass in classes.tolist()}
 
     @cached_property
     def named_without_dex(self) -> dict[str, int]:
@@ -126,7 +149,8 @@ class Classes:
 
     def dex_location(self, klass: int) -> str | None:
         """Where the class is defined. Arrays and primitive types have no dex."""
-        return self._dex_locations.get(self._word(klass + self._layout["dexCache"]))
+        dex = self._dex(klass)
+        return dex.location if dex else None
 
     def status_name(self, status_word: int) -> str:
         """The name of the ClassStatus in a ``status`` field's value."""
@@ -141,13 +165,14 @@ class Classes:
         return read_string(self._image.memory, address, self._image.format.compresses_strings)
 
     def declared_fields(self, klass: int) -> tuple[Field, ...]:
-        """The static and instance fields that the class itself declares, by offset."""
+        """The fields that the class itself declares: instance fields, then statics, by offset."""
         if klass not in self._declared:
             self._declared[klass] = tuple(self._read_fields(klass))
         return self._declared[klass]
 
-    def static_fields(self, klass: int) -> list[Field]:
-        return [field for field in self.declared_fields(klass) if field.is_static]
+    def static_fields(self, klass: int) -> tuple[Field, ...]:
+        fields = self.declared_fields(klass)
+        return fields[bisect_left(fields, True, key=lambda field: field.is_static) :]
 
     def instance_fields(self, klass: int) -> tuple[Field, ...]:
         """The fields of an instance, inherited ones included, by offset."""
@@ -164,7 +189,7 @@ class Classes:
         fields = self.instance_fields(klass)
         is_class = klass == self._image.size_rules.java_lang_class
         if is_class and offset >= self._layout.fixed_size:
-            fields = tuple(self.static_fields(address))
+            fields = self.static_fields(address)
         row = bisect_right(fields, offset, key=lambda field: field.offset) - 1
         if row >= 0 and offset < fields[row].offset + fields[row].size:
             return fields[row]
@@ -198,19 +223,25 @@ class Classes:
         )
 
     @cached_property
-    def _dex_locations(self) -> dict[int, str]:
-        boot = self._image.boot
-        caches = (*self._image.dex_caches, *(boot.dex_caches if boot else ()))
-        return {cache.address: cache.location for cache in caches}
+    def _dexes(self) -> dict[int, _Dex]:
+        """By the address of its DexCache."""
+        return {
+            cache.address: _Dex(cache.location, image)
+            for image in (self._image, self._image.boot)
+            if image
+            for cache in image.dex_caches
+        }
 
     @cached_property
     def _root_names(self) -> dict[int, str]:
         return dict(zip(self._image.class_roots.tolist(), CLASS_ROOT_NAMES, strict=False))
 
+    def _dex(self, klass: int) -> _Dex | None:
+        return self._dexes.get(self._word(klass + self._layout["dexCache"]))
+
     def _dex_names(self, klass: int) -> DexNames | None:
-        image = self._image
-        owner = image.boot if image.boot and klass < image.begin else image
-        return owner.dex_names.get(self.dex_location(klass) or "")
+        dex = self._dex(klass)
+        return dex.names if dex else None
 
     def _primitive_type(self, klass: int) -> str | None:
         kind = self._word(klass + self._layout["primitiveType"]) & 0xFFFF
@@ -218,8 +249,9 @@ class Classes:
 
     def _element_name(self, klass: int) -> str:
         type_index = self._word(klass + self._layout["dexTypeIndex"])
-        if names := self._dex_names(klass):
-            return java_name(names.type_descriptor(type_index))
+        dex = self._dex(klass)
+        if dex and dex.names:
+            return dex.class_name(type_index)
         if primitive := self._primitive_type(klass):
             return java_name(primitive)
         if klass in self._root_names:
@@ -228,23 +260,13 @@ class Classes:
         name = self._word(klass + self._layout["name"])
         if self._word(name) == self._image.size_rules.java_lang_string:
             return self.string(name)
-        if location := self.dex_location(klass):
-            dex = re.sub(r"\.(jar|apk|dex)\b", "", location.rpartition("/")[2])
-            return f"{UNNAMED}.{re.sub('[!:.]', '-', dex)}.type{type_index}"
-        return f"{UNNAMED}.class_at_{klass:#x}"
+        return dex.class_name(type_index) if dex else f"{UNNAMED}.class_at_{klass:#x}"
 
     def _read_fields(self, klass: int) -> list[Field]:
-        word = self._word
         records = sorted(
-            (
-                bool(word(record + FIELD_FLAGS) & ACC_STATIC),
-                word(record + FIELD_OFFSET),
-                word(record + FIELD_DEX_INDEX),
-            )
-            for array in (word(klass + offset) for offset in self._layout.field_arrays)
-            for record in range(array + 4, array + 4 + FIELD_SIZE * _MAX_FIELDS, FIELD_SIZE)[
-                : word(array)
-            ]
+            (bool(flags & ACC_STATIC), offset, index)
+            for slot in self._layout.field_arrays
+            for flags, index, offset in read_fields(self._image.memory, self._word(klass + slot))
         )
         owner, names = self.name(klass), self._dex_names(klass)
         if names is None:

@@ -1,6 +1,7 @@
 """ArtFields and ArtMethods: their shapes, and where each lies in a component."""
 
-from collections.abc import Mapping
+import struct
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +24,8 @@ ACC_MEMORY_SHARED_METHOD = 0x4000_0000
 
 # An ArtField, like an ArtMethod, begins with its declaring class.
 FIELD_FLAGS, FIELD_DEX_INDEX, FIELD_OFFSET, FIELD_SIZE = 4, 8, 12, 16
+_FIELD = struct.Struct("<4x3I")
+_MAX_FIELDS = 1 << 16
 
 ACCESS_FLAGS = "access_flags_"
 DEX_METHOD_INDEX = "dex_method_index_"
@@ -50,6 +53,12 @@ def method_layout(image_format: ImageFormat, pointer_size: int) -> MethodLayout:
         offset = round_up(end, size)
         members[name], end = (offset, size), offset + size
     return MethodLayout(members, end)
+
+
+def read_fields(memory: AddressSpace, array: int) -> Iterator[tuple[int, int, int]]:
+    """The flags, dex index and offset of each ArtField in a LengthPrefixedArray."""
+    data = memory.read(array + 4, FIELD_SIZE * min(memory.word(array), _MAX_FIELDS))
+    return _FIELD.iter_unpack(data[: len(data) - len(data) % FIELD_SIZE])
 
 
 def field_addresses(component: Component, memory: AddressSpace) -> Ints:

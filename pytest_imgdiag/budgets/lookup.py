@@ -66,6 +66,8 @@ class Lookup:
         catalog = self._catalog
         if section == CLASSES:
             name = represented_class(name) or name
+            if not is_pattern(name):
+                return name in catalog.class_names
             candidates: Iterable[str] = self._classes_starting(prefix_of(name))
         elif section == FIELDS:
             if not is_pattern(name):
