@@ -7,7 +7,7 @@ import click
 
 from pytest_imgdiag.cli.output import emit, format_option, warn
 from pytest_imgdiag.cli.target_options import target_options
-from pytest_imgdiag.errors import EXIT_OVER_BUDGET, UsageError
+from pytest_imgdiag.errors import EXIT_OVER_BUDGET, MeasurementError, UsageError
 from pytest_imgdiag.files import write_file
 from pytest_imgdiag.packing.candidates import Choices
 from pytest_imgdiag.packing.grammar import Grammar
@@ -18,6 +18,7 @@ from pytest_imgdiag.reports.dirty_list import (
     list_text,
     upstream_text,
 )
+from pytest_imgdiag.text import counted
 from pytest_imgdiag.workflows.dirty_list import check_list, make_list
 from pytest_imgdiag.workflows.measuring import take_reports
 from pytest_imgdiag.workflows.targets import TargetOptions
@@ -85,6 +86,12 @@ def command(
         raise UsageError(f"-o would replace {lint} with the findings; name another file")
     findings = check_list(lint, target, grammar, base_image)
     emit((lint_json if output_format == "json" else lint_text)(findings), output)
+    if findings.unchecked:
+        raise MeasurementError(
+            f"{counted(len(findings.unchecked), 'entry', 'entries')} could not be looked up, as "
+            "files of the image are missing; give --sysroot a tree that has them, or give no image "
+            "to check only the form"
+        )
     if findings.problems:
         click.get_current_context().exit(EXIT_OVER_BUDGET)
 

@@ -35,8 +35,10 @@ MAX_LIST_SIZE = 16 << 20
 
 # The kinds of finding. These make dex2oat ignore an entry:
 SYNTAX, UNRESOLVED, UNMOVABLE, VOID = "syntax", "unresolved", "unmovable", "void"
-# and these are for information.
-DUPLICATE, UNCHECKED, DOUBTFUL = "duplicate", "unchecked", "doubtful"
+# these are for information:
+DUPLICATE, DOUBTFUL = "duplicate", "doubtful"
+# and this is no verdict at all.
+UNCHECKED = "unchecked"
 
 _BYTE_ORDER_MARK = "\ufeff"
 _CRLF = "CRLF line ending: dex2oat keeps the CR, which spoils any entry without a sort key"
@@ -59,6 +61,8 @@ class Lint:
     image: str | None
     problems: list[Finding] = field(default_factory=list)
     notes: list[Finding] = field(default_factory=list)
+    # The entries that need a file of the image that is missing.
+    unchecked: list[Finding] = field(default_factory=list)
 
 
 class _FoundError(Exception):
@@ -110,14 +114,14 @@ class _Linter:
             except _FoundError as found:
                 self._add(number, found.kind, str(found))
         self._check_offsets_as_one()
-        for findings in (self._lint.problems, self._lint.notes):
+        for findings in (self._lint.problems, self._lint.notes, self._lint.unchecked):
             findings.sort(key=lambda finding: finding.line)
         return self._lint
 
     def _add(self, number: int, kind: str, message: str) -> None:
-        is_note = kind in (DUPLICATE, UNCHECKED, DOUBTFUL)
-        findings = self._lint.notes if is_note else self._lint.problems
-        findings.append(Finding(number, self._lines[number], kind, message))
+        lint = self._lint
+        others = {DUPLICATE: lint.notes, DOUBTFUL: lint.notes, UNCHECKED: lint.unchecked}
+        others.get(kind, lint.problems).append(Finding(number, self._lines[number], kind, message))
 
     def _parse(self, number: int) -> PathEntry | OffsetEntry | None:
         line = self._lines[number]

@@ -10,7 +10,7 @@ from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.packing.candidates import Reason
 from pytest_imgdiag.packing.dirty_list import DirtyList, Item
 from pytest_imgdiag.packing.grammar import Grammar
-from pytest_imgdiag.packing.lint import UNCHECKED, Finding, Lint
+from pytest_imgdiag.packing.lint import Finding, Lint
 from pytest_imgdiag.packing.spelling import upstream_line
 from pytest_imgdiag.reports.table import table
 from pytest_imgdiag.text import byte_size, counted, printable
@@ -97,20 +97,14 @@ def upstream_text(reports: Sequence[Report], grammar: Grammar | None) -> str:
 
 
 def lint_text(lint: Lint) -> str:
-    unchecked = [note for note in lint.notes if note.kind == UNCHECKED]
-    notes = [note for note in lint.notes if note.kind != UNCHECKED]
     lines = [line for finding in lint.problems for line in _finding(lint, finding, finding.kind)]
-    lines += [line for finding in notes for line in _finding(lint, finding, "note")]
+    lines += [line for finding in lint.notes for line in _finding(lint, finding, "note")]
     against = f"checked against {lint.image}" if lint.image else "form only, as no image was given"
+    unchecked = f"{len(lint.unchecked):,} unchecked, " if lint.unchecked else ""
     lines.append(
-        f"{lint.path}: {counted(lint.entries, 'entry', 'entries')}, "
+        f"{lint.path}: {counted(lint.entries, 'entry', 'entries')}, {unchecked}"
         f"{counted(len(lint.problems), 'problem')} (grammar: {lint.grammar.value}; {against})"
     )
-    if unchecked:
-        lines.append(
-            f"{counted(len(unchecked), 'entry', 'entries')} could not be looked up, as files of "
-            "the image are missing; give --sysroot a tree that has them"
-        )
     return "\n".join(map(printable, lines))
 
 
@@ -123,6 +117,7 @@ def lint_json(lint: Lint) -> str:
         "entries": lint.entries,
         "problems": list(map(asdict, lint.problems)),
         "notes": list(map(asdict, lint.notes)),
+        "unchecked": list(map(asdict, lint.unchecked)),
     }
     return json.dumps(document, indent=2)
 

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -177,6 +179,17 @@ def test_the_exit_status_tells_whether_entries_would_be_ignored(art14, art10, te
     done = imgdiag("dirty-list", "--lint", art10.root / "etc/dirty-slots", "--image", art14.image)
     assert done.returncode == 1
     assert "dirty-slots:1: syntax: this release wants a descriptor" in done.stdout
+
+
+def test_entries_that_could_not_be_looked_up_are_never_a_pass(art14, tmp_path):
+    shutil.copytree(art14.image.parent, tmp_path / "no/jars/x86_64")
+    (tmp_path / "list").write_text("Lfixture/Counters;\n")
+    arguments = ("dirty-list", "--lint", tmp_path / "list", "--image", tmp_path / "no/jars/x86_64")
+    done = imgdiag(*arguments)
+    assert done.returncode == 3
+    assert "1 entry, 1 unchecked, 0 problems" in done.stdout
+    assert "give --sysroot" in done.stderr
+    assert imgdiag_json(*arguments, "--sysroot", art14.root)["unchecked"] == []
 
 
 def test_findings_never_replace_the_list(tmp_path):
