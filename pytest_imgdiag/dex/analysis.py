@@ -84,21 +84,24 @@ def analyze_layout(
     profile: StrPath | None = None,
     page_size: int = DEFAULT_PAGE_SIZE,
     *,
-    require_intact: bool = False,
+    strict: bool = False,
 ) -> Analysis:
-    """Lay out every class, or only a profile's classes and their hot methods."""
+    """Lay out every class, or only a profile's classes and their hot methods.
+
+    ``strict`` refuses what would make the count of pages too low for a budget to rest on.
+    """
     plain = analyze_sections(path, page_size)
     dex_files = [each.dex for each in plain.dex_files]
     members = [read_members(dex) for dex in dex_files]
     warnings = list(_checksum_warnings(dex_files))
-    if warnings and require_intact:
+    if warnings and strict:
         raise BadFileError(f"{warnings[0]}. Give the jar or APK that it was built from")
     if profile is None:
         selections = list(map(_everything, members))
     else:
         profile = os.fspath(profile)
         selections = profiles.select(profile, dex_files, members)
-        warnings += _check_selections(profile, plain.path, selections, members)
+        warnings += _check_selections(profile, plain.path, selections, members, strict)
     laid_out = [
         _lay_out(each, defined, selection, page_size)
         for each, defined, selection in zip(plain.dex_files, members, selections, strict=True)
@@ -123,7 +126,11 @@ def _lay_out(
 
 
 def _check_selections(
-    profile: str, path: str, selections: list[profiles.Selection], members: list[Members]
+    profile: str,
+    path: str,
+    selections: list[profiles.Selection],
+    members: list[Members],
+    strict: bool,
 ) -> list[str]:
     """Refuse a profile that selects nothing, and warn of what one leaves out."""
     orphans = sum(
@@ -137,6 +144,14 @@ def _check_selections(
             else "Was it made for another dex, or before obfuscation?"
         )
         raise BadFileError(f"{profile} lists no class that {path} defines. {remedy}")
+    hot = sum(int(selection.hot_methods.sum()) for selection in selections)
+    # Recorded profiles leave out up to a tenth.
+    if strict and 2 * orphans > hot:
+        raise BadFileError(
+            f"{profile} does not list the classes of {orphans:,} of its "
+            f"{counted(hot, 'hot method')}, so their pages cannot be counted. "
+            "Add rules for those classes, such as Lcom/example/**;"
+        )
     if not orphans:
         return []
     return [f"left out {counted(orphans, 'hot method')} of classes that {profile} does not list"]

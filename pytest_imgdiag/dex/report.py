@@ -35,7 +35,7 @@ def measure_dex(
     if profile is None:
         analysis = analyze_sections(path, page_size)
     else:
-        analysis = analyze_layout(path, profile, page_size, require_intact=True)
+        analysis = analyze_layout(path, profile, page_size, strict=True)
     laid_out = [each.pages for each in analysis.dex_files if each.pages]
     sections = [section for each in analysis.dex_files for section in each.sections]
     sizes = [each.size for each in analysis.dex_files]

@@ -44,37 +44,47 @@ class TextProfile:
     def __init__(self, data: bytes, name: str) -> None:
         self._classes = _Patterns(set(), [])
         self._wholly_hot = _Patterns(set(), [])
-        self._hot_methods: dict[str, _Patterns] = defaultdict(lambda: _Patterns(set(), []))
+        # By owner: the hot methods that are spelt out, and those of rules with a wildcard.
+        self._named_methods: dict[str, set[str]] = defaultdict(set)
+        self._wild_methods: dict[str, _Patterns] = defaultdict(lambda: _Patterns(set(), []))
         for number, line in _lines(data, name):
             self._add(line, f"{name}:{number}")
         self._wild_owners = [
             (_compile(owner), methods)
-            for owner, methods in self._hot_methods.items()
+            for owner, methods in self._wild_methods.items()
             if _WILDCARD.search(owner)
         ]
 
     def select(self, names: DexNames, members: Members) -> tuple[set[int], set[int]]:
-        """Return the type indexes of this dex's listed classes, and its hot method ids."""
+        """Return the type indexes of this dex's listed classes, and its hot method ids.
+
+        A rule with a wildcard is written by hand, often with no class rule beside it, so it also
+        lists each class in which it matches a method.
+        """
         types = names.class_def_types.tolist()
         owners = [names.type_descriptor(index) for index in types]
-        rules = [self._method_rules(owner) for owner in owners]
+        named = [self._named_methods.get(owner, ()) for owner in owners]
+        rules = [self._wild_rules(owner) for owner in owners]
         wholly_hot = [self._wholly_hot.match(owner) for owner in owners]
+        listed = {types[row] for row, owner in enumerate(owners) if self._classes.match(owner)}
         hot = set()
         columns = (members.method_owners, members.method_ids, members.code_offsets)
         for owner, method, code in zip(*(column.tolist() for column in columns), strict=True):
             if code and wholly_hot[owner]:
                 hot.add(method)
-            elif rules[owner]:
+            elif rules[owner] or named[owner]:
                 returns, parameters = names.method_prototype(method)
                 signature = f"{names.method_name(method)}({''.join(parameters)}){returns}"
                 if any(methods.match(signature) for methods in rules[owner]):
                     hot.add(method)
-        listed = zip(types, map(self._classes.match, owners), strict=True)
-        return {index for index, is_listed in listed if is_listed}, hot
+                    listed.add(types[owner])
+                elif signature in named[owner]:
+                    hot.add(method)
+        return listed, hot
 
-    def _method_rules(self, owner: str) -> list[_Patterns]:
+    def _wild_rules(self, owner: str) -> list[_Patterns]:
         rules = [methods for pattern, methods in self._wild_owners if pattern.fullmatch(owner)]
-        return [*rules, self._hot_methods[owner]] if owner in self._hot_methods else rules
+        return [*rules, self._wild_methods[owner]] if owner in self._wild_methods else rules
 
     def _add(self, line: str, place: str) -> None:
         rule = _RULE.fullmatch(line)
@@ -95,7 +105,8 @@ class TextProfile:
         if is_hot and method == _WHOLE_CLASS:
             self._wholly_hot.add(owner)
         elif is_hot and method:
-            self._hot_methods[owner].add(method)
+            is_wild = _WILDCARD.search(owner + method)
+            (self._wild_methods if is_wild else self._named_methods)[owner].add(method)
 
 
 def _lines(data: bytes, name: str) -> Iterator[tuple[int, str]]:

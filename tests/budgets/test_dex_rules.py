@@ -1,4 +1,5 @@
 import json
+import zlib
 from xml.etree import ElementTree
 
 import pytest
@@ -82,6 +83,18 @@ def test_touched_pages_that_cannot_be_counted_are_an_error(project, name, conten
     status, verdicts = check()
     assert (status, outcomes(verdicts)[:2]) == (3, ["passed", "error"])
     assert message in verdicts[1]["headline"] + verdicts[1]["details"]
+
+
+def test_a_profile_whose_hot_methods_mostly_cannot_count_is_an_error(project):
+    other = DEX.replace(b"LGreeter;", b"LGreetex;")
+    other = patched(other, 8, zlib.adler32(other[12:]))
+    (project / "app.jar").write_bytes(jar({"classes.dex": DEX, "classes2.dex": other}))
+    (project / "profile.txt").write_text("LGreeter;\nHLGreetex;->greet(I)V")
+    status, verdicts = check()
+    assert (status, verdicts[1]["outcome"]) == (3, "error")
+    assert "the classes of 1 of its 1 hot method" in verdicts[1]["headline"]
+    (project / "profile.txt").write_text("HLGreeter;->*\nHLGreetex;->greet(I)V")
+    assert check()[1][1]["value"] == 2
 
 
 def test_pytest_makes_an_item_of_each_rule_without_a_target(project, pytester):

@@ -137,6 +137,9 @@ def test_every_line_of_an_app_baseline_profile_is_understood(kept, test_data):
         ("L**;\nHSPL**->**(**)**", 1),
         ("LGr??ter;\nHLG*;->g*(?)V", 1),
         ("LG*;\nHLG*;->x*(**)**", 0),
+        ("HSPL**->**(**)**", 1),
+        ("HSPLGreeter;->**(**)**", 1),
+        ("HSPLG*;->greet(I)V", 1),
     ],
 )
 def test_text_rules(kept, text, methods):
@@ -185,6 +188,7 @@ def test_a_profile_is_refused_if_one_dex_of_the_archive_changed(kept, keys):
         ("LGreeter;".encode("utf-16"), "nor UTF-8 text"),
         ("", "lists no class"),
         ("LOther;", "lists no class"),
+        ("HLG*;->x*(**)**", "lists no class"),
         ("HLGreeter;->greet(I)V", "only if its class is listed too"),
         ("LGreeter;\nXLGreeter;->greet", "profile:2: .* is not a profile rule"),
         ("L*a*a*a*a*a*a*;", "past the limit of 6"),
