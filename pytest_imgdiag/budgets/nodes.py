@@ -170,6 +170,9 @@ def _paired(children: Iterator[Node]) -> dict[str, Node]:
         if not isinstance(key.value, str):
             raise key.error(f"a key must be text. {_QUOTE_HINT}")
         name = key.value.strip()
+        # Inside {...}, the comma of 1,000 or 1,5 MiB starts another key.
+        if name[:1].isdigit() and node.value == "" and entries:
+            raise key.error(f"a comma stands before {name}; write numbers as in 1000 or 1.5 MiB")
         if name in entries:
             raise key.error(f"{name!r} is also on line {entries[name].line}; keep one of the two")
         node.line = key.line

@@ -13,7 +13,7 @@ from pytest_imgdiag.errors import ThresholdError
 from pytest_imgdiag.files import StrPath
 from pytest_imgdiag.metrics.names import BEFORE, IMAGE, ZYGOTE
 
-__all__ = ["Rule", "Thresholds", "load_thresholds", "threshold_files", "thresholds_from_mapping"]
+__all__ = ["Thresholds", "load_thresholds", "thresholds_from_mapping"]
 
 VERSION = 1
 MAX_EXTEND_DEPTH = 16
@@ -46,6 +46,10 @@ def thresholds_from_mapping(
     data = {key: value for key, value in mapping.items() if key in KEYS}
     if loose:
         totals = data.get("totals", {})
+        if isinstance(totals, Mapping) and (twice := loose.keys() & totals.keys()):
+            raise ThresholdError(
+                f"{origin}: {min(twice)} is also under totals; keep one of the two"
+            )
         data["totals"] = {**loose, **totals} if isinstance(totals, Mapping) else totals
     root = from_python(data, Path(origin))
     return Thresholds([_Loader(Context(extra_metrics)).load(root, BEFORE)])

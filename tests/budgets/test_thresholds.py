@@ -131,6 +131,8 @@ def test_names_as_people_type_them(write, section, typed, name):
         ("totals: {}", 1, "sets no limit"),
         ("totals:\n  dirty_page: 1", 2, "did you mean dirty_pages"),
         ("totals:\n  dirty_pages: 4 KiB", 2, "without a unit"),
+        ("totals: {dirty_pages: 1,000}", 1, "as in 1000"),
+        ("totals:\n  dirty_bytes: {max: 1,5 MiB}", 2, "or 1.5 MiB"),
         ("totals:\n  swapped_pages: 1", 2, "depends on other processes"),
         ("totals:\n  dirty_pages: 1\n  dirty_pages: 2", 3, "also on line 2"),
         ("totals:\n  dirty_pages: {maximum: 1}", 2, "did you mean max"),
@@ -212,6 +214,8 @@ def test_python_data_is_measured_against_before():
     }
     with pytest.raises(ThresholdError, match=r"^test_x: .*did you mean dirty_pages"):
         thresholds_from_mapping({"dirty_page": 3}, "test_x")
+    with pytest.raises(ThresholdError, match="dirty_pages is also under totals"):
+        thresholds_from_mapping({"dirty_pages": 0, "totals": {"dirty_pages": 9}}, "test_x")
 
 
 @given(st.lists(st.text("ab.*", max_size=6), max_size=6), st.text("ab.", max_size=8))
