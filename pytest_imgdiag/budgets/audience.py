@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from pytest_imgdiag.budgets.conditions import Facts, mismatch
 from pytest_imgdiag.budgets.patterns import PatternSet, is_pattern, matches
 from pytest_imgdiag.budgets.rules import ALL_PROCESSES, Rule, Subject, ThresholdFile, Thresholds
+from pytest_imgdiag.capture.snapshot import GoneProcess
 from pytest_imgdiag.errors import ImgdiagError, MeasurementError
 from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report
 from pytest_imgdiag.text import counted
@@ -68,7 +69,8 @@ def _facts(report: Report, image: ImageInfo) -> Facts:
 
 
 def _file_audiences(report: Report, files: list[ThresholdFile]) -> dict[ThresholdFile, Audience]:
-    errors: list[str] = []
+    unread = [process for process in report.gone if not process.has_ended]
+    errors = _absences(unread, "running but not measured")
     result = {file: Audience(errors=errors) for file in files}
     for image_id, image in report.images.items():
         processes = [process for process in report.processes if process.image == image_id]
@@ -139,11 +141,13 @@ def _zygotes(report: Report, children: Audience) -> Audience:
 
 
 def _lost(report: Report, pattern: str) -> list[str]:
-    gone = [process for process in report.gone if matches(pattern, process.name)]
-    if not gone:
-        return []
+    ended = [process for process in report.gone if process.has_ended]
+    return _absences([process for process in ended if matches(pattern, process.name)], "gone")
+
+
+def _absences(gone: list[GoneProcess], state: str) -> list[str]:
     named = "; ".join(f"{p.name} (pid {p.pid}): {p.reason}" for p in gone[:3])
-    return [f"{counted(len(gone), 'process', 'processes')} gone or unreadable: {named}"]
+    return [f"{counted(len(gone), 'process', 'processes')} {state}: {named}"] if gone else []
 
 
 class _Overrides:

@@ -14,7 +14,7 @@ from pytest_imgdiag.budgets.limits import show
 from pytest_imgdiag.budgets.meter import tally
 from pytest_imgdiag.budgets.rules import CAUSES, CLASSES, NAMING_SECTIONS, UNLISTED, Rule
 from pytest_imgdiag.budgets.verdict import Outcome, Reading
-from pytest_imgdiag.metrics.names import METHOD_METRICS, OBJECT_METRICS, TOTAL_METRICS
+from pytest_imgdiag.metrics.names import METHOD_METRICS, OBJECT_METRICS, OWN_CHANGES, TOTAL_METRICS
 from pytest_imgdiag.metrics.report import ProcessReport, Write, writes_in
 
 
@@ -68,7 +68,8 @@ class Explainer:
         if section == CAUSES:
             return process.writes_by_cause.get(name, [])
         if name:
-            return meter.covered(process, section).get(name, [])
+            writes = meter.covered(process, section).get(name, [])
+            return [w for w in writes if metric != OWN_CHANGES or not w[1].runtime_owned]
         objects = [] if metric in METHOD_METRICS else process.objects
         methods = [] if metric in OBJECT_METRICS else process.methods
         return writes_in([*objects, *methods])

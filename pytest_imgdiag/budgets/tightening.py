@@ -121,7 +121,7 @@ def _gather(thresholds: Thresholds, reports: Sequence[Report]) -> dict[Rule, _Ev
             if verdict.outcome is Outcome.ERROR:
                 found.error = verdict.headline.removeprefix(f"{verdict.rule_id}: ")
             elif verdict.value is not None and is_for_all and report and report.gone:
-                found.error = f"{report.gone[0].name} was gone or unreadable, and may need more"
+                found.error = f"{report.gone[0].name} was gone, and may need more"
             elif verdict.value is not None:
                 found.value = max(verdict.value, found.value or 0)
                 found.allowance = max(allowance, found.allowance)

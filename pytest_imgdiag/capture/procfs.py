@@ -3,14 +3,13 @@
 import re
 from typing import NamedTuple
 
-from pytest_imgdiag.capture.snapshot import Mapping
+from pytest_imgdiag.capture.snapshot import EXITED, REPLACED, Mapping
 from pytest_imgdiag.capture.target import Fault, ReadFailure, ReadFile, Target
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.text import printable
 
 # USER_HZ, on every architecture that Android runs on.
 TICKS_PER_SECOND = 100
-EXITED = "has exited"
 
 # The command may hold any character, but is too short to imitate the numbers after it.
 _STAT = re.compile(rb"(\d{1,10}) \((.{0,64}?)\) (\S)((?: -?\d{1,20}){38,})", re.S)
@@ -149,7 +148,7 @@ def check_unchanged(stat: ProcessStat, result: bytes | ReadFailure) -> None:
     if now.start_time != stat.start_time:
         raise ProcessError(stat.pid, f"{EXITED}, and its pid was reused")
     if now.stack_start != stat.stack_start or now.is_fork != stat.is_fork:
-        raise ProcessError(stat.pid, "has been replaced by another program")
+        raise ProcessError(stat.pid, f"{REPLACED} by another program")
 
 
 def explained(target: Target, stat: ProcessStat, error: ProcessError) -> ProcessError:

@@ -4,14 +4,13 @@ from dataclasses import replace
 
 from pytest_imgdiag.capture.layout import Layout
 from pytest_imgdiag.capture.procfs import (
-    EXITED,
     DeniedError,
     NotArtError,
     ProcessError,
     ProcessStat,
 )
 from pytest_imgdiag.capture.selection import Selection, name_matches
-from pytest_imgdiag.capture.snapshot import GoneProcess
+from pytest_imgdiag.capture.snapshot import EXITED, GoneProcess
 from pytest_imgdiag.capture.survey import Subject, Survey, is_zygote_name, without_zygote
 from pytest_imgdiag.errors import MeasurementError, UsageError
 from pytest_imgdiag.text import counted, printable

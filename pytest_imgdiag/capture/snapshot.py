@@ -13,6 +13,8 @@ from pytest_imgdiag.columns import Bytes, Ints, rows_of
 
 # The key of ``CapturedProcess.extras`` under which ``--heap`` stores the heap.
 HEAP_EXTRA = "heap"
+# How the stored reason starts for a process that has ended.
+EXITED, ABSENT, REPLACED = "has exited", "does not exist", "has been replaced"
 
 
 class Mapping(NamedTuple):
@@ -82,6 +84,11 @@ class GoneProcess(NamedTuple):
     pid: int
     name: str
     reason: str
+
+    @property
+    def has_ended(self) -> bool:
+        """False for one that still runs, and so still costs pages that nobody counted."""
+        return self.reason.startswith((EXITED, ABSENT, REPLACED))
 
 
 @dataclass(frozen=True)

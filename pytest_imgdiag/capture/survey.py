@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pytest_imgdiag.capture.image_store import ImageStore
 from pytest_imgdiag.capture.layout import Layout, find_layout
 from pytest_imgdiag.capture.procfs import (
-    EXITED,
     NotArtError,
     ProcessError,
     ProcessStat,
@@ -20,6 +19,7 @@ from pytest_imgdiag.capture.procfs import (
     proc_path,
 )
 from pytest_imgdiag.capture.selection import Selection
+from pytest_imgdiag.capture.snapshot import ABSENT, EXITED
 from pytest_imgdiag.capture.target import ReadFailure, ReadFile, ReadLines, Target
 
 # zygote64, webview_zygote, and an app's own com.example_zygote.
@@ -138,7 +138,7 @@ class Survey:
 
     def _absence(self, pid: int) -> ProcessError | None:
         if pid not in self.stats:
-            return ProcessError(pid, f"does not exist on {self._where}")
+            return ProcessError(pid, f"{ABSENT} on {self._where}")
         if self.stats[pid].has_exited:
             return ProcessError(pid, f"{EXITED} (it is a zombie)")
         if self.stats[pid].is_kernel_thread:

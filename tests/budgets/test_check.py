@@ -201,7 +201,7 @@ def test_a_process_key_must_match_unless_optional(good, judge):
     rule = "dirty_pages[totals@god]"
     assert "did you mean good?" in judge(good, text % "false")[rule].headline
     assert judge(good, text % "true")[rule].outcome == "skipped"
-    lost = replace(good, gone=[GoneProcess(7, "god", "permission denied")])
+    lost = replace(good, gone=[GoneProcess(7, "god", "has exited")])
     assert judge(lost, text % "true")[rule].outcome == "error"
 
 
@@ -210,10 +210,35 @@ def test_a_sum_needs_every_process(both, judge_one):
     verdict = judge_one(both, f"all_processes: {{dirty_pages: {total - 1}}}")
     assert (verdict.outcome, verdict.value) == ("failed", total)
     assert verdict.details.split()[0] == "regressed"
-    lost = replace(both, gone=[GoneProcess(7, "ui", "it exited")])
+    lost = replace(both, gone=[GoneProcess(7, "ui", "has exited")])
     verdict = judge_one(lost, "all_processes: {dirty_pages: 9999}")
     assert verdict.outcome == "error"
-    assert "ui (pid 7): it exited" in verdict.headline
+    assert "1 process gone: ui (pid 7): has exited" in verdict.headline
+
+
+@pytest.mark.parametrize(
+    ("reason", "outcome"),
+    [
+        ("has exited while it was read", "passed"),
+        ("does not exist on this machine", "passed"),
+        ("has been replaced by another program", "passed"),
+        ("cannot be read: permission denied", "error"),
+        ("cannot be measured against its zygote: process 3 has exited", "error"),
+    ],
+)
+def test_a_sweep_may_lose_only_a_process_that_has_ended(good, judge_one, reason, outcome):
+    lost = replace(good, gone=[GoneProcess(7, "ui", reason)])
+    verdict = judge_one(lost, "totals: {dirty_pages: 9999}")
+    assert verdict.outcome == outcome
+    assert (f"ui (pid 7): {reason}" in verdict.headline) == (outcome == "error")
+
+
+def test_own_changes_blames_nothing_that_the_runtime_owns(good, judge):
+    text = "classes: {'*': {own_changes: 0, dirty_objects: 0}}"
+    own, objects = judge(good, text, max_culprits=None).values()
+    assert "runtime-owned" in objects.details
+    assert "runtime-owned" not in own.details
+    assert own.details.count(" -> ") == own.value
 
 
 def test_when_chooses_files_and_one_must_apply(good, write, tmp_path):

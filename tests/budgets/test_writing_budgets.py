@@ -149,7 +149,8 @@ def test_tighten_is_an_error_when_it_measured_nothing(good, write):
 def test_tighten_keeps_the_limits_of_a_process_that_was_lost(twenty_pages, write):
     text = "totals: {dirty_pages: 100}\nprocesses: {good: {totals: {dirty_bytes: 1 MiB}}}"
     path = write(text)
-    tighten(load_thresholds(path), [replace(twenty_pages, gone=[GoneProcess(7, "ui", "exited")])])
+    lost = replace(twenty_pages, gone=[GoneProcess(7, "ui", "has exited")])
+    tighten(load_thresholds(path), [lost])
     assert path.read_text() == text.replace("1 MiB", "104 KiB")
 
 
