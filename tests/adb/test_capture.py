@@ -140,6 +140,11 @@ def test_a_capture_can_wait_collect_and_pause(sandbox, magisk, running_zygote):
     assert not any(map(sandbox.is_stopped, [running_zygote.pid, *running_zygote.children]))
 
 
+def test_a_capture_can_settle(sandbox, android, still_zygote):
+    flags = [*pid_flags(still_zygote.children[-1:]), "--settle"]
+    assert imgdiag_json("report", "--serial", android, *flags)["conditions"]["settled"]
+
+
 @pytest.mark.parametrize("command", ["heap histogram", "dex resident"])
 def test_heaps_and_dex_pages_equal_the_local_ones(sandbox, android, still_zygote, command):
     arguments = [*command.split(), *pid_flags(still_zygote.children[-1:])]

@@ -71,6 +71,16 @@ def test_a_component_from_another_build_is_refused_by_name(framework, test_data)
     assert "another build" in refusal(framework)
 
 
+def test_a_link_to_a_vdex_that_was_saved_as_a_file_is_passed_over(test_data, tmp_path):
+    original = test_data / "firmware/9-hoki-arm"
+    tree = shutil.copytree(original, tmp_path / "dump")
+    for vdex in tree.glob("system/framework/*.vdex"):
+        (vdex.parent / "arm" / vdex.name).write_text(f"../{vdex.name}")
+    names = open_image(tree).dex_names
+    assert names
+    assert names.keys() == open_image(original).dex_names.keys()
+
+
 def test_sysroot_supplies_a_jar_that_is_not_beside_the_image(framework, tmp_path):
     sysroot = tmp_path / "out/apex/javalib"
     sysroot.mkdir(parents=True)
