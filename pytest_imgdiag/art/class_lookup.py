@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 
-from pytest_imgdiag.art.classes import UNNAMED
+from pytest_imgdiag.art.fields import UNNAMED
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.dex.descriptors import descriptor
 

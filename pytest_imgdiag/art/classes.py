@@ -6,67 +6,29 @@ import re
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from pytest_imgdiag.art.class_layout import CLASS_ROOT_NAMES
+from pytest_imgdiag.art.fields import ANY_REFERENCE, EMBEDDED_TABLES, UNNAMED, Field, element_at
 from pytest_imgdiag.art.objects import (
     ARRAY_DATA,
     ARRAY_LENGTH,
-    LOCK_WORD,
-    REFERENCE_SIZE,
     STRING_COUNT,
     STRING_DATA,
-    STRING_HASH,
     WIDE_ARRAY_DATA,
     read_string,
 )
 from pytest_imgdiag.art.records import ACC_STATIC, DEX_METHOD_INDEX, read_fields
-from pytest_imgdiag.columns import round_up
+from pytest_imgdiag.art.unnamed_fields import unnamed_fields
 from pytest_imgdiag.dex.descriptors import java_name
 from pytest_imgdiag.dex.names import DexNames
 
 if TYPE_CHECKING:
     from pytest_imgdiag.art.image import Image
 
-# Marks a name that stands in for one whose dex or component is missing. No Java name holds it.
-UNNAMED = "<unnamed>"
-ELEMENTS = "[]"
-EMBEDDED_TABLES = "<embedded tables>"
 MAX_HIERARCHY_DEPTH = 256
 
-_OBJECT = "Ljava/lang/Object;"
 _PRIMITIVES = " ZBCSIJFDV"
-_SIZES = {"Z": 1, "B": 1, "C": 2, "S": 2, "J": 8, "D": 8}
-_TYPES_BY_SIZE = {8: "J", 4: "I", 2: "S", 1: "B"}
-# Fields that ART's own code depends on, so that they have their names even without core-oj.
-_MIRRORED_FIELDS = {
-    "java.lang.Object": {0: "shadow$_klass_", LOCK_WORD: "shadow$_monitor_"},
-    "java.lang.String": {STRING_COUNT: "count", STRING_HASH: "hash"},
-}
-
-
-class Field(NamedTuple):
-    """A field, or one element of an array. ``type`` is a descriptor."""
-
-    declaring_class: str
-    name: str
-    type: str
-    offset: int
-    is_static: bool = False
-    # Which element, for ``ELEMENTS``.
-    element: int | None = None
-
-    @property
-    def qualified_name(self) -> str:
-        return f"{self.declaring_class}.{self.name}"
-
-    @property
-    def size(self) -> int:
-        return _SIZES.get(self.type, 4)
-
-    @property
-    def is_reference(self) -> bool:
-        return self.type[:1] in ("L", "[")
 
 
 @dataclass
@@ -199,12 +161,12 @@ class Classes:
         if klass == self._image.size_rules.java_lang_string:
             is_wide = self._word(address + STRING_COUNT) & 1
             is_wide |= not self._image.format.compresses_strings
-            return _element(owner, "C" if is_wide else "B", STRING_DATA, offset)
+            return element_at(owner, "C" if is_wide else "B", STRING_DATA, offset)
         if element_class := self.element_class(klass):
-            element_type = self._primitive_type(element_class) or _OBJECT
+            element_type = self._primitive_type(element_class) or ANY_REFERENCE
             data = WIDE_ARRAY_DATA if element_type in ("J", "D") else ARRAY_DATA
             if offset >= data:
-                return _element(owner, element_type, data, offset)
+                return element_at(owner, element_type, data, offset)
             if offset < ARRAY_DATA:
                 return Field(owner, "length", "I", ARRAY_LENGTH)
         return Field(owner, f"{UNNAMED}offset{offset}", "B", offset)
@@ -270,45 +232,8 @@ class Classes:
         )
         owner, names = self.name(klass), self._dex_names(klass)
         if names is None:
-            return self._unnamed_fields(klass, records)
+            return unnamed_fields(self._image, klass, records)
         return [
             Field(owner, names.field_name(index), names.field_type(index), offset, is_static)
             for is_static, offset, index in records
         ]
-
-    def _unnamed_fields(self, klass: int, records: list[tuple[bool, int, int]]) -> list[Field]:
-        owner, layout = self.name(klass), self._layout
-        known = _MIRRORED_FIELDS.get(owner, {})
-        if klass == self._image.size_rules.java_lang_class:
-            known = {offset: name for name, offset in layout.offsets.items()}
-        fields = []
-        for is_static, size_name, count_name in (
-            (False, "objectSize", "numReferenceInstanceFields"),
-            (True, "classSize", "numReferenceStaticFields"),
-        ):
-            own = [(offset, index) for static, offset, index in records if static == is_static]
-            references = self._word(klass + layout[count_name])
-            references += not is_static and owner == "java.lang.ref.Reference"
-            # References come first, though a small field may fill the gap before them.
-            first = round_up(own[0][0], REFERENCE_SIZE) if own else 0
-            ends = [*(offset for offset, _ in own[1:]), self._word(klass + layout[size_name])]
-            for (offset, index), end in zip(own, ends, strict=False):
-                is_reference = 0 <= offset - first < references * REFERENCE_SIZE
-                name = None if is_static else known.get(offset)
-                field_type = _OBJECT if is_reference else _widest_type(offset, end)
-                fields.append(
-                    Field(owner, name or f"{UNNAMED}field{index}", field_type, offset, is_static)
-                )
-        return fields
-
-
-def _element(owner: str, element_type: str, data: int, offset: int) -> Field:
-    size = _SIZES.get(element_type, 4)
-    index = (offset - data) // size
-    return Field(owner, ELEMENTS, element_type, data + index * size, element=index)
-
-
-def _widest_type(offset: int, end: int) -> str:
-    # Fields are aligned to their size. Class and String record no instance size.
-    room = end - offset if end > offset else 4
-    return next(kind for size, kind in _TYPES_BY_SIZE.items() if size <= room and not offset % size)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_imgdiag.art.classes import MAX_HIERARCHY_DEPTH, UNNAMED, Field
+from pytest_imgdiag.art.classes import MAX_HIERARCHY_DEPTH
+from pytest_imgdiag.art.fields import UNNAMED, Field
 from pytest_imgdiag.art.header import OBJECT_ALIGNMENT
 from pytest_imgdiag.art.objects import read_string
 from pytest_imgdiag.art.records import ACC_STATIC, FIELD_SIZE

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pytest_imgdiag.art.classes import Field
+from pytest_imgdiag.art.fields import Field
 from pytest_imgdiag.capture.snapshot import HEAP_EXTRA, CapturedProcess
 from pytest_imgdiag.columns import Bytes, Ints
 from pytest_imgdiag.errors import BadFileError

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_imgdiag.art.address_space import Memory
-from pytest_imgdiag.art.classes import UNNAMED, Field
+from pytest_imgdiag.art.fields import UNNAMED, Field
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.objects import (
     ARRAY_DATA,

@@ -9,7 +9,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from pytest_imgdiag.art.classes import Field
+from pytest_imgdiag.art.fields import Field
 from pytest_imgdiag.columns import Flags, Ints, expand
 from pytest_imgdiag.heap.graph import Graph
 from pytest_imgdiag.heap.members import Members, is_slot

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_imgdiag.art.classes import MAX_HIERARCHY_DEPTH, Field
+from pytest_imgdiag.art.classes import MAX_HIERARCHY_DEPTH
+from pytest_imgdiag.art.fields import Field
 from pytest_imgdiag.capture.heap_model import Area
 from pytest_imgdiag.columns import Flags, Ints, rows_of
 from pytest_imgdiag.dex.descriptors import descriptor

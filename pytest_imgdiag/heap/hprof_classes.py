@@ -3,7 +3,7 @@
 import struct
 from functools import cached_property
 
-from pytest_imgdiag.art.classes import Field
+from pytest_imgdiag.art.fields import Field
 from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.dex.descriptors import java_name
 from pytest_imgdiag.errors import BadFileError

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from pytest_imgdiag.art.classes import Field
+from pytest_imgdiag.art.fields import Field
 from pytest_imgdiag.capture.heap_model import Area
 from pytest_imgdiag.columns import NO_INTS, Ints, expand
 from pytest_imgdiag.heap.graph import (

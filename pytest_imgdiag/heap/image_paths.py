@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_imgdiag.art.class_lookup import find_class
-from pytest_imgdiag.art.classes import Field
+from pytest_imgdiag.art.fields import Field
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.objects import ARRAY_DATA, ARRAY_LENGTH, REFERENCE_SIZE
 from pytest_imgdiag.art.references import reference_slots

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_imgdiag.art.classes import Field
+from pytest_imgdiag.art.fields import Field
 from pytest_imgdiag.art.records import ACC_INTERFACE
 from pytest_imgdiag.columns import expand
 from pytest_imgdiag.heap.graph import CLASS_WORD, Graph, JavaClass

@@ -3,7 +3,7 @@
 from collections.abc import KeysView
 from functools import cached_property
 
-from pytest_imgdiag.art.classes import ELEMENTS, EMBEDDED_TABLES, UNNAMED
+from pytest_imgdiag.art.fields import ELEMENTS, EMBEDDED_TABLES, UNNAMED
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.heap.image_paths import ImagePaths
 from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS

@@ -1,7 +1,7 @@
 """Why a field of an object changed."""
 
 from pytest_imgdiag.art import lock_word
-from pytest_imgdiag.art.classes import ELEMENTS, EMBEDDED_TABLES, Field
+from pytest_imgdiag.art.fields import ELEMENTS, EMBEDDED_TABLES, Field
 from pytest_imgdiag.art.objects import LOCK_WORD
 from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS, Cause
 

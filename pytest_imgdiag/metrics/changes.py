@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import Counter
 
 from pytest_imgdiag.art import lock_word
-from pytest_imgdiag.art.classes import Field
+from pytest_imgdiag.art.fields import Field
 from pytest_imgdiag.art.objects import LOCK_WORD
 from pytest_imgdiag.art.records import ACCESS_FLAGS
 from pytest_imgdiag.columns import Ints, run_starts

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from pytest_imgdiag.art.classes import EMBEDDED_TABLES
 from pytest_imgdiag.art.component import Component
+from pytest_imgdiag.art.fields import EMBEDDED_TABLES
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.records import ACC_NATIVE, ACCESS_FLAGS, DATA, ENTRY_POINT
 from pytest_imgdiag.columns import Ints

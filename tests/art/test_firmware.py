@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from pytest_imgdiag.art.app_image import open_app_image
-from pytest_imgdiag.art.classes import UNNAMED
 from pytest_imgdiag.art.component import read_component
+from pytest_imgdiag.art.fields import UNNAMED
 from pytest_imgdiag.art.image_files import open_image
 from pytest_imgdiag.art.pointer_slots import pointer_slots
 from pytest_imgdiag.art.references import reference_slots

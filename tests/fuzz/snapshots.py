@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_imgdiag.art.classes import Field
+from pytest_imgdiag.art.fields import Field
 from pytest_imgdiag.capture import archive
 from pytest_imgdiag.capture.dex_pages import dex_pages_of
 from pytest_imgdiag.capture.heap_model import MAIN, Area, CapturedHeap, HeapClass

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from pytest_imgdiag.art.classes import UNNAMED
+from pytest_imgdiag.art.fields import UNNAMED
 from pytest_imgdiag.art.image_files import open_image
 from tests.support.command import imgdiag_json
 from tests.support.firmware import SINCE_ANDROID_10

@@ -1,0 +1,42 @@
+"""A field of an object, and the names of parts that no dex declares."""
+
+from typing import NamedTuple
+
+# Marks a name that stands in for one whose dex or component is missing. No Java name holds it.
+UNNAMED = "<unnamed>"
+ELEMENTS = "[]"
+EMBEDDED_TABLES = "<embedded tables>"
+ANY_REFERENCE = "Ljava/lang/Object;"
+
+_SIZES = {"Z": 1, "B": 1, "C": 2, "S": 2, "J": 8, "D": 8}
+
+
+class Field(NamedTuple):
+    """A field, or one element of an array. ``type`` is a descriptor."""
+
+    declaring_class: str
+    name: str
+    type: str
+    offset: int
+    is_static: bool = False
+    # Which element, for ``ELEMENTS``.
+    element: int | None = None
+
+    @property
+    def qualified_name(self) -> str:
+        return f"{self.declaring_class}.{self.name}"
+
+    @property
+    def size(self) -> int:
+        return _SIZES.get(self.type, 4)
+
+    @property
+    def is_reference(self) -> bool:
+        return self.type[:1] in ("L", "[")
+
+
+def element_at(owner: str, element_type: str, data: int, offset: int) -> Field:
+    """The element that covers ``offset``, where the first one lies at ``data``."""
+    size = _SIZES.get(element_type, 4)
+    index = (offset - data) // size
+    return Field(owner, ELEMENTS, element_type, data + index * size, element=index)
