@@ -167,6 +167,11 @@ class Survey:
             if pid not in self._zygotes:
                 self._zygotes[pid] = Subject(self.stats[pid], self.name(pid), parent)
             subject.zygote = self._zygotes[pid]
+            if self.stats[pid].is_fork and self.stats[pid].parent == subject.stat.parent:
+                subject.warnings.append(
+                    f"process {pid} is its sibling, not its zygote, so a write that both made "
+                    f"shows no difference; their parent is process {subject.stat.parent}"
+                )
         elif fault := self._zygote_fault(subject.stat, pid, parent):
             if self.needs_zygote or self._zygote_pid is not None:
                 remedy = "" if self._zygote_pid else "; --against image needs no zygote"

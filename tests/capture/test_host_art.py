@@ -108,6 +108,16 @@ def test_a_named_zygote_must_map_the_same_image(stopped, art, running):
         capture(pids(first, zygote_pid=os.getpid()))
 
 
+def test_a_sibling_named_as_the_zygote_is_warned_of(stopped):
+    first, second = stopped.children
+    (against_sibling,) = capture(pids(first, zygote_pid=second)).processes
+    (against_parent,) = capture(pids(first, zygote_pid=stopped.pid)).processes
+    (warning,) = set(against_sibling.warnings) - set(against_parent.warnings)
+    assert warning.startswith(f"process {second} is its sibling, not its zygote")
+    assert warning.endswith(f"their parent is process {stopped.pid}")
+    assert not any("sibling" in text for text in against_parent.warnings)
+
+
 class Killer(LocalTarget):
     """Kills a process between its page map and its content."""
 
