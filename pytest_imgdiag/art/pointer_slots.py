@@ -75,6 +75,8 @@ def _pointer_arrays(image: Image) -> Ints:
     words, objects, classes = image.memory.words, image.objects, image.class_addresses
     if_tables = objects.rows_at(distinct(words(classes + image.layout["ifTable"])))
     if_tables = if_tables[if_tables >= 0]
+    if (objects.classes[if_tables] != image.class_root("java.lang.Object[]")).any():
+        raise image.components[0].damage("a class's interface table is not an array")
     # An IfTable alternates an interface and its methods.
     pair_counts = (objects.sizes[if_tables] - ARRAY_DATA) // 8
     method_arrays = words(expand(objects.addresses[if_tables] + ARRAY_DATA + 4, pair_counts, 8))

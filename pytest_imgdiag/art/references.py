@@ -59,6 +59,8 @@ def embedded_tables(image: Image) -> Runs:
 def _check_inside(image: Image, runs: Runs, slot_size: int) -> None:
     addresses = image.objects.addresses[runs.rows]
     outside = runs.starts + runs.counts * slot_size > addresses + image.objects.sizes[runs.rows]
+    # An array that is shorter than its own header has a count below 0.
+    outside |= runs.counts < 0
     if outside.any():
         address = int(addresses[outside][0])
         raise image.component_at(address).damage(f"the object at {address:#x} overruns its size")

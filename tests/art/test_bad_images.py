@@ -135,6 +135,16 @@ def test_a_vtable_longer_than_its_class_is_refused(framework):
         pointer_slots(open_image(framework))
 
 
+def test_an_interface_table_that_is_no_array_is_refused(framework):
+    image = open_image(framework)
+    bare_object = int(image.objects.addresses[image.objects.sizes == 8][0])
+    with (framework / "x86_64/boot.art").open("r+b") as file:
+        file.seek(image.class_root("java.lang.String") + image.layout["ifTable"] - image.begin)
+        file.write(struct.pack("<I", bare_object))
+    with pytest.raises(BadFileError, match=r"boot\.art is damaged: .* table is not an array"):
+        pointer_slots(open_image(framework))
+
+
 def test_what_is_no_image_gets_a_message(tmp_path):
     (tmp_path / "notes.art").write_text("hello")
     assert "not an ART image" in refusal(tmp_path / "notes.art")
