@@ -14,6 +14,7 @@ from pathlib import Path
 
 import atheris
 import click
+from atheris.import_hook import HookManager
 
 import pytest_imgdiag
 from pytest_imgdiag.errors import ImgdiagError
@@ -62,8 +63,13 @@ def main(parser, seconds, folder, replay, test_data):
 
 
 def _fuzz(arguments, seconds, folder, tally):
-    unwatched = _modules_outside(PARSERS[arguments[0]].watched)
-    with atheris.instrument_imports(include=["pytest_imgdiag"], exclude=unwatched):
+    parser = PARSERS[arguments[0]]
+    with HookManager(
+        include_packages={"pytest_imgdiag"},
+        exclude_modules=set(_modules_outside(parser.watched)),
+        enable_loader_override=True,
+        trace_dataflow=parser.traces_comparisons,
+    ):
         harness = load_harness(*arguments)
     corpus = folder / "corpus"
     corpus.mkdir(parents=True, exist_ok=True)

@@ -12,10 +12,12 @@ class Parser(NamedTuple):
     module: str
     # The modules whose coverage guides the fuzzer. Watching slows them several times.
     watched: str
+    # atheris 3.0 leaks the result of each comparison that it traces: megabytes, for a column.
+    traces_comparisons: bool = True
 
 
 PARSERS = {
-    "image": Parser("images", "art"),
+    "image": Parser("images", "art", traces_comparisons=False),
     "snapshot": Parser("snapshots", "capture.snapshot_file"),
     "dex": Parser("dex_files", "dex"),
     "vdex": Parser("dex_files", "dex"),

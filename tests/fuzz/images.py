@@ -1,6 +1,5 @@
 """Patches words of a real image, then indexes, lists and measures it."""
 
-import gc
 import json
 
 import numpy as np
@@ -33,8 +32,6 @@ def _run(original, edits):
     files = {part.path: bytearray(part.file) for part in original.components}
     patched = [patch_image(original, files, random) for random in edits]
     damaged = Image(read_component(path, bytes(file)) for path, file in files.items())
-    # Earlier images lie in reference cycles, and would pile up to the memory cap.
-    gc.collect()
     damaged.dex_names = original.dex_names
     for cache in damaged.dex_caches:
         if names := original.dex_names.get(cache.location):
