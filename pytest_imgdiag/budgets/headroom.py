@@ -13,11 +13,13 @@ from pytest_imgdiag.budgets.sections import counts_clean_objects
 from pytest_imgdiag.metrics.catalog import Catalog
 from pytest_imgdiag.metrics.findings import Change, DirtyObject
 from pytest_imgdiag.metrics.names import IMAGE, JAVA_LANG_CLASS, TOTAL_METRICS, Cause
-from pytest_imgdiag.metrics.report import ProcessReport, Report
+from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report
 from pytest_imgdiag.metrics.runtime_owned import RuntimeOwned
 
 # Age, a later fork and a first collection each add up to three pages to a healthy process.
 SPARE_COUNT, SPARE_SHARE = 6, 0.15
+# Where the image holds the dex caches' arrays, a healthy process writes up to nine more there.
+SPARE_DEX_CACHE_PAGES = 9
 # ART seeds identity hashes from the clock, so each start fills hash tables in another order.
 HASH_TABLES = "java.util.*Hash*"
 _OBJECT_TOTALS = ("dirty_objects", "dirty_object_bytes")
@@ -47,21 +49,23 @@ class Headroom:
         if section in NAMING_SECTIONS and not counts_clean_objects(subject):
             value = max(value, meter.measure(subject, self._at_worst(process)).value)
             is_shuffled = process.against == IMAGE and matches(HASH_TABLES, name)
-            return self._with_spare(metric, value) if is_shuffled else value
+            return self._with_spare(metric, value, process) if is_shuffled else value
         if not name and metric in _OBJECT_TOTALS:
             worst = self._at_worst(process)
             value = worst.tally_objects(worst.objects)[metric] or 0
-            return self._with_spare(metric, value) if process.against == IMAGE else value
-        return self._with_spare(metric, value)
+            return self._with_spare(metric, value, process) if process.against == IMAGE else value
+        return self._with_spare(metric, value, process)
 
-    def _with_spare(self, metric: str, value: Number) -> Number:
+    def _with_spare(self, metric: str, value: Number, process: ProcessReport) -> Number:
         if metric == "dirty_density":
             return math.ceil(value * (1 + SPARE_SHARE) * 1000) / 1000
         if metric in ("dirty_bytes", "private_dirty_bytes"):
             page_size = self._report.target.page_size
-            return self._with_spare("pages", value / page_size) * page_size
+            return self._with_spare("pages", value / page_size, process) * page_size
         # Other sizes get room for as many small objects.
         floor = SPARE_COUNT * (32 if metric.endswith("bytes") else 1)
+        if metric.endswith("pages") and _has_dex_cache_arrays(self._report.images[process.image]):
+            floor += SPARE_DEX_CACHE_PAGES
         return math.ceil(value + max(floor, value * SPARE_SHARE))
 
     def _with_runtime_writes(self, process: ProcessReport) -> ProcessReport:
@@ -78,6 +82,10 @@ class Headroom:
         if info.catalog is None:
             return []
         return list(_runtime_objects(info.catalog, self._report.target.page_size))
+
+
+def _has_dex_cache_arrays(image: ImageInfo) -> bool:
+    return any(s.name == "DexCacheArrays" for part in image.components for s in part.sections)
 
 
 def _runtime_objects(catalog: Catalog, page_size: int) -> Iterator[DirtyObject]:

@@ -12,10 +12,12 @@ from pytest_imgdiag.budgets.thresholds import load_thresholds
 from pytest_imgdiag.budgets.verdict import exit_status
 from pytest_imgdiag.capture.snapshot import GoneProcess
 from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.metrics.measure import measure
 from pytest_imgdiag.workflows.attachment import attach
 from pytest_imgdiag.workflows.budgeting import tighten
 from tests.budgets.reports import DEMO, SHIPPED, with_names, with_process, with_totals
 from tests.support.command import imgdiag, imgdiag_json
+from tests.support.recordings import recorded_snapshot
 
 LOOSE = """\
 # Überblick
@@ -55,6 +57,15 @@ def test_init_keeps_fields_exact_and_gives_the_runtime_room(good, regressed, wri
     )
     assert not failures(good, path)
     assert "fixture.Counters.regressed" in failures(regressed, path)
+
+
+def test_init_gives_room_for_dex_cache_arrays_in_the_image(test_data, write):
+    report = measure(recorded_snapshot(test_data, "recordings-10/b-zygote"))
+    idle = replace(report, processes=[report.process("child1")], measure_zygotes=list)
+    # The fewest and the most that a healthy idle child of ART 10 was seen to have.
+    path = write(draft_thresholds([with_totals(idle, dirty_pages=17)]))
+    assert not failures(with_totals(idle, dirty_pages=30), path)
+    assert "over the limit of 32 by 1" in failures(with_totals(idle, dirty_pages=33), path)
 
 
 @pytest.mark.parametrize("field", ["java.lang.Object.shadow$_monitor_", "int[].[]"])
@@ -208,8 +219,8 @@ def test_the_zygote_section_catches_a_regression_that_no_child_shows(art, runnin
     thresholds = load_thresholds(write(draft_thresholds([report_of()])))
     verdicts = check(report_of("--warm=preload,collections,regress"), thresholds)
     failed = [verdict for verdict in verdicts if not verdict.ok]
-    assert {(v.subject.of_zygote, v.outcome) for v in failed} == {(True, "failed")}
     text = "\n".join(verdict.message for verdict in failed)
+    assert {(v.subject.of_zygote, v.outcome) for v in failed} == {(True, "failed")}, text
     assert "fixture.Table.BIG" in text
     assert "fixture.Counters.regressed" in text
 
