@@ -42,10 +42,13 @@ def measure(art, children, folder, *options, image=""):
     """Capture the children and write their list, as ``folder/list``."""
     folder.mkdir(exist_ok=True)
     snapshot = folder / "children.imgsnap"
-    with art.zygote(*children, image=image) as zygote:
+    # The first child of ART 10 has up to seven more pages by chance, so it is not measured.
+    unmeasured = ["idle"] if art.release == 10 else []
+    with art.zygote(*unmeasured, *children, image=image) as zygote:
         time.sleep(AGE_SECONDS)
         zygote.stop()
-        done = imgdiag("capture", "--children-of", zygote.pid, "-o", snapshot)
+        pids = [f"--pid={pid}" for pid in zygote.children[len(unmeasured) :]]
+        done = imgdiag("capture", *pids, "-o", snapshot)
         assert done.returncode == 0, done.stderr
     options = (*options, "--base-image", art.image) if image else options
     summary = imgdiag_json("dirty-list", "--snapshot", snapshot, "-o", folder / "list", *options)
