@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytest_imgdiag.art.address_space import AddressSpace
+from pytest_imgdiag.art.fields import ANY_REFERENCE, PRIMITIVE_SIZES
 from pytest_imgdiag.art.records import ACC_STATIC, FIELD_FLAGS, FIELD_OFFSET, FIELD_SIZE
 
 # Class roots whose index has not changed since Android 6.
@@ -15,20 +16,19 @@ CLASS_ROOT_NAMES = (
     *("java.lang.reflect.Constructor", "java.lang.reflect.Field", "java.lang.reflect.Method"),
 )
 
-_REFERENCE = "Ljava/lang/Object;"
 _ALWAYS = {
-    **dict.fromkeys(("classLoader", "componentType", "dexCache", "ifTable"), _REFERENCE),
-    **dict.fromkeys(("name", "superClass", "vtable"), _REFERENCE),
+    **dict.fromkeys(("classLoader", "componentType", "dexCache", "ifTable"), ANY_REFERENCE),
+    **dict.fromkeys(("name", "superClass", "vtable"), ANY_REFERENCE),
     **dict.fromkeys(("accessFlags", "classFlags", "classSize", "clinitThreadId"), "I"),
     **dict.fromkeys(("dexClassDefIndex", "dexTypeIndex", "objectSize", "primitiveType"), "I"),
     **dict.fromkeys(("numReferenceInstanceFields", "numReferenceStaticFields"), "I"),
     **dict.fromkeys(("referenceInstanceOffsets", "status"), "I"),
     "methods": "J",
 }
-_SINCE_8 = {"extData": _REFERENCE, "objectSizeAllocFastPath": "I"}
+_SINCE_8 = {"extData": ANY_REFERENCE, "objectSizeAllocFastPath": "I"}
 _SPLIT_FIELDS = {"iFields": "J", "sFields": "J"}
 _METHOD_OFFSETS = {"copiedMethodsOffset": "S", "virtualMethodsOffset": "S"}
-_ANDROID_7 = {"annotationType": _REFERENCE, "verifyError": _REFERENCE, "dexCacheStrings": "J"}
+_ANDROID_7 = {"annotationType": ANY_REFERENCE, "verifyError": ANY_REFERENCE, "dexCacheStrings": "J"}
 
 # ArtFields are in name order, so their number tells which is which without any dex.
 _FIELD_TYPES_BY_COUNT = {
@@ -40,7 +40,6 @@ _FIELD_TYPES_BY_COUNT = {
         _ALWAYS | _ANDROID_7 | _METHOD_OFFSETS | _SPLIT_FIELDS,
     )
 }
-_SIZES = {"J": 8, "S": 2}
 _MAX_FIXED_SIZE = 256
 _MAX_FIELDS = 64
 
@@ -90,5 +89,5 @@ def _layout(offsets: dict[str, int], types: Mapping[str, str]) -> ClassLayout | 
     for name in sorted(offsets, key=offsets.__getitem__):
         if offsets[name] != end:
             return None
-        end += _SIZES.get(types[name], 4)
+        end += PRIMITIVE_SIZES.get(types[name], 4)
     return ClassLayout(offsets, types, end)

@@ -7,8 +7,7 @@ UNNAMED = "<unnamed>"
 ELEMENTS = "[]"
 EMBEDDED_TABLES = "<embedded tables>"
 ANY_REFERENCE = "Ljava/lang/Object;"
-
-_SIZES = {"Z": 1, "B": 1, "C": 2, "S": 2, "J": 8, "D": 8}
+PRIMITIVE_SIZES = {"Z": 1, "B": 1, "C": 2, "S": 2, "I": 4, "F": 4, "J": 8, "D": 8}
 
 
 class Field(NamedTuple):
@@ -28,7 +27,7 @@ class Field(NamedTuple):
 
     @property
     def size(self) -> int:
-        return _SIZES.get(self.type, 4)
+        return PRIMITIVE_SIZES.get(self.type, 4)
 
     @property
     def is_reference(self) -> bool:
@@ -37,6 +36,6 @@ class Field(NamedTuple):
 
 def element_at(owner: str, element_type: str, data: int, offset: int) -> Field:
     """The element that covers ``offset``, where the first one lies at ``data``."""
-    size = _SIZES.get(element_type, 4)
+    size = PRIMITIVE_SIZES.get(element_type, 4)
     index = (offset - data) // size
     return Field(owner, ELEMENTS, element_type, data + index * size, element=index)

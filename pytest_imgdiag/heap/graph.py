@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_imgdiag.art.classes import MAX_HIERARCHY_DEPTH
-from pytest_imgdiag.art.fields import Field
+from pytest_imgdiag.art.fields import PRIMITIVE_SIZES, Field
 from pytest_imgdiag.capture.heap_model import Area
 from pytest_imgdiag.columns import Flags, Ints, rows_of
 from pytest_imgdiag.dex.descriptors import descriptor
@@ -23,7 +23,6 @@ JAVA_LANG_CLASS, JAVA_LANG_STRING = "java.lang.Class", "java.lang.String"
 CLASS_WORD = "shadow$_klass_"
 IMAGE_SPACE, APP_IMAGE_SPACE = "image", "app-image"
 NOT_AN_ARRAY = -1
-PRIMITIVE_SIZES = {"Z": 1, "B": 1, "C": 2, "S": 2, "I": 4, "F": 4, "J": 8, "D": 8}
 
 SmallInts = NDArray[np.int32]
 

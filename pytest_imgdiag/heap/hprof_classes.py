@@ -3,7 +3,7 @@
 import struct
 from functools import cached_property
 
-from pytest_imgdiag.art.fields import Field
+from pytest_imgdiag.art.fields import ANY_REFERENCE, PRIMITIVE_SIZES, Field
 from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.dex.descriptors import java_name
 from pytest_imgdiag.errors import BadFileError
@@ -11,15 +11,13 @@ from pytest_imgdiag.heap.graph import (
     CLASS_WORD,
     JAVA_LANG_CLASS,
     JAVA_LANG_STRING,
-    PRIMITIVE_SIZES,
     JavaClass,
 )
-from pytest_imgdiag.heap.hprof_records import OBJECT_TYPE, TYPE_DESCRIPTORS, ClassDump, RecordShapes
+from pytest_imgdiag.heap.hprof_records import TYPE_DESCRIPTORS, ClassDump, RecordShapes
 
 # Over all classes. A small dump could make each of many classes inherit very many.
 MAX_FIELDS = 20_000_000
 
-_OBJECT = TYPE_DESCRIPTORS[OBJECT_TYPE]
 # Records can be of these classes without naming them, so a dump need not define them.
 _IMPLIED_CLASSES = (
     *("java.lang.Object", JAVA_LANG_CLASS, JAVA_LANG_STRING),
@@ -76,7 +74,7 @@ class HprofClasses:
         listed = [field for field in self._read_statics(klass) if not field.is_static]
         first, id_size = self._shapes.superclass, self._file.id_size
         return listed + [
-            Field(JAVA_LANG_CLASS, name, _OBJECT, first + place * id_size)
+            Field(JAVA_LANG_CLASS, name, ANY_REFERENCE, first + place * id_size)
             for place, name in enumerate(_HEADER_FIELDS)
             if all(field.name != name for field in listed)
         ]

@@ -4,12 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
+from pytest_imgdiag.art.fields import PRIMITIVE_SIZES
 from pytest_imgdiag.columns import Flags, Ints, round_up, rows_of
 from pytest_imgdiag.dex.descriptors import java_name
 from pytest_imgdiag.heap.graph import (
     JAVA_LANG_CLASS,
     NOT_AN_ARRAY,
-    PRIMITIVE_SIZES,
     JavaClass,
 )
 from pytest_imgdiag.heap.hprof_classes import HprofClasses

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pytest_imgdiag.art.fields import ANY_REFERENCE
 from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.heap.hprof_file import HprofFile
 from pytest_imgdiag.heap.kinds import Kind
@@ -13,7 +14,7 @@ CLASS_DUMP, INSTANCE, OBJECT_ARRAY, PRIMITIVE_ARRAY = 0x20, 0x21, 0x22, 0x23
 EMPTY_ARRAY, HEAP_INFO, UNREACHABLE = 0xC3, 0xFE, 0x90
 
 OBJECT_TYPE = 2
-TYPE_DESCRIPTORS = {OBJECT_TYPE: "Ljava/lang/Object;", **dict(enumerate("ZCFDBSIJ", start=4))}
+TYPE_DESCRIPTORS = {OBJECT_TYPE: ANY_REFERENCE, **dict(enumerate("ZCFDBSIJ", start=4))}
 
 
 class RootShape(NamedTuple):
