@@ -10,6 +10,7 @@ import pytest
 from pytest_imgdiag import load_snapshot, measure
 from tests.adb.sandbox import FINGERPRINT
 from tests.support.command import imgdiag, imgdiag_json
+from tests.support.residency import without_eviction
 
 PAGE_SIZE = os.sysconf("SC_PAGE_SIZE")
 
@@ -145,12 +146,24 @@ def test_a_capture_can_settle(sandbox, android, still_zygote):
     assert imgdiag_json("report", "--serial", android, *flags)["conditions"]["settled"]
 
 
-@pytest.mark.parametrize("command", ["heap histogram", "dex resident"])
-def test_heaps_and_dex_pages_equal_the_local_ones(sandbox, android, still_zygote, command):
-    arguments = [*command.split(), *pid_flags(still_zygote.children[-1:])]
+def test_the_heap_equals_the_local_one(sandbox, android, still_zygote):
+    arguments = ["heap", "histogram", *pid_flags(still_zygote.children[-1:])]
     # The first read makes pages resident.
     local = [imgdiag_json(*arguments, prefix=sandbox.prefix) for _ in range(2)][-1]
     assert imgdiag_json(*arguments, "--serial", android) == local
+
+
+def test_the_dex_pages_equal_the_local_ones(sandbox, android, still_zygote):
+    child = still_zygote.children[-1]
+    arguments = ["dex", "resident", f"--pid={child}"]
+
+    def read_both():
+        local = imgdiag_json(*arguments, prefix=sandbox.prefix)
+        return local, imgdiag_json(*arguments, "--serial", android)
+
+    (local, over_adb), _ = without_eviction(sandbox.proc(child), read_both)
+    assert over_adb == local
+    assert any(dex["resident_pages"] for dex in local["processes"][0]["dex_files"])
 
 
 def test_the_deadline_covers_all_the_commands_of_a_capture(debian, relay, still_zygote):

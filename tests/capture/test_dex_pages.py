@@ -1,5 +1,4 @@
 import json
-import re
 import subprocess
 import sys
 import zipfile
@@ -13,6 +12,7 @@ from pytest_imgdiag.capture.local import LocalTarget
 from pytest_imgdiag.errors import BadFileError
 from tests.dex.builders import jar, tiny_dex
 from tests.support.command import imgdiag, imgdiag_json
+from tests.support.residency import without_eviction
 
 # Maps each FILE:LENGTH, makes its second page alone resident, and waits.
 MAPPER = """
@@ -27,12 +27,6 @@ for argument in sys.argv[1:]:
 print(flush=True)
 sys.stdin.read()
 """
-
-
-def resident_pages_in_smaps(pid, path):
-    pattern = rf" {re.escape(path)}\n.*?^Rss: +(\d+)"
-    sizes = re.findall(pattern, Path(f"/proc/{pid}/smaps").read_text(), re.DOTALL | re.MULTILINE)
-    return sum(map(int, sizes)) // 4
 
 
 def test_only_mapped_and_stored_dex_files_are_reported(tmp_path):
@@ -72,18 +66,22 @@ def test_a_live_process_agrees_with_smaps_and_with_its_snapshot(art, running, tm
     zygote = running(art.zygote("ordinary"))
     zygote.stop()
     (child,) = zygote.children
-    live = imgdiag_json("dex", "resident", "--pid", child)
+    snapshot = tmp_path / "a.imgsnap"
+
+    def capture_and_read():
+        assert imgdiag("capture", "--pid", child, "--dex-pages", "-o", snapshot).returncode == 0
+        return imgdiag_json("dex", "resident", "--pid", child)
+
+    live, smaps = without_eviction(Path(f"/proc/{child}"), capture_and_read)
     (process,) = live["processes"]
     core = max(process["dex_files"], key=lambda dex: dex["pages"])
     assert Path(core["file"]).name == {10: "boot.vdex", 14: "core-oj.jar"}[art.release]
     assert 0 < core["resident_pages"] < core["pages"]
     # A vdex also holds quickening data and verifier results, after its dex.
     outside = -(-Path(core["file"]).stat().st_size // 4096) - core["pages"]
-    in_smaps = resident_pages_in_smaps(child, core["file"])
+    in_smaps = smaps[core["file"]]
     assert in_smaps - (outside if art.release == 10 else 0) <= core["resident_pages"] <= in_smaps
 
-    snapshot = tmp_path / "a.imgsnap"
-    assert imgdiag("capture", "--pid", child, "--dex-pages", "-o", snapshot).returncode == 0
     assert imgdiag_json("dex", "resident", "--snapshot", snapshot) == live
     text = imgdiag("dex", "resident", "--snapshot", snapshot).stdout
     assert f"{core['resident_pages']:,} of {core['pages']:,} pages resident" in text
