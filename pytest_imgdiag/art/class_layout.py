@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytest_imgdiag.art.address_space import AddressSpace
-from pytest_imgdiag.art.fields import ANY_REFERENCE, PRIMITIVE_SIZES
+from pytest_imgdiag.art.fields import ANY_REFERENCE, field_size
 from pytest_imgdiag.art.records import ACC_STATIC, FIELD_FLAGS, FIELD_OFFSET, FIELD_SIZE
 
 # Class roots whose index has not changed since Android 6.
@@ -89,5 +89,5 @@ def _layout(offsets: dict[str, int], types: Mapping[str, str]) -> ClassLayout | 
     for name in sorted(offsets, key=offsets.__getitem__):
         if offsets[name] != end:
             return None
-        end += PRIMITIVE_SIZES.get(types[name], 4)
+        end += field_size(types[name])
     return ClassLayout(offsets, types, end)

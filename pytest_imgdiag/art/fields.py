@@ -27,15 +27,20 @@ class Field(NamedTuple):
 
     @property
     def size(self) -> int:
-        return PRIMITIVE_SIZES.get(self.type, 4)
+        return field_size(self.type)
 
     @property
     def is_reference(self) -> bool:
         return self.type[:1] in ("L", "[")
 
 
+def field_size(descriptor: str) -> int:
+    """The bytes that a value of this type takes in ART, whose references are 32 bits wide."""
+    return PRIMITIVE_SIZES.get(descriptor, 4)
+
+
 def element_at(owner: str, element_type: str, data: int, offset: int) -> Field:
     """The element that covers ``offset``, where the first one lies at ``data``."""
-    size = PRIMITIVE_SIZES.get(element_type, 4)
+    size = field_size(element_type)
     index = (offset - data) // size
     return Field(owner, ELEMENTS, element_type, data + index * size, element=index)
