@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from pytest_imgdiag.art.header import read_header
 from pytest_imgdiag.art.image_files import open_image
 from pytest_imgdiag.art.pointer_slots import pointer_slots
+from pytest_imgdiag.art.references import reference_slots
 from pytest_imgdiag.errors import BadFileError
 from tests.support.command import imgdiag, imgdiag_json
 
@@ -143,6 +144,17 @@ def test_an_interface_table_that_is_no_array_is_refused(framework):
         file.write(struct.pack("<I", bare_object))
     with pytest.raises(BadFileError, match=r"boot\.art is damaged: .* table is not an array"):
         pointer_slots(open_image(framework))
+
+
+def test_an_array_shorter_than_its_header_is_refused(framework):
+    image = open_image(framework)
+    bare_object = int(image.objects.addresses[image.objects.sizes == 8][0])
+    # A class just below the image counts as missing, yet its componentType lies in the header.
+    with (framework / "x86_64/boot.art").open("r+b") as file:
+        file.seek(bare_object - image.begin)
+        file.write(struct.pack("<I", image.begin - 8))
+    with pytest.raises(BadFileError, match=r"boot\.art is damaged: .* overruns its size"):
+        reference_slots(open_image(framework))
 
 
 def test_what_is_no_image_gets_a_message(tmp_path):
