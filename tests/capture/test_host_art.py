@@ -1,7 +1,6 @@
 """Live processes of the real runtimes."""
 
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -18,6 +17,7 @@ from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.metrics.measure import measure
 from tests.capture.helpers import ROOT, all_pages, capture, live_pages, pids, private_dirty
 from tests.capture.puppet import kill, stat_of
+from tests.support.smaps import read_smaps
 
 
 @pytest.fixture(scope="module", params=["", "lz4"])
@@ -28,15 +28,10 @@ def stopped(art, request):
 
 
 def smaps_private_dirty(pid, mapped):
-    entries = re.findall(
-        r"^(\w+)-(\w+) .*?^Private_Dirty: +(\d+)",
-        Path(f"/proc/{pid}/smaps").read_text(),
-        re.M | re.S,
-    )
-    return 1024 * sum(
-        int(size)
-        for start, end, size in entries
-        if any(int(start, 16) <= begin < int(end, 16) for begin in mapped.begins)
+    return sum(
+        entry.private_dirty_bytes
+        for entry in read_smaps(Path(f"/proc/{pid}"))
+        if any(int(begin) in entry.addresses for begin in mapped.begins)
     )
 
 

@@ -1,5 +1,4 @@
 import json
-import re
 from collections import Counter
 from pathlib import Path
 
@@ -7,6 +6,7 @@ import pytest
 
 from tests.metrics.scenarios import LONE, ZYGOTES, ZYGOTES_14
 from tests.support.command import imgdiag_json
+from tests.support.smaps import read_smaps
 from tests.support.upstream_text import parse_upstream
 
 # How many pages one process alone maps depends on who else has the file open.
@@ -55,9 +55,11 @@ def test_entry_bytes_and_class_counts_equal_upstream_14s(recorded, test_data, sc
 
 
 def smaps_private_dirty(pid):
-    smaps = Path(f"/proc/{pid}/smaps").read_text()
-    sizes = re.findall(r"rw-p .*\.art\n(?:.*\n)*?Private_Dirty: +(\d+) kB", smaps)
-    return 1024 * sum(map(int, sizes))
+    return sum(
+        entry.private_dirty_bytes
+        for entry in read_smaps(Path(f"/proc/{pid}"))
+        if entry.permissions == "rw-p" and entry.name.endswith(".art")
+    )
 
 
 def test_a_live_child_has_upstreams_numbers_and_the_kernels(art14, running):
