@@ -20,6 +20,12 @@ def framework(art14, tmp_path):
     return shutil.copytree(art14.root / "framework", tmp_path / "framework", ignore=ignored)
 
 
+def write_word(framework, offset, value):
+    with (framework / "x86_64/boot.art").open("r+b") as file:
+        file.seek(offset)
+        file.write(struct.pack("<I", value))
+
+
 def refusal(*arguments):
     done = imgdiag("inspect", *arguments)
     assert done.returncode == 2
@@ -129,9 +135,8 @@ def test_a_newer_version_whose_header_fits_no_format_is_refused(framework):
 
 def test_a_vtable_longer_than_its_class_is_refused(framework):
     image = open_image(framework)
-    with (framework / "x86_64/boot.art").open("r+b") as file:
-        file.seek(image.class_root("java.lang.String") + image.layout.fixed_size - image.begin)
-        file.write(b"\xff\xff\xff\x7f")
+    vtable_length = image.class_root("java.lang.String") + image.layout.fixed_size
+    write_word(framework, vtable_length - image.begin, 0x7FFFFFFF)
     with pytest.raises(BadFileError, match=r"boot\.art is damaged: .* overruns its size"):
         pointer_slots(open_image(framework))
 
@@ -139,9 +144,8 @@ def test_a_vtable_longer_than_its_class_is_refused(framework):
 def test_an_interface_table_that_is_no_array_is_refused(framework):
     image = open_image(framework)
     bare_object = int(image.objects.addresses[image.objects.sizes == 8][0])
-    with (framework / "x86_64/boot.art").open("r+b") as file:
-        file.seek(image.class_root("java.lang.String") + image.layout["ifTable"] - image.begin)
-        file.write(struct.pack("<I", bare_object))
+    if_table = image.class_root("java.lang.String") + image.layout["ifTable"]
+    write_word(framework, if_table - image.begin, bare_object)
     with pytest.raises(BadFileError, match=r"boot\.art is damaged: .* table is not an array"):
         pointer_slots(open_image(framework))
 
@@ -150,9 +154,7 @@ def test_an_array_shorter_than_its_header_is_refused(framework):
     image = open_image(framework)
     bare_object = int(image.objects.addresses[image.objects.sizes == 8][0])
     # A class just below the image counts as missing, yet its componentType lies in the header.
-    with (framework / "x86_64/boot.art").open("r+b") as file:
-        file.seek(bare_object - image.begin)
-        file.write(struct.pack("<I", image.begin - 8))
+    write_word(framework, bare_object - image.begin, image.begin - 8)
     with pytest.raises(BadFileError, match=r"boot\.art is damaged: .* overruns its size"):
         reference_slots(open_image(framework))
 
