@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.support.apps import Apps
 from tests.support.host_art import HostArt
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -50,6 +51,16 @@ def art10(test_data):
 def art(request):
     """Each host runtime in turn."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def apps14(art14, tmp_path_factory):
+    return Apps(art14, tmp_path_factory.mktemp("apps14"))
+
+
+@pytest.fixture(scope="session")
+def apps10(art10, tmp_path_factory):
+    return Apps(art10, tmp_path_factory.mktemp("apps10"))
 
 
 @pytest.fixture
