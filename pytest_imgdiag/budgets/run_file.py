@@ -4,20 +4,27 @@ import json
 import math
 from collections import Counter
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
-from pytest_imgdiag.budgets.limits import Number
 from pytest_imgdiag.budgets.runs import Run
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.files import read_file
 from pytest_imgdiag.metrics.findings import Change, DirtyObject, TableChange, own_class
-from pytest_imgdiag.metrics.names import CAUSE_METRICS, Metrics, represented_class
+from pytest_imgdiag.metrics.names import CAUSE_METRICS, represented_class
 from pytest_imgdiag.metrics.report import ProcessReport, writes_in
+from pytest_imgdiag.metrics.stored_metrics import (
+    NOT_STORED,
+    stored_metrics,
+    stored_reasons,
+    stored_totals,
+)
+from pytest_imgdiag.stored import StoredReader
 
 SCHEMA = 1
 MAX_FILE_BYTES = 256 << 20
-_MAX_NUMBER = 1 << 63
-_T = TypeVar("_T")
+_read = StoredReader(range(2**63))
+_BytesByFieldAndPage = dict[str, dict[str, int]]
+_Path = str | None
 
 
 def run_to_text(run: Run) -> str:
@@ -52,17 +59,13 @@ def read_run(path: Path) -> Run:
 
 
 def _run_from_json(data: Any) -> Run:
-    return Run(
-        release=_typed(data["release"], str),
-        device=_typed(data["device"], str),
-        abi=_typed(data["abi"], str),
-        page_size=data["page_size"] and _count(data["page_size"]),
-        fingerprint=data["fingerprint"] and _typed(data["fingerprint"], str),
-        recorded_at=_typed(data["recorded_at"], str),
+    return _read.record(
+        Run,
+        data,
         processes=[_process_from_json(process) for process in data["processes"]],
         zygotes=[_process_from_json(zygote) for zygote in data["zygotes"]],
-        gone=_count(data["gone"]),
-        figures={rule: _number(value) for rule, value in data["figures"].items()},
+        # Without this key, a run that lost a process would look whole.
+        gone=_read.key(int, data, "gone"),
     )
 
 
@@ -99,35 +102,39 @@ def _object_to_json(dirty: DirtyObject) -> dict[str, Any]:
 
 
 def _process_from_json(data: Any) -> ProcessReport:
+    other_bytes = _read.key(dict[str, int], data, "other_bytes")
     process = ProcessReport(
         pid=0,
-        name=_typed(data["name"], str),
-        age_seconds=_number(data["age_seconds"]),
+        name=_read.key(str, data, "name"),
+        age_seconds=_read.key(float, data, "age_seconds"),
         image="",
-        against=_typed(data["against"], str),
+        against=_read.key(str, data, "against"),
         zygote_pid=None,
         image_begin=0,
-        totals=_metrics(data["totals"]),
-        unavailable={metric: _typed(why, str) for metric, why in data["unavailable"].items()},
+        totals=stored_totals(data["totals"]),
+        unavailable=stored_reasons(data["unavailable"], data["totals"]),
         components={},
         objects=[_object_from_json(dirty) for dirty in data["objects"]],
         methods=[],
-        tables=[TableChange("", "", int(p), _count(n)) for p, n in data["other_bytes"].items()],
+        tables=[TableChange("", "", int(p), n) for p, n in other_bytes.items()],
         pages=[],
     )
-    process.causes = {
-        cause: dict.fromkeys(CAUSE_METRICS) | _metrics(metrics)
-        for cause, metrics in data["causes"].items()
-    }
+    process.causes = {}
+    for cause, metrics in data["causes"].items():
+        process.causes[cause] = stored_metrics(metrics, CAUSE_METRICS)
+        for metric in CAUSE_METRICS:
+            if metric not in metrics:
+                process.unavailable.setdefault(metric, NOT_STORED)
     return process
 
 
 def _object_from_json(data: Any) -> DirtyObject:
-    key, owned = _typed(data["class"], str), _typed(data.get("runtime_owned", []), list)
+    key = _read.key(str, data, "class")
+    owned = _read.value(list[str], data.get("runtime_owned", []), "runtime_owned")
     changes = [
         # Only the number of differing bytes is kept, which a range holds without memory.
-        Change(field, "", None, None, "", 0, cast("list[int]", range(_count(count))), int(page))
-        for field, pages in data["fields"].items()
+        Change(field, "", None, None, "", 0, cast("list[int]", range(count)), int(page))
+        for field, pages in _read.key(_BytesByFieldAndPage, data, "fields").items()
         for page, count in pages.items()
     ]
     for change in changes:
@@ -137,34 +144,12 @@ def _object_from_json(data: Any) -> DirtyObject:
         address=0,
         image_offset=-1,
         component="",
-        size=_count(data["size"]),
-        path=None if data["path"] is None else _typed(data["path"], str),
+        size=_read.key(int, data, "size"),
+        path=_read.key(_Path, data, "path"),
         changes=changes,
         represents=represented_class(key),
         runtime_owned=all(change.runtime_owned for change in changes),
     )
-
-
-def _metrics(data: Any) -> Metrics:
-    return {metric: None if value is None else _number(value) for metric, value in data.items()}
-
-
-def _number(value: object) -> Number:
-    if not isinstance(value, int | float) or not abs(value) < _MAX_NUMBER:
-        raise ValueError(f"{value!r:.40} is not a number in range")
-    return value
-
-
-def _count(value: object) -> int:
-    if not isinstance(value, int) or not 0 <= value < _MAX_NUMBER:
-        raise ValueError(f"{value!r:.40} is not a count")
-    return value
-
-
-def _typed(value: object, kind: type[_T]) -> _T:
-    if not isinstance(value, kind):
-        raise TypeError(f"{value!r:.40} is not a {kind.__name__}")
-    return value
 
 
 def _lines(value: object, depth: int) -> str:

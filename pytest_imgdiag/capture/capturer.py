@@ -55,7 +55,7 @@ class Capturer:
             processes = _Capture(target, roster, options).read()
         return Snapshot(
             info,
-            processes,
+            selection.marked(processes),
             captured_at=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
             gone=sorted(roster.gone),
             conditions=Conditions(options.pause, options.min_age, options.settle, collected),

@@ -7,7 +7,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from pytest_imgdiag.capture.target import ReadBlocks, ReadFile, Target
 from pytest_imgdiag.dex.containers import read_dex_files
 from pytest_imgdiag.dex.sections import SECTION_NAMES, Section, read_sections
 from pytest_imgdiag.errors import BadFileError, MeasurementError
+from pytest_imgdiag.stored import StoredReader
 from pytest_imgdiag.text import printable
 
 _EXTRA = "dex_pages"
@@ -26,6 +27,7 @@ _VERSION = 1
 _RESIDENT, _ABSENT = "1", "0"
 # An oat file can be large, and holds dex files only in Android 7, which has no vdex files.
 _OAT_FILES = (".oat", ".odex")
+_read = StoredReader(range(2**64))
 
 
 class ResidentSection(NamedTuple):
@@ -151,19 +153,18 @@ def dex_pages_of(process: CapturedProcess) -> DexPages:
             raise BadFileError(
                 "the snapshot's dex pages have a later format; upgrade pytest-imgdiag"
             )
-        dex_files = [
-            MappedDex(str(file), str(name), [_checked_section(*row) for row in sections])
-            for file, name, sections in stored["dex_files"]
-        ]
-        return DexPages(dex_files, [str(warning) for warning in stored["warnings"]])
+        pages = _read.record(DexPages, stored)
+        for dex in pages.dex_files:
+            for section in dex.sections:
+                _check_section(section)
+        return pages
     except (LookupError, TypeError, ValueError, RecursionError) as error:
         raise BadFileError("the snapshot's dex pages are damaged; capture it again") from error
 
 
-def _checked_section(name: Any, first_page: Any, residency: Any) -> ResidentSection:
-    if name in SECTION_NAMES and type(first_page) is int and re.fullmatch("[01]+", residency):
-        return ResidentSection(name, first_page, residency)
-    raise ValueError(name)
+def _check_section(section: ResidentSection) -> None:
+    if section.name not in SECTION_NAMES or not re.fullmatch("[01]+", section.residency):
+        raise ValueError(section.name)
 
 
 def _container_mappings(mappings: Sequence[Mapping]) -> list[Mapping]:

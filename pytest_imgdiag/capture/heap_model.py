@@ -3,7 +3,7 @@
 import json
 import struct
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from pytest_imgdiag.art.fields import Field
 from pytest_imgdiag.capture.snapshot import HEAP_EXTRA, CapturedProcess
 from pytest_imgdiag.columns import Bytes, Ints
 from pytest_imgdiag.errors import BadFileError
+from pytest_imgdiag.stored import StoredReader
 
 MAIN, ZYGOTE, NON_MOVING, LARGE_OBJECT = "main", "zygote", "non-moving", "large-object"
 # References are 32 bits wide, so every object lies below this.
@@ -19,6 +20,7 @@ ADDRESS_LIMIT = 1 << 32
 _VERSION = 1
 # The version, the bytes of JSON and the number of pages. Then come the JSON, addresses and content.
 _HEADER = struct.Struct("<3I")
+_read = StoredReader(range(ADDRESS_LIMIT + 1))
 
 
 class Area(NamedTuple):
@@ -35,6 +37,19 @@ class HeapClass(NamedTuple):
 
     name: str
     fields: tuple[Field, ...]
+
+
+class _StoredField(NamedTuple):
+    name: str
+    type: str
+    offset: int
+    is_static: bool
+
+
+class _StoredClass(NamedTuple):
+    address: int
+    name: str
+    fields: list[_StoredField]
 
 
 @dataclass(eq=False)
@@ -77,18 +92,8 @@ def _decode(data: bytes, page_size: int) -> CapturedHeap:
     if (pages % page_size).any() or (np.diff(pages) <= 0).any():
         raise ValueError("its pages are out of order")
     content = np.frombuffer(data, np.uint8, offset=pages_at + 4 * count).reshape(count, page_size)
-    classes = {}
-    for entry in document["classes"]:
-        address, name, fields = _typed(entry, int, str, list)
-        fields = (Field(name, *_typed(field, str, str, int, bool)) for field in fields)
-        classes[address] = HeapClass(name, tuple(fields))
-    areas = [Area(*_typed(area, str, str, int, int)) for area in document["areas"]]
-    return CapturedHeap(areas, pages, content, classes)
-
-
-def _typed(values: list[Any], *kinds: type) -> list[Any]:
-    if tuple(map(type, values)) != kinds or any(
-        not 0 <= value <= ADDRESS_LIMIT for value in values if isinstance(value, int)
-    ):
-        raise ValueError("a value is of the wrong type or out of range")
-    return values
+    classes = {
+        address: HeapClass(name, tuple(Field(name, *field) for field in fields))
+        for address, name, fields in _read.key(list[_StoredClass], document, "classes")
+    }
+    return CapturedHeap(_read.key(list[Area], document, "areas"), pages, content, classes)

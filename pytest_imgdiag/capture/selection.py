@@ -32,6 +32,19 @@ class Selection:
     def is_empty(self) -> bool:
         return not (self.pids or self.names or self.children_of or self.all_processes)
 
+    def _asks_by_name(self, process: CapturedProcess) -> bool:
+        """Whether ``NAME=PID`` or a name without ``*`` selects the process."""
+        return any(name and pid == process.pid for pid, name in self.pids) or any(
+            "*" not in name and name_matches(process.name, name) for name in self.names
+        )
+
+    def marked(self, processes: Iterable[CapturedProcess]) -> list[CapturedProcess]:
+        """The processes with ``selected_by_name`` set. A mark of an earlier selection stays."""
+        return [
+            replace(process, selected_by_name=True) if self._asks_by_name(process) else process
+            for process in processes
+        ]
+
 
 def name_matches(name: str, pattern: str) -> bool:
     """Match a process's name or, as ``pidof`` does, its base name. Only ``*`` is special."""
@@ -55,7 +68,7 @@ def select_from(snapshot: Snapshot, selection: Selection) -> Snapshot:
         if pid not in known:
             _refuse(snapshot, f"no process {pid}")
         chosen[pid] = replace(known[pid], name=name) if name else known[pid]
-    processes = list(chosen.values())
+    processes = selection.marked(chosen.values())
     if selection.zygote_pid is not None:
         if selection.zygote_pid not in known:
             _refuse(snapshot, f"no process {selection.zygote_pid}")

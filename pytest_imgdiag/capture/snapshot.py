@@ -76,6 +76,8 @@ class CapturedProcess:
     warnings: list[str] = field(default_factory=list)
     # Optional parts, such as the heap, each in the stored form that its own module defines.
     extras: dict[str, bytes] = field(default_factory=dict)
+    # It was asked for with ``NAME=PID`` or an exact name, so the user counts on it to run.
+    selected_by_name: bool = False
 
 
 class GoneProcess(NamedTuple):

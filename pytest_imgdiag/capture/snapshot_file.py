@@ -1,9 +1,8 @@
 """Saves and loads snapshots. docs/snapshots.md specifies the format."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import asdict
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,19 +19,21 @@ from pytest_imgdiag.capture.archive import (
 from pytest_imgdiag.capture.pagemap import ENTRY_SIZE
 from pytest_imgdiag.capture.snapshot import (
     CapturedProcess,
-    Conditions,
     GoneProcess,
     MappedImage,
-    Mapping,
     Snapshot,
 )
 from pytest_imgdiag.capture.target import TargetInfo
 from pytest_imgdiag.dex.names import DexNames
 from pytest_imgdiag.errors import ImgdiagError
 from pytest_imgdiag.files import StrPath
+from pytest_imgdiag.stored import StoredReader
 
 Json = dict[str, Any]
 T = TypeVar("T")
+
+# No number in a manifest is negative or wider than 64 bits.
+_read = StoredReader(range(2**64))
 
 
 def save_snapshot(snapshot: Snapshot, path: StrPath) -> None:
@@ -88,6 +89,7 @@ class _Encoder:
                 "name": process.name,
                 "age_seconds": process.age_seconds,
                 "start_time": process.start_time,
+                "selected_by_name": process.selected_by_name,
                 "zygote": self._process(process.zygote) if process.zygote else None,
                 "boot_image": self._mapped_image(process.boot_image, None),
                 "app_images": [self._mapped_image(app, boot) for app in process.app_images],
@@ -150,7 +152,7 @@ class _Decoder:
         self._processes: list[CapturedProcess] = []
 
     def snapshot(self, manifest: Json) -> Snapshot:
-        target = _record(TargetInfo, manifest["target"])
+        target = _read.record(TargetInfo, manifest["target"])
         page_size = target.page_size
         _require(
             MIN_ALIGNMENT <= page_size <= MAX_PAGE_SIZE and page_size.bit_count() == 1, "page size"
@@ -163,20 +165,20 @@ class _Decoder:
             self._processes.append(self._process(entry))
         selected = [_row(self._processes, row) for row in manifest["selected"]]
         _require(len(set(selected)) == len(selected) > 0, "selection")
-        return Snapshot(
-            target,
-            selected,
-            _typed(manifest["captured_at"], str),
-            [_record(GoneProcess, entry) for entry in manifest["gone"]],
-            _record(Conditions, manifest["conditions"]),
-            [_typed(warning, str) for warning in manifest["warnings"]],
+        return _read.record(
+            Snapshot,
+            manifest,
+            target=target,
+            processes=selected,
+            # Without this key, a capture that lost a process would look whole.
+            gone=_read.key(list[GoneProcess], manifest, "gone"),
         )
 
     def _image(self, entry: Json) -> Image:
         components = [self._component(part) for part in entry["components"]]
         self._archive.charge(_loaded_size(components))
         if entry["boot"] is None:
-            image = Image(components, abi=_typed(entry["abi"], str | None))
+            image = Image(components, abi=_read.key(str | None, entry, "abi"))
         else:
             (component,) = components
             boot = _row(self._tables, entry["boot"]).image
@@ -187,7 +189,7 @@ class _Decoder:
         return image
 
     def _component(self, entry: Json) -> Component:
-        path = _typed(entry["path"], str)
+        path = _read.key(str, entry, "path")
         if "file" in entry:
             return read_component(path, self._member(entry["file"]))
         return Component(path, read_header(self._member(entry["header"]), path), None)
@@ -195,7 +197,7 @@ class _Decoder:
     def _mapped_image(self, entry: Json) -> MappedImage:
         table = _row(self._tables, entry["image"])
         base = None if entry["base"] is None else _row(self._mapped, entry["base"])
-        begins = tuple(_typed(begin, int) for begin in entry["begins"])
+        begins = tuple(_read.key(list[int], entry, "begins"))
         _require(len(begins) == len(table.counts) and max(begins) < 2**32, "addresses")
         _require(
             base is None or (base.table, base.begins, base.base) == (table, begins, None), "base"
@@ -207,7 +209,7 @@ class _Decoder:
         words = content.reshape(-1).view("<u4")
         words += np.frombuffer(difference, "<u4")
         entries = entries ^ base.pagemap if base else entries.copy()
-        knows_exclusive = _typed(entry["knows_exclusive"], bool)
+        knows_exclusive = _read.key(bool, entry, "knows_exclusive")
         return MappedImage(table, begins, entries, pages, content, base, knows_exclusive)
 
     def _process(self, entry: Json) -> CapturedProcess:
@@ -216,24 +218,13 @@ class _Decoder:
         apps = [_row(self._mapped, row) for row in entry["app_images"]]
         _require(boot.image.boot is None and all(app.image.boot for app in apps), "images")
         _require(boot.base is (zygote.boot_image if zygote else None), "zygote")
-        return CapturedProcess(
-            _typed(entry["pid"], int),
-            _typed(entry["name"], str),
-            _typed(entry["age_seconds"], float),
-            _typed(entry["start_time"], int),
-            boot,
-            zygote,
-            apps,
-            [Mapping(*map(_typed, line, _MAPPING_TYPES)) for line in entry["mappings"]],
-            [_typed(warning, str) for warning in entry["warnings"]],
-            {name: self._member(member) for name, member in entry["extras"].items()},
+        extras = {name: self._member(member) for name, member in entry["extras"].items()}
+        return _read.record(
+            CapturedProcess, entry, boot_image=boot, zygote=zygote, app_images=apps, extras=extras
         )
 
     def _member(self, number: object, expected_size: int | None = None) -> bytes:
-        return self._archive.member(_typed(number, int), expected_size)
-
-
-_MAPPING_TYPES = tuple(get_type_hints(Mapping).values())
+        return self._archive.member(_read.value(int, number, "a member"), expected_size)
 
 
 def _loaded_size(components: Iterable[Component]) -> int:
@@ -241,21 +232,8 @@ def _loaded_size(components: Iterable[Component]) -> int:
     return sum(component.header.image_size for component in components)
 
 
-def _typed(value: Any, kind: Any) -> Any:
-    """A value of the given type. No number in a manifest is negative or wider than 64 bits."""
-    kinds = (int, float) if kind is float else get_args(kind) or (kind,)
-    _require(type(value) in kinds, "type of a value")
-    if isinstance(value, int | float):
-        _require(0 <= value < 2**64 and math.isfinite(value), "number")
-    return value
-
-
-def _record(kind: type[T], entry: Json) -> T:
-    return kind(**{name: _typed(entry[name], hint) for name, hint in get_type_hints(kind).items()})
-
-
 def _row(rows: list[T], number: object) -> T:
-    row: T = rows[_typed(number, int)]
+    row: T = rows[_read.value(int, number, "an index")]
     return row
 
 

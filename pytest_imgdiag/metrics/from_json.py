@@ -1,24 +1,15 @@
 """Reads back what ``to_json`` wrote. The result has no catalog or census: those need the image."""
 
-import math
-from collections.abc import Callable
-from functools import cache
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
-
-from pytest_imgdiag.capture.snapshot import Conditions, GoneProcess
-from pytest_imgdiag.capture.target import TargetInfo
+from pytest_imgdiag.capture.snapshot import GoneProcess
 from pytest_imgdiag.errors import BadFileError
-from pytest_imgdiag.metrics.catalog import Catalog
-from pytest_imgdiag.metrics.census import Census
 from pytest_imgdiag.metrics.findings import (
     Change,
     DirtyMethod,
     DirtyObject,
     DirtyPage,
     Suspect,
-    TableChange,
 )
-from pytest_imgdiag.metrics.names import TOTAL_METRICS, Cause, Metrics
+from pytest_imgdiag.metrics.names import CAUSE_METRICS, TOTAL_METRICS, Cause
 from pytest_imgdiag.metrics.report import (
     ComponentInfo,
     ComponentReport,
@@ -27,11 +18,12 @@ from pytest_imgdiag.metrics.report import (
     Report,
     SectionInfo,
 )
+from pytest_imgdiag.metrics.stored_metrics import stored_metrics, stored_reasons, stored_totals
 from pytest_imgdiag.metrics.to_json import SCHEMA_VERSION, Json
+from pytest_imgdiag.stored import StoredReader
 
-Record = TypeVar("Record")
-
-_MAX_NUMBER = 1 << 63
+# A Java double that a process wrote can have any size.
+_read = StoredReader(range(1 - 2**63, 2**63), any_float=True)
 
 
 def report_from_json(document: object, name: str) -> Report:
@@ -58,127 +50,101 @@ def _report(document: Json) -> Report:
     processes = [_process(process, images) for process in document["processes"]]
     mapped = {process.image: images[process.image] for process in processes}
     zygotes = [_process(zygote, mapped) for zygote in document.get("zygotes", ())]
-    return Report(
-        _record(TargetInfo, document["target"]),
-        images,
-        processes,
-        _checked(document["captured_at"], str, "captured_at"),
-        [_record(GoneProcess, gone) for gone in document["gone"]],
-        _record(Conditions, document["conditions"]),
-        _checked(document["warnings"], list[str], "warnings"),
-        lambda: zygotes,
+    return _read.record(
+        Report,
+        document,
+        images=images,
+        processes=processes,
+        # Without this key, a capture that lost a process would look whole.
+        gone=_read.key(list[GoneProcess], document, "gone"),
+        measure_zygotes=lambda: zygotes,
+        source=None,
     )
 
 
 def _image(image: Json) -> ImageInfo:
     components = [
-        _record(
+        _read.record(
             ComponentInfo,
             part,
             name=name,
-            sections=[_record(SectionInfo, s, name=n) for n, s in part["sections"].items()],
+            sections=[_read.record(SectionInfo, s, name=n) for n, s in part["sections"].items()],
         )
         for name, part in image["components"].items()
     ]
     if not components:
         raise ValueError("an image has no component")
-    return _record(ImageInfo, image, components=components, catalog=None)
+    return _read.record(ImageInfo, image, components=components, catalog=None)
 
 
 def _process(process: Json, images: dict[str, ImageInfo]) -> ProcessReport:
     parts = process["components"]
     boot = {name: part for name, part in parts.items() if "against" not in part}
-    # Plugins add metrics of their own to the totals.
-    totals = _totals(process["totals"]) | _metrics(process["totals"])
-    report = _findings(process, totals, boot, images)
+    report = _findings(process, process["totals"], boot, images)
     for name in (name for name in parts if name not in boot):
         app = {**process, **parts[name], "warnings": []}
-        report.app_images[name] = _findings(app, _totals(parts[name]), {name: parts[name]}, images)
+        report.app_images[name] = _findings(
+            app, _totals_in(parts[name]), {name: parts[name]}, images
+        )
     return report
 
 
 def _findings(
-    process: Json, totals: Metrics, components: Json, images: dict[str, ImageInfo]
+    process: Json, totals: Json, components: Json, images: dict[str, ImageInfo]
 ) -> ProcessReport:
     if process["image"] not in images:
         raise KeyError(process["image"])
     load = process["causes"].get(Cause.LOAD.value)
-    report = _record(
+    report = _read.record(
         ProcessReport,
         process,
-        totals=totals,
-        components={
-            name: _record(ComponentReport, part, totals=_totals(part))
-            for name, part in components.items()
-        },
+        totals=stored_totals(totals),
+        unavailable=stored_reasons(process["unavailable"], totals),
+        components={name: _component(part) for name, part in components.items()},
         objects=[
-            _record(DirtyObject, dirty, class_name=_class(dirty), changes=_changes(dirty))
+            _read.record(DirtyObject, dirty, class_name=_class(dirty), changes=_changes(dirty))
             for dirty in process["objects"]
         ],
         methods=[
-            _record(DirtyMethod, method, declaring_class=_class(method), changes=_changes(method))
+            _read.record(
+                DirtyMethod, method, declaring_class=_class(method), changes=_changes(method)
+            )
             for method in process["methods"]
         ],
-        tables=[_record(TableChange, table) for table in process["tables"]],
-        pages=[_record(DirtyPage, page, suspects=_suspects(page)) for page in process["pages"]],
-        load=None if load is None else _metrics(load),
+        pages=[
+            _read.record(DirtyPage, page, suspects=_suspects(page)) for page in process["pages"]
+        ],
+        load=None if load is None else stored_metrics(load, CAUSE_METRICS),
         app_images={},
         census=None,
     )
     # The counts of unchanged objects cannot be worked out again without the image.
     for name, metrics in report.classes.items():
-        metrics.update(_metrics(process["classes"][name]))
+        metrics.update(stored_metrics(process["classes"][name]))
     return report
 
 
+def _component(part: Json) -> ComponentReport:
+    sections = {name: stored_metrics(row, TOTAL_METRICS) for name, row in part["sections"].items()}
+    totals = stored_totals(_totals_in(part))
+    return _read.record(ComponentReport, part, totals=totals, sections=sections)
+
+
 def _changes(owner: Json) -> list[Change]:
-    return [_record(Change, change) for change in owner["changes"]]
+    return [_read.record(Change, change) for change in owner["changes"]]
 
 
 def _suspects(page: Json) -> list[Suspect]:
-    return [_record(Suspect, suspect, class_name=_class(suspect)) for suspect in page["suspects"]]
+    return [
+        _read.record(Suspect, suspect, class_name=_class(suspect)) for suspect in page["suspects"]
+    ]
 
 
 def _class(owner: Json) -> str:
-    name: str = _checked(owner["class"], str, "class")
+    name: str = _read.key(str, owner, "class")
     return name
 
 
-def _totals(values: Json) -> Metrics:
-    return _metrics({name: values[name] for name in TOTAL_METRICS})
-
-
-def _metrics(values: Json) -> Metrics:
-    for name, value in values.items():
-        if value is not None and not abs(_checked(value, float, name)) < _MAX_NUMBER:
-            raise ValueError(f"{name} is out of range")
-    return dict(values)
-
-
-def _record(kind: Callable[..., Record], values: Json, **given: Any) -> Record:
-    # Keys that a later release adds are passed over.
-    hints = {name: hint for name, hint in _hints(kind).items() if name not in given}
-    return kind(**{name: _checked(values[name], hints[name], name) for name in hints}, **given)
-
-
-@cache
-def _hints(kind: Any) -> dict[str, Any]:
-    return get_type_hints(kind, localns={"Catalog": Catalog, "Census": Census})
-
-
-def _checked(value: Any, hint: Any, name: str) -> Any:
-    if not _fits(value, hint):
-        raise ValueError(f"{name} cannot be {value!r:.40}")
-    return value
-
-
-def _fits(value: Any, hint: Any) -> bool:
-    container, inner = get_origin(hint), get_args(hint)
-    if container is None:
-        if type(value) is int:
-            return hint in (int, float) and abs(value) < _MAX_NUMBER
-        return type(value) is hint and (hint is not float or math.isfinite(value))
-    if container not in (list, dict):
-        return any(_fits(value, alternative) for alternative in inner)
-    items = value.values() if isinstance(value, dict) else value
-    return type(value) is container and all(_fits(item, inner[-1]) for item in items)
+def _totals_in(component: Json) -> Json:
+    """A component's totals stand among its other keys."""
+    return {name: component[name] for name in TOTAL_METRICS if name in component}

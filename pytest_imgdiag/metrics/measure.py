@@ -76,6 +76,7 @@ class _Measurer:
         relocation = Relocation(boot.image, boot.begins)
         report = attribute(self._index(boot), process, boot, relocation, against, reference)
         report.warnings = list(process.warnings)
+        report.selected_by_name = process.selected_by_name
         for app in process.app_images:
             relocation = Relocation(app.image, (*boot.begins, *app.begins))
             name = app.image.components[0].name

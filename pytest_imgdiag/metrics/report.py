@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pytest_imgdiag.capture.snapshot import Conditions, GoneProcess
 from pytest_imgdiag.capture.target import TargetInfo
+from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, DirtyPage, TableChange
 from pytest_imgdiag.metrics.names import Cause, Metrics
 
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
 
 # A change, with the object or method that it is in.
 Write = tuple[DirtyObject | DirtyMethod, Change]
+
+
+class ProcessNotFoundError(UsageError, LookupError):
+    """No process of a report, or more than one, has the pid or name."""
 
 
 class SectionInfo(NamedTuple):
@@ -88,6 +93,8 @@ class ProcessReport:
     warnings: list[str] = field(default_factory=list)
     # The false-dirty and clean objects by class. A report that was read from JSON has none.
     census: Census | None = field(default=None, repr=False)
+    # It was asked for with ``NAME=PID`` or an exact name. JSON does not keep this.
+    selected_by_name: bool = False
 
     @cached_property
     def objects_by_key(self) -> dict[str, list[DirtyObject]]:
@@ -192,7 +199,9 @@ class Report:
         found = [p for p in self.processes if which in (None, p.pid, p.name)]
         if len(found) != 1:
             known = ", ".join(f"{process.name} ({process.pid})" for process in self.processes)
-            raise LookupError(f"{len(found)} processes match {which!r}; the report has {known}")
+            raise ProcessNotFoundError(
+                f"{len(found)} processes match {which!r}; the report has {known}"
+            )
         return found[0]
 
     def to_json(self, *, detail: bool = False, zygotes: bool = False) -> dict[str, Any]:

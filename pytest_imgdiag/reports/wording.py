@@ -134,7 +134,8 @@ def worst_processes(report: Report) -> list[ProcessReport]:
     """By dirty pages or, where those could not be measured, by differing pages."""
 
     def cost(process: ProcessReport) -> float:
-        return process.totals["dirty_pages"] or process.totals["differing_pages"] or 0
+        dirty = process.totals["dirty_pages"]
+        return (process.totals["differing_pages"] or 0) if dirty is None else dirty
 
     return sorted(report.processes, key=cost, reverse=True)
 

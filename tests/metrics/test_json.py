@@ -87,7 +87,7 @@ def test_what_is_no_report_is_refused_by_name(document, message):
         (("processes", 0, "age_seconds"), float("nan"), "age_seconds cannot be nan"),
         (("processes", 0, "totals"), {}, "lacks 'dirty_pages'"),
         (("processes", 0, "totals", "dirty_pages"), 10**400, "dirty_pages cannot be"),
-        (("processes", 0, "totals", "dirty_bytes"), 1e308, "dirty_bytes is out of range"),
+        (("processes", 0, "totals", "dirty_bytes"), 1e308, "dirty_bytes cannot be 1e"),
         (("processes", 0, "objects", 0, "class"), {}, "class cannot be"),
         (("processes", 0, "objects", 0, "changes", 0, "differing_offsets"), ["x"], "cannot be"),
         (("processes",), [], "lacks '108-"),

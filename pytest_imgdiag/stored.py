@@ -1,0 +1,98 @@
+"""The one typed reader of stored JSON: snapshots, reports and the runs of a history.
+
+A key or column that a later release adds is passed over, and one that an earlier release did not
+write takes its field's default. So every field that is added to a stored type needs a default.
+"""
+
+import sys
+from collections.abc import Callable
+from functools import cache
+from inspect import signature
+from types import NoneType, SimpleNamespace, UnionType
+from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
+
+T = TypeVar("T")
+_Convert = Callable[[Any, str], Any]
+# For each field: how to read it, and whether it lacks a default.
+_Fields = dict[str, tuple[_Convert, bool]]
+_SCALARS = {NoneType, bool, int, float, str}
+
+
+class StoredReader:
+    """Raises ``KeyError`` for what is missing, and ``ValueError`` for a wrong type or range."""
+
+    def __init__(self, integers: range, *, any_float: bool = False) -> None:
+        """Floats lie within the bounds of ``integers`` too, unless ``any_float`` is set."""
+        self._integers = integers
+        largest = sys.float_info.max
+        self._floats = (-largest, largest) if any_float else (integers.start, integers.stop - 1)
+        # Looking into a type costs far more than checking a value, so it is done once.
+        self._converter = cache(self._make_converter)
+        self._fields: Callable[..., _Fields] = cache(self._list_fields)
+
+    def value(self, hint: Any, value: object, name: str) -> Any:
+        """A scalar, a union of scalars, or a list, dictionary or record of such."""
+        return self._converter(hint)(value, name)
+
+    def key(self, hint: Any, values: Any, name: str) -> Any:
+        return self._converter(hint)(values[name], name)
+
+    def record(self, kind: type[T], values: Any, /, **given: Any) -> T:
+        """A dataclass or named tuple, from a dictionary or a row. ``given`` fields are not read."""
+        fields = self._fields(kind, *given)
+        if type(values) is list and issubclass(kind, tuple):
+            values = dict(zip(fields, values, strict=False))
+        if type(values) is not dict:
+            raise _refusal(kind.__name__, values)
+        for name, (convert, is_required) in fields.items():
+            if is_required or name in values:
+                given[name] = convert(values[name], name)
+        return kind(**given)
+
+    def _list_fields(self, kind: Any, *given: str) -> _Fields:
+        wanted = [each for each in signature(kind).parameters.values() if each.name not in given]
+        # The types of given fields may be imported for the type checker alone.
+        only = SimpleNamespace(__annotations__={p.name: p.annotation for p in wanted})
+        hints = get_type_hints(only, vars(sys.modules[kind.__module__]))
+        return {p.name: (self._converter(hints[p.name]), p.default is p.empty) for p in wanted}
+
+    def _make_converter(self, hint: Any) -> _Convert:
+        container, inner = get_origin(hint), get_args(hint)
+        if container in (list, dict):
+            return _container(container, self._converter(inner[-1]))
+        if container in (Union, UnionType):
+            return self._scalar(set(inner))
+        if hint in _SCALARS:
+            return self._scalar({hint})
+        return lambda value, _: self.record(hint, value)
+
+    def _scalar(self, kinds: set[type]) -> _Convert:
+        kinds = kinds | {int} if float in kinds else kinds
+        integers, (lowest, highest) = self._integers, self._floats
+
+        def convert(value: Any, name: str) -> Any:
+            kind = type(value)
+            if kind in kinds and (
+                value in integers
+                if kind is int
+                else kind is not float or lowest <= value <= highest
+            ):
+                return value
+            raise _refusal(name, value)
+
+        return convert
+
+
+def _container(kind: Any, item: _Convert) -> _Convert:
+    def convert(values: Any, name: str) -> Any:
+        if type(values) is not kind:
+            raise _refusal(name, values)
+        if kind is list:
+            return [item(value, name) for value in values]
+        return {key: item(value, key) for key, value in values.items()}
+
+    return convert
+
+
+def _refusal(name: str, value: object) -> ValueError:
+    return ValueError(f"{name} cannot be {value!r:.40}")
