@@ -1,40 +1,122 @@
 """Reading and writing users' files, with the package's own errors."""
 
 import os
+import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Protocol
 
 from pytest_imgdiag.errors import BadFileError
 
 StrPath = str | os.PathLike[str]
 
+_START_BYTES = 4096
+_CHUNK_BYTES = 1 << 20
+# Linux's MAXSYMLINKS.
+_MAX_LINKS = 40
+_DESCRIPTOR = re.compile(r"(?:/dev|/proc/(?P<pid>\d+)(?:/task/\d+)?)/fd/(?P<number>\d{1,9})")
 
-def read_file(path: StrPath, *, limit: int) -> bytes:
-    """Return the whole file, refusing one of more than ``limit`` bytes."""
+
+class Watcher(Protocol):
+    """Hears of each file before it is read or written, and may raise to refuse that."""
+
+    def before_read(self, path: StrPath) -> None: ...
+
+    def before_write(self, path: StrPath) -> None: ...
+
+
+_watchers: list[Watcher] = []
+
+
+@contextmanager
+def watched_by(watcher: Watcher) -> Iterator[None]:
+    _watchers.append(watcher)
+    try:
+        yield
+    finally:
+        _watchers.remove(watcher)
+
+
+def note_input(path: StrPath) -> None:
+    """Declare an input that ``read_file`` may never see."""
+    for watcher in _watchers:
+        watcher.before_read(path)
+
+
+def read_file(
+    path: StrPath, *, limit: int, check_start: Callable[[bytes], object] | None = None
+) -> bytes:
+    """Return the whole file, refusing one of more than ``limit`` bytes.
+
+    ``check_start`` gets the first bytes, and raises to spare reading a file of the wrong kind.
+    """
+    with _reading(path) as stream:
+        note_input(path)
+        size = os.fstat(stream.fileno()).st_size
+        data = stream.read(_START_BYTES) if size <= limit else b""
+        if check_start and size <= limit:
+            check_start(data)
+        if _START_BYTES < size <= limit:
+            stream.seek(0)
+            data = stream.read(size)
+        # A pipe or a device has no size, and one read of the limit would reserve all of it.
+        chunks, size = [data], max(size, len(data))
+        while size <= limit and (chunk := stream.read(_CHUNK_BYTES)):
+            chunks.append(chunk)
+            size += len(chunk)
+    if size > limit:
+        raise BadFileError(f"{os.fspath(path)} is larger than the limit of {limit:,} bytes")
+    return b"".join(chunks)
+
+
+def read_start(path: StrPath) -> bytes:
+    """The first bytes of a file, which tell its kind."""
+    with _reading(path) as stream:
+        return stream.read(_START_BYTES)
+
+
+@contextmanager
+def _reading(path: StrPath) -> Iterator[BinaryIO]:
     try:
         with open(path, "rb") as stream:
-            size = os.fstat(stream.fileno()).st_size
-            # A pipe or a device has no size, so the read is bounded as well.
-            data = b"" if size > limit else stream.read((size or limit) + 1)
+            yield stream
     except OSError as error:
         raise BadFileError(f"cannot read {os.fspath(path)}: {error.strerror}") from error
     except ValueError as error:
         raise BadFileError(f"cannot read {os.fspath(path)!r}: it is no valid path") from error
-    if max(size, len(data)) > limit:
-        raise BadFileError(f"{os.fspath(path)} is larger than the limit of {limit:,} bytes")
-    return data
+
+
+def is_stream(path: StrPath) -> bool:
+    """Whether writing adds to ``path``, as to a pipe, a device or a file that the shell opened."""
+    return bool(_descriptor(path)) or (os.path.exists(path) and not os.path.isfile(path))
+
+
+def _descriptor(path: StrPath) -> re.Match[str] | None:
+    """Links are followed one by one, since the last of /dev/stdout's leads to an ordinary file."""
+    for _ in range(_MAX_LINKS):
+        folder, name = os.path.split(path)
+        path = os.path.join(os.path.realpath(folder), name)
+        if (match := _DESCRIPTOR.fullmatch(path)) or not os.path.islink(path):
+            return match
+        path = os.path.join(os.path.dirname(path), os.readlink(path))
+    return None
 
 
 @contextmanager
 def replacing(path: StrPath) -> Iterator[BinaryIO]:
     """Open a stream whose content replaces ``path`` whole when the block ends, or not at all."""
+    for watcher in _watchers:
+        watcher.before_write(path)
     try:
-        if os.path.exists(path) and not os.path.isfile(path):
-            # Renaming over /dev/stdout or a pipe would destroy it.
-            with open(path, "wb") as stream:
+        descriptor = _descriptor(path)
+        if descriptor and descriptor["pid"] in (None, str(os.getpid())):
+            # Opened anew it would have a position of its own, and later output would overwrite it.
+            with open(int(descriptor["number"]), "wb", closefd=False) as stream:
+                yield stream
+        elif is_stream(path):
+            with open(path, "ab") as stream:
                 yield stream
         else:
             with _renamed_into_place(Path(os.path.realpath(path))) as stream:

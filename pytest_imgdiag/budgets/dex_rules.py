@@ -13,6 +13,7 @@ from pytest_imgdiag.dex.analysis import DEFAULT_PAGE_SIZE, check_page_size
 from pytest_imgdiag.dex.report import DexFigures, DexReport, measure_dex
 from pytest_imgdiag.dex.sections import SECTION_NAMES
 from pytest_imgdiag.errors import UsageError
+from pytest_imgdiag.files import note_input
 
 DEX = "dex"
 _TOUCHED_PAGES = "touched_pages"
@@ -100,6 +101,8 @@ def _read_measurement(name: str, entry: Node, entries: dict[str, Node]) -> _Meas
     folder = entry.path.parent
     path = folder / (entries["file"].text("file") if "file" in entries else name)
     profile = folder / entries["profile"].text("profile") if "profile" in entries else None
+    for named in filter(None, (path, profile)):
+        note_input(named)
     page_size = DEFAULT_PAGE_SIZE
     if node := entries.get("page_size"):
         try:

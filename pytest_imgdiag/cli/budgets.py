@@ -15,6 +15,7 @@ from pytest_imgdiag.budgets.thresholds import load_thresholds
 from pytest_imgdiag.cli.output import emit, format_option, output_option, warn
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.errors import EXIT_BAD_INPUT, UsageError
+from pytest_imgdiag.files import is_stream
 from pytest_imgdiag.reports.wording import describe_problems
 from pytest_imgdiag.text import counted
 from pytest_imgdiag.workflows.budgeting import images_of, take_runs, tighten
@@ -43,6 +44,10 @@ def _load(paths: tuple[str, ...], target: TargetOptions) -> Thresholds:
     return load_thresholds(*paths or [DEFAULT_THRESHOLDS], extra_metrics=extra_metrics)
 
 
+def _has_content(path: Path) -> bool:
+    return os.path.isfile(path) and path.stat().st_size > 0
+
+
 @click.group("budgets")
 def command() -> None:
     """Write, ratchet and check threshold files."""
@@ -58,7 +63,7 @@ def init_command(target: TargetOptions, runs: int, force: bool, output: Path | N
 
     Give several runs, as processes of one name or as snapshots, to cover more of what varies.
     """
-    if output and not force and os.path.isfile(output) and output.stat().st_size:
+    if output and not force and not is_stream(output) and _has_content(output):
         raise UsageError(f"{output} exists; replace it with --force, or use `budgets tighten`")
     reports = take_runs(target, runs)
     warn(dict.fromkeys(problem for report in reports for problem in describe_problems(report)))

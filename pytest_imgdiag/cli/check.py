@@ -5,27 +5,17 @@ from pathlib import Path
 import click
 
 from pytest_imgdiag.budgets.verdict import exit_status
+from pytest_imgdiag.cli.guard import GateCommand
 from pytest_imgdiag.cli.output import complain, emit, format_option, output_option, warn_of_problems
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.files import write_file
 from pytest_imgdiag.reports.formats import render
-from pytest_imgdiag.workflows.gate import (
-    DEFAULT_THRESHOLDS,
-    Gate,
-    append_step_summary,
-    discard_stale,
-)
+from pytest_imgdiag.workflows.gate import DEFAULT_THRESHOLDS, Gate, append_step_summary
 from pytest_imgdiag.workflows.targets import TargetOptions
 
 
-def _discard_stale(ctx: click.Context, _: click.Parameter, path: Path | None) -> Path | None:
-    if path and not ctx.resilient_parsing:
-        discard_stale(path)
-    return path
-
-
-@click.command("check")
+@click.command("check", cls=GateCommand)
 @target_options
 @click.option(
     "--thresholds",
@@ -37,8 +27,6 @@ def _discard_stale(ctx: click.Context, _: click.Parameter, path: Path | None) ->
 @click.option(
     "--junit",
     type=click.Path(dir_okay=False, readable=False, path_type=Path),
-    is_eager=True,
-    callback=_discard_stale,
     help="Write one JUnit case for each rule to this file.",
 )
 @click.option("--baseline", metavar="RELEASE", help="Judge growth against this release.")

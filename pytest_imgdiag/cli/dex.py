@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from pytest_imgdiag.cli.guard import guarded
 from pytest_imgdiag.cli.output import emit, format_option, output_option, warn
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.dex.analysis import (
@@ -61,6 +62,7 @@ def sections(file: str, page_size: int, output_format: str, output: Path | None)
     type=click.Path(dir_okay=False, readable=False, path_type=Path),
     help="Write the layout here, as .png, .svg, .json or .gnuplot.",
 )
+@guarded
 def layout(
     file: str, profile: str | None, page_size: int, output_format: str, output: Path | None
 ) -> None:

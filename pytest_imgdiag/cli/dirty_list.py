@@ -1,10 +1,10 @@
 """``imgdiag dirty-list``: write or check a list for ``dex2oat --dirty-image-objects``."""
 
-import os
 from pathlib import Path
 
 import click
 
+from pytest_imgdiag.cli.guard import guarded
 from pytest_imgdiag.cli.output import emit, format_option, warn
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.errors import EXIT_OVER_BUDGET, MeasurementError, UsageError
@@ -61,6 +61,7 @@ _PATH = click.Path(readable=False, path_type=Path)
 )
 @format_option("text", "json", "upstream")
 @click.option("-o", "--output", type=_PATH, help="Write the list here; with --lint, the findings.")
+@guarded
 def command(
     target: TargetOptions,
     grammar_name: str | None,
@@ -82,8 +83,6 @@ def command(
         raise UsageError(
             "--lint takes none of --add, --add-suspects, --only-changed and --format upstream"
         )
-    if output is not None and os.path.realpath(output) == os.path.realpath(lint):
-        raise UsageError(f"-o would replace {lint} with the findings; name another file")
     findings = check_list(lint, target, grammar, base_image)
     emit((lint_json if output_format == "json" else lint_text)(findings), output)
     if findings.unchecked:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from pytest_imgdiag.cli.guard import guarded
 from pytest_imgdiag.errors import BadFileError, ImgdiagError
 from pytest_imgdiag.files import write_file
 from pytest_imgdiag.text import printable
@@ -37,13 +38,13 @@ def format_option(*formats: str) -> Callable[[Command], Command]:
 
 
 def output_option(command: Command) -> Command:
-    """Add ``-o``, passed as ``output``."""
+    """Add ``-o``, passed as ``output``, and keep it off the command's inputs."""
     return click.option(
         "-o",
         "--output",
         type=click.Path(dir_okay=False, readable=False, path_type=Path),
         help="Write to this file instead of standard output.",
-    )(command)
+    )(guarded(command))
 
 
 def emit(text: str, output: Path | None) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from pytest_imgdiag.cli.guard import guarded
 from pytest_imgdiag.cli.output import emit, warn_of_problems
 from pytest_imgdiag.errors import UsageError
 
@@ -34,6 +35,7 @@ def upstream_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
+@guarded
 def run_as_upstream(
     image_diff_pid: int | None,
     zygote_diff_pid: int | None,

@@ -11,6 +11,7 @@ from pytest_imgdiag.files import write_file
 from pytest_imgdiag.reports.dex_gnuplot import render_gnuplot
 from pytest_imgdiag.reports.dex_json import analysis_document
 from pytest_imgdiag.text import printable
+from pytest_imgdiag.workflows.outputs import Outputs
 
 _Renderer = Callable[[Analysis, DexAnalysis, ClassPages, Path], bytes | str]
 
@@ -35,13 +36,13 @@ def write_layout(analysis: Analysis, output: Path) -> list[Path]:
     if suffix == ".json":
         write_file(output, json.dumps(analysis_document(analysis, with_marks=True)) + "\n")
         return [output]
-    written = []
-    for number, each in enumerate(analysis.dex_files, 1):
+    later = range(2, len(analysis.dex_files) + 1)
+    paths = [output, *(output.with_stem(f"{output.stem}{number}") for number in later)]
+    Outputs({f"the layout {path}": path for path in paths}, inputs=[analysis.profile]).check()
+    for path, each in zip(paths, analysis.dex_files, strict=True):
         assert each.pages, "only a layout can be drawn"
-        path = output if number == 1 else output.with_stem(f"{output.stem}{number}")
         write_file(path, _ONE_PER_DEX[suffix](analysis, each, each.pages, path))
-        written.append(path)
-    return written
+    return paths
 
 
 def _gnuplot(analysis: Analysis, each: DexAnalysis, pages: ClassPages, path: Path) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from pytest_imgdiag.budgets.history import load_history
+from pytest_imgdiag.budgets.history import check_release_name, load_history
 from pytest_imgdiag.budgets.limits import Number
 from pytest_imgdiag.budgets.meter import require_objects
 from pytest_imgdiag.budgets.rules import Thresholds
@@ -30,6 +30,22 @@ def record(
     if not runs:
         raise UsageError("there is nothing to record; give a target, or thresholds with dex rules")
     return load_history(history).add(runs, replace=replace)
+
+
+def check_recording(release: str | None, baseline: str | None, flag_prefix: str = "--") -> None:
+    """Refuse, before anything runs, to record into the release that the run is judged against.
+
+    Each run would shift the baseline, until a regression passed.
+    """
+    if release is None:
+        return
+    check_release_name(release)
+    # A release is found by its exact name, so "1.0" or "V1" is never part of "1" or "v1".
+    if release == baseline:
+        raise UsageError(
+            f"{flag_prefix}record and {flag_prefix}baseline both name the release {release!r}, so "
+            "each run would shift what it is judged against; record under the new release's name"
+        )
 
 
 def _figures(thresholds: Thresholds) -> dict[str, Number]:

@@ -1,0 +1,154 @@
+"""Keeps a run's outputs off its inputs and off each other, and removes stale results."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from pytest_imgdiag.errors import BadFileError, UsageError
+from pytest_imgdiag.files import StrPath, is_stream, read_start, watched_by
+
+STEP_SUMMARY = "GITHUB_STEP_SUMMARY"
+
+# No command writes these kinds, so they are safe even where a run ends before it has found them.
+_ONLY_READ = {
+    b"art\n": "an image",
+    b"dex\n": "a dex file",
+    b"cdex": "a dex file",
+    b"vdex": "a vdex file",
+    b"PK\3\4": "a jar or an APK",
+    b"pro\0": "a profile",
+    b"JAVA PROFILE ": "a heap dump",
+}
+_RESULT_STARTS = (
+    rb"(<\?xml[^>]*>\s*)?<testsuites?[\s/>]",
+    rb'\{"schema": \d+, "(target|processes)": ',
+    rb'\{\n  "(.*all_processes\.count|rules\.\w+)": \d',
+    rb"## Boot image memory",
+    rb"target,file,rule,outcome,",
+    rb"(?s:\s*<!DOCTYPE html>.*<title>[^<]*imgdiag report</title>)",
+)
+# Text has no fixed start, but ends with the tally.
+_RESULT_END = rb"(?m)^[A-Z][\w ,]+\. [\d,]+ rules?: [\w ,]+\.\n\Z"
+_END_BYTES = 256
+
+
+class Outputs:
+    """The files that one run will write, by the flag that names each. ``None`` is not given.
+
+    ``inputs`` are files, and ``thresholds`` files or folders. Inputs that the run only finds
+    later, such as the bases of threshold files, are caught by ``guarding``.
+    """
+
+    def __init__(
+        self,
+        paths: Mapping[str, StrPath | None],
+        *,
+        inputs: Iterable[StrPath | None] = (),
+        thresholds: Iterable[StrPath] = (),
+        history: StrPath | None = None,
+        step_summary: bool = False,
+    ) -> None:
+        summary = {STEP_SUMMARY: os.environ.get(STEP_SUMMARY)} if step_summary else {}
+        self._paths = {flag: path for flag, path in {**paths, **summary}.items() if path}
+        self._thresholds = [path for path in thresholds if path]
+        self._inputs = [*filter(None, inputs), *self._thresholds]
+        self._history = history
+
+    def discard_stale(self) -> None:
+        """Remove earlier results, so that they cannot pass for this run's if it fails.
+
+        What is an input, or is no result of a gate, stays.
+        """
+        logs = [path for flag, path in self._paths.items() if not self._is_replaced(flag)]
+        for path in self._paths.values():
+            is_kept = self._input_at(path) or any(_same_file(path, log) for log in logs)
+            if not is_kept and _holds_a_result(path):
+                try:
+                    Path(path).resolve().unlink(missing_ok=True)
+                except OSError as error:
+                    raise BadFileError(f"cannot replace {path}: {error.strerror}") from error
+
+    @contextmanager
+    def guarding(self) -> Iterator[None]:
+        """Raise ``UsageError`` for a clash: now, or when the block comes to read an output."""
+        self.check()
+        with watched_by(self):
+            yield
+
+    def check(self) -> None:
+        """Raise ``UsageError`` if an output is a known input, or another output."""
+        earlier: list[str] = []
+        for flag, path in self._paths.items():
+            if what := self._input_at(path):
+                raise _clash(flag, path, what)
+            for other in earlier:
+                replaces = self._is_replaced(flag) or self._is_replaced(other)
+                if replaces and _same_file(path, self._paths[other]):
+                    raise UsageError(
+                        f"{other} and {flag} are the same file, {self._paths[other]}; "
+                        "give each its own"
+                    )
+            earlier.append(flag)
+
+    def before_read(self, path: StrPath) -> None:
+        for flag, output in self._paths.items():
+            if os.path.isfile(output) and _same_file(path, output):
+                self._inputs.append(path)
+                raise _clash(flag, output, f"the input {os.fspath(path)}")
+
+    def before_write(self, path: StrPath) -> None:
+        # A gate turns a refused read into verdicts, and goes on to write them.
+        if any(_same_file(path, output) for output in self._paths.values()):
+            self.check()
+
+    def _is_replaced(self, flag: str) -> bool:
+        return flag != STEP_SUMMARY and not is_stream(self._paths[flag])
+
+    def _input_at(self, output: StrPath) -> str | None:
+        if os.path.exists(output) and not os.path.isfile(output):
+            return None
+        for path in self._inputs:
+            if _same_file(path, output):
+                return f"the input {os.fspath(path)}"
+        for place in Path(os.path.abspath(output)), Path(os.path.realpath(output)):
+            for folder in self._thresholds if place.suffix.lower() in (".yaml", ".yml") else ():
+                if any(_same_file(folder, parent) for parent in place.parents):
+                    return f"a threshold file of {os.fspath(folder)}"
+            # A run is RELEASE/DEVICE/ABI/RUN.json.
+            is_like_a_run = place.suffix == ".json" and len(place.parents) > 3
+            if self._history and is_like_a_run and _same_file(self._history, place.parents[3]):
+                return f"a run of the history {os.fspath(self._history)}"
+        start = _start_of(output)
+        return next((kind for magic, kind in _ONLY_READ.items() if start.startswith(magic)), None)
+
+
+def _clash(flag: str, path: StrPath, what: str) -> UsageError:
+    return UsageError(f"{flag} would replace {what}; name another file than {os.fspath(path)}")
+
+
+def _same_file(first: StrPath, second: StrPath) -> bool:
+    """Also where neither exists yet."""
+    try:
+        return os.path.samefile(first, second)
+    except OSError:
+        return os.path.realpath(first) == os.path.realpath(second)
+    except ValueError:
+        return False
+
+
+def _start_of(path: StrPath) -> bytes:
+    with suppress(BadFileError):
+        return read_start(path) if os.path.isfile(path) else b""
+    return b""
+
+
+def _holds_a_result(path: StrPath) -> bool:
+    if not (start := _start_of(path)):
+        return False
+    if any(re.match(pattern, start) for pattern in _RESULT_STARTS):
+        return True
+    with open(path, "rb") as stream:
+        stream.seek(max(0, os.path.getsize(path) - _END_BYTES))
+        return bool(re.search(_RESULT_END, stream.read(_END_BYTES)))
