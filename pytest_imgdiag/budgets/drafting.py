@@ -28,6 +28,8 @@ _COMMENTS = {
     FIELDS: "Exact. Where ART's own objects have the field too, own_changes leaves them out.",
     CLASSES: "Class<...> counts Class objects. Hash tables change order at each start.",
 }
+# An entry under ``processes`` needs a rule to miss its process. This one replaces no base rule.
+_PRESENCE = Subject(TOTALS, "", "dirty_object_bytes")
 
 
 def draft_thresholds(reports: Sequence[Report]) -> str:
@@ -43,6 +45,7 @@ def draft_thresholds(reports: Sequence[Report]) -> str:
     writer = _Writer(images)
     by_name = _limits_by_name(samples, FIELDS)
     shared = _shared(list(by_name.values()))
+    shared.pop(_PRESENCE, None)
     lines = [
         f"# Written by `imgdiag budgets init` from {counted(len(samples), 'measurement')}.",
         "# Equal to a limit passes. `imgdiag budgets tighten` lowers the limits as things improve.",
@@ -50,7 +53,7 @@ def draft_thresholds(reports: Sequence[Report]) -> str:
         f"against: {references[0]}",
         _when(images),
         *writer.commented(shared, FIELDS),
-        *_processes(writer, by_name, shared),
+        *_processes(writer, by_name, shared, reports),
     ]
     if zygotes := [(report, zygote) for report in reports for zygote in report.zygotes]:
         limits = _highest(_limits_by_name(zygotes, CLASSES).values())
@@ -65,8 +68,9 @@ def draft_thresholds(reports: Sequence[Report]) -> str:
 
 def _limits_by_name(samples: list[Sample], section: str) -> dict[str, Limits]:
     subjects: dict[str, set[Subject]] = {}
+    pages = [Subject(TOTALS, "", metric) for metric in _page_metrics([p for _, p in samples])]
     for report, process in samples:
-        found = _subjects(process, report.images[process.image], section)
+        found = [*pages, *_subjects(process, report.images[process.image], section)]
         subjects.setdefault(process.name, set()).update(found)
     rules = [Rule(s, Limit(), Path(), 0, Path()) for s in set().union(*subjects.values())]
     headrooms = {report: Headroom(report, rules) for report in {report for report, _ in samples}}
@@ -88,12 +92,26 @@ def _without_repeats(limits: Limits) -> Limits:
     }
 
 
+def _page_metrics(processes: list[ProcessReport]) -> list[str]:
+    """The best page totals that every run has."""
+
+    def is_measured(metric: str) -> bool:
+        return all(process.totals[metric] is not None for process in processes)
+
+    # Against the image, loading alone can copy nearly every page.
+    if processes[0].against == IMAGE:
+        return ["differing_pages"]
+    if is_measured("dirty_pages"):
+        return ["dirty_pages"]
+    # Without frame numbers, only its being private shows a page rewritten with its own values.
+    return ["differing_pages", *filter(is_measured, ["private_dirty_pages"])]
+
+
 def _subjects(process: ProcessReport, image: ImageInfo, section: str) -> Iterator[Subject]:
     require_objects(process)
-    # Against the image, loading alone can copy nearly every page.
-    is_physical = process.against != IMAGE and process.totals["dirty_pages"] is not None
-    yield Subject(TOTALS, "", "dirty_pages" if is_physical else "differing_pages")
     yield Subject(TOTALS, "", "dirty_objects")
+    if process.selected_by_name:
+        yield _PRESENCE
     writes = ((dirty, c) for dirty in process.objects for c in dirty.changes if not c.runtime_owned)
     for dirty, change in writes:
         name = change.field if section == FIELDS else dirty.class_name
@@ -146,21 +164,30 @@ def _when(images: list[ImageInfo]) -> str:
     return f"when: {{{', '.join(conditions)}}}"
 
 
-def _processes(writer: "_Writer", by_name: dict[str, Limits], shared: Limits) -> Iterator[str]:
+def _processes(
+    writer: "_Writer", by_name: dict[str, Limits], shared: Limits, reports: Sequence[Report]
+) -> Iterator[str]:
     own = {
         _key(name): {s: value for s, value in limits.items() if shared.get(s) != value}
         for name, limits in sorted(by_name.items())
     }
     # Totals alone differ by chance, and are no reason for an entry.
     if not any(subject.name for limits in own.values() for subject in limits):
-        return
-    yield from ("", "# Where the processes differ. A run need not have them all.", "processes:")
+        own = {key: {_PRESENCE: each[_PRESENCE]} for key, each in own.items() if _PRESENCE in each}
+    if own:
+        yield from ("", "# A process that is absent is an error, unless it is optional.")
+        yield "processes:"
+    named = {_key(p.name) for report in reports for p in report.processes if p.selected_by_name}
+    runs = [{_key(process.name) for process in report.processes} for report in reports]
     for key, limits in own.items():
-        if limits:
-            yield from (f"  {key}:", "    optional: true")
-            yield from (
-                f"    {line}" for lines in writer.sections(limits).values() for line in lines
-            )
+        if not limits:
+            continue
+        yield f"  {key}:"
+        if key not in named:
+            yield "    optional: true"
+        elif not all(key in run for run in runs):
+            yield "    optional: true  # selected by name, but some of the runs did not have it"
+        yield from (f"    {line}" for lines in writer.sections(limits).values() for line in lines)
 
 
 class _Writer:

@@ -23,6 +23,7 @@ SPARE_DEX_CACHE_PAGES = 9
 # ART seeds identity hashes from the clock, so each start fills hash tables in another order.
 HASH_TABLES = "java.util.*Hash*"
 _OBJECT_TOTALS = ("dirty_objects", "dirty_object_bytes")
+_PRIVATE_TOTALS = ("private_dirty_pages", "private_dirty_bytes")
 # What the runtime's own writes are put down to.
 _RUNTIME_CAUSES = (Cause.LOCK, Cause.INSTANCE_WRITE, Cause.STATIC_WRITE)
 
@@ -33,7 +34,8 @@ class Headroom:
     def __init__(self, report: Report, rules: Iterable[Rule]) -> None:
         rules = list(rules)
         self._report = report
-        self._meters = {key: Meter(rules, image) for key, image in report.images.items()}
+        size = report.target.page_size
+        self._meters = {key: Meter(rules, image, size) for key, image in report.images.items()}
         self._runtime_objects = cache(self._list_runtime_objects)
         self._at_worst = cache(self._with_runtime_writes)
 
@@ -41,7 +43,11 @@ class Headroom:
         """Raises ``MeasurementError`` if the process does not have the metric."""
         section, name, metric, _ = subject
         meter = self._meters[process.image]
-        value = meter.measure(subject, process).value
+        measured = meter.measure(subject, process)
+        value = measured.value
+        if metric in _PRIVATE_TOTALS:
+            # A swapped page may be private, and a limit that such pages could exceed is an error.
+            return self._with_spare(metric, value + measured.margin, process)
         if section == UNLISTED or (not name and metric not in TOTAL_METRICS):
             return value
         if section == CAUSES and name not in _RUNTIME_CAUSES and metric == "dirty_objects":

@@ -9,15 +9,19 @@ from pytest_imgdiag.budgets.check import check
 from pytest_imgdiag.budgets.headroom import Headroom
 from pytest_imgdiag.budgets.limits import Limit, Number, spell
 from pytest_imgdiag.budgets.nodes import MAX_FILE_BYTES
-from pytest_imgdiag.budgets.rules import ALL_PROCESSES, UNLISTED, Rule, Spelling, Thresholds
+from pytest_imgdiag.budgets.rules import ALL_PROCESSES, TOTALS, UNLISTED, Rule, Spelling, Thresholds
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.errors import BadFileError, MeasurementError
 from pytest_imgdiag.files import read_file, write_file
+from pytest_imgdiag.metrics.names import ZYGOTE
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.text import printable
 
 # A number in a file. Through aliases and ``extend``, several rules can share one.
 _Place = tuple[Path, Spelling]
+
+_COPY_TOTALS = ("dirty_pages", "dirty_bytes", "private_dirty_pages", "private_dirty_bytes")
+_BLIND = "it misses pages rewritten with their own values, so also limit private_dirty_pages"
 
 
 @dataclass(frozen=True)
@@ -36,9 +40,8 @@ class Adjustment:
         rule, old = self.rule, self.rule.spellings["max"].text
         if self.new is None:
             return printable(f"{rule.location}: {rule.id} stays {old}: {self.note}")
-        return printable(
-            f"{rule.location}: {rule.id} {old} -> {spell(rule.subject.metric, self.new)}"
-        )
+        change = f"{rule.location}: {rule.id} {old} -> {spell(rule.subject.metric, self.new)}"
+        return printable(f"{change}: {self.note}" if self.note else change)
 
 
 @dataclass
@@ -64,6 +67,10 @@ def plan(thresholds: Thresholds, reports: Sequence[Report], allow_raise: bool) -
     for (_, spelling), rules in sharers.items():
         if all(rule.spellings.get("max") == spelling for rule in rules):
             adjustments += _adjust(rules, [evidence[rule] for rule in rules], allow_raise)
+    for rule in _blind_rules(thresholds, evidence):
+        own = next((each for each in adjustments if each.rule is rule), Adjustment(rule, None))
+        adjustments = [each for each in adjustments if each is not own]
+        adjustments.append(replace(own, note="; ".join(filter(None, (own.note, _BLIND)))))
     return adjustments
 
 
@@ -79,6 +86,19 @@ def apply(adjustments: Sequence[Adjustment]) -> None:
                 own[rule.spellings["warn"]] = spell(rule.subject.metric, new)
     for path, content in [(path, _edited(path, own)) for path, own in edits.items()]:
         write_file(path, content)
+
+
+def _blind_rules(thresholds: Thresholds, evidence: dict[Rule, _Evidence]) -> Iterator[Rule]:
+    """The ``differing_pages`` of each file in which no rule counts the pages that were copied."""
+    for file in thresholds.files:
+        totals = [r for r in file.rules if r.subject.section == TOTALS and not r.subject.of_zygote]
+        if file.against != ZYGOTE or any(rule.subject.metric in _COPY_TOTALS for rule in totals):
+            continue
+        for rule in totals:
+            is_judged = rule.limit.max is not None and evidence[rule].value is not None
+            if rule.subject.metric == "differing_pages" and is_judged:
+                yield rule
+                break
 
 
 def _adjust(rules: list[Rule], evidence: list[_Evidence], allow_raise: bool) -> list[Adjustment]:
