@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from pytest_imgdiag.budgets.audience import Audience, labels
 from pytest_imgdiag.budgets.baseline import Baseline, Counterparts, middle
+from pytest_imgdiag.budgets.futility import Futility, always_zero
 from pytest_imgdiag.budgets.limits import Limit, Number, show
 from pytest_imgdiag.budgets.lookup import Lookup
 from pytest_imgdiag.budgets.meter import Measured, Meter, require_objects
+from pytest_imgdiag.budgets.overrides import Overrides
 from pytest_imgdiag.budgets.rules import (
     ALL_PROCESSES,
     NAMING_SECTIONS,
@@ -63,7 +65,8 @@ def judge_gauge(rule: Rule, gauge: Gauge, baseline: Baseline | None) -> Judgemen
         then = None if rule.limit.growth is None else _required(baseline).figure(rule.id)
     except ImgdiagError as error:
         return Judgement(rule, errors=[str(error)])
-    return Judgement(rule, [(_reading(rule, None, rule.subject.name, measured, then), None)])
+    reading = _reading(rule, None, rule.subject.name, measured, then)
+    return Judgement(rule, [(reading, None)], warnings=_located(rule, Overrides([]).losses(rule)))
 
 
 class Judge:
@@ -82,6 +85,7 @@ class Judge:
         self._of_zygote = of_zygote
         self._baseline = baseline
         self._lookups = lookups
+        self._overrides = Overrides(rules)
         self._cohorts: dict[Audience, list[_Cohort]] = {}
         self._comparisons: dict[tuple[str, str], _Comparison] = {}
         self._baseline_values: dict[tuple[Subject, Counterparts], Number] = {}
@@ -92,8 +96,19 @@ class Judge:
         page_size, images = self._report.target.page_size, self._report.images
         return {key: Meter(self._rules, image, page_size) for key, image in images.items()}
 
+    @cached_property
+    def _futilities(self) -> dict[str, Futility]:
+        """By image."""
+        return {
+            key: Futility(self._rules, image, self._lookups[key])
+            for key, image in self._report.images.items()
+        }
+
     def judge(self, rule: Rule, audience: Audience) -> Judgement:
         judgement = Judgement(rule, errors=list(audience.errors), skipped=audience.skipped)
+        judgement.warnings += _located(rule, self._overrides.losses(rule))
+        if audience.processes:
+            judgement.warnings += _located(rule, always_zero(rule, audience.processes[0].against))
         if rule.subject.section == ALL_PROCESSES:
             self._judge_sum(judgement, audience.processes)
             return judgement
@@ -102,7 +117,15 @@ class Judge:
                 self._judge_cohort(judgement, cohort)
             except MeasurementError as error:
                 judgement.errors.append(f"{error} [{labels(cohort.processes)}]")
+        if not judgement.errors and all(r.outcome is Outcome.PASSED for r, _ in judgement.readings):
+            judgement.warnings += _located(rule, self._futile(rule, audience))
         return judgement
+
+    def _futile(self, rule: Rule, audience: Audience) -> list[str]:
+        """Why a rule guards nothing, if that holds for the image of each of its processes."""
+        images = dict.fromkeys(cohort.image for cohort in self._cohorts_of(audience))
+        each = [self._futilities[image].reasons(rule) for image in images]
+        return each[0] if each and all(each) else []
 
     def _judge_cohort(self, judgement: Judgement, cohort: _Cohort) -> None:
         rule, processes = judgement.rule, cohort.processes
@@ -248,6 +271,11 @@ def _reading(
         )
     outcome = Outcome.WARNED if warn is not None and value > warn else Outcome.PASSED
     return Reading(pid, name, value, outcome, baseline)
+
+
+def _located(rule: Rule, warnings: list[str]) -> list[str]:
+    """Summaries list warnings apart from their verdicts."""
+    return [f"{rule.location}: {rule.id}: {warning}" for warning in warnings]
 
 
 def _required(baseline: Baseline | None) -> Baseline:

@@ -6,9 +6,11 @@ from typing import NamedTuple
 from pytest_imgdiag.art.component import INSTRUCTION_SETS
 from pytest_imgdiag.budgets.audience import image_facts
 from pytest_imgdiag.budgets.conditions import mismatch
+from pytest_imgdiag.budgets.futility import Futility, always_zero
 from pytest_imgdiag.budgets.lookup import Lookup
+from pytest_imgdiag.budgets.overrides import Overrides
 from pytest_imgdiag.budgets.patterns import matches
-from pytest_imgdiag.budgets.rules import NAMING_SECTIONS, ThresholdFile, Thresholds
+from pytest_imgdiag.budgets.rules import NAMING_SECTIONS, Rule, ThresholdFile, Thresholds
 from pytest_imgdiag.errors import ImgdiagError
 from pytest_imgdiag.metrics.names import IMAGE
 from pytest_imgdiag.metrics.report import ImageInfo
@@ -40,11 +42,14 @@ def _without_image(file: ThresholdFile) -> Iterator[Problem]:
         if not any(matches(abi, known) for known in INSTRUCTION_SETS):
             known = ", ".join(INSTRUCTION_SETS)
             yield Problem(WARNING, str(file.path), f"no image has the abi {abi}; use {known}")
+    overrides = Overrides(file.rules)
     for rule in file.rules:
         against_image = rule.subject.of_zygote or file.against == IMAGE
         if against_image and rule.subject.metric in _PHYSICAL_METRICS:
             advice = "against the image, loading alone copies most pages; use differing_pages"
-            yield Problem(WARNING, rule.location, f"{rule.id}: {advice}")
+            yield from _warnings(rule, [advice])
+        yield from _warnings(rule, overrides.losses(rule))
+        yield from _warnings(rule, always_zero(rule, IMAGE if against_image else file.against))
         try:
             if rule.gauge is not None:
                 rule.gauge.value()
@@ -62,10 +67,16 @@ def _with_image(thresholds: Thresholds, image: ImageInfo) -> Iterator[Problem]:
     if all(reasons.values()):
         for file, reason in reasons.items():
             yield Problem(ERROR, str(file.path), f"no file applies to this image: {reason}")
-    rules = (rule for file in thresholds.files if not reasons[file] for rule in file.rules)
-    for rule in (rule for rule in rules if rule.subject.section in NAMING_SECTIONS):
-        try:
-            if not lookup.applies(rule):
-                yield Problem(WARNING, rule.location, f"nothing matches {rule.subject.name}")
-        except ImgdiagError as error:
-            yield Problem(ERROR, rule.location, str(error))
+    for file in (file for file in thresholds.files if not reasons[file]):
+        futility = Futility(file.rules, image, lookup)
+        for rule in file.rules:
+            try:
+                if rule.subject.section in NAMING_SECTIONS and not lookup.applies(rule):
+                    yield Problem(WARNING, rule.location, f"nothing matches {rule.subject.name}")
+                yield from _warnings(rule, futility.reasons(rule))
+            except ImgdiagError as error:
+                yield Problem(ERROR, rule.location, str(error))
+
+
+def _warnings(rule: Rule, messages: list[str]) -> list[Problem]:
+    return [Problem(WARNING, rule.location, f"{rule.id}: {message}") for message in messages]

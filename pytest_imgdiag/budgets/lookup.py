@@ -66,18 +66,24 @@ class Lookup:
         catalog = self._catalog
         if section == CLASSES:
             name = represented_class(name) or name
-            if not is_pattern(name):
-                return name in catalog.class_names
-            candidates: Iterable[str] = self._classes_starting(prefix_of(name))
+        if is_pattern(name):
+            return any(self.matching(section, name))
+        if section == CLASSES:
+            return name in catalog.class_names
+        if section == FIELDS:
+            return catalog.has_field(name)
+        return catalog.resolve_path(name) is not None
+
+    def matching(self, section: str, pattern: str) -> Iterator[str]:
+        """The classes, fields or shortest paths that a pattern matches, found as they are taken."""
+        if section == CLASSES:
+            candidates = self._classes_starting(prefix_of(pattern))
         elif section == FIELDS:
-            if not is_pattern(name):
-                return catalog.has_field(name)
-            candidates = (f for owner in self._owners(name) for f in catalog.fields_of(owner))
-        elif not is_pattern(name):
-            return catalog.resolve_path(name) is not None
+            fields_of = self._catalog.fields_of
+            candidates = (name for owner in self._owners(pattern) for name in fields_of(owner))
         else:
-            candidates = self._paths(name)
-        return any(matches(name, candidate) for candidate in candidates)
+            candidates = self._paths(pattern)
+        return (candidate for candidate in candidates if matches(pattern, candidate))
 
     def _classes_starting(self, prefix: str) -> Iterator[str]:
         rows = range(bisect_left(self._classes, prefix), len(self._classes))

@@ -1,0 +1,187 @@
+"""Warnings about valid rules that guard nothing."""
+
+from dataclasses import replace
+
+import pytest
+
+from pytest_imgdiag.budgets.check import check
+from pytest_imgdiag.budgets.drafting import draft_thresholds
+from pytest_imgdiag.budgets.futility import always_zero
+from pytest_imgdiag.budgets.lint import lint
+from pytest_imgdiag.budgets.reach import Reaches
+from pytest_imgdiag.budgets.thresholds import load_thresholds, thresholds_from_mapping
+from pytest_imgdiag.capture.snapshot_file import load_snapshot
+from pytest_imgdiag.metrics.measure import measure
+from tests.budgets.reports import DEMO, SHIPPED
+from tests.support.command import imgdiag
+from tests.support.project import REGRESSED, Project
+from tests.support.recordings import recorded_snapshot
+
+BIG = "fields: {fixture.Table.BIG: {dirty_objects: 0}}"
+
+
+def warnings_of(report, path):
+    """Those of the gate, which must be those of lint."""
+    thresholds = load_thresholds(path)
+    gated = [warning for verdict in check(report, thresholds) for warning in verdict.warnings]
+    linted = lint(thresholds, list(report.images.values()))
+    assert [f"{p.location}: {p.message}" for p in linted if p.severity == "warning"] == gated
+    return gated
+
+
+def override(base, **by_key):
+    entries = (f"  '{key}': {{totals: {{dirty_pages: {limit}}}}}" for key, limit in by_key.items())
+    return "\n".join([f"totals: {{dirty_pages: {base}}}", "processes:", *entries])
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        (BIG, "write `objects: fixture.Table.BIG`"),
+        ("fields: {fixture.Table.BIG: {touched_pages: 2}}", "write `objects: fixture.Table.BIG`"),
+        ("fields: {fixture.Table.*: {own_changes: 0}}", "no match counts an ordinary write"),
+        ("fields: {java.lang.Integer.MAX_VALUE: {dirty_objects: 0}}", "it; remove the rule"),
+        ("fields: {java.lang.Integer.value: {dirty_objects: 0}}", "is final"),
+        ("fields: {java.util.Formatter.lastException: {dirty_objects: 0}}", "no instance of"),
+        ("classes: {java.util.Map: {dirty_objects: 0}}", "java.util.HashMap"),
+        ("classes: {java.util.AbstractMap: {dirty_objects: 0}}", "is abstract"),
+        ("classes: {fixture.Table: {dirty_objects: 0}}", "write `objects: fixture.Table.BIG`"),
+        ("classes: {java.util.Navigable*: {dirty_objects: 0}}", "is an interface"),
+        ("objects: {fixture.Table: {dirty_objects: 0}}", "write `objects: fixture.Table.BIG`"),
+        ("objects: {libcore.util.EmptyArray.INT: {dirty_objects: 0}}", "an empty array"),
+        ("objects: {fixture.Table.BIG: {dirty_objects: 1}}", "at most 1 in this image"),
+        ("objects: {fixture.Table.BIG: {touched_pages: 17}}", "a limit below 17"),
+        ("objects: {java.lang.ThreadGroup.mainThreadGroup: {own_changes: 0}}", "runtime owns"),
+        ("fields: {fixture.Counters.hits: {dirty_objects: 1}}", "write 0"),
+        ("classes: {fixture.Mutable: {dirty_objects: 9}}", "a limit below 9"),
+        ("totals: {dirty_pages: 810}", "a limit below 810"),
+        ("totals: {dirty_bytes: 160 MiB}", "cannot fail"),
+        ("causes: {jit: {dirty_objects: 0}}", "jit changes no object"),
+        ("causes: {lock: {dirty_methods: 0}}", "write touched_pages"),
+        ("causes: {load: {touched_pages: 0}}", "under `zygote:`"),
+        ("zygote: {totals: {uncertain_pages: 0}}", "always 0"),
+    ],
+)
+def test_a_rule_that_guards_nothing_passes_with_advice(regressed, write, text, advice):
+    path = write(text)
+    (warning,) = warnings_of(regressed, path)
+    assert warning.startswith(f"{path}:1: ")
+    assert advice in warning
+    assert [verdict.outcome for verdict in check(regressed, load_thresholds(path))] == ["passed"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "objects: {fixture.Table.BIG: {touched_pages: 16}}",
+        "objects: {fixture.Table.*: {touched_pages: 16}}",
+        "objects: {fixture.Cache.MAP: {dirty_objects: 0}}",
+        "objects: {java.lang.ref.FinalizerReference.LIST_LOCK: {dirty_objects: 0}}",
+        "fields: {fixture.Counters.untouched: {dirty_objects: 0}}",
+        "fields: {java.lang.System.out: {dirty_objects: 0}}",
+        "fields: {java.util.AbstractMap.keySet: {dirty_objects: 0}}",
+        "fields: {fixture.Mutable.*: {dirty_objects: 8}}",
+        "classes: {fixture.Slots$S001: {dirty_objects: 0}}",
+        "classes: {java.lang.Class<java.util.Map>: {dirty_objects: 0}}",
+        "classes: {'int[]': {dirty_objects: 9}, fixture.Mutable: {dirty_objects: 8}}",
+        "fields: {fixture.Counters.hits: {dirty_objects: 1}}\nunlisted: {fields: {own_changes: 9}}",
+        "totals: {dirty_pages: 809}",
+        "causes: {jit: {dirty_methods: 0}, class_init: {dirty_objects: 99, dirty_methods: 9}}",
+        "zygote: {causes: {load: {touched_pages: 800}}}",
+        override(40, regressed=60),
+        override(40, regressed=9999),
+        override("{warn: 40}", regressed="{warn: 60}"),
+        override("{max: 40, warn: 30}", regressed=60),
+    ],
+)
+def test_a_rule_that_can_work_gets_no_warning(regressed, write, text):
+    assert warnings_of(regressed, write(text)) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            override(40, good="{warn: 30}"),
+            ":1 and drops its `max: 40`, so it cannot fail; write dirty_pages: {max: 40, warn: 30}",
+        ),
+        (override(4, good="{warn: 30}"), "so it cannot fail; add a max of 30 or more"),
+        (override(40, good="{growth: 5%}"), "`max: 40`; write dirty_pages: {max: 40, growth: 5%}"),
+        (override("{growth: 5%, noise: 2}", good="{warn: 30}"), "{growth: 5%, noise: 2, warn: 30}"),
+        (override("{max: 40, growth: 2}", good=50), "write dirty_pages: {growth: 2, max: 50}"),
+        (override("{warn: 9}", **{"g*": 40, "good": "{warn: 30}"}), ":3 and drops its `max: 40`"),
+    ],
+)
+def test_an_override_names_the_limit_that_it_drops(good, write, text, expected):
+    (warning,) = warnings_of(good, write(text))
+    assert "dirty_pages[totals@good]" in warning
+    assert expected in warning
+    assert len(lint(load_thresholds(write(text)))) == 1
+
+
+def test_shipped_and_drafted_files_get_no_warning(both, good, write):
+    assert warnings_of(good, SHIPPED) == []
+    assert warnings_of(good, DEMO.with_name("budgets.yaml")) == []
+    against_image = measure(load_snapshot(DEMO), against="image")
+    for report in (both, good, against_image):
+        assert warnings_of(report, write(draft_thresholds([report]))) == []
+
+
+def assert_no_real_write_is_called_impossible(report):
+    (image,) = report.images.values()
+    reaches = Reaches(image.catalog)
+    for process in (*report.processes, *report.zygotes):
+        for name, metrics in process.fields.items():
+            reach = reaches.of("fields", name)
+            assert not reach.blind
+            assert all(value <= reach.most.get(m, value) for m, value in metrics.items()), name
+        causes = {name: {m: 0 for m in ms if ms[m]} for name, ms in process.causes.items()}
+        for rule in thresholds_from_mapping({"causes": causes}, "seen").rules:
+            assert always_zero(rule, process.against) == []
+
+
+def test_the_demo_writes_nothing_that_is_called_impossible(both):
+    assert_no_real_write_is_called_impossible(both)
+
+
+@pytest.mark.parametrize(
+    "scenario", ["recordings-14/b-zygote", "recordings-14/g-jit-zygote", "recordings-10/b-zygote"]
+)
+def test_recordings_write_nothing_that_is_called_impossible(test_data, write, scenario):
+    report = measure(recorded_snapshot(test_data, scenario))
+    assert_no_real_write_is_called_impossible(report)
+    assert warnings_of(report, write(draft_thresholds([report]))) == []
+    assert warnings_of(report, SHIPPED) == []
+
+
+def test_a_pattern_gets_no_warning_while_names_are_missing(good, write):
+    images = {key: replace(image, missing=["a.jar"]) for key, image in good.images.items()}
+    path = write("fields: {fixture.Table.*: {dirty_objects: 0}}")
+    assert warnings_of(replace(good, images=images), path) == []
+
+
+@pytest.mark.parametrize("output_format", ["text", "json", "markdown", "html", "csv", "metrics"])
+def test_check_prints_the_warning_and_still_passes(write, tmp_path, output_format):
+    junit = tmp_path / "junit.xml"
+    options = ("--thresholds", write(BIG), "--format", output_format, "--junit", junit)
+    done = imgdiag("check", "--snapshot", DEMO, *options)
+    assert done.returncode == 0
+    assert "objects: fixture.Table.BIG" in done.stdout + done.stderr
+    assert "objects: fixture.Table.BIG" in junit.read_text()
+
+
+@pytest.mark.parametrize("name", ["7.1-smelt-arm", "9-hoki-arm"])
+def test_lint_knows_the_classes_of_shipped_devices(test_data, write, name):
+    path = write("classes: {java.lang.Comparable: {dirty_objects: 0}}")
+    done = imgdiag("budgets", "lint", path, "--image", test_data / "firmware" / name)
+    assert done.returncode == 0
+    assert "is an interface" in done.stdout
+    assert "such as java.lang.String" in done.stdout
+
+
+def test_pytest_shows_the_warning_of_a_rule_that_passes(pytester):
+    project = Project(pytester)
+    project.write("thresholds/app.yaml", BIG)
+    result = project.run(*REGRESSED)
+    result.assert_outcomes(passed=1)
+    assert "write `objects: fixture.Table.BIG`" in result.text
