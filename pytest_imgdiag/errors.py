@@ -1,5 +1,7 @@
 """The package's errors. Each kind has its exit status, and each message says what to do next."""
 
+from types import UnionType
+
 EXIT_OVER_BUDGET = 1
 EXIT_BAD_INPUT = 2
 EXIT_NOT_MEASURED = 3
@@ -17,6 +19,10 @@ class UsageError(ImgdiagError):
     exit_status = EXIT_BAD_INPUT
 
 
+class ArgumentTypeError(UsageError, TypeError):
+    """An exported function was given the wrong kind of thing, such as a path for a snapshot."""
+
+
 class BadFileError(ImgdiagError):
     """A file that is missing, damaged, past a limit or cannot be written. The message names it."""
 
@@ -29,3 +35,8 @@ class ThresholdError(BadFileError):
 
 class MeasurementError(ImgdiagError):
     """The target could not be measured. This is never a pass."""
+
+
+def require_argument(name: str, value: object, kind: type | UnionType, wanted: str) -> None:
+    if not isinstance(value, kind):
+        raise ArgumentTypeError(f"{name} must be {wanted}, not {type(value).__name__}")

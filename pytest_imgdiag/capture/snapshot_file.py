@@ -1,5 +1,6 @@
 """Saves and loads snapshots. docs/snapshots.md specifies the format."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any, TypeVar
@@ -25,7 +26,7 @@ from pytest_imgdiag.capture.snapshot import (
 )
 from pytest_imgdiag.capture.target import TargetInfo
 from pytest_imgdiag.dex.names import DexNames
-from pytest_imgdiag.errors import ImgdiagError
+from pytest_imgdiag.errors import ImgdiagError, require_argument
 from pytest_imgdiag.files import StrPath
 from pytest_imgdiag.stored import StoredReader
 
@@ -38,12 +39,15 @@ _read = StoredReader(range(2**64))
 
 def save_snapshot(snapshot: Snapshot, path: StrPath) -> None:
     """Write a snapshot to one file, atomically."""
+    require_argument("snapshot", snapshot, Snapshot, "a Snapshot, as capture() gives")
+    require_argument("path", path, str | bytes | os.PathLike, "a path")
     archive = ArchiveWriter()
     archive.save(_Encoder(archive).snapshot(snapshot), path)
 
 
 def load_snapshot(path: StrPath) -> Snapshot:
     """Read a snapshot file. One that is damaged or truncated raises ``BadFileError``."""
+    require_argument("path", path, str | bytes | os.PathLike, "a path")
     archive = ArchiveReader(path)
     manifest = archive.manifest()
     try:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_imgdiag.columns import Flags
-from pytest_imgdiag.errors import UsageError
+from pytest_imgdiag.errors import UsageError, require_argument
 from pytest_imgdiag.heap.following import Link, Visit, follow
 from pytest_imgdiag.heap.graph import Graph
 from pytest_imgdiag.heap.graph_paths import GraphPaths
@@ -130,6 +130,7 @@ class Heap:
                 raise UsageError(self._nothing_at(place.strip()))
             return row
         address = place.address if isinstance(place, HeapObject) else place
+        require_argument("place", address, int | np.integer, "a path, an address or a HeapObject")
         if (row := self.graph.row_at(address)) < 0:
             raise UsageError(f"{self.graph.name} has no object at {address:#x}")
         return row

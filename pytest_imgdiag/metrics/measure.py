@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.relocation import Relocation
 from pytest_imgdiag.capture.snapshot import HEAP_EXTRA, CapturedProcess, MappedImage, Snapshot
-from pytest_imgdiag.errors import BadFileError, MeasurementError, UsageError
+from pytest_imgdiag.errors import BadFileError, MeasurementError, UsageError, require_argument
 from pytest_imgdiag.metrics.attribution import attribute
 from pytest_imgdiag.metrics.image_index import ImageIndex
 from pytest_imgdiag.metrics.names import BEFORE, IMAGE, ZYGOTE
@@ -21,6 +21,8 @@ def measure(
     against that, and any other against the image. With ``before``, an earlier snapshot of the
     same processes, each is measured against itself.
     """
+    require_argument("snapshot", snapshot, Snapshot, "a Snapshot, as load_snapshot() gives")
+    require_argument("before", before, Snapshot | None, "a Snapshot, as capture() gives")
     allowed = (None, ZYGOTE, IMAGE) if before is None else (None, BEFORE)
     if against not in allowed:
         raise UsageError(f"cannot measure against {against!r}: use {' or '.join(allowed[1:])}")
