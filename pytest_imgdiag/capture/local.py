@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 
 from pytest_imgdiag.art.file_source import host_tree, read_host_file
+from pytest_imgdiag.capture.live_target import LiveTarget
 from pytest_imgdiag.capture.procfs import ProcessStat, parse_stats, proc_path
 from pytest_imgdiag.capture.target import (
     Fault,
@@ -19,7 +20,6 @@ from pytest_imgdiag.capture.target import (
     ReadFile,
     ReadLines,
     Request,
-    Target,
     TargetInfo,
 )
 from pytest_imgdiag.errors import BadFileError, MeasurementError
@@ -31,7 +31,7 @@ _RESUMER = 'trap "" HUP INT TERM; read -r _; kill -CONT "$@"'
 _FAULTS = {errno.EACCES: Fault.DENIED, errno.EPERM: Fault.DENIED, errno.EIO: Fault.SHORT}
 
 
-class LocalTarget(Target):
+class LocalTarget(LiveTarget):
     """Reads ``/proc/PID/mem``: ``process_vm_readv`` would unshare each page that it reads."""
 
     @cached_property
@@ -40,15 +40,15 @@ class LocalTarget(Target):
             raise MeasurementError("only Linux has processes to read; use --adb or --snapshot")
         return TargetInfo("local", mmap.PAGESIZE, os.uname().release)
 
-    def read(self, requests: Sequence[Request]) -> list[bytes | ReadFailure]:
+    def _serve(self, requests: Sequence[Request]) -> list[bytes | ReadFailure]:
         return [_serve(request) for request in requests]
 
-    def read_process_table(self) -> bytes:
-        return _read_stats("/proc")
+    def _read_stats(self, folder: str) -> bytes:
+        return _read_stats(folder)
 
     def read_build_file(self, path: str) -> bytes | None:
         with suppress(BadFileError):
-            return read_host_file(path)
+            return read_host_file(self._reachable(path))
         return None
 
     def build_files_under(self, folder: str) -> list[str]:
@@ -123,16 +123,16 @@ def _lines_containing(content: bytes, needles: Sequence[str]) -> bytes:
 
 
 def _read_stats(folder: str) -> bytes:
-    stats = [
-        _serve(ReadFile(f"{folder}/{name}/stat")) for name in os.listdir(folder) if name.isdigit()
-    ]
+    try:
+        names = os.listdir(folder)
+    except (FileNotFoundError, ProcessLookupError):
+        return b""
+    stats = [_serve(ReadFile(f"{folder}/{name}/stat")) for name in names if name.isdigit()]
     return b"".join(stat for stat in stats if isinstance(stat, bytes))
 
 
 def _threads(pid: int) -> list[ProcessStat]:
-    with suppress(FileNotFoundError, ProcessLookupError):
-        return list(parse_stats(_read_stats(proc_path(pid, "task"))).values())
-    return []
+    return list(parse_stats(_read_stats(proc_path(pid, "task"))).values())
 
 
 def _is_still(pid: int) -> bool:

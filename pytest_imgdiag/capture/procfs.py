@@ -1,6 +1,7 @@
 """The text files of ``/proc``, and what it means when a process's file cannot be read."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from pytest_imgdiag.capture.snapshot import EXITED, REPLACED, Mapping
@@ -17,7 +18,10 @@ _MAPS_LINE = re.compile(
     r"^([0-9a-f]{1,16})-([0-9a-f]{1,16}) (\S{4}) ([0-9a-f]{1,16}) \S+ (\d{1,20}) *(.*)$", re.M
 )
 _DELETED = " (deleted)"
-_PF_EXITING, _PF_FORKNOEXEC, _PF_KTHREAD = 0x4, 0x40, 0x200000
+_PF_EXITING, _PF_FORKNOEXEC, _PF_SIGNALED, _PF_KTHREAD = 0x4, 0x40, 0x400, 0x200000
+_SIGKILL = 9
+# Fields of a stat file, numbered as in proc(5).
+_FIRST_NUMBER, _FLAGS, _STACK_START = 4, 9, 28
 
 
 class ProcessError(MeasurementError):
@@ -60,10 +64,17 @@ class ProcessStat(NamedTuple):
     activity: int
     start_time: int
     stack_start: int
+    threads: int
+    pending_signals: int
 
     @property
     def has_exited(self) -> bool:
         return self.state in "ZXx" or bool(self.flags & _PF_EXITING)
+
+    @property
+    def is_killed(self) -> bool:
+        """It is about to exit, as each thread is once its process ends."""
+        return bool(self.pending_signals >> (_SIGKILL - 1) & 1 or self.flags & _PF_SIGNALED)
 
     @property
     def is_stopped(self) -> bool:
@@ -84,18 +95,37 @@ def parse_stats(data: bytes) -> dict[int, ProcessStat]:
     stats = {}
     for pid, command, state, numbers in _STAT.findall(data):
         # Numbered as in proc(5).
-        fields = [b""] * 4 + numbers.split()
+        fields = [b""] * _FIRST_NUMBER + numbers.split()
         stats[int(pid)] = ProcessStat(
             int(pid),
             decode(command),
             decode(state),
             parent=int(fields[4]),
-            flags=int(fields[9]),
+            flags=int(fields[_FLAGS]),
             activity=int(fields[10]) + int(fields[14]) + int(fields[15]),
             start_time=int(fields[22]),
-            stack_start=int(fields[28]),
+            stack_start=int(fields[_STACK_START]),
+            threads=int(fields[20]),
+            pending_signals=int(fields[31]),
         )
     return stats
+
+
+def with_live_threads(data: bytes, live_thread: Callable[[int], ProcessStat | None]) -> bytes:
+    """Correct the ``stat`` of each process that has outlived its main thread, by one that runs."""
+
+    def corrected(line: re.Match[bytes]) -> bytes:
+        (main,) = parse_stats(line[0]).values()
+        if not (main.has_exited and main.threads > 1 and (thread := live_thread(main.pid))):
+            return line[0]
+        # The other flags stay the main thread's: any further thread is marked as a fork.
+        fields = [b""] * _FIRST_NUMBER + line[4].split()
+        fields[_FLAGS] = b"%d" % (main.flags & ~_PF_EXITING)
+        fields[_STACK_START] = b"%d" % thread.stack_start
+        numbers = b" ".join(fields[_FIRST_NUMBER:])
+        return b"%s (%s) %s %s" % (line[1], line[2], thread.state.encode(), numbers)
+
+    return _STAT.sub(corrected, data)
 
 
 def parse_maps(data: bytes) -> list[Mapping]:

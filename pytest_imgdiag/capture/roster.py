@@ -2,18 +2,13 @@
 
 from dataclasses import replace
 
-from pytest_imgdiag.capture.layout import Layout
-from pytest_imgdiag.capture.procfs import (
-    DeniedError,
-    NotArtError,
-    ProcessError,
-    ProcessStat,
-)
-from pytest_imgdiag.capture.selection import Selection, name_matches
+from pytest_imgdiag.capture.procfs import NotArtError, ProcessError
+from pytest_imgdiag.capture.selection import Selection
 from pytest_imgdiag.capture.snapshot import EXITED, GoneProcess
-from pytest_imgdiag.capture.survey import Subject, Survey, is_zygote_name, without_zygote
+from pytest_imgdiag.capture.survey import Subject, Survey, without_zygote
+from pytest_imgdiag.capture.sweeps import Found, Sweeps
 from pytest_imgdiag.errors import MeasurementError, UsageError
-from pytest_imgdiag.text import counted, printable
+from pytest_imgdiag.text import printable
 
 
 class EmptySweepError(MeasurementError):
@@ -27,6 +22,7 @@ class Roster:
         if selection.is_empty:
             raise UsageError("no process is selected; give --pid, --name, --children-of or --all")
         self._survey = survey
+        self._selection = selection
         self._explicit = dict(selection.pids)
         self._swept: dict[str, list[int]] = {}
         self._failures: dict[int, ProcessError] = {}
@@ -46,6 +42,9 @@ class Roster:
     def own_name(self, pid: int) -> str:
         """The name that a process has, whatever the selection calls it."""
         return self._survey.name(pid)
+
+    def is_child_zygote(self, pid: int) -> bool:
+        return self._survey.lineage.is_child_zygote(pid)
 
     def drop(self, error: ProcessError) -> None:
         """Record that a process failed, and with it any that it is the zygote of."""
@@ -74,6 +73,23 @@ class Roster:
                     warnings=list(dict.fromkeys(earlier.warnings + found.warnings)),
                 )
         self._check_sweeps()
+        self._name_latecomers(survey)
+
+    def _name_latecomers(self, survey: Survey) -> None:
+        """A process can start during a wait, or leave a USAP pool and take an app's name."""
+        known = {*self._subjects, *self._failures}
+        selection = replace(
+            self._selection,
+            children_of=tuple(pid for pid in self._selection.children_of if pid in survey.stats),
+        )
+        late = {
+            pid: f"{printable(survey.name(pid))} (pid {pid}) is left out: "
+            "it matched the selection only after the wait had begun"
+            for _, found in Sweeps(survey).of(selection)
+            for pid, each in found.items()
+            if pid not in known and isinstance(each, Subject)
+        }
+        self.warnings += late.values()
 
     def _fail(self, error: ProcessError) -> None:
         if error.pid in self._explicit:
@@ -90,77 +106,23 @@ class Roster:
 
     def _enrol(self, selection: Selection) -> None:
         self._admit(self._survey.subjects(list(self._explicit)))
-        for pattern in selection.names:
-            self._sweep(f"ART process named {printable(pattern)}", self._named(pattern))
-        for parent in selection.children_of:
-            self._sweep(f"ART child of process {parent}", self._children_of(parent))
-        if selection.all_processes:
-            self._sweep("child of a zygote", self._children_of_zygotes())
+        sweeps = Sweeps(self._survey)
+        for wanted, found in sweeps.of(selection):
+            self._sweep(wanted, found)
+        self.warnings += sweeps.warnings({*self._subjects, *self._failures})
         for pid, name in self._explicit.items():
             self._subjects[pid].name = name or self._subjects[pid].name
 
-    def _sweep(self, wanted: str, found: dict[int, Subject | ProcessError]) -> None:
+    def _sweep(self, wanted: str, found: Found) -> None:
         self._swept[wanted] = list(found)
         self._failures |= {pid: e for pid, e in found.items() if isinstance(e, NotArtError)}
         self._admit({pid: each for pid, each in found.items() if pid not in self._failures})
         self._check_sweeps()
 
-    def _admit(self, found: dict[int, Subject | ProcessError]) -> None:
+    def _admit(self, found: Found) -> None:
         self._survey.fetch_names(pid for pid in found if pid in self._survey.stats)
         for pid, subject in found.items():
             if isinstance(subject, ProcessError):
                 self._fail(subject)
             else:
                 self._subjects.setdefault(pid, subject)
-
-    def _user_processes(self) -> list[ProcessStat]:
-        return sorted(stat for stat in self._survey.stats.values() if not stat.is_kernel_thread)
-
-    def _named(self, pattern: str) -> dict[int, Subject | ProcessError]:
-        survey = self._survey
-        pids = [stat.pid for stat in self._user_processes()]
-        survey.fetch_names(pids)
-        found = survey.subjects([pid for pid in pids if name_matches(survey.name(pid), pattern)])
-        # A child can have its zygote's name.
-        zygotes = {s.zygote.pid for s in found.values() if isinstance(s, Subject) and s.zygote}
-        return {pid: subject for pid, subject in found.items() if pid not in zygotes}
-
-    def _children_of(self, parent: int) -> dict[int, Subject | ProcessError]:
-        if parent not in self._survey.stats:
-            raise ProcessError(parent, "does not exist, so it has no children to measure")
-        return self._survey.subjects([s.pid for s in self._user_processes() if s.parent == parent])
-
-    def _children_of_zygotes(self) -> dict[int, Subject | ProcessError]:
-        survey = self._survey
-        stats = [stat for stat in self._user_processes() if stat.parent]
-        parents = survey.layouts(stat.parent for stat in stats)
-        children = [stat.pid for stat in stats if isinstance(parents[stat.parent], Layout)]
-        # These may have a zygote that has exited or cannot be read, which must not hide them.
-        doubtful = [
-            stat.pid
-            for stat in stats
-            if stat.is_fork
-            and not stat.has_exited
-            and not isinstance(parents[stat.parent], Layout)
-            and (survey.is_orphan(stat) or not isinstance(parents[stat.parent], NotArtError))
-        ]
-        own = survey.layouts(doubtful)
-        closed = [pid for pid in doubtful if isinstance(own[pid], DeniedError)]
-        survey.fetch_names([*children, *doubtful, *(survey.stats[pid].parent for pid in closed)])
-        unknown = {
-            pid for pid in closed if not is_zygote_name(survey.name(survey.stats[pid].parent))
-        }
-        if unknown:
-            self.warnings.append(
-                f"{counted(len(unknown), 'process', 'processes')} of other users could not be "
-                "checked for an ART image; run as root"
-            )
-        doubtful = [pid for pid in doubtful if pid not in unknown]
-        found = survey.subjects(
-            [p for p in children + doubtful if not is_zygote_name(survey.name(p))]
-        )
-        return {
-            pid: subject
-            for pid, subject in found.items()
-            if isinstance(subject, ProcessError) or subject.zygote or pid in doubtful
-        }

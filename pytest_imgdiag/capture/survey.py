@@ -1,16 +1,17 @@
 """Turns a selection into processes, each with its layout and its zygote."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from pytest_imgdiag.capture.image_store import ImageStore
 from pytest_imgdiag.capture.layout import Layout, find_layout
+from pytest_imgdiag.capture.lineage import Descent, Lineage
 from pytest_imgdiag.capture.procfs import (
     NotArtError,
     ProcessError,
     ProcessStat,
     VanishedError,
+    check_unchanged,
     decode,
     explained,
     maps_of,
@@ -20,10 +21,8 @@ from pytest_imgdiag.capture.procfs import (
 )
 from pytest_imgdiag.capture.selection import Selection
 from pytest_imgdiag.capture.snapshot import ABSENT, EXITED
-from pytest_imgdiag.capture.target import ReadFailure, ReadFile, ReadLines, Target
-
-# zygote64, webview_zygote, and an app's own com.example_zygote.
-_ZYGOTE_NAME = re.compile(r"(.*_)?zygote(32|64)?")
+from pytest_imgdiag.capture.target import Fault, ReadFailure, ReadFile, ReadLines, Target
+from pytest_imgdiag.text import printable
 
 
 @dataclass(eq=False)
@@ -41,10 +40,6 @@ class Subject:
         return self.stat.pid
 
 
-def is_zygote_name(name: str) -> bool:
-    return bool(_ZYGOTE_NAME.fullmatch(name))
-
-
 def without_zygote(pid: int, cause: object) -> ProcessError:
     return ProcessError(pid, f"cannot be measured against its zygote: {cause}")
 
@@ -57,24 +52,43 @@ class Survey:
     ) -> None:
         self._target = target
         self._store = store
-        self._zygote_pid = selection.zygote_pid
+        self.zygote_pid = selection.zygote_pid
         self.needs_zygote = needs_zygote
         self.stats = parse_stats(target.read_process_table())
-        self._names: dict[int, str] = {}
+        self.lineage = Lineage(self)
+        # Those whose command line is closed to this user.
+        self.nameless: set[int] = set()
+        self._command_lines: dict[int, list[str]] = {}
         self._layouts: dict[int, Layout | ProcessError] = {}
         self._zygotes: dict[int, Subject] = {}
 
     def name(self, pid: int) -> str:
+        return self.arguments(pid)[0] or (self.stats[pid].command if pid in self.stats else "")
+
+    def arguments(self, pid: int) -> list[str]:
         self.fetch_names([pid])
-        return self._names[pid]
+        return self._command_lines[pid]
 
     def fetch_names(self, pids: Iterable[int]) -> None:
-        wanted = [pid for pid in dict.fromkeys(pids) if pid not in self._names]
-        if wanted:
-            results = self._target.read([ReadFile(proc_path(pid, "cmdline")) for pid in wanted])
-            for pid, result in zip(wanted, results, strict=True):
-                argv0 = decode(result.partition(b"\0")[0]) if isinstance(result, bytes) else ""
-                self._names[pid] = argv0 or (self.stats[pid].command if pid in self.stats else "")
+        wanted = [pid for pid in dict.fromkeys(pids) if pid not in self._command_lines]
+        requests = [ReadFile(proc_path(pid, "cmdline")) for pid in wanted]
+        for pid, result in zip(wanted, self._target.read(requests) if wanted else (), strict=True):
+            content = result if self._absence(pid) else self._command_line(pid, result)
+            self._command_lines[pid] = (
+                decode(content).split("\0") if isinstance(content, bytes) else [""]
+            )
+
+    def _command_line(self, pid: int, result: bytes | ReadFailure) -> bytes | ReadFailure:
+        """Under any other name, a running process would drop out of a sweep."""
+        if result == b"":
+            # Its main thread may just have exited, which the target learns from its stat.
+            self._target.read([ReadFile(proc_path(pid, "stat"))])
+            (result,) = self._target.read([ReadFile(proc_path(pid, "cmdline"))])
+        if isinstance(result, ReadFailure) and result.fault is Fault.DENIED:
+            self.nameless.add(pid)
+        if isinstance(result, ReadFailure) and result.fault is Fault.SHORT:
+            self.explained(VanishedError(pid, f"{result.fault.value} ({printable(result.detail)})"))
+        return result
 
     def layouts(self, pids: Iterable[int]) -> dict[int, Layout | ProcessError]:
         """Inspect processes from their whole maps."""
@@ -95,46 +109,56 @@ class Survey:
         return {pid: self._layouts[pid] for pid in pids}
 
     def subjects(self, pids: list[int]) -> dict[int, Subject | ProcessError]:
-        references = {pid: self._reference(pid) for pid in pids if not self._absence(pid)}
-        parents = self.layouts(pid for pid in references.values() if pid)
-        self.fetch_names([*references, *(p for p in parents if isinstance(parents[p], Layout))])
+        live = [pid for pid in pids if not self._absence(pid)]
+        self.lineage.fetch(live)
+        descents = {pid: self.descent(pid) for pid in live}
+        zygotes = self.layouts(each.zygote for each in descents.values() if each.zygote)
         self._inherit(
             {
                 pid: layout
-                for pid, parent in references.items()
+                for pid, descent in descents.items()
                 if pid not in self._layouts
                 and self.stats[pid].is_fork
-                and isinstance(layout := parents.get(parent), Layout)
+                and isinstance(layout := zygotes.get(descent.zygote or 0), Layout)
+                # Its children need the whole of its maps.
+                and not self.lineage.is_child_zygote(pid)
             }
         )
         subjects: dict[int, Subject | ProcessError] = {}
         for pid, layout in self.layouts(pids).items():
-            if isinstance(layout, ProcessError):
+            if isinstance(layout, NotArtError) and self._is_fork_of_art(pid):
+                subjects[pid] = ProcessError(pid, "is a fork of ART, but no boot image was found")
+            elif isinstance(layout, ProcessError):
                 subjects[pid] = layout
-                continue
-            subjects[pid] = self._with_zygote(Subject(self.stats[pid], self.name(pid), layout))
+            else:
+                subject = Subject(self.stats[pid], self.name(pid), layout)
+                subjects[pid] = self._with_zygote(subject, descents[pid])
         return subjects
+
+    def descent(self, pid: int) -> Descent:
+        """The zygote that the selection names, or else the one that the process descends from."""
+        if self.zygote_pid is None:
+            return self.lineage.descent(pid)
+        return Descent() if self.zygote_pid == pid else Descent(self.zygote_pid)
 
     def explained(self, error: ProcessError) -> ProcessError:
         return explained(self._target, self.stats[error.pid], error)
 
-    def is_orphan(self, stat: ProcessStat) -> bool:
-        """A fork has the stack of the process that forked it, and a foster parent has not."""
-        parent = self.stats.get(stat.parent)
-        stacks = {stat.stack_start, parent.stack_start if parent else 0}
-        return stat.is_fork and len(stacks) == 2 and 0 not in stacks
+    def _is_fork_of_art(self, pid: int) -> bool:
+        if self._absence(pid) or not self.lineage.descent(pid).zygote:
+            return False
+        try:
+            # Most forks of an app run another program at once.
+            check_unchanged(self.stats[pid], *self._target.read([ReadFile(proc_path(pid, "stat"))]))
+        except ProcessError:
+            return False
+        return True
 
     def _inspect(self, pid: int, maps: bytes | ReadFailure) -> Layout | ProcessError:
         try:
             return find_layout(self._target, self._store, pid, maps_of(pid, maps))
         except ProcessError as error:
             return error
-
-    def _reference(self, pid: int) -> int:
-        """The process that may be its zygote, or 0."""
-        if self._zygote_pid is None:
-            return self.stats[pid].parent
-        return 0 if self._zygote_pid == pid else self._zygote_pid
 
     def _absence(self, pid: int) -> ProcessError | None:
         if pid not in self.stats:
@@ -158,37 +182,39 @@ class Survey:
             if isinstance(lines, bytes) and (layout := zygote.inherited_by(parse_maps(lines))):
                 self._layouts[pid] = layout
 
-    def _with_zygote(self, subject: Subject) -> Subject | ProcessError:
-        pid = self._reference(subject.pid)
-        if not pid:
-            return subject
-        parent = self._layouts[pid]
-        if isinstance(parent, Layout) and parent.boot.is_same_as(subject.layout.boot):
-            if pid not in self._zygotes:
-                self._zygotes[pid] = Subject(self.stats[pid], self.name(pid), parent)
-            subject.zygote = self._zygotes[pid]
-            if self.stats[pid].is_fork and self.stats[pid].parent == subject.stat.parent:
-                subject.warnings.append(
-                    f"process {pid} is its sibling, not its zygote, so a write that both made "
-                    f"shows no difference; their parent is process {subject.stat.parent}"
-                )
-        elif fault := self._zygote_fault(subject.stat, pid, parent):
-            if self.needs_zygote or self._zygote_pid is not None:
-                remedy = "" if self._zygote_pid else "; --against image needs no zygote"
+    def _with_zygote(self, subject: Subject, descent: Descent) -> Subject | ProcessError:
+        fault = descent.fault
+        if pid := descent.zygote:
+            layout = self._layouts[pid]
+            if isinstance(layout, ProcessError):
+                fault = str(layout)
+            elif layout.boot.is_same_as(subject.layout.boot):
+                if pid not in self._zygotes:
+                    self._zygotes[pid] = Subject(self.stats[pid], self.name(pid), layout)
+                subject.zygote = self._zygotes[pid]
+                subject.warnings += self._doubts(subject.stat, self.stats[pid])
+            else:
+                fault = f"process {pid} does not map the same image at the same address"
+        if fault:
+            if self.needs_zygote or self.zygote_pid is not None:
+                remedy = "" if self.zygote_pid else "; --against image needs no zygote"
                 return without_zygote(subject.pid, fault + remedy)
             subject.warnings.append(f"its zygote was not captured: {fault}")
         return subject
 
-    def _zygote_fault(
-        self, stat: ProcessStat, pid: int, parent: Layout | ProcessError
-    ) -> str | None:
-        """Why a process that should have a zygote has none, or ``None`` for a lone process."""
-        is_unreadable = isinstance(parent, ProcessError) and not isinstance(parent, NotArtError)
-        if self._zygote_pid is not None:
-            if isinstance(parent, ProcessError):
-                return str(parent)
-            return f"process {pid} does not map the same image at the same address"
-        if self.is_orphan(stat):
-            return "the process that forked it has exited"
-        # Whatever is above a process that has run a program of its own is no zygote of it.
-        return str(parent) if stat.is_fork and is_unreadable else None
+    def _doubts(self, stat: ProcessStat, reference: ProcessStat) -> list[str]:
+        """Why the reference may not be the process's own zygote."""
+        if reference.is_fork and reference.parent == stat.parent:
+            return [
+                f"process {reference.pid} is its sibling, not its zygote, so a write that both "
+                f"made shows no difference; their parent is process {stat.parent}"
+            ]
+        own = self.lineage.descent(stat.pid)
+        if own.zygote and own.zygote != reference.pid:
+            return [f"process {reference.pid} is not its zygote; process {own.zygote} is"]
+        if own.is_inferred and self.zygote_pid is None:
+            return [
+                f"it is an orphaned fork, and is measured against process {reference.pid}, "
+                "from which it descends"
+            ]
+        return []

@@ -8,7 +8,7 @@ from pytest_imgdiag.capture import pagemap
 from pytest_imgdiag.capture.page_reader import PageReader, Reading
 from pytest_imgdiag.capture.procfs import age_of, parse_stats, proc_path, read_uptime
 from pytest_imgdiag.capture.roster import Roster
-from pytest_imgdiag.capture.survey import Subject, is_zygote_name
+from pytest_imgdiag.capture.survey import Subject
 from pytest_imgdiag.capture.target import ReadFile, ReadLines, Target
 from pytest_imgdiag.errors import MeasurementError
 
@@ -80,18 +80,19 @@ def collect_garbage(target: Target, roster: Roster) -> bool:
 def _collectors(target: Target, roster: Roster) -> set[int]:
     """SIGUSR1 kills any process but ART, which blocks it and has a thread wait for it."""
     stats = parse_stats(target.read_process_table())
-    forkers = {stat.parent for stat in stats.values() if stat.is_fork}
     runtimes = {zygote for zygote in roster.zygotes if _has_runtime(zygote)}
     pids = [
         subject.pid
         for subject in roster.subjects
-        if subject.zygote in runtimes
+        if subject.zygote
+        and subject.zygote in runtimes
         and (stat := stats.get(subject.pid))
         and stat.start_time == subject.stat.start_time
         and stat.is_fork
         and not stat.is_stopped
-        and subject.pid not in forkers
-        and not is_zygote_name(roster.own_name(subject.pid))
+        # An app's own fork has none of the runtime's threads.
+        and stat.parent == subject.zygote.pid
+        and not roster.is_child_zygote(subject.pid)
     ]
     masks = target.read([ReadLines(proc_path(pid, "status"), ("SigBlk:",)) for pid in pids])
     return {

@@ -10,7 +10,7 @@ from pathlib import Path
 from pytest_imgdiag.capture.procfs import parse_stats
 
 _PROGRAM = """
-import ctypes, os, signal, sys
+import ctypes, os, signal, sys, threading
 libc = ctypes.CDLL(None)
 libc.mmap.restype = ctypes.c_void_p
 libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
@@ -50,9 +50,14 @@ def fork(code="0"):
     while True:
         signal.pause()
 
+def end_main_thread_on_sigusr2():
+    threading.Thread(target=threading.Event().wait).start()
+    signal.signal(signal.SIGUSR2, lambda *_: libc.pthread_exit(None))
+
 for line in sys.stdin:
     print(repr(eval(line)), flush=True)
 """
+COMMAND = [sys.executable, "-I", "-S", "-c", _PROGRAM]
 
 
 class Puppet:
@@ -75,7 +80,7 @@ class Puppet:
 @contextmanager
 def puppet():
     with subprocess.Popen(
-        [sys.executable, "-I", "-S", "-c", _PROGRAM],
+        COMMAND,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,

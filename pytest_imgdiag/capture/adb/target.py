@@ -16,7 +16,8 @@ from pytest_imgdiag.capture.adb.device import find_device
 from pytest_imgdiag.capture.adb.pause import NO_SUCH_PROCESS, stopped
 from pytest_imgdiag.capture.adb.reads import can_exist, read_all
 from pytest_imgdiag.capture.adb.root import RootShell, find_root
-from pytest_imgdiag.capture.target import ReadFailure, Request, Target, TargetInfo
+from pytest_imgdiag.capture.live_target import LiveTarget
+from pytest_imgdiag.capture.target import ReadFailure, Request, TargetInfo
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.text import printable
 
@@ -33,7 +34,7 @@ _FACTS = (
 _STOP_POLL_SECONDS = 0.02
 
 
-class AdbTarget(Target):
+class AdbTarget(LiveTarget):
     """The device with that serial, or ANDROID_SERIAL's, or the only one. Connects on first use.
 
     ``timeout`` bounds all the commands of one capture together. ``su`` is the command that gives
@@ -74,13 +75,14 @@ class AdbTarget(Target):
     def begin_capture(self) -> None:
         self._shell.device.spent = 0
 
-    def read(self, requests: Sequence[Request]) -> list[bytes | ReadFailure]:
+    def _serve(self, requests: Sequence[Request]) -> list[bytes | ReadFailure]:
         return read_all(self._shell, requests)
 
-    def read_process_table(self) -> bytes:
+    def _read_stats(self, folder: str) -> bytes:
         # cat fails for each process that exits under it, and goes on.
-        (table,) = run_steps(self._shell, [Step("t cat /proc/[0-9]*/stat")])
-        if not table.output:
+        (table,) = run_steps(self._shell, [Step(f"t cat {folder}/[0-9]*/stat")])
+        has_exited = folder != "/proc" and ("No such" in table.error)
+        if not (table.output or has_exited):
             raise self._error(f"cannot list the processes: {table.error}")
         return table.output
 
@@ -93,7 +95,7 @@ class AdbTarget(Target):
     @contextmanager
     def paused(self, pids: Sequence[int]) -> Iterator[None]:
         # A process that someone else has stopped stays that way.
-        running = self._having_threads(pids, "[^Tt]")
+        running = self._having_threads(pids, "[^TtZX]")
         if not running:
             yield
             return
@@ -104,7 +106,7 @@ class AdbTarget(Target):
     def read_build_file(self, path: str) -> bytes | None:
         if not can_exist(path):
             return None
-        (summed,) = run_steps(self._shell, [command_step("sha1sum", "--", path)])
+        (summed,) = run_steps(self._shell, [command_step("sha1sum", "--", self._reachable(path))])
         found = re.search(rb"[0-9a-f]{40}", summed.output)
         if summed.status or not found:
             return None

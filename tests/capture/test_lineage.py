@@ -1,0 +1,228 @@
+"""Who is whose zygote, and what each selection takes of the forks below it."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from pytest_imgdiag.capture import waiting
+from pytest_imgdiag.capture.selection import Selection, select_from
+from pytest_imgdiag.capture.target import Fault, ReadFailure
+from pytest_imgdiag.errors import MeasurementError
+from tests.capture.helpers import ROOT, capture, pids
+from tests.support.recordings import FORKED, RecordedTarget, stat_line
+
+ALL = Selection(all_processes=True)
+DALVIKVM = Selection(names=("dalvikvm",))
+INIT, ZYGOTE, APP, HELPER, OTHER = 1, 10, 11, 12, 13
+SHELL_MAPS = b"7f0000000000-7f0000001000 r-xp 00000000 fe:00 1 /bin/sh\n"
+
+
+class Family(RecordedTarget):
+    """Init, a zygote and an app. As on a host, all that it forks keep its command line."""
+
+    def __init__(self, test_data):
+        super().__init__(test_data, "recordings-14/b-zygote")
+        for pid in self.pids.values():
+            del self.files[f"/proc/{pid}/stat"]
+        self.add(INIT, 0, name="init", flags=0, stack=7, maps=SHELL_MAPS)
+        self.add(ZYGOTE, INIT, role="zygote", flags=0)
+        self.add(APP, ZYGOTE)
+
+    def add(self, pid, parent, name=None, role="child1", maps=None, flags=FORKED, **stat):
+        recorded = f"/proc/{self.pids[role]}/"
+        for files in (self.files, self.blocks):
+            for path in [path for path in files if path.startswith(recorded)]:
+                files[path.replace(recorded, f"/proc/{pid}/")] = files[path]
+        self.files[f"/proc/{pid}/stat"] = stat_line(pid, parent, flags=flags, **stat)
+        if name:
+            self.rename(name, pid)
+        if maps:
+            self.files[f"/proc/{pid}/maps"] = maps
+
+    def rename(self, name, *processes):
+        for pid in processes:
+            self.files[f"/proc/{pid}/cmdline"] = f"{name}\0".encode()
+
+
+@pytest.fixture
+def family(test_data):
+    return Family(test_data)
+
+
+def references(snapshot):
+    return {each.pid: each.zygote and each.zygote.pid for each in snapshot.processes}
+
+
+sweeps = pytest.mark.parametrize(
+    "sweep",
+    [ALL, DALVIKVM, Selection(children_of=(ZYGOTE,))],
+    ids=["all", "name", "children-of"],
+)
+
+
+@sweeps
+def test_an_app_and_its_helpers_are_measured_against_the_zygote(family, sweep):
+    family.add(HELPER, APP)
+    family.add(OTHER, HELPER)
+    expected = dict.fromkeys([APP, HELPER, OTHER], ZYGOTE)
+    snapshot = capture(sweep, family)
+    assert (references(snapshot), snapshot.gone, snapshot.warnings) == (expected, [], [])
+    assert references(select_from(capture(ALL, family), sweep)) == expected
+
+
+def test_an_app_or_a_helper_that_is_selected_alone(family):
+    family.add(HELPER, APP)
+    for pid in (APP, HELPER):
+        assert references(capture(pids(pid), family)) == {pid: ZYGOTE}
+    assert references(capture(Selection(children_of=(APP,)), family)) == {HELPER: ZYGOTE}
+
+
+@pytest.mark.parametrize("name", ["zygote64", "my_zygote"])
+def test_a_zygotes_name_that_is_only_inherited_makes_no_zygote(family, name):
+    family.add(HELPER, APP)
+    family.rename(name, ZYGOTE, APP, HELPER)
+    for sweep in (ALL, Selection(names=(name,))):
+        assert references(capture(sweep, family)) == {APP: ZYGOTE, HELPER: ZYGOTE}
+
+
+def test_a_lone_app_is_no_zygote_of_its_helper(family):
+    family.rename("dalvikvm", ZYGOTE, APP)
+    assert references(capture(DALVIKVM, family)) == {ZYGOTE: None, APP: None}
+
+
+def test_an_unknown_launcher_that_is_taken_for_a_zygote_is_named(family):
+    family.rename("embedder", ZYGOTE, APP)
+    path = f"/proc/{ZYGOTE}/maps"
+    family.files[path] = family.files[path].replace(b"/dalvikvm", b"/embedder")
+    snapshot = capture(Selection(names=("embedder",)), family)
+    assert references(snapshot) == {APP: ZYGOTE}
+    assert snapshot.warnings[0].startswith(f"embedder (pid {ZYGOTE}) is left out: it was taken")
+
+
+@sweeps
+@pytest.mark.parametrize("init_stack", [7, 0], ids=["root", "init-is-closed"])
+def test_an_orphaned_fork_is_measured_against_its_zygote(family, sweep, init_stack):
+    closed = ReadFailure(Fault.DENIED, "maps")
+    family.add(
+        INIT, 0, "init", flags=0, stack=init_stack, maps=SHELL_MAPS if init_stack else closed
+    )
+    family.add(HELPER, INIT)
+    family.add(OTHER, HELPER)
+    snapshot = capture(sweep, family)
+    assert references(snapshot) == dict.fromkeys([APP, HELPER, OTHER], ZYGOTE)
+    assert snapshot.gone == []
+    assert [len(each.warnings) for each in snapshot.processes] == [0, 1, 1]
+
+
+@pytest.mark.parametrize("sweep", [ALL, DALVIKVM])
+def test_an_app_whose_zygote_has_exited_does_not_take_its_place(family, sweep):
+    family.add(HELPER, INIT, stack=5)
+    family.add(OTHER, HELPER, stack=5)
+    snapshot = capture(sweep, family)
+    assert references(snapshot) == {APP: ZYGOTE}
+    assert [(gone.pid, gone.has_ended) for gone in snapshot.gone] == [
+        (HELPER, False),
+        (OTHER, False),
+    ]
+
+
+def test_a_runtime_that_an_app_starts_is_lone_even_at_the_same_address(family):
+    family.add(HELPER, APP, "tool", flags=0, stack=5)
+    assert references(capture(pids(HELPER), family)) == {HELPER: None}
+    snapshot = capture(ALL, family)
+    assert references(snapshot) == {APP: ZYGOTE}
+    assert snapshot.warnings[0].startswith(f"tool (pid {HELPER}) is left out: no zygote forked it")
+
+
+def test_a_zygotes_child_with_a_runtime_of_its_own_stays_in_the_sweep(family):
+    family.add(OTHER, ZYGOTE, "com.wrapped", flags=0, stack=5)
+    assert references(capture(ALL, family)) == {APP: ZYGOTE, OTHER: None}
+
+
+def test_a_phone_with_child_zygotes_and_a_usap_pool(family):
+    family.rename("zygote64", ZYGOTE)
+    family.rename("com.app", APP)
+    family.add(HELPER, APP, "com.app")
+    family.add(20, ZYGOTE, "usap64")
+    family.add(21, ZYGOTE, "zygote64")
+    family.add(30, ZYGOTE, "com.app_zygote")
+    family.add(31, 30, "com.app:isolated")
+    family.add(32, 31, "com.app:isolated")
+    family.add(33, 30, "com.app_zygote")
+    family.add(40, ZYGOTE, "webview_zygote")
+    of_app = {APP: ZYGOTE, HELPER: ZYGOTE, 31: 30, 32: 30, 33: 30}
+    snapshot = capture(ALL, family)
+    assert references(snapshot) == of_app | {20: ZYGOTE, 21: ZYGOTE}
+    (warning,) = snapshot.warnings
+    assert warning.startswith("webview_zygote (pid 40) is left out: it is named as a zygote")
+    assert references(capture(Selection(names=("com.app*",)), family)) == of_app
+
+
+@sweeps
+def test_only_a_zygotes_own_zombies_are_gone(family, sweep):
+    zombie = {"state": "Z", "stack": 0, "name": "dalvikvm"}
+    family.add(HELPER, APP, **zombie)
+    family.add(20, APP, flags=0, **zombie)
+    family.add(OTHER, ZYGOTE, **zombie)
+    assert [gone.pid for gone in capture(sweep, family).gone] == [OTHER]
+
+
+@sweeps
+def test_a_fork_whose_image_is_not_found_is_not_passed_over(family, sweep):
+    family.add(OTHER, ZYGOTE, maps=SHELL_MAPS)
+    (gone,) = capture(sweep, family).gone
+    assert (gone.pid, gone.has_ended) == (OTHER, False)
+
+
+def test_a_name_that_cannot_be_read_is_no_mismatch(family):
+    family.add(OTHER, ZYGOTE)
+    family.files[f"/proc/{OTHER}/cmdline"] = ReadFailure(Fault.DENIED, "cmdline")
+    assert "1 process of other users could not be" in capture(DALVIKVM, family).warnings[0]
+    family.files[f"/proc/{OTHER}/cmdline"] = ReadFailure(Fault.SHORT, "cmdline")
+    with pytest.raises(MeasurementError, match=f"process {OTHER} is running but cannot be read"):
+        capture(DALVIKVM, family)
+
+
+def test_an_app_that_is_given_as_the_zygote_is_warned_of(family):
+    family.add(HELPER, APP)
+    (helper,) = capture(pids(HELPER, zygote_pid=APP), family).processes
+    assert helper.warnings == [f"process {APP} is not its zygote; process {ZYGOTE} is"]
+
+
+def test_a_process_that_takes_the_name_during_a_wait_is_named(family, monkeypatch):
+    family.rename("com.app", APP)
+    family.add(OTHER, ZYGOTE, "usap64")
+    monkeypatch.setattr(waiting, "wait_for_age", lambda *_: family.rename("com.app:ui", OTHER))
+    (warning,) = capture(Selection(names=("com.app*",)), family, min_age=1).warnings
+    assert warning.startswith(f"com.app:ui (pid {OTHER}) is left out: it matched the selection")
+
+
+GATE = """
+import json, sys
+from tests.support.command import imgdiag
+from tests.support.host_art import HostArt
+
+art, jar, image, rules = HostArt(sys.argv[1]), *sys.argv[2:]
+results = []
+for tasks in ("text,known,Helper", "text,known,regress,Helper"):
+    with art.zygote(tasks, image=image, classpath=jar) as zygote:
+        if not results:
+            imgdiag("budgets", "init", f"--pid={zygote.children[0]}", "-o", rules)
+        done = imgdiag("check", f"--thresholds={rules}", "--name=dalvikvm")
+        results.append([done.returncode, f"(pid {zygote.children[0]})" in done.stdout])
+print(json.dumps(results))
+"""
+
+
+def test_the_gate_judges_a_real_app_that_has_a_helper(apps14, tmp_path):
+    namespace = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
+    if subprocess.run([*namespace, "true"], capture_output=True).returncode:
+        pytest.skip("a sweep needs a PID namespace of its own")
+    arguments = [apps14.art.root, apps14.jar, apps14.image, tmp_path / "rules.yaml"]
+    printed = subprocess.check_output(
+        [*namespace, sys.executable, "-c", GATE, *arguments], cwd=ROOT
+    )
+    (clean, _), regressed = json.loads(printed)
+    assert (clean, regressed) == (0, [1, True])
