@@ -59,7 +59,10 @@ def select_from(snapshot: Snapshot, selection: Selection) -> Snapshot:
     known = zygotes | {process.pid: process for process in snapshot.processes}
     chosen = {process.pid: process for process in snapshot.processes if everything}
     for pattern in selection.names:
-        found = _named(snapshot.processes, pattern) or _named(zygotes.values(), pattern)
+        found = _named(snapshot.processes, pattern)
+        # As on a target, only the zygote of another match is left out.
+        taken = {*found, *(each.zygote.pid for each in found.values() if each.zygote)}
+        found |= _named((zygotes[pid] for pid in zygotes if pid not in taken), pattern)
         chosen |= found or _refuse(snapshot, f"no process named {printable(pattern)}")
     for parent in selection.children_of:
         found = {p.pid: p for p in snapshot.processes if p.zygote and p.zygote.pid == parent}
@@ -80,7 +83,13 @@ def select_from(snapshot: Snapshot, selection: Selection) -> Snapshot:
         or selection.children_of
         or any(name_matches(process.name, pattern) for pattern in selection.names)
     ]
-    return replace(snapshot, processes=processes, gone=gone)
+    unplaced = [
+        f"{printable(each.name)} (pid {each.pid}) is left out: it has no zygote, so the snapshot "
+        "does not tell whose child it is; select it with --pid"
+        for each in snapshot.processes
+        if selection.children_of and not (each.zygote or each.pid in chosen or each.pid in zygotes)
+    ]
+    return replace(snapshot, processes=processes, gone=gone, warnings=snapshot.warnings + unplaced)
 
 
 def _named(processes: Iterable[CapturedProcess], pattern: str) -> dict[int, CapturedProcess]:

@@ -138,7 +138,19 @@ def test_a_runtime_that_an_app_starts_is_lone_even_at_the_same_address(family):
 
 def test_a_zygotes_child_with_a_runtime_of_its_own_stays_in_the_sweep(family):
     family.add(OTHER, ZYGOTE, "com.wrapped", flags=0, stack=5)
-    assert references(capture(ALL, family)) == {APP: ZYGOTE, OTHER: None}
+    snapshot = capture(ALL, family)
+    assert references(snapshot) == {APP: ZYGOTE, OTHER: None}
+    (warning,) = select_from(snapshot, Selection(children_of=(ZYGOTE,))).warnings
+    assert warning.startswith(f"com.wrapped (pid {OTHER}) is left out: it has no zygote")
+
+
+def test_a_name_selects_a_zygote_beside_other_matches_in_a_replay_too(family):
+    family.rename("com.app", APP)
+    family.add(30, ZYGOTE, "com.app_zygote")
+    family.add(31, 30, "sandboxed")
+    sweep = Selection(names=("com.app*",))
+    live, replayed = capture(sweep, family), select_from(capture(ALL, family), sweep)
+    assert references(live).keys() == references(replayed).keys() == {APP, 30}
 
 
 def test_a_phone_with_child_zygotes_and_a_usap_pool(family):
@@ -214,6 +226,14 @@ for tasks in ("text,known,Helper", "text,known,regress,Helper"):
         results.append([done.returncode, f"(pid {zygote.children[0]})" in done.stdout])
 print(json.dumps(results))
 """
+
+
+def test_gc_reaches_an_app_that_has_a_helper_and_not_the_helper(apps14, running):
+    zygote = running(apps14.zygote("Helper"))
+    snapshot = capture(Selection(children_of=(zygote.pid,)), gc=True)
+    app, helper = snapshot.processes
+    assert (app.pid, app.warnings) == (zygote.children[0], [])
+    assert helper.warnings[0].startswith("no garbage was collected")
 
 
 def test_the_gate_judges_a_real_app_that_has_a_helper(apps14, tmp_path):
