@@ -23,9 +23,11 @@ class StoredReader:
 
     def __init__(self, integers: range, *, any_float: bool = False) -> None:
         """Floats lie within the bounds of ``integers`` too, unless ``any_float`` is set."""
-        self._integers = integers
-        largest = sys.float_info.max
-        self._floats = (-largest, largest) if any_float else (integers.start, integers.stop - 1)
+        self._bounds: dict[type, tuple[float, float]] = dict.fromkeys(
+            (int, float), (integers.start, integers.stop - 1)
+        )
+        if any_float:
+            self._bounds[float] = (-sys.float_info.max, sys.float_info.max)
         # Looking into a type costs far more than checking a value, so it is done once.
         self._converter = cache(self._make_converter)
         self._fields: Callable[..., _Fields] = cache(self._list_fields)
@@ -68,16 +70,13 @@ class StoredReader:
 
     def _scalar(self, kinds: set[type]) -> _Convert:
         kinds = kinds | {int} if float in kinds else kinds
-        integers, (lowest, highest) = self._integers, self._floats
+        bounds_by_kind = {kind: self._bounds.get(kind) for kind in kinds}
 
         def convert(value: Any, name: str) -> Any:
-            kind = type(value)
-            if kind in kinds and (
-                value in integers
-                if kind is int
-                else kind is not float or lowest <= value <= highest
-            ):
-                return value
+            if type(value) in kinds:
+                bounds = bounds_by_kind[type(value)]
+                if bounds is None or bounds[0] <= value <= bounds[1]:
+                    return value
             raise _refusal(name, value)
 
         return convert

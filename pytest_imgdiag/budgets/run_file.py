@@ -4,7 +4,7 @@ import json
 import math
 from collections import Counter
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from pytest_imgdiag.budgets.runs import Run
 from pytest_imgdiag.errors import BadFileError
@@ -23,8 +23,13 @@ from pytest_imgdiag.stored import StoredReader
 SCHEMA = 1
 MAX_FILE_BYTES = 256 << 20
 _read = StoredReader(range(2**63))
-_BytesByFieldAndPage = dict[str, dict[str, int]]
-_Path = str | None
+
+
+class _StoredObject(NamedTuple):
+    size: int
+    path: str | None
+    # The differing bytes, by field and page.
+    fields: dict[str, dict[str, int]]
 
 
 def run_to_text(run: Run) -> str:
@@ -130,11 +135,12 @@ def _process_from_json(data: Any) -> ProcessReport:
 
 def _object_from_json(data: Any) -> DirtyObject:
     key = _read.key(str, data, "class")
-    owned = _read.value(list[str], data.get("runtime_owned", []), "runtime_owned")
+    stored = _read.record(_StoredObject, data)
+    owned = _read.key(list[str], data, "runtime_owned") if "runtime_owned" in data else []
     changes = [
         # Only the number of differing bytes is kept, which a range holds without memory.
         Change(field, "", None, None, "", 0, cast("list[int]", range(count)), int(page))
-        for field, pages in _read.key(_BytesByFieldAndPage, data, "fields").items()
+        for field, pages in stored.fields.items()
         for page, count in pages.items()
     ]
     for change in changes:
@@ -144,8 +150,8 @@ def _object_from_json(data: Any) -> DirtyObject:
         address=0,
         image_offset=-1,
         component="",
-        size=_read.key(int, data, "size"),
-        path=_read.key(_Path, data, "path"),
+        size=stored.size,
+        path=stored.path,
         changes=changes,
         represents=represented_class(key),
         runtime_owned=all(change.runtime_owned for change in changes),
