@@ -6,7 +6,6 @@ from pathlib import Path
 import click
 
 from pytest_imgdiag.capture.snapshot_file import save_snapshot
-from pytest_imgdiag.cli.guard import guarded
 from pytest_imgdiag.cli.output import warn
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.text import counted, printable
@@ -24,7 +23,6 @@ from pytest_imgdiag.workflows.targets import TargetOptions, take_snapshot
     type=click.Path(dir_okay=False, readable=False, path_type=Path),
     help="The snapshot to write, by convention NAME.imgsnap.",
 )
-@guarded
 def command(target: TargetOptions, heap: bool, dex_pages: bool, output: Path) -> None:
     """Save processes in a snapshot, for other commands to replay."""
     snapshot = take_snapshot(replace(target, heap=heap, dex_pages=dex_pages))

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import click
 
-from pytest_imgdiag.cli.guard import guarded
 from pytest_imgdiag.cli.output import emit, format_option, warn
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.errors import EXIT_OVER_BUDGET, MeasurementError, UsageError
@@ -61,7 +60,6 @@ _PATH = click.Path(readable=False, path_type=Path)
 )
 @format_option("text", "json", "upstream")
 @click.option("-o", "--output", type=_PATH, help="Write the list here; with --lint, the findings.")
-@guarded
 def command(
     target: TargetOptions,
     grammar_name: str | None,

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from pytest_imgdiag.cli.guard import guarded
+from pytest_imgdiag.cli.output import warn
 from pytest_imgdiag.cli.progress import progress_bar
 from pytest_imgdiag.workflows.flags import TARGET_FLAGS
 from pytest_imgdiag.workflows.plugins import load_hooks
@@ -15,11 +17,13 @@ from pytest_imgdiag.workflows.targets import parse_target
 def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add the flags of TARGET and ``--plugin``, passed together as ``target``."""
 
+    # Guarded from here on, since plugins are inputs too.
+    @guarded
     @functools.wraps(command)
     def with_target(*arguments: Any, plugins: tuple[str, ...], **options: Any) -> Any:
         given = {flag.field: options.pop(flag.field) for flag in TARGET_FLAGS}
         with progress_bar() as progress:
-            target = parse_target(given, hooks=load_hooks(plugins), progress=progress)
+            target = parse_target(given, hooks=load_hooks(plugins, warn), progress=progress)
             return command(*arguments, target=target, **options)
 
     decorated = click.option(

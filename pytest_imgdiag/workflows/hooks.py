@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
@@ -39,10 +40,29 @@ class Hooks:
         return target
 
     def add_metrics(self, report: Report) -> Report:
+        """The zygotes get theirs when they are measured, which is on first use."""
+        if self.adds_metrics:
+            report.measure_zygotes = cache(partial(self._zygotes, report, report.measure_zygotes))
         for process in report.processes:
-            for metrics in self._call(_METRICS, process=process, report=report) or ():
-                _add_metrics(process, metrics)
+            self._measure(process, report)
         return report
+
+    def _zygotes(
+        self, report: Report, measure: Callable[[], list[ProcessReport]]
+    ) -> list[ProcessReport]:
+        # Set first, since a hook may read it.
+        zygotes = report.zygotes = measure()
+        for zygote in zygotes:
+            try:
+                self._measure(zygote, report)
+            except ImgdiagError as error:
+                # A hook may be written for apps alone. A rule on the missing metric is an error.
+                report.warnings.append(f"zygote {zygote.pid} lacks plugins' metrics: {error}")
+        return zygotes
+
+    def _measure(self, process: ProcessReport, report: Report) -> None:
+        for metrics in self._call(_METRICS, process=process, report=report) or ():
+            _add_metrics(process, metrics)
 
     def finish(self, report: Report) -> Report:
         """Add the plugins' metrics to a new report, and hand it to them."""

@@ -49,3 +49,67 @@ def test_a_faulty_plugin_is_named(tmp_path, source, status, message):
     done = imgdiag(*REPORT, "--plugin", "mine", cwd=tmp_path)
     assert (done.returncode, done.stdout) == (status, "")
     assert message in done.stderr
+
+
+def install(folder, entry, source):
+    (folder / "ours").mkdir()
+    (folder / "ours/__init__.py").touch()
+    (folder / "ours/entry.py").write_text(source)
+    (folder / "ours/between.py").write_text("from ours.hooks import *\nfrom .entry import *")
+    (folder / "ours/hooks.py").write_text(
+        f"{METRIC}class Plugin:\n    def pytest_imgdiag_metrics(self): return {{'name_length': 4}}"
+    )
+    (folder / "ours-1.0.dist-info").mkdir()
+    (folder / "ours-1.0.dist-info/entry_points.txt").write_text(f"[pytest11]\nours = {entry}\n")
+    return {**os.environ, "PYTHONPATH": str(folder)}
+
+
+@pytest.mark.parametrize(
+    ("entry", "source"),
+    [
+        ("ours.entry", "from .hooks import *"),
+        ("ours.entry [extra]", "from .between import *"),
+        ("ours.entry", "pytest_plugins = [\n    'ours.hooks',\n]"),
+        ("ours.entry:plugin", "from .hooks import Plugin\nplugin = Plugin()"),
+        (
+            "ours.entry",
+            "import pytest\n@pytest.hookimpl(specname='pytest_imgdiag_metrics')\n"
+            "def pytest_length(): return {'name_length': 4}",
+        ),
+    ],
+)
+def test_an_installed_plugin_is_loaded_however_it_comes_by_its_hooks(tmp_path, entry, source):
+    report = imgdiag_json(*REPORT, env=install(tmp_path, entry, source))
+    assert report["processes"][0]["totals"]["name_length"] == 4
+
+
+def test_hooks_that_only_pytest_can_add_get_a_warning(tmp_path):
+    source = f"class Late:\n    {METRIC}def pytest_configure(config): pass"
+    done = imgdiag(*REPORT, env=install(tmp_path, "ours.entry", source))
+    assert done.returncode == 0
+    assert "ours.entry adds its hooks only under pytest" in done.stderr
+
+
+def test_no_output_replaces_a_plugin(tmp_path):
+    (tmp_path / "mine.py").write_text(METRIC)
+    assert imgdiag(*REPORT, "--plugin", "mine", "-o", "mine.py", cwd=tmp_path).returncode == 2
+    assert (tmp_path / "mine.py").read_text() == METRIC
+
+
+@pytest.mark.parametrize(
+    ("value", "status", "message"),
+    [
+        ("len(report.zygotes)", 0, "2 passed"),
+        ("7", 1, "7 is over"),
+        ("{'good': 1, 'regressed': 1}[process.name]", 3, "KeyError"),
+    ],
+)
+def test_a_plugins_metric_is_measured_for_zygotes_too(tmp_path, value, status, message):
+    hook = f"def pytest_imgdiag_metrics(process, report): return {{'mine': {value}}}"
+    (tmp_path / "mine.py").write_text(hook)
+    (tmp_path / "t.yaml").write_text("totals: {mine: 9}\nzygote: {totals: {mine: 1}}")
+    target = ("--snapshot", SNAPSHOT, "--plugin", "mine")
+    done = imgdiag("check", *target, "--thresholds", "t.yaml", cwd=tmp_path)
+    assert done.returncode == status
+    assert message in done.stdout
+    assert imgdiag("report", *target, "--zygotes", cwd=tmp_path).returncode == 0
