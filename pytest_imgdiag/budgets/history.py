@@ -20,6 +20,7 @@ from pytest_imgdiag.text import printable
 
 MAX_FOLDER_NAME = 255
 _VERSION = re.compile(r"[vV]?\d{1,255}(\.\d{1,255})*")
+_RUN_NAME = re.compile(r"\d{8}T\d{6}[Z+\d]*-[0-9a-f]{8}\.json")
 
 
 class History:
@@ -60,7 +61,12 @@ class History:
     def add(self, runs: Sequence[Run], *, replace: bool = False) -> list[Path]:
         """Store runs. With ``replace``, the earlier ones of their release, device and ABI go."""
         paths = [self._new_path(run) for run in runs]
-        earlier = {old for path in paths for old in path.parent.glob("[!.]*.json") if replace}
+        earlier = {
+            old
+            for run, path in zip(runs, paths, strict=True)
+            for old in (files_beside(path) if replace else ())
+            if _is_earlier_run(old, run)
+        }
         for run, path in zip(runs, paths, strict=True):
             write_file(path, run_to_text(run))
         for old in earlier:
@@ -86,6 +92,23 @@ def load_history(folder: StrPath) -> History:
     except OSError as error:
         raise BadFileError(f"cannot read {os.fspath(folder)}: {error.strerror}") from error
     return History(folder)
+
+
+def files_beside(run_file: Path) -> list[Path]:
+    """What is read as a run of the same release, device and ABI."""
+    return sorted(run_file.parent.glob("[!.]*.json"))
+
+
+def _is_earlier_run(path: Path, run: Run) -> bool:
+    """Only a file with a name of ``add``'s making can be. A user's copy of a run is theirs."""
+    if not _RUN_NAME.fullmatch(path.name):
+        return False
+    try:
+        old = read_run(path)
+    except BadFileError:
+        # Replacing is the way to mend a damaged run.
+        return True
+    return (old.release, old.device, old.abi) == (run.release, run.device, run.abi)
 
 
 def check_release_name(release: str) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from pytest_imgdiag.budgets.history import check_release_name
+from pytest_imgdiag.budgets.history import check_release_name, files_beside
 from pytest_imgdiag.budgets.thresholds import load_thresholds
 from pytest_imgdiag.cli.output import emit, format_option, output_option, warn
 from pytest_imgdiag.cli.target_options import target_options
@@ -45,6 +45,12 @@ def command(
     reports = take_reports(target) if target.is_given or not paths else []
     warn(dict.fromkeys(problem for report in reports for problem in describe_problems(report)))
     files = record(reports, release, history, replace=replace, thresholds=thresholds)
+    if replace:
+        kept = {other for path in files for other in files_beside(path)} - set(files)
+        warn(
+            f"{path} stays, since record did not write it there; move it out of the history"
+            for path in sorted(kept)
+        )
     if output_format == "json":
         document = {"schema": 1, "release": release, "files": [str(path) for path in files]}
         emit(json.dumps(document, indent=2), output)
