@@ -8,6 +8,7 @@ from pytest_imgdiag.art.app_image import open_app_image
 from pytest_imgdiag.art.component import INSTRUCTION_SETS, Component, read_component
 from pytest_imgdiag.art.dex_search import find_names
 from pytest_imgdiag.art.file_source import MAX_FILE_SIZE, FileSource, host_tree, plain_name
+from pytest_imgdiag.art.header import read_header
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.files import StrPath, read_file
@@ -110,4 +111,5 @@ def _abi(component: Component | None) -> str | None:
 
 
 def _read(path: str) -> Component:
-    return read_component(path, read_file(path, limit=MAX_FILE_SIZE))
+    data = read_file(path, limit=MAX_FILE_SIZE, check_start=lambda start: read_header(start, path))
+    return read_component(path, data)

@@ -62,7 +62,7 @@ class ArchiveWriter:
 class ArchiveReader:
     def __init__(self, path: StrPath) -> None:
         self.name = os.fspath(path)
-        data = read_file(path, limit=MAX_FILE_SIZE)
+        data = read_file(path, limit=MAX_FILE_SIZE, check_start=self._check_start)
         self._members = self._split(self._checked_body(data))
         self._allowance = MAX_CONTENT_SIZE
         if sum(size for _, size in self._members) > MAX_CONTENT_SIZE:
@@ -101,9 +101,11 @@ class ArchiveReader:
     def damage(self, fault: str) -> BadFileError:
         return BadFileError(f"{self.name} is damaged: {fault}; capture it again")
 
-    def _checked_body(self, data: bytes) -> memoryview:
+    def _check_start(self, data: bytes) -> None:
         if not data or not _MAGIC.startswith(data[: len(_MAGIC)]):
             raise BadFileError(f"{self.name} is not a snapshot; make one with imgdiag capture")
+
+    def _checked_body(self, data: bytes) -> memoryview:
         if len(data) < _HEADER.size:
             raise BadFileError(f"{self.name} is truncated: it ends inside its header")
         _, version, checksum, size = _HEADER.unpack_from(data)

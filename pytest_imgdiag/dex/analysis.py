@@ -9,7 +9,7 @@ import numpy as np
 
 from pytest_imgdiag.dex import profiles
 from pytest_imgdiag.dex.class_data import Members, read_members
-from pytest_imgdiag.dex.containers import MAX_CONTAINER_BYTES, read_dex_files
+from pytest_imgdiag.dex.containers import MAX_CONTAINER_BYTES, check_start, read_dex_files
 from pytest_imgdiag.dex.dex_file import DexFile
 from pytest_imgdiag.dex.layout import Layout, PageUse
 from pytest_imgdiag.dex.needs import find_needs
@@ -67,7 +67,9 @@ def check_page_size(page_size: int) -> None:
 def analyze_sections(path: StrPath, page_size: int = DEFAULT_PAGE_SIZE) -> Analysis:
     check_page_size(page_size)
     name = os.fspath(path)
-    data = read_file(path, limit=MAX_CONTAINER_BYTES)
+    data = read_file(
+        path, limit=MAX_CONTAINER_BYTES, check_start=lambda start: check_start(start, name)
+    )
     dex_files = read_dex_files(data, name)
     if not dex_files:
         remedy = (

@@ -10,7 +10,7 @@ from pytest_imgdiag.dex.archive import ZIP_MAGIC, Archive
 from pytest_imgdiag.dex.dex_file import DEX_MAGICS, DexFile
 from pytest_imgdiag.errors import BadFileError
 
-__all__ = ["MAX_CONTAINER_BYTES", "DexFile", "read_dex_files", "read_vdex_checksums"]
+__all__ = ["MAX_CONTAINER_BYTES", "DexFile", "check_start", "read_dex_files", "read_vdex_checksums"]
 
 MAX_CONTAINER_BYTES = 1 << 30
 MAX_DEX_FILES = 1000
@@ -54,8 +54,15 @@ class _DexList(list[DexFile]):
             crc32 = None if crc32 is None else (crc32 + 1) & 0xFFFFFFFF
 
 
+def check_start(data: bytes, name: str) -> None:
+    """Refuse what does not begin as a container of dex files."""
+    if not data.startswith((*DEX_MAGICS, ZIP_MAGIC, b"vdex", b"\x7fELF")):
+        raise BadFileError(f"{name} is not a dex, jar, APK, vdex or oat file")
+
+
 def read_dex_files(data: bytes, name: str) -> list[DexFile]:
     """Return the dex files in ``data``, in ART's order. ``name`` is for error messages."""
+    check_start(data, name)
     found = _DexList(name, bare=data.startswith(DEX_MAGICS))
     with _within_file(name):
         if data.startswith(DEX_MAGICS):
@@ -64,10 +71,8 @@ def read_dex_files(data: bytes, name: str) -> list[DexFile]:
             _add_zip(found, Archive(data, name))
         elif data.startswith(b"vdex"):
             _add_vdex(found, data, _read_vdex(data, name))
-        elif data.startswith(b"\x7fELF"):
-            _add_oat(found, data, name)
         else:
-            raise BadFileError(f"{name} is not a dex, jar, APK, vdex or oat file")
+            _add_oat(found, data, name)
     return list(found)
 
 

@@ -24,6 +24,7 @@ from pytest_imgdiag.text import byte_size
 
 # In an APK, and in a dex metadata (.dm) file.
 _ARCHIVED_PROFILES = ("assets/dexopt/baseline.prof", "primary.prof")
+_ZIP_ENTRY = b"PK\3\4"
 
 
 class Selection(NamedTuple):
@@ -59,8 +60,14 @@ def select(
 
 
 def _read(path: StrPath) -> tuple[bytes, str]:
-    data, name = read_file(path, limit=MAX_CONTAINER_BYTES), os.fspath(path)
-    if data.startswith(b"PK\3\4"):
+    name = os.fspath(path)
+
+    def check_start(start: bytes) -> None:
+        if not start.startswith(_ZIP_ENTRY):
+            _check_size(os.path.getsize(path), name)
+
+    data = read_file(path, limit=MAX_CONTAINER_BYTES, check_start=check_start)
+    if data.startswith(_ZIP_ENTRY):
         archive = Archive(data, name)
         entry_name = next(filter(archive.__contains__, _ARCHIVED_PROFILES), None)
         if entry_name is None:
@@ -69,6 +76,10 @@ def _read(path: StrPath) -> tuple[bytes, str]:
         data, name = buffer[bounds.start : bounds.stop], f"{name}!{entry_name}"
     if data.startswith(b"prm\0"):
         raise BadFileError(f"{name} is a profile's metadata; give the .prof file beside it")
-    if len(data) > MAX_PROFILE_BYTES:
-        raise BadFileError(f"{name} is past the limit of {byte_size(MAX_PROFILE_BYTES)}")
+    _check_size(len(data), name)
     return data, name
+
+
+def _check_size(size: int, name: str) -> None:
+    if size > MAX_PROFILE_BYTES:
+        raise BadFileError(f"{name} is past the limit of {byte_size(MAX_PROFILE_BYTES)}")

@@ -19,6 +19,14 @@ _RECORD = struct.Struct(">B4xI")
 _STRING, _LOAD_CLASS, _HEAP_DUMP, _HEAP_DUMP_SEGMENT, _HEAP_DUMP_END = 0x01, 0x02, 0x0C, 0x1C, 0x2C
 
 
+def check_start(data: bytes, name: str) -> None:
+    """Refuse what does not begin as a heap dump."""
+    if data.startswith(b"\x1f\x8b"):
+        raise BadFileError(f"{name} is compressed; unpack it with gunzip first")
+    if not MAGIC.startswith(data[: len(MAGIC)]):
+        raise BadFileError(f"{name} is not an HPROF heap dump")
+
+
 class HprofFile:
     """Positions count from the start of ``data``. Ids are read as signed, like every address."""
 
@@ -76,10 +84,7 @@ class HprofFile:
         return np.ndarray(count, kind, self.data, strides=(1,))
 
     def _read_header(self) -> tuple[bool, int]:
-        if self.data.startswith(b"\x1f\x8b"):
-            raise BadFileError(f"{self.name} is compressed; unpack it with gunzip first")
-        if not MAGIC.startswith(self.data[: len(MAGIC)]):
-            raise BadFileError(f"{self.name} is not an HPROF heap dump")
+        check_start(self.data, self.name)
         if len(self.data) < _HEADER.size:
             raise self._truncated("it ends inside its header")
         _, version, id_size = _HEADER.unpack_from(self.data)

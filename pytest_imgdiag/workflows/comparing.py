@@ -7,7 +7,7 @@ from pathlib import Path
 from pytest_imgdiag.budgets.history import load_history
 from pytest_imgdiag.budgets.runs import Run, runs_of
 from pytest_imgdiag.errors import BadFileError
-from pytest_imgdiag.files import read_file
+from pytest_imgdiag.files import read_file, read_start
 from pytest_imgdiag.metrics.from_json import report_from_json
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.workflows.measuring import take_report
@@ -31,9 +31,17 @@ def load_side(name: str, history: Path | None) -> list[Run]:
 
 
 def _load_report(path: Path) -> Report:
-    content = read_file(path, limit=MAX_REPORT_BYTES)
-    if path.suffix == f".{_SNAPSHOT}" or content.startswith(_SNAPSHOT.encode()):
+    start = read_start(path)
+    # JSON may have a byte order mark, and be UTF-16.
+    is_json = start.lstrip(b"\xef\xbb\xbf\xfe\xff\0 \t\r\n").startswith((b"{", b"["))
+    if start.startswith(_SNAPSHOT.encode()) or (path.suffix == f".{_SNAPSHOT}" and not is_json):
         return take_report(TargetOptions(snapshots=(path,)))
+
+    def refuse_other_kinds(_: bytes) -> None:
+        if not is_json:
+            raise BadFileError(f"{path} is neither a snapshot nor a JSON report")
+
+    content = read_file(path, limit=MAX_REPORT_BYTES, check_start=refuse_other_kinds)
     try:
         document = json.loads(content)
     except (ValueError, RecursionError) as error:

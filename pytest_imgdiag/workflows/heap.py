@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
-from pytest_imgdiag.errors import BadFileError, UsageError
-from pytest_imgdiag.files import StrPath, read_file
+from pytest_imgdiag.errors import UsageError
+from pytest_imgdiag.files import StrPath, read_file, read_start
 from pytest_imgdiag.heap import hprof_file
 from pytest_imgdiag.heap.explorer import Heap
 from pytest_imgdiag.heap.hprof_graph import HprofGraph
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from pytest_imgdiag.capture.snapshot import Snapshot
 
 _MAX_PROCESSES_LISTED = 8
+_KINDS = {hprof_file.MAGIC: "hprof", b"art\n": "image", b"imgsnap": "snapshot"}
 
 
 def load_heap(
@@ -70,18 +72,18 @@ def _kind_of(path: StrPath) -> str:
     """By content, and failing that by suffix, so that the right reader explains what is wrong."""
     if not os.path.isfile(path):
         return "image"
-    try:
-        with open(path, "rb") as stream:
-            start = stream.read(len(hprof_file.MAGIC))
-    except OSError as error:
-        raise BadFileError(f"cannot read {os.fspath(path)}: {error.strerror}") from error
-    if start == hprof_file.MAGIC or ".hprof" in os.path.basename(path):
-        return "hprof"
-    return "image" if start.startswith(b"art\n") else "snapshot"
+    start = read_start(path)
+    for magic, kind in _KINDS.items():
+        if start.startswith(magic):
+            return kind
+    return "hprof" if ".hprof" in os.path.basename(path) else "snapshot"
 
 
 def _hprof_heap(path: StrPath) -> Heap:
-    return Heap(HprofGraph(read_file(path, limit=hprof_file.MAX_FILE_SIZE), os.fspath(path)))
+    name = os.fspath(path)
+    check_start = partial(hprof_file.check_start, name=name)
+    data = read_file(path, limit=hprof_file.MAX_FILE_SIZE, check_start=check_start)
+    return Heap(HprofGraph(data, name))
 
 
 def _image_heap(path: StrPath, sysroot: StrPath | None) -> Heap:

@@ -98,7 +98,7 @@ def test_a_huge_file_is_not_read(tmp_path, arguments):
 
 
 def test_a_file_within_the_limits_but_not_the_memory_is_not_over_budget(tmp_path):
-    (tmp_path / "large").touch()
+    (tmp_path / "large").write_bytes(b"imgsnap\n")
     os.truncate("large", 2 * MEMORY)
     assert "out of memory" in refusal("report", "--snapshot", "large", status=3)
 
