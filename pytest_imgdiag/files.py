@@ -107,6 +107,8 @@ def _descriptor(path: StrPath) -> re.Match[str] | None:
 @contextmanager
 def replacing(path: StrPath) -> Iterator[BinaryIO]:
     """Open a stream whose content replaces ``path`` whole when the block ends, or not at all."""
+    if "\0" in os.fspath(path):
+        raise BadFileError(f"cannot write {os.fspath(path)!r}: it is no valid path")
     for watcher in _watchers:
         watcher.before_write(path)
     try:

@@ -21,6 +21,10 @@ class Audience:
     errors: list[str] = field(default_factory=list)
     # Why it is no error that there is no process.
     skipped: str = ""
+    # The optional key under ``processes`` that matches none.
+    absent_key: str | None = None
+    # Why the file's ``when`` excludes each image that it does.
+    mismatches: dict[str, str] = field(default_factory=dict)
 
 
 def audiences(report: Report | None, thresholds: Thresholds) -> dict[Rule, Audience]:
@@ -34,7 +38,10 @@ def audiences(report: Report | None, thresholds: Thresholds) -> dict[Rule, Audie
         own = [rule for rule in file.rules if rule.needs_process]
         result.update(dict.fromkeys(own, audience))
         if audience.processes:
-            result.update(_narrowed(report, file, own, audience))
+            narrowed = _narrowed(report, file, own, audience)
+            for each in narrowed.values():
+                each.mismatches = audience.mismatches
+            result.update(narrowed)
     return result
 
 
@@ -84,6 +91,8 @@ def _file_audiences(report: Report, files: list[ThresholdFile]) -> dict[Threshol
         for file, audience in result.items():
             if file in reasons:
                 audience.skipped = reasons[file]
+                if reason := mismatch(file.when, _facts(report, image)):
+                    audience.mismatches[image_id] = reason
             else:
                 audience.processes += processes
         if files and len(reasons) == len(files):
@@ -189,7 +198,9 @@ class _Overrides:
                 groups, own = won.get(rule, []), errors + conflicts.get(rule, [])
                 identity = (key, *groups, *own)
                 if identity not in shared:
-                    shared[identity] = Audience(self._members(groups), own, self._why_none(key))
+                    absent = None if key in self._matched else key
+                    members = self._members(groups)
+                    shared[identity] = Audience(members, own, self._why_none(key), absent)
                 result[rule] = shared[identity]
         for subject in replaced.keys() & self._base.keys():
             taken = frozenset(replaced[subject])
@@ -224,7 +235,10 @@ class _Overrides:
         names = list(dict.fromkeys(process.name for process in self._everyone.processes))
         close = get_close_matches(key, names, n=1)
         advice = f"did you mean {close[0]}?" if close else f"there is {', '.join(names[:5])}."
-        return [f"no process matches {key}; {advice} Correct it, or add `optional: true`"]
+        return [
+            f"no process matches {key}; {advice} If it should be running, it has crashed or not "
+            "started; otherwise correct the name, or add `optional: true`"
+        ]
 
 
 def _conflict(rivals: list[Rule], processes: list[ProcessReport]) -> str:

@@ -1,9 +1,10 @@
 """The gate: a report and thresholds in, one verdict for each rule out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from pytest_imgdiag.budgets.audience import audiences, idle_files
+from pytest_imgdiag.budgets.accounting import Account, take_account, with_account
+from pytest_imgdiag.budgets.audience import Audience, audiences, idle_files
 from pytest_imgdiag.budgets.baseline import Baseline
 from pytest_imgdiag.budgets.explain import Explainer
 from pytest_imgdiag.budgets.judge import Judge, Judgement, judge_gauge
@@ -11,6 +12,7 @@ from pytest_imgdiag.budgets.lookup import Lookup
 from pytest_imgdiag.budgets.rules import Rule, Thresholds
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.budgets.wording import Wording
+from pytest_imgdiag.errors import require_argument
 from pytest_imgdiag.metrics.report import Report
 
 MAX_CULPRITS = 10
@@ -28,16 +30,36 @@ def check(
     What could not be measured is a verdict with the outcome ``error``, never an exception or a
     pass. Rules that need no process need no report. ``max_culprits=None`` lists every culprit.
     """
+    require_argument("report", report, Report | None, "a Report, or None")
+    require_argument("thresholds", thresholds, Thresholds, "what load_thresholds returns")
+    require_argument("baseline", baseline, Baseline | None, "what History.baseline returns")
+    # A caller may well check one report against several sets of rules.
+    return check_and_account(report, thresholds, baseline, max_culprits, may_leave_unjudged=True)[0]
+
+
+def check_and_account(
+    report: Report | None,
+    thresholds: Thresholds,
+    baseline: Baseline | None,
+    max_culprits: int | None = MAX_CULPRITS,
+    *,
+    may_leave_unjudged: bool = False,
+) -> tuple[list[Verdict], Account]:
+    """Judge every rule, and then make it an error if that left a process unjudged."""
     target = "" if report is None else report.target.name
+    audience_of = audiences(report, thresholds)
+    lookups = {key: Lookup(image) for key, image in report.images.items()} if report else {}
     wording = Wording(target, "" if baseline is None else baseline.release, max_culprits)
     by_rule = {j.rule: wording.verdict(j) for j in _judge_gauges(report, thresholds, baseline)}
-    for judgement, explainer in _judge_processes(report, thresholds, baseline, max_culprits):
+    judgements = _judge_processes(report, thresholds, audience_of, lookups, baseline, max_culprits)
+    for judgement, explainer in judgements:
         by_rule[judgement.rule] = wording.verdict(judgement, explainer)
     verdicts = [by_rule[rule] for rule in thresholds.rules]
     may_be_idle = any(rule.optional or rule.process_optional for rule in thresholds.rules)
     if not may_be_idle and all(verdict.outcome is Outcome.SKIPPED for verdict in verdicts):
-        return [_nothing_judged(verdict) for verdict in verdicts]
-    return verdicts
+        verdicts = [_nothing_judged(verdict) for verdict in verdicts]
+    account = take_account(report, thresholds, verdicts, audience_of, lookups, may_leave_unjudged)
+    return with_account(verdicts, account) if verdicts else [], account
 
 
 def _judge_gauges(
@@ -53,13 +75,16 @@ def _judge_gauges(
 
 
 def _judge_processes(
-    report: Report | None, thresholds: Thresholds, baseline: Baseline | None, cap: int | None
+    report: Report | None,
+    thresholds: Thresholds,
+    audience_of: Mapping[Rule, Audience],
+    lookups: dict[str, Lookup],
+    baseline: Baseline | None,
+    cap: int | None,
 ) -> Iterator[tuple[Judgement, Explainer | None]]:
-    audience_of = audiences(report, thresholds)
     if report is None:
         yield from ((Judgement(rule, errors=a.errors), None) for rule, a in audience_of.items())
         return
-    lookups = {key: Lookup(image) for key, image in report.images.items()}
     for file in thresholds.files:
         groups: dict[bool, list[Rule]] = {}
         for rule in filter(audience_of.__contains__, file.rules):

@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote
 from pytest_imgdiag.budgets.baseline import Baseline
 from pytest_imgdiag.budgets.run_file import read_run, run_to_text
 from pytest_imgdiag.budgets.runs import Run
-from pytest_imgdiag.errors import BadFileError, MeasurementError, UsageError
+from pytest_imgdiag.errors import BadFileError, MeasurementError, UsageError, require_argument
 from pytest_imgdiag.files import StrPath, write_file
 from pytest_imgdiag.text import printable
 
@@ -84,6 +84,7 @@ class History:
 
 def load_history(folder: StrPath) -> History:
     """The history in a folder. One that does not exist yet has no release."""
+    require_argument("folder", folder, str | os.PathLike, "text or a Path")
     try:
         with suppress(FileNotFoundError):
             os.listdir(folder)
@@ -91,6 +92,8 @@ def load_history(folder: StrPath) -> History:
         raise BadFileError(f"{os.fspath(folder)} is a file, but a history is a folder") from None
     except OSError as error:
         raise BadFileError(f"cannot read {os.fspath(folder)}: {error.strerror}") from error
+    except ValueError as error:
+        raise BadFileError(f"cannot read {os.fspath(folder)!r}: it is no valid path") from error
     return History(folder)
 
 
@@ -117,6 +120,7 @@ def check_release_name(release: str) -> None:
 
 def _folder_name(name: str) -> str:
     """Any text as one visible folder."""
+    require_argument("a release's name", name, str, "text")
     quoted = re.sub(r"^\.", "%2E", quote(name, safe="", errors="surrogatepass"))
     if not name.strip() or len(quoted) > MAX_FOLDER_NAME:
         raise UsageError(f"{name[:60]!r} cannot name a release: use 1 to {MAX_FOLDER_NAME} letters")

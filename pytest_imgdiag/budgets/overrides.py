@@ -1,6 +1,6 @@
 """Finds the limits that are lost because a rule replaces another whole, and not key by key."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from pytest_imgdiag.budgets.limits import Limit, spell
 from pytest_imgdiag.budgets.patterns import PatternSet, is_pattern
@@ -16,11 +16,12 @@ class Overrides:
 
     def replaced_by(self, rule: Rule) -> list[Rule]:
         """The nearest first: those of the files extended, of patterns, then the base rule."""
+        inherited = list(_inherited(rule))
         if rule.process is None:
-            return []
+            return inherited
         patterns = [] if is_pattern(rule.process) else self._patterns.matching(rule.process)
         beaten = (self._rules.get((rule.subject, key)) for key in (*patterns, None))
-        return list(filter(None, beaten))
+        return [*inherited, *filter(None, beaten)]
 
     def losses(self, rule: Rule) -> list[str]:
         """A warning for each rule whose ``max`` or ``growth`` this one drops."""
@@ -44,6 +45,12 @@ class Overrides:
                 f"`{_listed(lost)}`{effect}; {advice}"
             )
         return warnings
+
+
+def _inherited(rule: Rule) -> Iterator[Rule]:
+    while rule.inherited:
+        rule = rule.inherited
+        yield rule
 
 
 def _spelled(limit: Limit, metric: str) -> dict[str, str]:

@@ -61,6 +61,8 @@ class Rule:
     gauge: Gauge | None = field(default=None, repr=False)
     # Of "max" and "warn", for rewriting them in place.
     spellings: dict[str, Spelling] = field(default_factory=dict, repr=False)
+    # The rule of an extended file that this one replaces.
+    inherited: Rule | None = field(default=None, repr=False)
 
     @cached_property
     def id(self) -> str:

@@ -9,9 +9,11 @@ from pytest_imgdiag.budgets.conditions import read_conditions
 from pytest_imgdiag.budgets.nodes import Node, from_python, read_yaml, remedy
 from pytest_imgdiag.budgets.rules import Rule, ThresholdFile, Thresholds
 from pytest_imgdiag.budgets.sections import SECTIONS, Context, read_section
-from pytest_imgdiag.errors import ThresholdError
+from pytest_imgdiag.errors import BadFileError, ThresholdError, require_argument
 from pytest_imgdiag.files import StrPath
+from pytest_imgdiag.folders import files_below, is_yaml
 from pytest_imgdiag.metrics.names import BEFORE, IMAGE, ZYGOTE
+from pytest_imgdiag.text import printable
 
 __all__ = ["Thresholds", "load_thresholds", "thresholds_from_mapping"]
 
@@ -23,16 +25,20 @@ _EXAMPLE = "totals: {dirty_pages: 40}"
 
 
 def load_thresholds(*paths: StrPath, extra_metrics: Collection[str] | None = ()) -> Thresholds:
-    """Read and validate threshold files. A folder stands for the YAML files in it.
+    """Read and validate threshold files. A folder stands for all the YAML files below it.
 
     ``extra_metrics`` names the metrics that plugins add to the totals. With ``None`` any name
     passes for one, and a name that the report lacks is an error when its rule is judged.
     """
     if not paths:
         raise ThresholdError("no threshold file was given")
+    for path in paths:
+        require_argument("each path", path, str | os.PathLike, "text or a Path")
+        if "\0" in os.fspath(path):
+            raise ThresholdError(f"cannot read {os.fspath(path)!r}: it is no valid path")
     loader = _Loader(Context(extra_metrics))
     files = {os.path.realpath(file): file for path in paths for file in threshold_files(path)}
-    return Thresholds([loader.load(read_yaml(file), ZYGOTE) for file in files.values()])
+    return _with_rules([loader.load(read_yaml(file), ZYGOTE) for file in files.values()])
 
 
 def thresholds_from_mapping(
@@ -52,21 +58,37 @@ def thresholds_from_mapping(
             )
         data["totals"] = {**loose, **totals} if isinstance(totals, Mapping) else totals
     root = from_python(data, Path(origin))
-    return Thresholds([_Loader(Context(extra_metrics)).load(root, BEFORE)])
+    return _with_rules([_Loader(Context(extra_metrics)).load(root, BEFORE)])
+
+
+def is_threshold_file(path: Path) -> bool:
+    """Whether a YAML file is meant as one, valid or not: most of its keys are ours."""
+    try:
+        top = read_yaml(path).value
+    except BadFileError:
+        return False
+    keys = set(top) - {"version"} if isinstance(top, dict) else set()
+    return len(keys.intersection(KEYS)) > len(keys) / 2
 
 
 def threshold_files(path: StrPath) -> list[Path]:
-    """The file itself, or the YAML files of a folder by name."""
+    """The file itself, or the YAML files of a folder and its subfolders by name."""
     if not os.path.isdir(path):
         return [Path(path)]
-    files = sorted(
-        file
-        for file in Path(path).glob("[!.]*")
-        if file.suffix.lower() in (".yaml", ".yml") and not file.is_dir()
-    )
+    files = sorted(filter(is_yaml, files_below(Path(path))))
     if not files:
         raise ThresholdError(f"{path} holds no .yaml or .yml file; write one with `budgets init`")
     return files
+
+
+def _with_rules(files: list[ThresholdFile]) -> Thresholds:
+    """A file may be without rules only to give others their ``when`` or ``against``."""
+    bases = {base for file in files for base in file.bases}
+    for file in files:
+        if not file.rules and file.path.resolve() not in bases:
+            message = f"{file.path}:1: there is no rule; add one, such as '{_EXAMPLE}'"
+            raise ThresholdError(printable(message))
+    return Thresholds([file for file in files if file.rules])
 
 
 @dataclass
@@ -81,7 +103,10 @@ class _Layer:
     def overlay(self, other: "_Layer") -> None:
         self.against = other.against or self.against
         self.when.update(other.when)
-        self.rules.update(other.rules)
+        for rule_id, rule in other.rules.items():
+            earlier = self.rules.get(rule_id)
+            is_new = earlier and not rule.inherited and earlier.location != rule.location
+            self.rules[rule_id] = replace(rule, inherited=earlier) if is_new else rule
         self.bases |= other.bases
 
 
@@ -94,8 +119,6 @@ class _Loader:
         if root.value == "":
             raise root.error(f"the file is empty; add a rule, such as '{_EXAMPLE}'")
         layer = self._read(root, (root.path,))
-        if not layer.rules:
-            raise root.error(f"there is no rule; add one, such as '{_EXAMPLE}'")
         rules = [
             rule if rule.file == root.path else replace(rule, file=root.path)
             for rule in layer.rules.values()

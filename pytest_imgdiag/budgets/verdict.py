@@ -62,6 +62,8 @@ class Verdict:
     process_count: int = 0
     # Doubts that change no outcome, such as a baseline taken at a very different age.
     warnings: list[str] = field(default_factory=list)
+    # What the run left unjudged: absent, optional or for another image. One verdict has them all.
+    notes: list[str] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from pytest_imgdiag.art.component import INSTRUCTION_SETS, Component, read_component
-from pytest_imgdiag.art.file_source import FileSource, host_tree, plain_name, read_host_file
+from pytest_imgdiag.art.file_source import FileSource, host_tree, plain_name
 from pytest_imgdiag.art.header import BITMAP, MAX_HEADER_SIZE, ImageHeader, read_header
 from pytest_imgdiag.capture.header_search import LiveHeader, image_name, is_image_file
 from pytest_imgdiag.capture.local import LocalTarget
@@ -17,7 +17,7 @@ from pytest_imgdiag.capture.procfs import proc_path
 from pytest_imgdiag.capture.snapshot import Mapping
 from pytest_imgdiag.capture.target import ReadBlocks, Target
 from pytest_imgdiag.errors import BadFileError
-from pytest_imgdiag.files import StrPath
+from pytest_imgdiag.files import StrPath, read_start
 
 DEX_CONTAINERS = (".vdex", ".oat", ".odex", ".jar", ".apk", ".dex")
 _PARTITIONS = ("system", "apex")
@@ -121,7 +121,7 @@ class FileSearch:
         """The error for a file that was not found and cannot be done without."""
         name = files.name_of(live)
         if not live.header.is_app_image and (namesakes := self.host.named(name or "boot.art")):
-            read_component(namesakes[0], read_host_file(namesakes[0]) or b"")
+            read_header(read_start(namesakes[0]), namesakes[0])
             return _foreign(namesakes[0])
         where = name or f"the image at {live.address:#x}"
         return BadFileError(f"cannot find the file of {where}; {_REMEDY}")

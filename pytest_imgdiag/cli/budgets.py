@@ -19,7 +19,7 @@ from pytest_imgdiag.files import is_stream
 from pytest_imgdiag.reports.wording import describe_problems
 from pytest_imgdiag.text import counted
 from pytest_imgdiag.workflows.budgeting import images_of, take_runs, tighten
-from pytest_imgdiag.workflows.gate import DEFAULT_THRESHOLDS
+from pytest_imgdiag.workflows.flags import DEFAULT_THRESHOLDS
 from pytest_imgdiag.workflows.targets import TargetOptions
 
 _runs_option = click.option(

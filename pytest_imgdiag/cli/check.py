@@ -11,7 +11,8 @@ from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.files import write_file
 from pytest_imgdiag.reports.formats import render
-from pytest_imgdiag.workflows.gate import DEFAULT_THRESHOLDS, Gate, append_step_summary
+from pytest_imgdiag.workflows.flags import DEFAULT_THRESHOLDS
+from pytest_imgdiag.workflows.gate import Gate, append_step_summary
 from pytest_imgdiag.workflows.targets import TargetOptions
 
 

@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 import click
 
+from pytest_imgdiag.workflows.flags import DEFAULT_THRESHOLDS
 from pytest_imgdiag.workflows.outputs import Outputs
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -54,8 +55,6 @@ def _outputs_of(ctx: click.Context) -> Outputs:
 
     thresholds = values("--thresholds", "files")
     if not thresholds and ctx.command.name in _READS_THRESHOLDS_BY_DEFAULT:
-        from pytest_imgdiag.workflows.gate import DEFAULT_THRESHOLDS
-
         thresholds = [DEFAULT_THRESHOLDS]
     output = given.get("--output")
     prints = output is None or str(output) == "-"

@@ -21,7 +21,8 @@ from pytest_imgdiag.plugin.fixtures import (
     imgdiag_target,
     imgdiag_thresholds,
 )
-from pytest_imgdiag.plugin.options import add_options, is_requested
+from pytest_imgdiag.plugin.options import add_options
+from pytest_imgdiag.plugin.watch import Watch
 from pytest_imgdiag.workflows import hookspecs
 
 if TYPE_CHECKING:
@@ -49,10 +50,7 @@ def pytest_configure(config: pytest.Config) -> None:
 # Ahead of xdist, so that a bad file is refused before any worker starts.
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session: pytest.Session) -> None:
-    if is_requested(session.config):
-        from pytest_imgdiag.plugin.start import start
-
-        start(session.config)
+    session.config.pluginmanager.register(Watch(session), "imgdiag-watch")
 
 
 @pytest.hookimpl(wrapper=True)

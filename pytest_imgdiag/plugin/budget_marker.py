@@ -9,6 +9,7 @@ from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.metrics.measure import measure
 from pytest_imgdiag.plugin.fixtures import MARKER, errors_as_failures
+from pytest_imgdiag.plugin.reruns import first_capture
 from pytest_imgdiag.workflows.attachment import Attachment
 
 
@@ -20,7 +21,7 @@ class Budget:
         hooks = target.options.hooks
         with errors_as_failures():
             self._thresholds = _thresholds_of(item, hooks.adds_metrics)
-            self._before = target.capture_before()
+            self._before = first_capture(item, MARKER, target)
             # Nothing differs yet, but a rule that cannot be judged already shows.
             unchanged = hooks.add_metrics(measure(self._before, before=self._before))
             verdicts = check(unchanged, self._thresholds)
@@ -30,7 +31,7 @@ class Budget:
         with errors_as_failures():
             verdicts = check(self._target.report_since(self._before), self._thresholds)
         _fail_on([verdict for verdict in verdicts if not verdict.ok])
-        messages = "\n".join(verdict.message for verdict in verdicts)
+        messages = "\n".join(line for v in verdicts for line in (v.message, *v.warnings, *v.notes))
         self._item.add_report_section("call", "imgdiag", messages)
 
 

@@ -5,9 +5,9 @@ PYTEST_DONT_REWRITE
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -23,6 +23,12 @@ MARKER = "imgdiag_budget"
 TARGET_FIXTURE = "imgdiag_target"
 RUN: pytest.StashKey[Run] = pytest.StashKey()
 _NO_TARGET = "imgdiag has no target; give --imgdiag-pid, --imgdiag-name or --imgdiag-snapshot"
+
+
+def target_definitions(node: pytest.Item | pytest.Collector) -> Sequence[pytest.FixtureDef[Any]]:
+    """The definitions of ``imgdiag_target`` that a node sees, from the plugin's to the nearest."""
+    place: Any = node if pytest.version_tuple >= (8, 1) else node.nodeid
+    return node.session._fixturemanager.getfixturedefs(TARGET_FIXTURE, place) or ()
 
 
 @contextmanager
@@ -42,7 +48,7 @@ def imgdiag_target(request: pytest.FixtureRequest) -> Attachment:
     run = request.config.stash.get(RUN, None)
     if run is None or not run.attachments:
         pytest.skip(_NO_TARGET)
-    if len(run.labels) > 1 and not hasattr(request, "param"):
+    if len(run.attachments) > 1 and not hasattr(request, "param"):
         pytest.fail("imgdiag has several targets, and cannot repeat this test for each", False)
     return run.attachments[getattr(request, "param", run.labels[0])]
 
@@ -66,12 +72,12 @@ def imgdiag_thresholds(pytestconfig: pytest.Config) -> Thresholds:
 
 
 @pytest.fixture
-def imgdiag(imgdiag_target: Attachment) -> Meter:
+def imgdiag(imgdiag_target: Attachment, request: pytest.FixtureRequest) -> Meter:
     """``with imgdiag.measure() as delta:`` compares the processes with themselves at entry."""
     from pytest_imgdiag.plugin.meter import Meter
 
     with errors_as_failures():
-        return Meter(imgdiag_target)
+        return Meter(imgdiag_target, request.node)
 
 
 @pytest.fixture(scope="session")

@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from typing import Any
+
+import pytest
 
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.plugin.reruns import first_capture
 from pytest_imgdiag.workflows.attachment import Attachment
 
 
@@ -30,8 +34,9 @@ class Delta:
 class Meter:
     """The value of the ``imgdiag`` fixture."""
 
-    def __init__(self, target: Attachment) -> None:
-        self._target = target
+    def __init__(self, target: Attachment, item: pytest.Item) -> None:
+        self._target, self._item = target, item
+        self._blocks = count()
         # A target that cannot be measured shows now, as an error of the test's set-up.
         if not target.has_captured or target.options.snapshots:
             target.capture_before()
@@ -41,6 +46,6 @@ class Meter:
         """Compare each process at the end of the block with itself at the start."""
         __tracebackhide__ = True
         delta = Delta()
-        before = self._target.capture_before()
+        before = first_capture(self._item, next(self._blocks), self._target)
         yield delta
         delta._report = self._target.report_since(before)

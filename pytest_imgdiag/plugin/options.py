@@ -26,7 +26,8 @@ RESULT_FLAGS = (
     Flag("json", "json", "Write the report as JSON.", Path, "FILE"),
     Flag("markdown", "markdown", "Write a summary as Markdown.", Path, "FILE"),
 )
-GATE_FLAGS = (THRESHOLDS, *RESULT_FLAGS)
+SHARD = Flag("shard", "shard", "Pass although the rules were deselected: other shards run them.")
+GATE_FLAGS = (THRESHOLDS, *RESULT_FLAGS, SHARD)
 
 
 def add_options(parser: pytest.Parser) -> None:
@@ -64,5 +65,5 @@ def ini_value(config: pytest.Config, flag: Flag) -> object:
 def is_requested(config: pytest.Config) -> bool:
     """Whether the run has a target, or a flag that asks for a gate."""
     naming = (*SOURCE_FLAGS, *SELECTION_FLAGS)
-    typed = any(is_typed(config, flag) for flag in (*naming, *GATE_FLAGS))
+    typed = any(is_typed(config, flag) for flag in (*naming, THRESHOLDS, *RESULT_FLAGS))
     return typed or any(ini_value(config, flag) for flag in naming)

@@ -1,5 +1,6 @@
 """The end of a run, in the process that the user started: files, summary and exit status."""
 
+import os
 import sys
 from collections.abc import Callable, Generator
 from functools import partial
@@ -11,13 +12,14 @@ import pytest
 from pytest_imgdiag.errors import ImgdiagError, MeasurementError
 from pytest_imgdiag.files import write_file
 from pytest_imgdiag.metrics.report import Report
-from pytest_imgdiag.plugin.rules import label_of
+from pytest_imgdiag.plugin.collection import Plan
 from pytest_imgdiag.plugin.run import Run
 from pytest_imgdiag.plugin.summary import summary_lines
 from pytest_imgdiag.plugin.tally import Tally
 from pytest_imgdiag.reports.formats import render
 from pytest_imgdiag.text import counted, printable
 from pytest_imgdiag.workflows.gate import append_step_summary
+from pytest_imgdiag.workflows.outputs import STEP_SUMMARY
 
 _GREEN = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
 _COMPLETED = (*_GREEN, pytest.ExitCode.TESTS_FAILED)
@@ -32,6 +34,7 @@ def runs_tests(config: pytest.Config) -> bool:
 class Results:
     def __init__(self, run: Run, tally: Tally) -> None:
         self._run, self._tally = run, tally
+        self.plan = Plan()
         self._notes: list[str] = []
         self._problems: list[str] = []
 
@@ -39,24 +42,17 @@ class Results:
     def pytest_report_header(self) -> str:
         run = self._run
         files = ", ".join(run.gate.file_labels.values()) if run.gate else "no threshold file"
-        targets = ", ".join(run.attachments) or "no target"
+        targets = ", ".join(run.labels) or "no target"
         return printable(f"imgdiag: {targets}; {counted(len(run.rules), 'rule')} from {files}")
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
-        # An xdist controller has no items. It finds out at the end.
-        if not session.config.pluginmanager.has_plugin("dsession") and not session.testsfailed:
-            used = {label_of(self._run, item) for item in session.items}
-            if unused := [label for label in self._run.labels if label not in used]:
-                raise pytest.UsageError(f"imgdiag: {self._nothing_measured(unused)}")
-        return (yield)
 
     # Outermost, so that the files precede the summary, and an error is the last thing printed.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
-        if session.exitstatus in _GREEN and (unmeasured := self._tally.unmeasured()):
-            self._problems.append(self._nothing_measured(unmeasured))
-        elif session.exitstatus in _COMPLETED and self._run.needs_reports:
+        if session.exitstatus in _GREEN:
+            self._problems += self._left_unjudged()
+        needs_reports = self._run.needs_reports(bool(os.environ.get(STEP_SUMMARY)))
+        is_idle = self._elsewhere() == self._run.labels
+        if session.exitstatus in _COMPLETED and needs_reports and not (self._problems or is_idle):
             self._attempt(self._write_results)
         if self._problems and session.exitstatus in _GREEN:
             session.exitstatus = pytest.ExitCode.USAGE_ERROR
@@ -72,14 +68,33 @@ class Results:
             for label, tally in self._tally.targets.items()
             for line in (summary_lines(label, tally, rule_count, verbose) if rule_count else ())
         ]
+        if elsewhere := self._elsewhere():
+            lines.append(printable(f"left to other shards: {', '.join(elsewhere) or 'the rules'}"))
         if lines := [*lines, *map(printable, self._notes)]:
             terminalreporter.section("imgdiag")
             terminalreporter.line("\n".join(lines))
 
+    def _elsewhere(self) -> list[str]:
+        """The targets that this shard did not measure, since others have their items."""
+        deselected = self.plan.deselected if self._run.settings.shard else []
+        return [label for label in self._tally.unmeasured() if label in deselected]
+
+    def _left_unjudged(self) -> list[str]:
+        """What keeps a run from passing although no item failed."""
+        run = self._run
+        problems = [tally.unjudged for tally in self._tally.targets.values() if tally.unjudged]
+        unmeasured = [label for label in self._tally.unmeasured() if label not in self._elsewhere()]
+        if unmeasured and (run.rules or run.settings.asks_for_a_gate):
+            problems.append(self._nothing_measured(unmeasured))
+        return problems
+
     def _nothing_measured(self, labels: list[str]) -> str:
         where = f" on {', '.join(labels)}" if len(self._run.labels) > 1 else ""
         if self._run.rules:
-            return f"nothing was measured{where}: every rule was deselected or skipped"
+            return (
+                f"nothing was measured{where}: every rule was deselected or skipped; "
+                "if other runs hold them, give --imgdiag-shard"
+            )
         return (
             f"nothing was measured{where}: there is no rule, and no test measures the target; "
             "add a file to thresholds/, or give --imgdiag-thresholds"
@@ -96,6 +111,9 @@ class Results:
         if run.rules:
             reports = self._tally.reports()
             self._attempt(partial(append_step_summary, reports, self._tally.verdicts()))
+        elif run.fixture_targets:
+            reports = self._tally.reports()
+            self._require_all(reports, "no report was written")
         else:
             reports = [attachment.report() for attachment in run.attachments.values()]
         if settings.record:
@@ -121,6 +139,8 @@ class Results:
 
         assert self._run.gate
         self._require_all(reports, "no limit was changed")
+        if self._elsewhere():
+            raise MeasurementError("no limit was changed, since this shard lacks some targets")
         adjustments = tighten(self._run.gate.thresholds, reports)
         self._notes += [str(adjustment) for adjustment in adjustments] or ["no limit to tighten"]
 
@@ -134,5 +154,5 @@ class Results:
         self._notes.append(f"wrote {path}")
 
     def _require_all(self, reports: list[Report], consequence: str) -> None:
-        if len(reports) < len(self._run.attachments):
+        if self._run.has_target and len(reports) < len(self._run.labels) - len(self._elsewhere()):
             raise MeasurementError(f"{consequence}, since not every target was measured")

@@ -1,15 +1,19 @@
 """The state of a pytest run that has a target or threshold files."""
 
-import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from pytest_imgdiag.budgets.rules import Rule
 from pytest_imgdiag.budgets.verdict import Verdict
-from pytest_imgdiag.plugin.settings import Settings
+from pytest_imgdiag.errors import ImgdiagError, MeasurementError, UsageError
+from pytest_imgdiag.plugin.fixture_targets import FixtureTarget
+from pytest_imgdiag.plugin.settings import NEEDS_A_TARGET, Settings
 from pytest_imgdiag.workflows.attachment import Attachment
-from pytest_imgdiag.workflows.gate import STEP_SUMMARY, Gate, Judgement
+from pytest_imgdiag.workflows.gate import Gate, Judgement
 
 # The label under which rules that need no process are judged when there is no target.
 NO_TARGET = ""
@@ -18,32 +22,87 @@ NO_TARGET = ""
 class Run:
     """The targets by label, each opened on first use and judged at most once."""
 
-    def __init__(self, settings: Settings, root: Path) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        root: Path,
+        fixture_targets: Mapping[str, FixtureTarget | None],
+        any_metric: bool,
+    ) -> None:
         self.settings = settings
         self.gate: Gate | None = None
         if settings.thresholds:
             self.gate = Gate(
-                settings.thresholds, settings.target, root, settings.baseline, settings.history
+                settings.thresholds,
+                settings.target,
+                root,
+                settings.baseline,
+                settings.history,
+                any_metric=any_metric,
             )
         sources = settings.target.by_source() if settings.target.is_given else {}
+        # The targets of the flags. Without any, those of fixtures; a controller has only labels.
         self.attachments = {label: Attachment(source) for label, source in sources.items()}
-        self.labels = list(sources) or [NO_TARGET]
+        self.fixture_targets = dict(fixture_targets)
+        self.labels = [*sources, *fixture_targets] or [NO_TARGET]
         self.rules = self.gate.thresholds.rules if self.gate else []
         self.judgements: dict[str, Judgement] = {}
+        # The targets that a test has measured, and the last item of each target.
+        self.tested: set[str] = set()
+        self.last_ids: dict[str, str] = {}
+        self.deselected_rules: dict[str, set[Rule]] = {}
+        self.opened = dict(self.attachments)
         self._positions = {rule: position for position, rule in enumerate(self.rules)}
 
     @property
-    def needs_reports(self) -> bool:
+    def has_target(self) -> bool:
+        return self.labels != [NO_TARGET]
+
+    def require_target(self) -> str | None:
+        """Raise if rules lack their target. If nobody asked for them, return what to say."""
+        if self.has_target or not (self.gate and self.gate.thresholds.needs_process):
+            return None
+        problem = f"the thresholds need a target; {NEEDS_A_TARGET}"
+        if self.settings.asks_for_a_gate:
+            raise UsageError(problem)
+        return f"{', '.join(self.gate.file_labels.values())} not judged: {problem}"
+
+    def needs_reports(self, has_step_summary: bool) -> bool:
         """Whether anything is to be written at the end that needs more than the verdicts."""
         settings = self.settings
-        summary = os.environ.get(STEP_SUMMARY) and self.rules
+        summary = has_step_summary and self.rules
         return bool(settings.outputs or settings.record or settings.update or summary)
 
-    def verdict(self, label: str, rule: Rule) -> Verdict:
+    def fixture_rank(self, label: str) -> int:
+        return self.labels.index(label) if self.fixture_targets else 0
+
+    def verdict(self, label: str, rule: Rule, item: pytest.Function) -> Verdict:
         assert self.gate
         if label not in self.judgements:
-            self.judgements[label] = self.gate.judge(label, self.attachments.get(label))
+            try:
+                attachment = self._open(label, item)
+            except MeasurementError as error:
+                self.judgements[label] = self.gate.fail(label, error)
+            else:
+                is_tested = label in self.tested
+                self.judgements[label] = self.gate.judge(label, attachment, is_tested=is_tested)
         return self.judgements[label].verdicts[self._positions[rule]]
+
+    def measure(self, label: str, item: pytest.Function) -> None:
+        """Keep a target's report for the end of a run that has no rules."""
+        # At the end, a target that has no report is an error.
+        with suppress(ImgdiagError):
+            attachment = self._open(label, item)
+            assert attachment
+            snapshot = attachment.capture()
+            self.judgements[label] = Judgement([], snapshot, attachment.report(snapshot))
+
+    def _open(self, label: str, item: pytest.Function) -> Attachment | None:
+        if target := self.fixture_targets.get(label):
+            attachment = self.opened[label] = target.open(item)
+            if len(self.labels) > 1:
+                attachment.options = replace(attachment.options, label=label)
+        return self.opened.get(label)
 
     @pytest.hookimpl
     def pytest_unconfigure(self) -> None:

@@ -1,38 +1,186 @@
-"""Sets up a run that has a target or threshold files."""
+"""Sets up a run that has a target or threshold files, as early as its target is known."""
+
+from __future__ import annotations
 
 import os
-from contextlib import suppress
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pytest
 
 from pytest_imgdiag.errors import ImgdiagError
-from pytest_imgdiag.plugin.distribution import Distribution
-from pytest_imgdiag.plugin.fixtures import RUN
+from pytest_imgdiag.plugin.collection import Collection, Plan, files_with_named_ids
+from pytest_imgdiag.plugin.distribution import keep_targets_together
+from pytest_imgdiag.plugin.fixture_targets import FixtureTarget, find_fixture_targets
+from pytest_imgdiag.plugin.fixtures import RUN, TARGET_FIXTURE
 from pytest_imgdiag.plugin.results import Results, runs_tests
-from pytest_imgdiag.plugin.rules import Collection
 from pytest_imgdiag.plugin.run import Run
-from pytest_imgdiag.plugin.settings import read_settings
+from pytest_imgdiag.plugin.settings import (
+    Settings,
+    outputs_of,
+    read_settings,
+    with_thresholds,
+)
 from pytest_imgdiag.plugin.tally import Tally
-from pytest_imgdiag.workflows.gate import discard_stale
+from pytest_imgdiag.plugin.threshold_paths import named_thresholds
+from pytest_imgdiag.plugin.watch import CHANNEL
+from pytest_imgdiag.text import printable
+from pytest_imgdiag.workflows.attachment import Attachment
+from pytest_imgdiag.workflows.outputs import Outputs
 
 
-def start(config: pytest.Config) -> None:
-    writes_results = runs_tests(config) and not hasattr(config, "workerinput")
-    try:
-        settings = read_settings(config)
-        for path in settings.outputs.values() if writes_results else ():
-            discard_stale(path)
-        run = config.stash[RUN] = Run(settings, config.rootpath)
-    except ImgdiagError as error:
-        # pytest writes no JUnit file when a session fails to start.
-        if junit := config.getoption("xmlpath", None):
-            with suppress(ImgdiagError):
-                discard_stale(Path(os.path.expanduser(os.path.expandvars(junit))))
-        raise pytest.UsageError(f"imgdiag: {error}") from error
-    tally = Tally(run)
-    parts = [run, tally, Collection(run), Distribution(run)]
-    if writes_results:
-        parts.append(Results(run, tally))
-    for part in parts:
-        config.pluginmanager.register(part, f"imgdiag-{type(part).__name__.lower()}")
+class _RulesComeLater(pytest.File):
+    """Stands for a named threshold file while a fixture may still turn up."""
+
+    def collect(self) -> list[pytest.Item]:
+        return []
+
+
+class Startup:
+    """With a target from flags, the run starts before collection. Otherwise it starts after."""
+
+    def __init__(self, session: pytest.Session, collectors: Sequence[pytest.Collector]) -> None:
+        self._config, self._collectors = session.config, collectors
+        self._is_worker = hasattr(session.config, "workerinput")
+        self._has_started = False
+        self._collection: Collection | None = None
+        self._results: Results | None = None
+        self._plan: Plan | None = None
+        self._remarks: list[str] = []
+
+    def prepare(self) -> None:
+        self.follow_collection()
+        with self._refusing():
+            if self._settings.target.is_given:
+                self._start({})
+
+    def follow_collection(self) -> None:
+        if not self._config.pluginmanager.is_registered(self):
+            self._config.pluginmanager.register(self, "imgdiag-startup")
+
+    def take_plan(self, message: str) -> None:
+        """On an xdist controller, which collects nothing: go by what a worker has collected."""
+        if self._plan:
+            return
+        self.follow_collection()
+        plan = self._plan = Plan.from_json(message)
+        with self._refusing():
+            if plan.error:
+                raise ImgdiagError(plan.error)
+            self._start(dict.fromkeys(plan.fixture_labels))
+        if self._results:
+            self._results.plan = plan
+            keep_targets_together(self._config, plan.label_by_id)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collect_file(
+        self, file_path: Path, parent: pytest.Collector
+    ) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:
+        collectors = yield
+        if not parent.session.isinitpath(file_path):
+            return collectors
+        if self._collection is None and file_path in named_thresholds(self._config, False):
+            if file_path.resolve() not in files_with_named_ids(self._config):
+                return [_RulesComeLater.from_parent(parent, path=file_path)]
+            self._start_after_collection()
+        if self._collection and (collector := self._collection.collector_of(parent, file_path)):
+            return [collector]
+        return collectors
+
+    # Outermost, so that -k and --deselect see the rules, and no reordering comes after.
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(
+        self, session: pytest.Session, items: list[pytest.Item]
+    ) -> Generator[None]:
+        self._start_after_collection()
+        if self._collection is None:
+            if self._plan and self._plan.error:
+                items.clear()
+            return (yield)
+        self._collection.add_rules(session, items)
+        yield
+        self._plan = self._collection.arrange(items)
+        if self._results:
+            self._results.plan = self._plan
+        return None
+
+    # Ahead of xdist's own message, upon which the controller starts to schedule.
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self) -> None:
+        if channel := getattr(self._config, "workerinput", {}).get(CHANNEL):
+            channel.send((self._plan or Plan()).to_json())
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
+        value = yield
+        if fixturedef.argname == TARGET_FIXTURE and isinstance(value, Attachment):
+            value.options = self._settings.applied_to(value.options)
+        return value
+
+    @pytest.hookimpl
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        for remark in self._remarks:
+            terminalreporter.line(printable(f"imgdiag: {remark}"))
+
+    @cached_property
+    def _settings(self) -> Settings:
+        return read_settings(self._config)
+
+    @cached_property
+    def _outputs(self) -> Outputs:
+        return outputs_of(self._config)
+
+    def _start_after_collection(self) -> None:
+        if self._has_started:
+            return
+        try:
+            with self._refusing():
+                self._start(find_fixture_targets(self._collectors))
+        except pytest.UsageError as error:
+            if not self._is_worker:
+                raise
+            # A worker that raised would look as if it had crashed.
+            self._plan = Plan(error=str(error.__cause__ or error))
+
+    def _start(self, fixture_targets: Mapping[str, FixtureTarget | None]) -> None:
+        if self._has_started:
+            return
+        self._has_started = True
+        config = self._config
+        settings = with_thresholds(self._settings, config, bool(fixture_targets))
+        if not (settings.target.is_given or fixture_targets or settings.thresholds):
+            return
+        with self._outputs.guarding():
+            # A controller lacks the hooks of the conftest files that only its workers load.
+            run = Run(settings, config.rootpath, fixture_targets, any_metric=bool(self._plan))
+        if remark := run.require_target():
+            self._remarks.append(remark)
+            return
+        config.stash[RUN] = run
+        self._collection, tally = Collection(run), Tally(run)
+        parts = [run, tally, self._collection]
+        if runs_tests(config) and not self._is_worker:
+            self._outputs.discard_stale()
+            self._results = Results(run, tally)
+            parts.append(self._results)
+        for part in parts:
+            config.pluginmanager.register(part, f"imgdiag-{type(part).__name__.lower()}")
+
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
+        """A run that cannot start leaves no result, neither an old one nor an empty one."""
+        try:
+            yield
+        except (ImgdiagError, pytest.UsageError) as error:
+            for plugin in self._config.pluginmanager.get_plugins():
+                if type(plugin).__name__ == "LogXML":
+                    vars(plugin)["logfile"] = os.devnull
+            if runs_tests(self._config) and not self._is_worker:
+                with suppress(ImgdiagError, pytest.UsageError):
+                    self._outputs.discard_stale()
+            if isinstance(error, pytest.UsageError):
+                raise
+            raise pytest.UsageError(f"imgdiag: {error}") from error

@@ -27,6 +27,7 @@ def summary_lines(label: str, tally: TargetTally, rule_count: int, verbose: bool
     yield from _capped(headlines, verbose)
     warnings = [*tally.warnings, *(warning for v in verdicts for warning in v.warnings)]
     yield from _capped([f"warning: {printable(w)}" for w in dict.fromkeys(warnings)], verbose)
+    yield from (f"  note: {printable(note)}" for note in tally.notes)
 
 
 def _capped(lines: list[str], verbose: bool) -> Iterator[str]:

@@ -12,20 +12,20 @@ from typing import Any
 
 import pytest
 
+from pytest_imgdiag.budgets.accounting import unjudged_note
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.capture.snapshot_file import load_snapshot, save_snapshot
 from pytest_imgdiag.metrics.measure import measure
 from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.plugin.fixtures import TARGET_FIXTURE
 from pytest_imgdiag.plugin.rules import RuleItem, label_of
 from pytest_imgdiag.plugin.run import Run
+from pytest_imgdiag.plugin.watch import WANTS_STEP_SUMMARY
 from pytest_imgdiag.reports.wording import describe_problems
 from pytest_imgdiag.text import counted
 from pytest_imgdiag.workflows.gate import Judgement
-from pytest_imgdiag.workflows.targets import TargetOptions
 
 _ATTRIBUTE = "imgdiag_news"
-# Set by a controller that will write more than verdicts.
-_SEND_SNAPSHOTS = "imgdiag_send_snapshots"
 
 
 @dataclass
@@ -35,6 +35,9 @@ class TargetTally:
     measured_by_a_test: bool = False
     overview: str = ""
     warnings: list[str] = field(default_factory=list)
+    # What was absent or skipped, and why some process was left unjudged.
+    notes: list[str] = field(default_factory=list)
+    unjudged: str | None = None
     # What ``_pack`` made of a worker's measurement.
     packed: dict[str, Any] | None = None
 
@@ -45,9 +48,15 @@ class Tally:
         self._announced: set[str] = set()
         self.targets = {label: TargetTally() for label in run.labels}
 
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput[_SEND_SNAPSHOTS] = self._run.needs_reports
+    # Ahead of the fixtures' own teardown, which ends the processes.
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> None:
+        """With no rule to capture a fixture's target, its last test does."""
+        run, label = self._run, label_of(self._run, item)
+        is_last = label in run.fixture_targets and run.last_ids.get(label) == item.nodeid
+        if label and is_last and not run.rules and run.needs_reports(False) and label in run.tested:
+            assert isinstance(item, pytest.Function)
+            run.measure(label, item)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -82,7 +91,7 @@ class Tally:
             if judgement and judgement.report:
                 reports.append(judgement.report)
             elif tally.packed:
-                reports.append(_unpack(tally.packed, self._run.attachments[label].options))
+                reports.append(_unpack(tally.packed))
         return reports
 
     def unmeasured(self) -> list[str]:
@@ -97,22 +106,34 @@ class Tally:
         return tally.measured_by_a_test or bool(set(outcomes) - {Outcome.SKIPPED, Outcome.ERROR})
 
     def _news(self, item: pytest.Item, label: str, report: pytest.TestReport) -> dict[str, Any]:
-        if not isinstance(item, RuleItem):
-            attachment = self._run.attachments.get(label)
-            has_run = report.when == "call" and not report.skipped
-            has_measured = has_run and attachment and attachment.has_captured
-            return {"measured_by_a_test": True} if has_measured else {}
-        if report.when != "setup" or item.verdict is None:
-            return {}
-        news: dict[str, Any] = {"verdict": item.verdict.to_json()}
-        judgement = self._run.judgements[label]
-        if judgement.report and label not in self._announced:
+        news: dict[str, Any] = {}
+        if isinstance(item, RuleItem):
+            if report.when == "setup" and item.verdict:
+                news["verdict"] = item.verdict.to_json()
+        elif report.when == "call" and not report.skipped:
+            given = getattr(item, "funcargs", {}).get(TARGET_FIXTURE)
+            if getattr(self._run.attachments.get(label, given), "has_captured", False):
+                self._run.tested.add(label)
+                news["measured_by_a_test"] = True
+        judgement = self._run.judgements.get(label)
+        if judgement and label not in self._announced:
             self._announced.add(label)
+            news.update(self._announcement(item, label, judgement))
+        return news
+
+    def _announcement(self, item: pytest.Item, label: str, judgement: Judgement) -> dict[str, Any]:
+        news: dict[str, Any] = {}
+        if account := judgement.account:
+            unjudged = account.unjudged_without(self._run.deselected_rules.get(label, ()))
+            notes = [*account.notes, *unjudged_note(unjudged, "its rules were deselected")]
+            news.update(notes=notes, unjudged=account.error)
+        if judgement.report:
             news.update(
                 overview=_overview(judgement.report), warnings=describe_problems(judgement.report)
             )
-            if getattr(item.config, "workerinput", {}).get(_SEND_SNAPSHOTS):
-                news["packed"] = _pack(judgement)
+            worker = getattr(item.config, "workerinput", None)
+            if worker and self._run.needs_reports(worker[WANTS_STEP_SUMMARY]):
+                news["packed"] = _pack(judgement, self._run.opened[label].options.against)
         return news
 
 
@@ -123,7 +144,7 @@ def _overview(report: Report) -> str:
     return f"{counted(sum(known), 'dirty page')} in {processes}" if known == pages else processes
 
 
-def _pack(judgement: Judgement) -> dict[str, Any]:
+def _pack(judgement: Judgement, against: str | None) -> dict[str, Any]:
     """A report is a pure function of its snapshot, but for the metrics that plugins add."""
     assert judgement.snapshot
     assert judgement.report
@@ -132,15 +153,16 @@ def _pack(judgement: Judgement) -> dict[str, Any]:
         save_snapshot(judgement.snapshot, path)
         snapshot = base64.b64encode(path.read_bytes()).decode()
     totals = [[process.totals, process.unavailable] for process in judgement.report.processes]
-    return {"snapshot": snapshot, "totals": totals}
+    source = judgement.report.source
+    return {"snapshot": snapshot, "totals": totals, "against": against, "source": source}
 
 
-def _unpack(packed: dict[str, Any], options: TargetOptions) -> Report:
+def _unpack(packed: dict[str, Any]) -> Report:
     with TemporaryDirectory() as folder:
         path = Path(folder, "worker.imgsnap")
         path.write_bytes(base64.b64decode(packed["snapshot"]))
-        report = measure(load_snapshot(path), options.against)
-    report.source = options.label
+        report = measure(load_snapshot(path), packed["against"])
+    report.source = packed["source"]
     for process, totals in zip(report.processes, packed["totals"], strict=True):
         process.totals, process.unavailable = totals
     return report

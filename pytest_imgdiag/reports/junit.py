@@ -34,7 +34,8 @@ def _case(verdict: Verdict, with_target: bool) -> TestCase:
         case Outcome.SKIPPED:
             case.add_skipped_info(message, text)
     remarks = [text] if verdict.outcome is Outcome.WARNED else []
-    case.stdout = "\n".join([*remarks, *(f"warning: {printable(w)}" for w in verdict.warnings)])
+    remarks += [f"warning: {printable(warning)}" for warning in verdict.warnings]
+    case.stdout = "\n".join([*remarks, *(f"note: {note}" for note in verdict.notes)])
     return case
 
 

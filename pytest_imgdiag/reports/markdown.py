@@ -49,6 +49,7 @@ def _blocks(request: Request, caps: _Caps) -> Iterator[str]:
         yield f"{verdicts.tally(request.verdicts)}."
         yield _warnings(verdicts.doubts(request.verdicts), caps)
         yield from _verdicts(request.verdicts, caps)
+        yield _warnings(verdicts.notes(request.verdicts), caps, "Note")
     else:
         yield "## Boot image memory"
     for label, report in wording.labelled(request.reports).items():
@@ -85,8 +86,8 @@ def _measurements(report: Report, request: Request, caps: _Caps) -> Iterator[str
         yield from (_table(ranking, caps) for ranking in rankings.of_process(process))
 
 
-def _warnings(warnings: Sequence[str], caps: _Caps) -> str:
-    lines = [f"Warning: {_code(warning)}" for warning in warnings[: caps.rows]]
+def _warnings(warnings: Sequence[str], caps: _Caps, kind: str = "Warning") -> str:
+    lines = [f"{kind}: {_code(warning)}" for warning in warnings[: caps.rows]]
     return "\n".join(f"- {line}" for line in [*lines, *_more(warnings, caps.rows)])
 
 

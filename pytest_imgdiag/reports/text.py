@@ -58,7 +58,8 @@ def _verdicts(judged: Sequence[Verdict], detail: bool) -> Iterator[Block]:
         yield [describe(each)[0] for each in ordered if not verdicts.needs_attention(each)]
     yield from map(describe, filter(verdicts.needs_attention, ordered))
     doubts = (f"warning: {doubt}" for doubt in verdicts.doubts(judged))
-    yield [*doubts, f"{verdicts.overall(judged)}. {verdicts.tally(judged)}."]
+    notes = (f"note: {note}" for note in verdicts.notes(judged))
+    yield [*doubts, *notes, f"{verdicts.overall(judged)}. {verdicts.tally(judged)}."]
 
 
 def _measurements(report: Report, request: Request) -> Iterator[Block]:

@@ -50,6 +50,16 @@ def report_of(verdict: Verdict, reports: Sequence[Report]) -> Report | None:
     return next((r for r in reports if verdict.target == (r.source or r.target.name)), None)
 
 
+def notes(verdicts: Sequence[Verdict]) -> list[str]:
+    """What was absent or skipped, with its target if there are several."""
+    with_target = spans_targets(verdicts)
+    return [
+        f"{verdict.target}: {note}" if with_target else note
+        for verdict in verdicts
+        for note in verdict.notes
+    ]
+
+
 def doubts(verdicts: Sequence[Verdict]) -> list[str]:
     """The verdicts' warnings, each once."""
     return list(dict.fromkeys(warning for verdict in verdicts for warning in verdict.warnings))

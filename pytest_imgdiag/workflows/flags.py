@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+DEFAULT_THRESHOLDS = "thresholds"
 # Linux's PID_MAX_LIMIT.
 _HIGHEST_PID = 1 << 22
 _MOST_SECONDS = 86_400

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_imgdiag.budgets.check import check
+from pytest_imgdiag.budgets.check import check_and_account
 from pytest_imgdiag.budgets.rules import Rule
 from pytest_imgdiag.budgets.thresholds import load_thresholds
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
@@ -17,15 +17,14 @@ from pytest_imgdiag.errors import BadFileError, ImgdiagError, UsageError
 from pytest_imgdiag.reports.formats import render
 from pytest_imgdiag.text import printable
 from pytest_imgdiag.workflows.attachment import Attachment
+from pytest_imgdiag.workflows.outputs import STEP_SUMMARY
 from pytest_imgdiag.workflows.targets import TargetOptions, short_labels
 
 if TYPE_CHECKING:
+    from pytest_imgdiag.budgets.accounting import Account
     from pytest_imgdiag.budgets.history import History
     from pytest_imgdiag.capture.snapshot import Snapshot
     from pytest_imgdiag.metrics.report import Report
-
-DEFAULT_THRESHOLDS = "thresholds"
-STEP_SUMMARY = "GITHUB_STEP_SUMMARY"
 
 
 @dataclass
@@ -37,6 +36,7 @@ class Judgement:
     report: Report | None = None
     # Why the target could not be judged at all. Every verdict is then an error.
     error: ImgdiagError | None = None
+    account: Account | None = None
 
 
 class Gate:
@@ -49,22 +49,19 @@ class Gate:
         root: Path,
         baseline: str | None = None,
         history: Path | None = None,
+        *,
+        any_metric: bool = False,
     ) -> None:
         p = target.flag_prefix
         if baseline is not None and history is None:
             raise UsageError(f"{p}baseline needs {p}history, the folder of recorded releases")
-        extra_metrics = None if target.hooks.adds_metrics else ()
+        extra_metrics = None if any_metric or target.hooks.adds_metrics else ()
         self.thresholds = load_thresholds(*paths, extra_metrics=extra_metrics)
         # What stands for each file in ids.
         self.file_labels = _file_labels([file.path for file in self.thresholds.files], root)
         self._baseline, self._history = baseline, history
         if target.is_given:
             target.validate()
-        elif self.thresholds.needs_process:
-            raise UsageError(
-                f"the thresholds need a target; give {p}pid, {p}name, {p}children-of, {p}all "
-                f"or {p}snapshot"
-            )
 
     @cached_property
     def history(self) -> History | None:
@@ -74,29 +71,47 @@ class Gate:
 
         return load_history(self._history)
 
-    def judge(self, label: str, attachment: Attachment | None) -> Judgement:
-        """Capture a target once and judge every rule. What cannot be measured is not raised."""
-        judgement = Judgement([])
+    def judge(
+        self, label: str, attachment: Attachment | None, *, is_tested: bool = False
+    ) -> Judgement:
+        """Capture a target once and judge every rule. What cannot be measured is not raised.
+
+        Each process must meet a rule, unless a test has measured the target.
+        """
+        snapshot = report = None
         try:
             baseline = None
             if self._baseline is not None and self.history is not None:
                 baseline = self.history.baseline(self._baseline)
             if attachment:
-                judgement.snapshot = attachment.capture()
-                judgement.report = attachment.report(judgement.snapshot)
-            verdicts = check(judgement.report, self.thresholds, baseline)
+                snapshot = attachment.capture()
+                report = attachment.report(snapshot)
+            verdicts, account = check_and_account(
+                report, self.thresholds, baseline, may_leave_unjudged=is_tested
+            )
         except ImgdiagError as error:
-            judgement.error = error
-            verdicts = [_not_measured(rule, error) for rule in self.thresholds.rules]
-        judgement.verdicts = [
+            return replace(self.fail(label, error), snapshot=snapshot, report=report)
+        return Judgement(self._labelled(verdicts, label), snapshot, report, account=account)
+
+    def fail(self, label: str, error: ImgdiagError) -> Judgement:
+        """The judgement of a target that could not be measured."""
+        verdicts = [_not_measured(rule, error) for rule in self.thresholds.rules]
+        return Judgement(self._labelled(verdicts, label), error=error)
+
+    def _labelled(self, verdicts: Sequence[Verdict], label: str) -> list[Verdict]:
+        return [
             replace(verdict, file=self.file_labels[rule.file], target=label)
             for rule, verdict in zip(self.thresholds.rules, verdicts, strict=True)
         ]
-        return judgement
 
     def judge_all(self, target: TargetOptions) -> list[Judgement]:
         """Judge each source in turn. One that fails does not stop the others."""
         if not target.is_given:
+            if self.thresholds.needs_process:
+                raise UsageError(
+                    "the thresholds need a target; give --pid, --name, --children-of, --all "
+                    "or --snapshot"
+                )
             return [self.judge("", None)]
         judgements = []
         for label, source in target.by_source().items():
@@ -116,22 +131,14 @@ def append_step_summary(reports: Sequence[Report], verdicts: Sequence[Verdict]) 
             raise BadFileError(f"cannot write {path} ({STEP_SUMMARY}): {error.strerror}") from error
 
 
-def discard_stale(path: Path) -> None:
-    """Remove an earlier run's result, so that it cannot pass for this one's if this one fails."""
-    try:
-        # /dev/stdout leads to whatever file the shell has opened.
-        if path.is_file() and path.parent not in (Path("/dev"), Path("/dev/fd")):
-            path.resolve().unlink()
-    except OSError as error:
-        raise BadFileError(f"cannot replace {path}: {error.strerror}") from error
-
-
 def _file_labels(paths: Sequence[Path], root: Path) -> dict[Path, str]:
     labels = short_labels(paths)
     for path in paths:
         if (absolute := Path(os.path.abspath(path))).is_relative_to(root):
             labels[path] = absolute.relative_to(root).as_posix()
-    return labels if len(set(labels.values())) == len(labels) else short_labels(paths)
+    if len(set(labels.values())) < len(labels):
+        labels = short_labels(paths)
+    return {path: printable(label) for path, label in labels.items()}
 
 
 def _not_measured(rule: Rule, error: ImgdiagError) -> Verdict:

@@ -119,6 +119,14 @@ def test_an_override_names_the_limit_that_it_drops(good, write, text, expected):
     assert len(lint(load_thresholds(write(text)))) == 1
 
 
+def test_a_file_that_extends_names_the_limit_that_it_drops(good, write):
+    write("totals: {dirty_pages: 40}", "base.yaml")
+    write("extend: base.yaml\ntotals: {dirty_pages: {max: 39, growth: 2}}", "strict.yaml")
+    (warning,) = warnings_of(good, write("extend: strict.yaml\ntotals: {dirty_pages: {warn: 30}}"))
+    assert "strict.yaml:2 and drops its `max: 39, growth: 2`, so it cannot fail" in warning
+    assert not warnings_of(good, write("extend: base.yaml\ntotals: {dirty_pages: 41}"))
+
+
 def test_shipped_and_drafted_files_get_no_warning(both, good, write):
     assert warnings_of(good, SHIPPED) == []
     assert warnings_of(good, DEMO.with_name("budgets.yaml")) == []

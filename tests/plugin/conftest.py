@@ -1,4 +1,5 @@
 import pytest
+import yaml  # noqa: F401
 
 # pytester forgets the modules that a run imports, and extension modules load only once.
 import pytest_imgdiag.plugin.start  # noqa: F401

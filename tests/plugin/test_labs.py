@@ -90,3 +90,11 @@ def test_the_controller_knows_when_nothing_was_measured(lab):
     result = lab.run(*XDIST, "-n1", *GOOD, "-k", "without")
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     assert "nothing was measured" in result.text
+
+
+@pytest.mark.parametrize("fixture", ["", "imgdiag_target"])
+def test_a_test_that_crashes_its_worker_is_not_repeated(lab, fixture):
+    crash = f"import os, conftest\ndef test_crash({fixture}): conftest.log('crash'); os._exit(1)"
+    lab.write("test_crash.py", crash)
+    lab.run(*XDIST, "-n1", *GOOD).assert_outcomes(passed=8, failed=1)
+    assert (lab.path / "log").read_text().count("crash") == 1

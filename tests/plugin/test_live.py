@@ -154,3 +154,25 @@ def pytest_imgdiag_target(options):
     result.assert_outcomes(passed=4)
     assert "thresholds/app.yaml::two::dirty_pages[totals]" in result.ran
     assert (project.path / "closed").read_text() == "one\ntwo\n"
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "@budget\ndef test_it(): app.run('regress')",
+        "@budget\ndef test_it(request):\n"
+        "    app.run('regress')\n    assert request.node.execution_count > 1",
+        "def test_it(imgdiag):\n    with imgdiag.measure() as delta: app.run('regress')\n"
+        "    assert 'fixture.Counters.regressed' not in delta.fields",
+    ],
+)
+def test_a_rerun_does_not_start_from_the_first_attempts_writes(project, workload, test):
+    marker = (
+        "pytest.mark.imgdiag_budget(fields={'fixture.Counters.regressed': {'dirty_objects': 0}})"
+    )
+    project.write("test_it.py", f"import app, pytest\nbudget = {marker}\n{test}")
+    result = project.run(
+        f"--imgdiag-pid={workload.pid}", "-p", "pytest_rerunfailures", "--reruns=2"
+    )
+    assert result.parseoutcomes() == {"failed": 1, "rerun": 2}
+    assert "fixture.Counters.regressed" in result.text

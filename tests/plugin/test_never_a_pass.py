@@ -28,7 +28,10 @@ def an_unrelated_test(project):
 )
 def test_deselecting_every_rule(project, selection):
     result = project.run(*GOOD, *selection)
-    assert (result.ret, result.ran) == (USAGE_ERROR, [])
+    assert result.ret == USAGE_ERROR
+    assert result.ran == (
+        [] if selection[1] in ("absent", "slow") else ["test_other.py::test_other"]
+    )
     assert "nothing was measured: every rule was deselected or skipped" in result.text
 
 
@@ -105,8 +108,10 @@ def test_bad_usage_runs_nothing_and_leaves_no_stale_junit_file(project, flags, m
 
 
 def test_an_empty_threshold_file(project):
+    stale = project.path / "r.html"
+    assert project.run(*GOOD, "--imgdiag-html=r.html").ret == 0
+    assert stale.exists()
     project.write("thresholds/app.yaml", "")
-    stale = project.write("r.html", "all passed")
     result = project.run(*GOOD, "--imgdiag-html=r.html")
     assert not stale.exists()
     assert result.ret == USAGE_ERROR
@@ -144,3 +149,44 @@ def test_a_misspelt_class_is_an_error_with_a_suggestion(project):
 def test_no_file_that_applies(project):
     project.write("thresholds/app.yaml", "when: {abi: riscv64}\ntotals: {dirty_pages: 99}")
     project.run("thresholds", *GOOD).assert_outcomes(errors=1)
+
+
+@pytest.mark.parametrize("workers", [(), ("-p", "xdist.plugin", "-n1")])
+def test_a_shard_without_rules_runs_its_tests_and_may_pass(project, workers):
+    result = project.run(*GOOD, *workers, "-k", "other", "--imgdiag-shard", "--imgdiag-json=r.json")
+    assert (result.ret, result.ran) == (0, ["test_other.py::test_other"])
+    assert "left to other shards: a.imgsnap" in result.text
+    assert not os.path.exists("r.json")
+
+
+def test_a_shard_that_holds_everything_must_measure(project):
+    project.write("conftest.py", MARK_ALL.format("skip"))
+    assert project.run(*GOOD, "--imgdiag-shard").ret == USAGE_ERROR
+    project.drop_thresholds()
+    assert project.run(*GOOD, "--imgdiag-shard").ret == USAGE_ERROR
+
+
+def test_a_process_whose_rules_were_deselected_is_named(project):
+    project.write(
+        "thresholds/app.yaml",
+        "totals: {dirty_pages: 0}\nprocesses: {good: {totals: {dirty_pages: 99}}}",
+    )
+    result = project.run("--imgdiag-snapshot=a.imgsnap", "-k", "good")
+    assert result.ret == 0
+    assert "not judged, since its rules were deselected: regressed (pid" in result.text
+
+
+def test_an_unjudged_process_fails_the_run_whichever_rules_are_selected(project):
+    rules = "processes: {good: {totals: {dirty_pages: 99, dirty_objects: 99}}}"
+    project.write("thresholds/app.yaml", rules)
+    for selected in ("dirty_pages", "dirty_objects"):
+        result = project.run("--imgdiag-snapshot=a.imgsnap", "-k", selected)
+        assert result.ret != 0
+        assert "no rule judged regressed" in result.text
+
+
+def test_a_run_cannot_record_into_its_own_baseline(project):
+    history = "--imgdiag-history=history"
+    assert project.run(*GOOD, history, "--imgdiag-record=1").ret == 0
+    result = project.run(*GOOD, history, "--imgdiag-record=1", "--imgdiag-baseline=1")
+    assert (result.ret, result.ran) == (USAGE_ERROR, [])

@@ -99,8 +99,8 @@ def test_files_outside_the_project_are_named_as_briefly_as_tells_them_apart(
 def test_a_named_yaml_file_is_not_passed_over(project):
     project.write("other.yaml", BUDGET)
     result = project.run("other.yaml", *GOOD)
-    assert result.ret != 0
-    assert "other.yaml is not among the threshold files" in result.text
+    assert result.ran == [each.replace("thresholds/app", "other") for each in IDS]
+    assert project.run("other.yaml", *REGRESSED).ret == 1
 
 
 @pytest.mark.parametrize("flag", ["--collect-only", "--setup-plan"])

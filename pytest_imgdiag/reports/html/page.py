@@ -35,7 +35,11 @@ def render(request: Request) -> str:
     series = charted(request.history, request.reports, judged) if request.history else []
     return _template().render(
         targets={label: wording.describe_target(report) for label, report in reports.items()},
-        problems=[*wording.describe_all_problems(request.reports), *verdicts.doubts(judged)],
+        problems=[
+            *wording.describe_all_problems(request.reports),
+            *verdicts.doubts(judged),
+            *verdicts.notes(judged),
+        ],
         overall=judged and verdicts.overall(judged),
         outcome=judged and judged[0].outcome,
         tally=verdicts.tally(judged),

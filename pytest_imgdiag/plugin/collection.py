@@ -1,0 +1,109 @@
+"""Adds the rules to whatever else pytest collects, and works out which item measures what."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import pytest
+
+from pytest_imgdiag.budgets.rules import ThresholdFile
+from pytest_imgdiag.plugin.fixtures import TARGET_FIXTURE
+from pytest_imgdiag.plugin.rules import RuleItem, ThresholdsCollector, label_of
+from pytest_imgdiag.plugin.run import Run
+from pytest_imgdiag.text import printable
+
+
+@dataclass
+class Plan:
+    """What collection found. An xdist controller learns it from its workers."""
+
+    fixture_labels: list[str] = field(default_factory=list)
+    # The target of each selected item that has one.
+    label_by_id: dict[str, str] = field(default_factory=dict)
+    # The targets of which some item was deselected.
+    deselected: list[str] = field(default_factory=list)
+    # Why the run cannot start.
+    error: str | None = None
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> Plan:
+        return cls(**json.loads(text))
+
+
+def files_with_named_ids(config: pytest.Config) -> set[Path]:
+    paths = [argument.partition("::")[0] for argument in config.args if "::" in argument]
+    return {(config.invocation_params.dir / path).resolve() for path in paths}
+
+
+class Collection:
+    """Nothing here touches a target."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        files = run.gate.thresholds.files if run.gate else []
+        self._files = {file.path.resolve(): file for file in files}
+        self._collected: Counter[str | None] = Counter()
+
+    @pytest.hookimpl
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        labels = list(self._run.attachments)
+        if len(labels) > 1 and label_of(self._run, metafunc.definition) is not None:
+            if TARGET_FIXTURE not in metafunc.fixturenames:
+                metafunc.fixturenames.append(TARGET_FIXTURE)
+            metafunc.parametrize(TARGET_FIXTURE, labels, indirect=True, scope="session")
+
+    def collector_of(self, parent: pytest.Collector, path: Path) -> ThresholdsCollector | None:
+        file = self._files.get(path.resolve())
+        return self._collector(parent, file, path) if file else None
+
+    def add_rules(self, session: pytest.Session, items: list[pytest.Item]) -> None:
+        named_ids = files_with_named_ids(session.config) & set(self._files)
+        named_whole = set(self._run.settings.named_thresholds)
+        collected = {item.rule.file for item in items if isinstance(item, RuleItem)}
+        for real_path, file in self._files.items():
+            path = Path(os.path.abspath(file.path))
+            is_wanted = not named_ids or not named_whole.isdisjoint(path.parents)
+            if is_wanted and (file.path not in collected or real_path in named_ids):
+                items += session.genitems(self._collector(session, file, path))
+        self._collected = Counter(self._labels_by_id(items).values())
+
+    def arrange(self, items: list[pytest.Item]) -> Plan:
+        """Put the rules last, or for a fixture's parameter before the next one replaces it."""
+        tests = [item for item in items if not isinstance(item, RuleItem)]
+        rules = {item.nodeid: item for item in items if isinstance(item, RuleItem)}.values()
+        places = {label: len(tests) for label in self._run.labels}
+        for label, target in self._run.fixture_targets.items():
+            if target and target.is_parametrized:
+                sharing = [n for n, test in enumerate(tests) if target.has_parameters_of(test)]
+                places[label] = max(sharing, default=len(tests))
+        order = [((n, 0, 0), test) for n, test in enumerate(tests)]
+        order += [((places[r.label], 1, self._run.fixture_rank(r.label)), r) for r in rules]
+        items[:] = [item for _, item in sorted(order, key=lambda pair: pair[0])]
+
+        label_by_id = self._labels_by_id(items)
+        self._run.last_ids = {label: nodeid for nodeid, label in label_by_id.items()}
+        self._run.deselected_rules = {label: set(self._run.rules) for label in self._run.labels}
+        for item in rules:
+            self._run.deselected_rules[item.label].discard(item.rule)
+        deselected = self._collected - Counter(label_by_id.values())
+        return Plan(list(self._run.fixture_targets), label_by_id, list(map(str, deselected)))
+
+    def _labels_by_id(self, items: list[pytest.Item]) -> dict[str, str]:
+        labels = {item.nodeid: label_of(self._run, item) for item in items}
+        return {nodeid: label for nodeid, label in labels.items() if label is not None}
+
+    def _collector(
+        self, parent: pytest.Collector, file: ThresholdFile, path: Path
+    ) -> ThresholdsCollector:
+        assert self._run.gate
+        nodeid = self._run.gate.file_labels[file.path]
+        return ThresholdsCollector.from_parent(
+            parent, name=printable(path.name), path=path, nodeid=nodeid, run=self._run, file=file
+        )

@@ -1,0 +1,67 @@
+"""Loads the rest of the plugin once a run turns out to concern it.
+
+PYTEST_DONT_REWRITE
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Generator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_imgdiag.plugin.fixtures import target_definitions
+from pytest_imgdiag.plugin.options import is_requested
+
+if TYPE_CHECKING:
+    from pytest_imgdiag.plugin.start import Startup
+
+# The keys of what an xdist controller gives its workers.
+CHANNEL, WANTS_STEP_SUMMARY = "imgdiag_channel", "imgdiag_wants_step_summary"
+
+
+class Watch:
+    """A target that a fixture supplies shows only in collection, and under xdist on the workers."""
+
+    def __init__(self, session: pytest.Session) -> None:
+        self._session = session
+        # Those under which the target's fixture is overridden.
+        self._collectors: list[pytest.Collector] = []
+        self._plans: list[str] = []
+        if is_requested(session.config) or _names_thresholds(session.config):
+            self._startup.prepare()
+
+    @cached_property
+    def _startup(self) -> Startup:
+        from pytest_imgdiag.plugin.start import Startup
+
+        return Startup(self._session, self._collectors)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
+        report = yield
+        if len(target_definitions(collector)) > 1:
+            self._collectors.append(collector)
+            self._startup.follow_collection()
+        return report
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput[WANTS_STEP_SUMMARY] = bool(os.environ.get("GITHUB_STEP_SUMMARY"))
+        channel = node.workerinput[CHANNEL] = node.gateway.newchannel()
+        channel.setcallback(self._plans.append)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self) -> None:
+        if self._plans:
+            self._startup.take_plan(self._plans[0])
+
+
+def _names_thresholds(config: pytest.Config) -> bool:
+    if config.args_source is pytest.Config.ArgsSource.INVOCATION_DIR:
+        return False
+    from pytest_imgdiag.plugin.threshold_paths import named_thresholds
+
+    return bool(named_thresholds(config, has_target=False))

@@ -1,0 +1,103 @@
+"""Every threshold file that a run names is read."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support.project import BUDGET, GOOD, IDS
+
+USAGE_ERROR = pytest.ExitCode.USAGE_ERROR
+STRICT = "totals: {dirty_pages: 0}"
+
+
+def files_of(result):
+    return sorted({nodeid.partition("::")[0] for nodeid in result.ran if ".y" in nodeid})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "files"),
+    [
+        ("a/thresholds b/thresholds", "a/thresholds/x.yaml b/thresholds/y.yml"),
+        ("a b", "a/thresholds/x.yaml b/thresholds/y.yml"),
+        ("thresholds/pixel", "thresholds/pixel/9/pro.yaml thresholds/pixel/z.yaml"),
+        ("thresholds/pixel/z.yaml", "thresholds/pixel/z.yaml"),
+        ("budgets", "budgets/w.yaml"),
+        ("budgets/w.yaml::dirty_pages[totals]", "budgets/w.yaml"),
+        ("budgets --imgdiag-thresholds=a", "a/thresholds/x.yaml budgets/w.yaml"),
+        ("a budgets/w.yaml::dirty_pages[totals]", "a/thresholds/x.yaml budgets/w.yaml"),
+        ("", "thresholds/app.yaml thresholds/pixel/9/pro.yaml thresholds/pixel/z.yaml"),
+        (
+            "mixed",
+            "mixed/v.yaml thresholds/app.yaml thresholds/pixel/9/pro.yaml thresholds/pixel/z.yaml",
+        ),
+    ],
+)
+def test_what_is_named_is_judged(project, arguments, files):
+    for name in (
+        *("a/thresholds/x.yaml", "b/thresholds/y.yml", "budgets/w.yaml", "mixed/v.yaml"),
+        *("thresholds/pixel/z.yaml", "thresholds/pixel/9/pro.yaml"),
+    ):
+        project.write(name, STRICT)
+    project.write("budgets/README.md", "Ours.")
+    project.write("mixed/test_it.py", "def test_it(): pass")
+    project.write("mixed/settings.yaml", "fields: [a]\nhost: b\nport: 1")
+    result = project.run(*arguments.split(), *GOOD)
+    assert (result.ret, files_of(result)) == (1, files.split())
+
+
+@pytest.mark.parametrize("content", [None, "totls: {dirty_pages: 0}", "totals: ["])
+@pytest.mark.parametrize("folder", ["budgets", "thresholds/pixel"])
+def test_a_named_folder_without_a_valid_file_is_not_replaced_by_the_default(
+    project, folder, content
+):
+    Path(folder).mkdir()
+    if content:
+        project.write(f"{folder}/a.yaml", content)
+    result = project.run(folder, *GOOD)
+    assert (result.ret, result.ran) == (USAGE_ERROR, [])
+
+
+@pytest.mark.parametrize("workers", [(), ("-p", "xdist.plugin", "-n1")])
+@pytest.mark.parametrize("named", ["thresholds", "budgets", "thresholds/app.yaml", IDS[0]])
+def test_naming_thresholds_without_a_target(project, named, workers):
+    project.write("budgets/app.yaml", BUDGET)
+    project.write("tests/test_it.py", "def test_it(): pass")
+    result = project.run(named, "tests", *workers)
+    assert (result.ret, result.ran) == (USAGE_ERROR, [])
+    assert "the thresholds need a target" in result.text
+
+
+def test_testpaths_without_a_target_say_what_was_not_judged(project):
+    project.write("pytest.ini", "[pytest]\ntestpaths = thresholds tests")
+    project.write("tests/test_it.py", "def test_it(): pass")
+    result = project.run()
+    assert result.ret == 0
+    assert "thresholds/app.yaml not judged" in result.text
+
+
+def test_other_yaml_files_are_left_alone(project):
+    project.write("deploy/service.yaml", "kind: Service")
+    project.write("tests/test_it.py", "def test_it(): pass")
+    project.write("tests/data/budget.yaml", STRICT)
+    assert project.run("deploy", "tests").ret == 0
+    assert files_of(project.run("tests", *GOOD)) == ["thresholds/app.yaml"]
+
+
+@pytest.mark.parametrize("workers", [(), ("-p", "xdist.plugin", "-n1")])
+def test_a_file_name_that_is_not_utf_8(project, workers):
+    project.write(os.fsdecode(b"thresholds/caf\xe9.yaml"), STRICT)
+    project.write(os.fsdecode(b"thresholds/\xff.yaml"), f"when: {{abi: arm}}\n{STRICT}")
+    project.run(*GOOD, *workers, "-o", "junit_family=xunit1").assert_outcomes(2, 1, 1)
+    assert project.cases()[r"thresholds.caf\udce9.yaml", "dirty_pages[totals]"][0] == "failure"
+
+
+@pytest.mark.parametrize("flag", ["--junitxml", "--imgdiag-json"])
+@pytest.mark.parametrize("victim", ["thresholds/app.yaml", "a.imgsnap", "base.yaml"])
+def test_no_output_replaces_an_input(project, flag, victim):
+    project.write("base.yaml", BUDGET)
+    project.write("thresholds/app.yaml", "extend: ../base.yaml")
+    content = Path(victim).read_bytes()
+    result = project.run(*GOOD, f"{flag}={victim}")
+    assert (result.ret, Path(victim).read_bytes()) == (USAGE_ERROR, content)
+    assert "would replace" in result.text
