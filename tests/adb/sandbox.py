@@ -119,6 +119,18 @@ class Sandbox(ExitStack):
         }
         return self._device([*wrappers, "env", f"PATH={tools}"], variables)
 
+    def emulated_device(self, command_for, wait_for_boot):
+        """Run ``command_for(port)``, an emulator that forwards the port to its guest's adbd."""
+        port = next(self._ports)
+        wait_for_boot(self._start_confined(command_for(port), port, {"LD_LIBRARY_PATH": ""}))
+        return self._connect(port)
+
+    def adb_command(self, serial):
+        """The start of a command line for the adb client."""
+        variables = [f"HOME={self.folder}", f"LD_LIBRARY_PATH={self._libraries()}"]
+        server = ["-P", str(SERVER_PORT), "-s", serial]
+        return [*self.prefix, "env", "-i", *variables, self._tool("adb"), *server]
+
     def ask_server(self, request):
         with self.network(), socket.create_connection(("127.0.0.1", SERVER_PORT), 20) as server:
             server.sendall(f"{len(request):04x}{request}".encode())
@@ -173,6 +185,9 @@ class Sandbox(ExitStack):
         port = next(self._ports)
         command = [*wrappers, self._tool("adbd")]
         self._start_confined(command, port, {"ADBD_PORT": str(port), **variables})
+        return self._connect(port)
+
+    def _connect(self, port):
         serial = f"127.0.0.1:{port}"
         self.ask_server(f"host:connect:{serial}")
         wait_until(lambda: f"{serial}\tdevice" in self.ask_server("host:devices"))
@@ -181,9 +196,12 @@ class Sandbox(ExitStack):
     def _tool(self, name):
         return self._packages / "usr/lib/android-sdk/platform-tools" / name
 
-    def _start_confined(self, command, port, variables):
+    def _libraries(self):
         (private,) = self._packages.glob("usr/lib/*/android")
-        libraries = {"LD_LIBRARY_PATH": f"{private}:{private.parent}"}
+        return f"{private}:{private.parent}"
+
+    def _start_confined(self, command, port, variables):
+        libraries = {"LD_LIBRARY_PATH": self._libraries()}
         log = self.folder / f"{port}.log"
         check = [sys.executable, confined.__file__, _OUTER_NAMESPACES]
         with log.open("w") as stream:
@@ -202,6 +220,7 @@ class Sandbox(ExitStack):
                 return probe.connect_ex(("127.0.0.1", port)) == 0
 
         wait_until(is_listening)
+        return process
 
 
 def _join_network(namespace):

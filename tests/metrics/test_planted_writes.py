@@ -1,7 +1,5 @@
 """A real process maps a device's image, relocated, and makes writes that must come back."""
 
-import random
-
 import pytest
 
 from pytest_imgdiag.art.fields import UNNAMED
@@ -9,32 +7,7 @@ from pytest_imgdiag.art.image_files import open_image
 from tests.support.command import imgdiag_json
 from tests.support.firmware import SINCE_ANDROID_10
 from tests.support.mapped_image import mapped_zygote
-
-VALUE = 0x5A5B5C5D
-
-
-def int_fields(image, seed, count):
-    """Random int fields, static or not, as ``{file address: (object's offset, field's name)}``."""
-    chooser, classes, chosen = random.Random(seed), image.classes, {}
-    while len(chosen) < count:
-        address = int(chooser.choice(image.objects.addresses))
-        klass = image.memory.word(address)
-        is_class = classes.name(klass) == "java.lang.Class"
-        fields = classes.static_fields(address) if is_class else classes.instance_fields(klass)
-        if ints := [field for field in fields if field.type == "I" and field.offset >= 8]:
-            field = chooser.choice(ints)
-            chosen[address + field.offset] = (address - image.begin, field.qualified_name)
-    return chosen
-
-
-def writes(fields):
-    return dict.fromkeys(fields, VALUE.to_bytes(4, "little"))
-
-
-def found(process):
-    changes = [(dirty, change) for dirty in process["objects"] for change in dirty["changes"]]
-    assert process["totals"]["differing_int32s"] == len(changes)
-    return sorted((dirty["image_offset"], change["field"]) for dirty, change in changes)
+from tests.support.planted_writes import VALUE, found, int_fields, writes
 
 
 @pytest.mark.parametrize("name", SINCE_ANDROID_10)

@@ -1,6 +1,7 @@
 """A real process that maps a firmware image as ART would, and forks children that write to it."""
 
 import json
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -34,9 +35,8 @@ class MappedZygote:
         return int(self._process.stdout.readline())
 
 
-@contextmanager
-def mapped_zygote(image, folder, delta=0x234000):
-    """Map ``image``, relocated by ``delta``, into anonymous memory. ``folder`` is scratch space."""
+def mapper_arguments(image, folder, delta):
+    """Python's arguments to map ``image``. Only the image's own files lie outside ``folder``."""
     begins = [component.begin + delta for component in image.components]
     relocated = Relocation(image, begins).apply(pointer_slots(image))
     plan = []
@@ -46,9 +46,18 @@ def mapped_zygote(image, folder, delta=0x234000):
         content.write_bytes(relocated[start : start + component.header.image_size])
         bitmap = component.header.sections[BITMAP]
         plan.append([begin, str(content), component.path, bitmap.offset, bitmap.size])
-    command = ["setpriv", "--pdeathsig", "KILL", sys.executable, "-I", "-S", _PROGRAM]
+    return ["-I", "-S", shutil.copy(_PROGRAM, folder), json.dumps(plan)]
+
+
+@contextmanager
+def mapped_zygote(image, folder, delta=0x234000):
+    """Map ``image``, relocated by ``delta``, into anonymous memory. ``folder`` is scratch space."""
+    command = ["setpriv", "--pdeathsig", "KILL", sys.executable]
     with subprocess.Popen(
-        [*command, json.dumps(plan)], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        [*command, *mapper_arguments(image, folder, delta)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
     ) as process:
         try:
             assert process.stdout.readline() == "ready\n"
