@@ -18,9 +18,9 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_imgdiag.budgets.check import check
-from pytest_imgdiag.budgets.drafting import draft_thresholds
-from pytest_imgdiag.budgets.thresholds import load_thresholds
+from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
+from pytest_imgdiag.budgets.judging.check import check
+from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.workflows.attachment import attach
 from tests.support.host_art import HostArt
 

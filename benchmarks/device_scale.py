@@ -19,7 +19,7 @@ from benchmarks.timing import (
     time_ratio,
 )
 from pytest_imgdiag.art.image import Image
-from pytest_imgdiag.art.image_files import open_image
+from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.metrics.catalog import is_placeholder
 from tests.support.mapped_image import mapped_zygote
 

@@ -11,22 +11,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pytest_imgdiag.budgets.check import check
-    from pytest_imgdiag.budgets.history import load_history
-    from pytest_imgdiag.budgets.thresholds import Thresholds, load_thresholds
+    from pytest_imgdiag.budgets.judging.check import check
+    from pytest_imgdiag.budgets.reading.load import Thresholds, load_thresholds
     from pytest_imgdiag.budgets.verdict import Verdict
-    from pytest_imgdiag.capture.local import LocalTarget
-    from pytest_imgdiag.capture.snapshot import Snapshot
-    from pytest_imgdiag.capture.snapshot_file import load_snapshot, save_snapshot
-    from pytest_imgdiag.capture.target import (
+    from pytest_imgdiag.capture.targets.base import (
         Fault,
         ReadBlocks,
         ReadFailure,
         ReadFile,
         ReadLines,
         Target,
-        TargetInfo,
     )
+    from pytest_imgdiag.capture.targets.local import LocalTarget
     from pytest_imgdiag.errors import (
         BadFileError,
         ImgdiagError,
@@ -35,9 +31,12 @@ if TYPE_CHECKING:
         UsageError,
     )
     from pytest_imgdiag.heap.explorer import Heap, HeapObject, Reference
-    from pytest_imgdiag.heap.following import Visit
-    from pytest_imgdiag.metrics.measure import measure
+    from pytest_imgdiag.heap.jvmti import Visit
+    from pytest_imgdiag.history.folder import load_history
+    from pytest_imgdiag.metrics.measuring.measure import measure
     from pytest_imgdiag.metrics.report import ProcessReport, Report
+    from pytest_imgdiag.snapshot.file import load_snapshot, save_snapshot
+    from pytest_imgdiag.snapshot.model import Snapshot, TargetInfo
     from pytest_imgdiag.workflows.attachment import Attachment, attach
     from pytest_imgdiag.workflows.heap import load_heap
     from pytest_imgdiag.workflows.targets import TargetOptions
@@ -46,36 +45,36 @@ if TYPE_CHECKING:
 _HOMES = {
     "Attachment": "workflows.attachment",
     "BadFileError": "errors",
-    "Fault": "capture.target",
+    "Fault": "capture.targets.base",
     "Heap": "heap.explorer",
     "HeapObject": "heap.explorer",
     "ImgdiagError": "errors",
-    "LocalTarget": "capture.local",
+    "LocalTarget": "capture.targets.local",
     "MeasurementError": "errors",
     "ProcessReport": "metrics.report",
-    "ReadBlocks": "capture.target",
-    "ReadFailure": "capture.target",
-    "ReadFile": "capture.target",
-    "ReadLines": "capture.target",
+    "ReadBlocks": "capture.targets.base",
+    "ReadFailure": "capture.targets.base",
+    "ReadFile": "capture.targets.base",
+    "ReadLines": "capture.targets.base",
     "Reference": "heap.explorer",
     "Report": "metrics.report",
-    "Snapshot": "capture.snapshot",
-    "Target": "capture.target",
-    "TargetInfo": "capture.target",
+    "Snapshot": "snapshot.model",
+    "Target": "capture.targets.base",
+    "TargetInfo": "snapshot.model",
     "TargetOptions": "workflows.targets",
     "ThresholdError": "errors",
-    "Thresholds": "budgets.thresholds",
+    "Thresholds": "budgets.reading.load",
     "UsageError": "errors",
     "Verdict": "budgets.verdict",
-    "Visit": "heap.following",
+    "Visit": "heap.jvmti",
     "attach": "workflows.attachment",
-    "check": "budgets.check",
+    "check": "budgets.judging.check",
     "load_heap": "workflows.heap",
-    "load_history": "budgets.history",
-    "load_snapshot": "capture.snapshot_file",
-    "load_thresholds": "budgets.thresholds",
-    "measure": "metrics.measure",
-    "save_snapshot": "capture.snapshot_file",
+    "load_history": "history.folder",
+    "load_snapshot": "snapshot.file",
+    "load_thresholds": "budgets.reading.load",
+    "measure": "metrics.measuring.measure",
+    "save_snapshot": "snapshot.file",
 }
 
 __all__ = [

@@ -4,10 +4,14 @@ import re
 from dataclasses import dataclass
 from decimal import Decimal
 
-from pytest_imgdiag.metrics.names import CAUSE_METRICS, CLASS_METRICS, OWN_CHANGES, TOTAL_METRICS
+from pytest_imgdiag.metrics.names import (
+    CAUSE_METRICS,
+    CLASS_METRICS,
+    OWN_CHANGES,
+    TOTAL_METRICS,
+    Number,
+)
 from pytest_imgdiag.text import byte_size
-
-Number = int | float
 
 _QUANTITY = re.compile(
     r"\+?(?P<number>(\d[\d_]{0,24}(\.\d{0,20})?|\.\d{1,20})(e[+-]?\d{1,2})?)"

@@ -7,7 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from pytest_imgdiag.budgets.limits import Limit, Number
+from pytest_imgdiag.budgets.limits import Limit
+from pytest_imgdiag.metrics import names
+from pytest_imgdiag.metrics.names import Number
 
 TOTALS, CLASSES, FIELDS, CAUSES, OBJECTS = "totals", "classes", "fields", "causes", "objects"
 UNLISTED, ALL_PROCESSES = "unlisted", "all_processes"
@@ -107,3 +109,26 @@ class Thresholds:
     @property
     def needs_process(self) -> bool:
         return any(rule.needs_process for rule in self.rules)
+
+
+_FIELD_METRICS = (*names.FIELD_METRICS, names.OWN_CHANGES)
+# What the changes in a set of objects add up to. The other metrics of classes count clean objects.
+WRITE_METRICS = (*_FIELD_METRICS, "dirty_object_bytes")
+METRICS_BY_SECTION: dict[str, tuple[str, ...]] = {
+    TOTALS: tuple(m for m in names.TOTAL_METRICS if m not in names.INFORMATIONAL_METRICS),
+    CLASSES: (*names.CLASS_METRICS, names.OWN_CHANGES),
+    FIELDS: _FIELD_METRICS,
+    CAUSES: names.CAUSE_METRICS,
+    OBJECTS: WRITE_METRICS,
+}
+PROCESS_SECTIONS = (*METRICS_BY_SECTION, UNLISTED)
+
+
+def counts_clean_objects(subject: Subject) -> bool:
+    """Whether a rule on classes counts objects that did not change."""
+    return subject.section == CLASSES and subject.metric not in WRITE_METRICS
+
+
+def is_kept_in_history(subject: Subject) -> bool:
+    """A history has neither clean objects nor the single elements of an array."""
+    return subject.metric != names.OWN_CHANGES and not counts_clean_objects(subject)

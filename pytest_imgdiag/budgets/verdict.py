@@ -7,9 +7,10 @@ from dataclasses import asdict, dataclass, field
 from enum import Enum
 from typing import Any, NamedTuple
 
-from pytest_imgdiag.budgets.limits import Limit, Number
+from pytest_imgdiag.budgets.limits import Limit
 from pytest_imgdiag.budgets.rules import Subject
 from pytest_imgdiag.errors import EXIT_NOT_MEASURED, EXIT_OVER_BUDGET
+from pytest_imgdiag.metrics.names import Number
 
 
 class Outcome(str, Enum):

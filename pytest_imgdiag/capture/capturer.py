@@ -1,18 +1,17 @@
 """One way of capturing, for every kind of target."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from pytest_imgdiag.capture import waiting
-from pytest_imgdiag.capture.image_store import ImageStore
-from pytest_imgdiag.capture.native_pointers import (
-    AddressRanges,
-    changed_method_pointers,
-    code_mappings,
-)
+from pytest_imgdiag.capture.discovery.image_store import ImageStore
+from pytest_imgdiag.capture.discovery.roster import Roster
+from pytest_imgdiag.capture.discovery.survey import Subject, Survey
 from pytest_imgdiag.capture.options import CaptureOptions
 from pytest_imgdiag.capture.page_reader import PageReader, Reading
 from pytest_imgdiag.capture.procfs import (
@@ -23,11 +22,20 @@ from pytest_imgdiag.capture.procfs import (
     proc_path,
     read_uptime,
 )
-from pytest_imgdiag.capture.roster import Roster
-from pytest_imgdiag.capture.selection import Selection
-from pytest_imgdiag.capture.snapshot import CapturedProcess, Conditions, Snapshot
-from pytest_imgdiag.capture.survey import Subject, Survey
-from pytest_imgdiag.capture.target import ReadFailure, ReadFile, Target
+from pytest_imgdiag.capture.targets.base import ReadFailure, ReadFile, Target
+from pytest_imgdiag.columns import NO_INTS, Ints, rows_holding, rows_of
+from pytest_imgdiag.snapshot.model import (
+    CapturedProcess,
+    Conditions,
+    MappedImage,
+    Mapping,
+    Snapshot,
+)
+from pytest_imgdiag.snapshot.selection import Selection
+
+_POINTER_FIELDS = ("data_", "entry_point_from_quick_compiled_code_")
+# arm64 keeps a tag in a pointer's top byte.
+_UNTAGGED = (1 << 56) - 1
 
 
 class Capturer:
@@ -167,7 +175,7 @@ class _Capture:
         self._add_to_each(DexPageReader(self._target).add_to, twins)
 
     def _add_heaps(self, twins: dict[Subject, Subject]) -> None:
-        from pytest_imgdiag.capture.heap_reader import add_heap
+        from pytest_imgdiag.capture.heap.reader import add_heap
 
         self._add_to_each(partial(add_heap, self._target), twins)
 
@@ -211,3 +219,38 @@ class _Capture:
 
 def _selected_as(subject: Subject, zygote: CapturedProcess) -> CapturedProcess:
     return replace(zygote, name=subject.name, warnings=zygote.warnings + subject.warnings)
+
+
+def code_mappings(mappings: Iterable[Mapping]) -> list[Mapping]:
+    """Those that hold code, a file or a JIT cache."""
+    return [m for m in mappings if m.inode or "x" in m.permissions or "jit" in m.name]
+
+
+def changed_method_pointers(mapped: MappedImage) -> Ints:
+    """The values of the ArtMethods' pointers that differ from the zygote's."""
+    assert mapped.base is not None
+    table, image = mapped.table, mapped.image
+    sections = np.array([part.section_range("ArtMethods") for part in image.components], np.int64)
+    addresses = table.addresses[mapped.pages]
+    begins, ends = sections[table.components[mapped.pages]].T
+    rows = np.flatnonzero((addresses < ends) & (begins < addresses + table.page_size))
+    if not len(rows):
+        return NO_INTS
+    pointer = np.dtype(f"<u{image.pointer_size}")
+    values = mapped.content[rows].view(pointer)
+    row, column = np.nonzero(values != mapped.base.read_pages(mapped.pages[rows]).view(pointer))
+    slots = addresses[rows][row] + column * image.pointer_size
+    is_pointer = np.zeros(len(slots), np.bool_)
+    for name in _POINTER_FIELDS if len(slots) else ():
+        is_pointer |= rows_of(image.methods, slots - image.method_layout[name]) >= 0
+    pointers: Ints = values[row, column][is_pointer].astype(np.int64) & _UNTAGGED
+    return pointers.compress(pointers != 0)
+
+
+class AddressRanges:
+    def __init__(self, mappings: Iterable[Mapping]) -> None:
+        ranges = [(m.start, m.end - m.start) for m in mappings if m.end <= _UNTAGGED]
+        self._starts, self._sizes = np.array(ranges, np.int64).reshape(-1, 2).T
+
+    def outside(self, addresses: Ints) -> Ints:
+        return addresses[rows_holding(self._starts, self._sizes, addresses) < 0]

@@ -4,68 +4,33 @@ The sections are read from the files: reading them from the process would make t
 """
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from pytest_imgdiag.capture.file_search import DEX_CONTAINERS, ProcessFiles
-from pytest_imgdiag.capture.pagemap import ENTRY_SIZE, is_present
+from pytest_imgdiag.capture.discovery.file_search import DEX_CONTAINERS, ProcessFiles
 from pytest_imgdiag.capture.procfs import content_of, maps_of, proc_path
-from pytest_imgdiag.capture.snapshot import CapturedProcess, Mapping
-from pytest_imgdiag.capture.target import ReadBlocks, ReadFile, Target
+from pytest_imgdiag.capture.targets.base import ReadBlocks, ReadFile, Target
 from pytest_imgdiag.dex.containers import read_dex_files
-from pytest_imgdiag.dex.sections import SECTION_NAMES, Section, read_sections
-from pytest_imgdiag.errors import BadFileError, MeasurementError
-from pytest_imgdiag.stored import StoredReader
+from pytest_imgdiag.dex.sections import Section, read_sections
+from pytest_imgdiag.errors import BadFileError
+from pytest_imgdiag.snapshot.dex_pages import (
+    DEX_PAGES_EXTRA,
+    DEX_PAGES_VERSION,
+    NOT_RESIDENT,
+    RESIDENT,
+    DexPages,
+    MappedDex,
+    ResidentSection,
+)
+from pytest_imgdiag.snapshot.model import CapturedProcess, Mapping
+from pytest_imgdiag.snapshot.pagemap import ENTRY_SIZE, is_present
 from pytest_imgdiag.text import printable
 
-_EXTRA = "dex_pages"
-_VERSION = 1
-_RESIDENT, _ABSENT = "1", "0"
 # An oat file can be large, and holds dex files only in Android 7, which has no vdex files.
 _OAT_FILES = (".oat", ".odex")
-_read = StoredReader(range(2**64))
-
-
-class ResidentSection(NamedTuple):
-    """Pages count from the start of the file. ``residency`` has a 1 or a 0 for each."""
-
-    name: str
-    first_page: int
-    residency: str
-
-    @property
-    def pages(self) -> range:
-        return range(self.first_page, self.first_page + len(self.residency))
-
-    @property
-    def resident_pages(self) -> list[int]:
-        states = zip(self.pages, self.residency, strict=True)
-        return [page for page, state in states if state == _RESIDENT]
-
-
-class MappedDex(NamedTuple):
-    """A page that two sections share is in both, and counts once here."""
-
-    file: str
-    name: str
-    sections: list[ResidentSection]
-
-    @property
-    def page_count(self) -> int:
-        return len({page for section in self.sections for page in section.pages})
-
-    @property
-    def resident_page_count(self) -> int:
-        return len({page for section in self.sections for page in section.resident_pages})
-
-
-class DexPages(NamedTuple):
-    dex_files: list[MappedDex]
-    warnings: list[str]
 
 
 class _StoredDex(NamedTuple):
@@ -98,7 +63,9 @@ class DexPageReader:
             else:
                 residency = residencies[mapping.name, mapping.inode]
                 found.dex_files.extend(self._mapped(mapping.name, stored, residency))
-        process.extras[_EXTRA] = json.dumps({"version": _VERSION, **found._asdict()}).encode()
+        process.extras[DEX_PAGES_EXTRA] = json.dumps(
+            {"version": DEX_PAGES_VERSION, **found._asdict()}
+        ).encode()
 
     def _read_residency(
         self, pid: int, mappings: Sequence[Mapping]
@@ -133,38 +100,12 @@ class DexPageReader:
                 sections = []
                 for section in dex.sections:
                     pages = self._pages_of(section.offset, section.bytes)
-                    states = (_RESIDENT if residency.get(page) else _ABSENT for page in pages)
+                    states = (RESIDENT if residency.get(page) else NOT_RESIDENT for page in pages)
                     sections.append(ResidentSection(section.name, pages.start, "".join(states)))
                 yield MappedDex(path, dex.name, sections)
 
     def _pages_of(self, offset: int, size: int) -> range:
         return range(offset // self._page_size, (offset + size - 1) // self._page_size + 1)
-
-
-def dex_pages_of(process: CapturedProcess) -> DexPages:
-    """What ``DexPageReader`` stored, also in a snapshot file."""
-    if _EXTRA not in process.extras:
-        raise MeasurementError(
-            f"the snapshot has no dex pages of process {process.pid}; capture it with --dex-pages"
-        )
-    try:
-        stored = json.loads(process.extras[_EXTRA])
-        if stored["version"] != _VERSION:
-            raise BadFileError(
-                "the snapshot's dex pages have a later format; upgrade pytest-imgdiag"
-            )
-        pages = _read.record(DexPages, stored)
-        for dex in pages.dex_files:
-            for section in dex.sections:
-                _check_section(section)
-        return pages
-    except (LookupError, TypeError, ValueError, RecursionError) as error:
-        raise BadFileError("the snapshot's dex pages are damaged; capture it again") from error
-
-
-def _check_section(section: ResidentSection) -> None:
-    if section.name not in SECTION_NAMES or not re.fullmatch("[01]+", section.residency):
-        raise ValueError(section.name)
 
 
 def _container_mappings(mappings: Sequence[Mapping]) -> list[Mapping]:

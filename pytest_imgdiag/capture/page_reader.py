@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pytest_imgdiag.capture import pagemap
-from pytest_imgdiag.capture.layout import ANONYMOUS, IMAGE_FILE, Placement
-from pytest_imgdiag.capture.pagemap import ENTRY_SIZE, Entries
+from pytest_imgdiag.capture.discovery.placement import ANONYMOUS, IMAGE_FILE, Placement
 from pytest_imgdiag.capture.procfs import ProcessError, VanishedError, content_of, proc_path
-from pytest_imgdiag.capture.snapshot import MappedImage
-from pytest_imgdiag.capture.target import ReadBlocks, Target
+from pytest_imgdiag.capture.targets.base import ReadBlocks, Target
 from pytest_imgdiag.columns import Flags, Ints, distinct, rows_of, run_starts
+from pytest_imgdiag.snapshot import pagemap
+from pytest_imgdiag.snapshot.model import MappedImage
+from pytest_imgdiag.snapshot.pagemap import ENTRY_SIZE, Entries
 
 MAX_READS_OF_A_PAGE = 4
 BATCH_BYTES = 8 << 20

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from pytest_imgdiag.capture.snapshot import EXITED, REPLACED, Mapping
-from pytest_imgdiag.capture.target import Fault, ReadFailure, ReadFile, Target
+from pytest_imgdiag.capture.targets.base import Fault, ReadFailure, ReadFile, Target
 from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.snapshot.model import EXITED, REPLACED, Mapping
 from pytest_imgdiag.text import printable
 
 # USER_HZ, on every architecture that Android runs on.

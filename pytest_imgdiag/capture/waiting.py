@@ -4,13 +4,13 @@ import re
 import time
 from collections.abc import Callable
 
-from pytest_imgdiag.capture import pagemap
+from pytest_imgdiag.capture.discovery.roster import Roster
+from pytest_imgdiag.capture.discovery.survey import Subject
 from pytest_imgdiag.capture.page_reader import PageReader, Reading
 from pytest_imgdiag.capture.procfs import age_of, parse_stats, proc_path, read_uptime
-from pytest_imgdiag.capture.roster import Roster
-from pytest_imgdiag.capture.survey import Subject
-from pytest_imgdiag.capture.target import ReadFile, ReadLines, Target
+from pytest_imgdiag.capture.targets.base import ReadFile, ReadLines, Target
 from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.snapshot import pagemap
 
 SETTLE_QUIET_SECONDS, SETTLE_TIMEOUT_SECONDS = 2.0, 60.0
 GC_QUIET_SECONDS, GC_TIMEOUT_SECONDS = 0.3, 10.0

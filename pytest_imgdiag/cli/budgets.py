@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
-from pytest_imgdiag.budgets.drafting import draft_thresholds
-from pytest_imgdiag.budgets.lint import ERROR, Problem, lint
+from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
+from pytest_imgdiag.budgets.authoring.lint import ERROR, Problem, lint
+from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.budgets.rules import Thresholds
-from pytest_imgdiag.budgets.thresholds import load_thresholds
 from pytest_imgdiag.cli.output import emit, format_option, output_option, warn
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.errors import EXIT_BAD_INPUT, UsageError

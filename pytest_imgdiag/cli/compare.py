@@ -5,10 +5,9 @@ from pathlib import Path
 
 import click
 
-from pytest_imgdiag.budgets.comparison import compare
 from pytest_imgdiag.cli.output import emit, format_option, output_option, warn
-from pytest_imgdiag.reports.comparison import comparison_json, render_comparison
-from pytest_imgdiag.workflows.comparing import load_side
+from pytest_imgdiag.tools.compare import comparison_json, load_side, render_comparison
+from pytest_imgdiag.trends.comparison import compare
 
 
 @click.command("compare")

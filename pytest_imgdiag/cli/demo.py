@@ -7,7 +7,7 @@ import click
 
 from pytest_imgdiag.cli.output import emit, format_option, output_option
 from pytest_imgdiag.reports.formats import render
-from pytest_imgdiag.workflows.demo import BUDGETS, SNAPSHOT, judge_demo
+from pytest_imgdiag.tools.demo import BUDGETS, SNAPSHOT, judge_demo
 
 
 @click.command("demo")

@@ -8,18 +8,17 @@ import click
 from pytest_imgdiag.cli.guard import guarded
 from pytest_imgdiag.cli.output import emit, format_option, output_option, warn
 from pytest_imgdiag.cli.target_options import target_options
-from pytest_imgdiag.dex.analysis import (
+from pytest_imgdiag.dex.layout.analysis import (
     DEFAULT_PAGE_SIZE,
     Analysis,
     analyze_layout,
     analyze_sections,
 )
-from pytest_imgdiag.reports.dex_json import analysis_document
-from pytest_imgdiag.reports.dex_resident import render_resident, resident_document
-from pytest_imgdiag.reports.dex_text import render_analysis
 from pytest_imgdiag.text import printable
-from pytest_imgdiag.workflows.dex_layout import check_layout_output, write_layout
-from pytest_imgdiag.workflows.dex_resident import take_residency
+from pytest_imgdiag.tools.dex.documents import analysis_document
+from pytest_imgdiag.tools.dex.layout_file import check_layout_output, write_layout
+from pytest_imgdiag.tools.dex.resident import render_resident, resident_document, take_residency
+from pytest_imgdiag.tools.dex.text import render_analysis
 from pytest_imgdiag.workflows.targets import TargetOptions
 
 _page_size_option = click.option(

@@ -10,16 +10,17 @@ from pytest_imgdiag.errors import EXIT_OVER_BUDGET, MeasurementError, UsageError
 from pytest_imgdiag.files import write_file
 from pytest_imgdiag.packing.candidates import Choices
 from pytest_imgdiag.packing.grammar import Grammar
-from pytest_imgdiag.reports.dirty_list import (
+from pytest_imgdiag.text import counted
+from pytest_imgdiag.tools.dirty_list import (
+    check_list,
     lint_json,
     lint_text,
     list_json,
     list_text,
+    make_list,
     upstream_text,
 )
-from pytest_imgdiag.text import counted
-from pytest_imgdiag.workflows.dirty_list import check_list, make_list
-from pytest_imgdiag.workflows.measuring import take_reports
+from pytest_imgdiag.workflows.attachment import take_reports
 from pytest_imgdiag.workflows.targets import TargetOptions
 
 _PATH = click.Path(readable=False, path_type=Path)

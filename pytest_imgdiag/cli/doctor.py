@@ -7,8 +7,7 @@ import click
 from pytest_imgdiag.cli.output import emit, format_option, output_option
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.errors import EXIT_NOT_MEASURED
-from pytest_imgdiag.reports.doctor import render_json, render_text
-from pytest_imgdiag.workflows.doctor import diagnose
+from pytest_imgdiag.tools.doctor import diagnose, render_json, render_text
 from pytest_imgdiag.workflows.targets import TargetOptions
 
 

@@ -11,12 +11,12 @@ import click
 from pytest_imgdiag.cli.output import emit, format_option, output_option, warn
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.heap.explorer import Heap, Reference
-from pytest_imgdiag.heap.following import Visit
 from pytest_imgdiag.heap.histogram import SORT_KEYS
-from pytest_imgdiag.reports import heap_documents, heap_text
-from pytest_imgdiag.reports.heap_references import reference_line, render_dot
+from pytest_imgdiag.heap.jvmti import Visit
+from pytest_imgdiag.tools.heap import documents, text
+from pytest_imgdiag.tools.heap.histogram import HistogramOptions, histogram_document
+from pytest_imgdiag.tools.heap.references import reference_line, render_dot
 from pytest_imgdiag.workflows.heap import open_baseline, open_heap
-from pytest_imgdiag.workflows.heap_histogram import HistogramOptions, histogram_document
 from pytest_imgdiag.workflows.targets import TargetOptions
 
 _LISTED = 100
@@ -63,7 +63,7 @@ def histogram(
     """Count objects and their bytes by class."""
     before = None if baseline is None else open_baseline(baseline, target)
     document = histogram_document(open_heap(target, hprof), HistogramOptions(**options), before)
-    _print(document, heap_text.render_histogram, output_format, output)
+    _print(document, text.render_histogram, output_format, output)
 
 
 def _parse_tags(_: object, __: object, texts: tuple[str, ...]) -> list[tuple[str, int]]:
@@ -116,7 +116,7 @@ def refs(
     last_addresses = set(heap.graph.addresses[is_last].view("u8").tolist())
     converters: dict[str, Callable[[Reference], Any]] = {
         "text": functools.partial(reference_line, with_name=field_names),
-        "json": heap_documents.reference_json,
+        "json": documents.reference_json,
         "dot": lambda reference: reference,
     }
     convert, found = converters[output_format], []
@@ -127,7 +127,7 @@ def refs(
 
     heap.follow_references(collect, **filters)
     if output_format == "json":
-        emit(json.dumps(heap_documents.document(heap, references=found)), output)
+        emit(json.dumps(documents.document(heap, references=found)), output)
     else:
         emit(render_dot(found) if output_format == "dot" else "\n".join(found), output)
 
@@ -136,8 +136,8 @@ def _add_object_command(
     name: str,
     summary: str,
     listed: str,
-    describe: Callable[[Heap, int, int], heap_documents.Json],
-    render_text: Callable[[heap_documents.Json], str],
+    describe: Callable[[Heap, int, int], documents.Json],
+    render_text: Callable[[documents.Json], str],
 ) -> None:
     @command.command(name, help=f"{summary}\n\nOBJECT is a path or an address.")
     @click.argument("place", metavar="OBJECT")
@@ -149,28 +149,28 @@ def _add_object_command(
     def show(place: str, target: TargetOptions, hprof: str | None, limit: int, **how: Any) -> None:
         heap = open_heap(target, hprof)
         content = describe(heap, heap.row_of(place), limit)
-        _print(heap_documents.document(heap, **content), render_text, **how)
+        _print(documents.document(heap, **content), render_text, **how)
 
 
 _add_object_command(
     "path",
     "Show the shortest path to OBJECT from a class or a root.",
     "of the objects on the way",
-    heap_documents.path_json,
-    heap_text.render_path,
+    documents.path_json,
+    text.render_path,
 )
 _add_object_command(
     "object",
     "Show OBJECT's fields, its bytes and what points to it.",
     "elements, referrers and lines of bytes",
-    heap_documents.object_json,
-    heap_text.render_object,
+    documents.object_json,
+    text.render_object,
 )
 
 
 def _print(
-    document: heap_documents.Json,
-    render_text: Callable[[heap_documents.Json], str],
+    document: documents.Json,
+    render_text: Callable[[documents.Json], str],
     output_format: str,
     output: Path | None,
 ) -> None:

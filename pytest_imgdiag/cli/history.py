@@ -5,13 +5,13 @@ from pathlib import Path
 
 import click
 
-from pytest_imgdiag.budgets.comparison import Item
-from pytest_imgdiag.budgets.history import load_history
+from pytest_imgdiag.budgets.reading.typed_names import class_name, member_name
 from pytest_imgdiag.budgets.rules import CLASSES, FIELDS, OBJECTS
-from pytest_imgdiag.budgets.spelling import class_name, member_name
-from pytest_imgdiag.budgets.timeline import timeline
 from pytest_imgdiag.cli.output import emit, format_option, output_option
-from pytest_imgdiag.reports.timeline import render_timeline, timeline_json
+from pytest_imgdiag.history.folder import load_history
+from pytest_imgdiag.tools.history import render_timeline, timeline_json
+from pytest_imgdiag.trends.comparison import Item
+from pytest_imgdiag.trends.timeline import timeline
 
 
 @click.command("history")

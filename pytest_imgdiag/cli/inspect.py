@@ -6,10 +6,9 @@ from pathlib import Path
 import click
 
 from pytest_imgdiag.art.component import INSTRUCTION_SETS
-from pytest_imgdiag.art.image_files import open_image
-from pytest_imgdiag.art.inventory import inventory
+from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.cli.output import emit, format_option, output_option, warn
-from pytest_imgdiag.reports.inventory import render_inventory
+from pytest_imgdiag.tools.inspect import inventory, render_inventory
 
 
 @click.command("inspect")

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import click
 
-from pytest_imgdiag.budgets.history import check_release_name, files_beside
-from pytest_imgdiag.budgets.thresholds import load_thresholds
+from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.cli.output import emit, format_option, output_option, warn
 from pytest_imgdiag.cli.target_options import target_options
+from pytest_imgdiag.history.folder import check_release_name, files_beside
 from pytest_imgdiag.reports.wording import describe_problems
 from pytest_imgdiag.text import printable
-from pytest_imgdiag.workflows.measuring import take_reports
+from pytest_imgdiag.workflows.attachment import take_reports
 from pytest_imgdiag.workflows.recording import record
 from pytest_imgdiag.workflows.targets import TargetOptions
 

@@ -7,7 +7,7 @@ import click
 from pytest_imgdiag.cli.output import emit, format_option, output_option, warn_of_problems
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.reports.formats import render
-from pytest_imgdiag.workflows.measuring import take_reports
+from pytest_imgdiag.workflows.attachment import take_reports
 from pytest_imgdiag.workflows.targets import TargetOptions
 
 

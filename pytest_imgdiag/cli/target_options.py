@@ -8,9 +8,9 @@ import click
 
 from pytest_imgdiag.cli.guard import guarded
 from pytest_imgdiag.cli.output import warn
+from pytest_imgdiag.cli.plugins import load_hooks
 from pytest_imgdiag.cli.progress import progress_bar
 from pytest_imgdiag.workflows.flags import TARGET_FLAGS
-from pytest_imgdiag.workflows.plugins import load_hooks
 from pytest_imgdiag.workflows.targets import parse_target
 
 

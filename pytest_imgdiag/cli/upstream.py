@@ -45,9 +45,9 @@ def run_as_upstream(
     runtime_arg: tuple[str, ...],
     output: Path | None,
 ) -> None:
+    from pytest_imgdiag.cli.plugins import load_hooks
     from pytest_imgdiag.reports.formats import render
-    from pytest_imgdiag.workflows.measuring import take_report
-    from pytest_imgdiag.workflows.plugins import load_hooks
+    from pytest_imgdiag.workflows.attachment import take_report
     from pytest_imgdiag.workflows.targets import TargetOptions
 
     if image_diff_pid is None:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 
-from pytest_imgdiag.dex.archive import inflate
 from pytest_imgdiag.dex.dex_file import DexFile
+from pytest_imgdiag.dex.jar import inflate
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.text import byte_size, printable
 

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from itertools import count, takewhile
 from typing import NamedTuple
 
-from pytest_imgdiag.dex.archive import ZIP_MAGIC, Archive
 from pytest_imgdiag.dex.dex_file import DEX_MAGICS, DexFile
+from pytest_imgdiag.dex.jar import ZIP_MAGIC, Archive
 from pytest_imgdiag.errors import BadFileError
 
 __all__ = ["MAX_CONTAINER_BYTES", "DexFile", "check_start", "read_dex_files", "read_vdex_checksums"]

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_imgdiag.columns import Column
-from pytest_imgdiag.dex.archive import Archive
 from pytest_imgdiag.dex.binary_profile import (
     MAX_PROFILE_BYTES,
     PROFILE_MAGIC,
@@ -17,6 +16,7 @@ from pytest_imgdiag.dex.binary_profile import (
 from pytest_imgdiag.dex.class_data import Members
 from pytest_imgdiag.dex.containers import MAX_CONTAINER_BYTES
 from pytest_imgdiag.dex.dex_file import DexFile
+from pytest_imgdiag.dex.jar import Archive
 from pytest_imgdiag.dex.text_profile import TextProfile
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.files import StrPath, read_file

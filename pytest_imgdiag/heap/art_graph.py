@@ -8,19 +8,18 @@ import numpy as np
 
 from pytest_imgdiag.art.address_space import Memory
 from pytest_imgdiag.art.fields import UNNAMED, Field
+from pytest_imgdiag.art.header import OBJECT_ALIGNMENT
 from pytest_imgdiag.art.image import Image
+from pytest_imgdiag.art.loading.relocation import Relocation
 from pytest_imgdiag.art.objects import (
     ARRAY_DATA,
     REFERENCE_SIZE,
     WIDE_ARRAY_DATA,
     read_string,
 )
+from pytest_imgdiag.art.paths import classes_in_order
 from pytest_imgdiag.art.references import reference_slots
-from pytest_imgdiag.art.relocation import Relocation
-from pytest_imgdiag.capture.heap_memory import ProcessMemory
-from pytest_imgdiag.capture.heap_model import Area, HeapClass, captured_heap
-from pytest_imgdiag.capture.snapshot import CapturedProcess
-from pytest_imgdiag.columns import NO_INTS, Ints, distinct, rows_holding
+from pytest_imgdiag.columns import NO_INTS, Flags, Ints, distinct, rows_holding, rows_of
 from pytest_imgdiag.heap.graph import (
     APP_IMAGE_SPACE,
     IMAGE_SPACE,
@@ -28,11 +27,19 @@ from pytest_imgdiag.heap.graph import (
     Graph,
     JavaClass,
 )
-from pytest_imgdiag.heap.heap_walk import walk_heap
-from pytest_imgdiag.heap.image_paths import classes_in_order
+from pytest_imgdiag.snapshot.heap import (
+    LARGE_OBJECT,
+    Area,
+    CapturedHeap,
+    HeapClass,
+    ProcessMemory,
+    captured_heap,
+)
+from pytest_imgdiag.snapshot.model import CapturedProcess
 from pytest_imgdiag.text import counted
 
 _PLACEHOLDER = re.compile(rf"{UNNAMED}field(\d{{1,10}})")
+_WORDS_PER_BLOCK = 1 << 20
 
 
 class _HeapPart(NamedTuple):
@@ -200,3 +207,63 @@ def _dex_order(field: Field) -> tuple[int, bytes]:
     """A dex sorts fields by name, in UTF-16. A placeholder ends in the field's dex index."""
     index = _PLACEHOLDER.fullmatch(field.name)
     return int(index[1]) if index else -1, field.name.encode("utf-16-be", "surrogatepass")
+
+
+def walk_heap(memory: ProcessMemory, heap: CapturedHeap) -> tuple[Ints, Ints]:
+    """The address and size of each object, garbage that is not yet collected included.
+
+    The allocators' own tables are native and differ by collector and release. So an object is told
+    by its first word, which is the address of a class, and by fitting in among its neighbours.
+    """
+    addresses, sizes = _candidates(memory, heap)
+    # Amid the remains of dead objects a field can pass for an object that overlaps a live one.
+    is_held = _is_pointed_to(memory, addresses)
+    held_before = np.append(0, is_held.cumsum())
+    ends = np.searchsorted(addresses, addresses + sizes)
+    is_plausible = is_held | (held_before[ends] == held_before[1:])
+    addresses, sizes = addresses[is_plausible], sizes[is_plausible]
+    is_object = _outermost(addresses, sizes)
+    return addresses[is_object], sizes[is_object]
+
+
+def _candidates(memory: ProcessMemory, heap: CapturedHeap) -> tuple[Ints, Ints]:
+    known = np.sort(np.append(memory.image_classes(), np.array(list(heap.classes), np.int64)))
+    firsts = heap.content.view("<u4")[:, :: OBJECT_ALIGNMENT // 4]
+    rows, columns = np.nonzero((firsts >= known[0]) & (firsts % OBJECT_ALIGNMENT == 0))
+    classes = firsts[rows, columns].astype(np.int64)
+    has_class = rows_of(known, classes) >= 0
+    addresses = heap.pages[rows[has_class]] + columns[has_class] * OBJECT_ALIGNMENT
+    classes = classes[has_class]
+    sizes = memory.size_rules.sizes(addresses, classes)
+
+    begins, ends = np.array([(a.begin, a.end) for a in heap.areas], np.int64).reshape(-1, 2).T
+    areas = rows_holding(begins, ends - begins, addresses)
+    is_large = np.array([area.space == LARGE_OBJECT for area in heap.areas] + [False])[areas]
+    fits = (
+        (sizes >= OBJECT_ALIGNMENT)
+        & (addresses + sizes <= np.append(ends, 0)[areas])
+        & ((classes != memory.size_rules.java_lang_class) | (rows_of(known, addresses) >= 0))
+        & (~is_large | (addresses % memory.page_size == 0))
+    )
+    return addresses[fits], sizes[fits]
+
+
+def _is_pointed_to(memory: ProcessMemory, addresses: Ints) -> Flags:
+    """Whether any word of the images or the heap holds each address."""
+    is_target = np.zeros(len(memory.all_words), bool)
+    for first in range(0, len(memory.all_words), _WORDS_PER_BLOCK):
+        words = memory.all_words[first : first + _WORDS_PER_BLOCK]
+        pointers = words[(words != 0) & (words % OBJECT_ALIGNMENT == 0)].astype(np.int64)
+        is_target[memory.word_indexes(pointers)] = True
+    return is_target[memory.word_indexes(addresses)]
+
+
+def _outermost(addresses: Ints, sizes: Ints) -> Flags:
+    """From the first on, each that begins after the end of the one before."""
+    following = np.searchsorted(addresses, addresses + sizes)
+    is_object, reached = np.ones(len(addresses), bool), 0
+    for row in np.flatnonzero(following > np.arange(1, len(addresses) + 1)).tolist():
+        if row >= reached:
+            reached = following.item(row)
+            is_object[row + 1 : reached] = False
+    return is_object

@@ -10,11 +10,10 @@ import numpy as np
 
 from pytest_imgdiag.columns import Flags
 from pytest_imgdiag.errors import UsageError, require_argument
-from pytest_imgdiag.heap.following import Link, Visit, follow
-from pytest_imgdiag.heap.graph import Graph
+from pytest_imgdiag.heap.edges import Links
+from pytest_imgdiag.heap.graph import Graph, Kind
 from pytest_imgdiag.heap.graph_paths import GraphPaths
-from pytest_imgdiag.heap.kinds import Kind
-from pytest_imgdiag.heap.links import Links
+from pytest_imgdiag.heap.jvmti import Link, Visit, follow
 from pytest_imgdiag.heap.members import is_slot
 from pytest_imgdiag.text import printable
 

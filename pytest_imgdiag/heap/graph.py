@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,10 +14,9 @@ from numpy.typing import NDArray
 
 from pytest_imgdiag.art.classes import MAX_HIERARCHY_DEPTH
 from pytest_imgdiag.art.fields import PRIMITIVE_SIZES, Field
-from pytest_imgdiag.capture.heap_model import Area
 from pytest_imgdiag.columns import Flags, Ints, rows_of
 from pytest_imgdiag.dex.descriptors import descriptor
-from pytest_imgdiag.heap.kinds import Kind
+from pytest_imgdiag.snapshot.heap import Area
 
 JAVA_LANG_CLASS, JAVA_LANG_STRING = "java.lang.Class", "java.lang.String"
 # ART shows an object's class word as a field of java.lang.Object.
@@ -25,6 +25,30 @@ IMAGE_SPACE, APP_IMAGE_SPACE = "image", "app-image"
 NOT_AN_ARRAY = -1
 
 SmallInts = NDArray[np.int32]
+
+
+class Kind(str, Enum):
+    """Each equals its name in the output, as ART's own test of FollowReferences spells it."""
+
+    CLASS = "class"
+    FIELD = "field"
+    ARRAY_ELEMENT = "array-element"
+    CLASS_LOADER = "classloader"
+    SIGNERS = "signers"
+    PROTECTION_DOMAIN = "protection-domain"
+    INTERFACE = "interface"
+    STATIC_FIELD = "static-field"
+    SUPERCLASS = "superclass"
+    JNI_GLOBAL = "jni-global"
+    SYSTEM_CLASS = "system-class"
+    MONITOR = "monitor"
+    STACK_LOCAL = "stack-local"
+    JNI_LOCAL = "jni-local"
+    THREAD = "thread"
+    OTHER = "other"
+
+    def __str__(self) -> str:
+        return self.value
 
 
 @dataclass(eq=False)

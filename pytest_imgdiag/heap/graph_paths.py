@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from pytest_imgdiag.art.path_grammar import PathStep, parse_steps, start_lengths
 from pytest_imgdiag.columns import Ints
-from pytest_imgdiag.heap.edges import Edges
-from pytest_imgdiag.heap.links import Links
+from pytest_imgdiag.graph_search import ROOT, UNREACHED
+from pytest_imgdiag.heap.edges import Edges, Links
 from pytest_imgdiag.heap.members import is_slot
-from pytest_imgdiag.heap.path_grammar import PathStep, parse_steps, start_lengths
-from pytest_imgdiag.heap.shortest_paths import ROOT, UNREACHED
 
 _ADDRESS = re.compile(r"0[xX][0-9a-fA-F]{1,16}")
 

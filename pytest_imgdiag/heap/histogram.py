@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_imgdiag.art.header import OBJECT_ALIGNMENT
-from pytest_imgdiag.capture.heap_model import Area
 from pytest_imgdiag.columns import Flags, Ints, run_starts
 from pytest_imgdiag.heap.graph import JAVA_LANG_STRING, Graph
+from pytest_imgdiag.snapshot.heap import Area
 
 SORT_KEYS = ("total", "count", "size", "name")
 # Objects are summed this many at a time, which bounds the memory for temporary columns.

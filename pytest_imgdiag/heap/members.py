@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_imgdiag.art.fields import Field
+from pytest_imgdiag.art.path_grammar import PathStep
 from pytest_imgdiag.art.records import ACC_INTERFACE
 from pytest_imgdiag.columns import expand
 from pytest_imgdiag.heap.graph import CLASS_WORD, Graph, JavaClass
-from pytest_imgdiag.heap.path_grammar import PathStep
 
 
 class Member(NamedTuple):

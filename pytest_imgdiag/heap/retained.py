@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_imgdiag.columns import Flags, Ints
-from pytest_imgdiag.heap.links import Links
-from pytest_imgdiag.heap.shortest_paths import UNREACHED
+from pytest_imgdiag.graph_search import UNREACHED
+from pytest_imgdiag.heap.edges import Links
 
 
 class Retained(NamedTuple):

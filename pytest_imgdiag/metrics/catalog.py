@@ -5,7 +5,7 @@ from functools import cached_property
 
 from pytest_imgdiag.art.fields import ELEMENTS, EMBEDDED_TABLES, UNNAMED
 from pytest_imgdiag.art.image import Image
-from pytest_imgdiag.heap.image_paths import ImagePaths
+from pytest_imgdiag.art.paths import ImagePaths
 from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS
 
 

@@ -1,6 +1,5 @@
 """Reads back what ``to_json`` wrote. The result has no catalog or census: those need the image."""
 
-from pytest_imgdiag.capture.snapshot import GoneProcess
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.metrics.findings import (
     Change,
@@ -20,6 +19,7 @@ from pytest_imgdiag.metrics.report import (
 )
 from pytest_imgdiag.metrics.stored_metrics import stored_metrics, stored_reasons, stored_totals
 from pytest_imgdiag.metrics.to_json import SCHEMA_VERSION, Json
+from pytest_imgdiag.snapshot.model import GoneProcess
 from pytest_imgdiag.stored import StoredReader
 
 # A Java double that a process wrote can have any size.

@@ -63,3 +63,6 @@ def represented_class(key: str) -> str | None:
     """X for ``java.lang.Class<X>``, else ``None``."""
     prefix = f"{JAVA_LANG_CLASS}<"
     return key[len(prefix) : -1] if key.startswith(prefix) and key.endswith(">") else None
+
+
+Number = int | float

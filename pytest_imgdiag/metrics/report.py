@@ -8,11 +8,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pytest_imgdiag.capture.snapshot import Conditions, GoneProcess
-from pytest_imgdiag.capture.target import TargetInfo
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, DirtyPage, TableChange
 from pytest_imgdiag.metrics.names import Cause, Metrics
+from pytest_imgdiag.snapshot.model import Conditions, GoneProcess, TargetInfo
 
 if TYPE_CHECKING:
     from pytest_imgdiag.metrics.catalog import Catalog

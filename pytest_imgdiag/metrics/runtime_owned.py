@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from pytest_imgdiag.heap.image_paths import ImagePaths
+from pytest_imgdiag.art.paths import ImagePaths
 
 _EVERY_FIELD: tuple[str, ...] = ()
 _LOCK = "shadow$_monitor_"

@@ -8,9 +8,9 @@ import numpy as np
 from pytest_imgdiag.art.pages import PageTable
 from pytest_imgdiag.columns import Ints, rows_of
 from pytest_imgdiag.errors import MeasurementError, UsageError
+from pytest_imgdiag.metrics.measuring.suspects import REWRITTEN_AT_FORK
 from pytest_imgdiag.metrics.names import IMAGE, ZYGOTE
 from pytest_imgdiag.metrics.report import ProcessReport, Report, writes_in
-from pytest_imgdiag.metrics.suspects import REWRITTEN_AT_FORK
 from pytest_imgdiag.packing.bins import Bins
 
 

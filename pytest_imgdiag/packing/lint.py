@@ -11,17 +11,17 @@ from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.files import StrPath, read_file
 from pytest_imgdiag.metrics.catalog import is_placeholder
 from pytest_imgdiag.packing.base_image import choose_grammar, require_unlisted
-from pytest_imgdiag.packing.bins import STRING, Bins
-from pytest_imgdiag.packing.following import DeadEndError, follow
-from pytest_imgdiag.packing.grammar import Grammar
-from pytest_imgdiag.packing.layout import rebuilt_addresses
-from pytest_imgdiag.packing.spelling import (
+from pytest_imgdiag.packing.bins import STRING, Bins, rebuilt_addresses
+from pytest_imgdiag.packing.entries import (
     CLASS,
     OFFSET_PREFIX,
+    DeadEndError,
     class_descriptor,
     descriptor_hash,
+    follow,
     kind_and_class,
 )
+from pytest_imgdiag.packing.grammar import Grammar
 from pytest_imgdiag.packing.syntax import (
     MalformedError,
     OffsetEntry,

@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_imgdiag.columns import Ints, distinct, expand, rows_of
-from pytest_imgdiag.packing.bins import Bin
+from pytest_imgdiag.packing.bins import Bin, rebuilt_addresses
 from pytest_imgdiag.packing.footprint import Footprint, MeasuredImage
-from pytest_imgdiag.packing.layout import rebuilt_addresses
 
 Floats = NDArray[np.float64]
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pytest_imgdiag.dex.descriptors import descriptor, java_name
+from pytest_imgdiag.packing.entries import CLASS, INSTANCE, OFFSET_PREFIX
 from pytest_imgdiag.packing.grammar import Grammar
-from pytest_imgdiag.packing.spelling import CLASS, INSTANCE, OFFSET_PREFIX
 
 # Neither white space, a control character, nor what separates the parts of an entry.
 _WORD = r"[^\s\x00-\x1f.;:/\[\]<>#,*\"'\\]+"

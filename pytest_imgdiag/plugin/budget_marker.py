@@ -2,12 +2,12 @@
 
 import pytest
 
-from pytest_imgdiag.budgets.check import check
+from pytest_imgdiag.budgets.judging.check import check
+from pytest_imgdiag.budgets.reading.load import thresholds_from_mapping
 from pytest_imgdiag.budgets.rules import Thresholds
-from pytest_imgdiag.budgets.thresholds import thresholds_from_mapping
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.errors import UsageError
-from pytest_imgdiag.metrics.measure import measure
+from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.plugin.fixtures import MARKER, errors_as_failures
 from pytest_imgdiag.plugin.reruns import first_capture
 from pytest_imgdiag.workflows.attachment import Attachment

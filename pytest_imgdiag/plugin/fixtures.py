@@ -13,7 +13,7 @@ import pytest
 
 if TYPE_CHECKING:
     from pytest_imgdiag.budgets.rules import Thresholds
-    from pytest_imgdiag.dex.report import DexReport
+    from pytest_imgdiag.dex.layout.report import DexReport
     from pytest_imgdiag.metrics.report import Report
     from pytest_imgdiag.plugin.meter import Meter
     from pytest_imgdiag.plugin.run import Run
@@ -83,6 +83,6 @@ def imgdiag(imgdiag_target: Attachment, request: pytest.FixtureRequest) -> Meter
 @pytest.fixture(scope="session")
 def imgdiag_dex() -> Callable[..., DexReport]:
     """``imgdiag_dex(path, profile=None, page_size=4096)`` measures a dex, jar, APK or vdex."""
-    from pytest_imgdiag.dex.report import measure_dex
+    from pytest_imgdiag.dex.layout.report import measure_dex
 
     return measure_dex

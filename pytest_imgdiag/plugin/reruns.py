@@ -7,7 +7,7 @@ from collections.abc import Hashable
 
 import pytest
 
-from pytest_imgdiag.capture.snapshot import Snapshot
+from pytest_imgdiag.snapshot.model import Snapshot
 from pytest_imgdiag.workflows.attachment import Attachment
 
 # Attempts follow each other, so only the latest test's captures are kept.

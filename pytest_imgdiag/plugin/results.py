@@ -2,20 +2,21 @@
 
 import os
 import sys
-from collections.abc import Callable, Generator
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from pytest_imgdiag.budgets.verdict import Outcome
 from pytest_imgdiag.errors import ImgdiagError, MeasurementError
 from pytest_imgdiag.files import write_file
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.plugin.collection import Plan
 from pytest_imgdiag.plugin.run import Run
-from pytest_imgdiag.plugin.summary import summary_lines
-from pytest_imgdiag.plugin.tally import Tally
+from pytest_imgdiag.plugin.tally import Tally, TargetTally
 from pytest_imgdiag.reports.formats import render
 from pytest_imgdiag.text import counted, printable
 from pytest_imgdiag.workflows.gate import append_step_summary
@@ -25,6 +26,7 @@ _GREEN = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
 _COMPLETED = (*_GREEN, pytest.ExitCode.TESTS_FAILED)
 # With any of these, pytest runs no test.
 _LOOK_ONLY = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
+_MOST_LINES = 10
 
 
 def runs_tests(config: pytest.Config) -> bool:
@@ -147,7 +149,7 @@ class Results:
     def _write(self, output_format: str, path: Path, reports: list[Report]) -> None:
         history = None
         if output_format == "html" and self._run.settings.history:
-            from pytest_imgdiag.budgets.history import load_history
+            from pytest_imgdiag.history.folder import load_history
 
             history = load_history(self._run.settings.history)
         write_file(path, render(output_format, reports, self._tally.verdicts(), history=history))
@@ -156,3 +158,30 @@ class Results:
     def _require_all(self, reports: list[Report], consequence: str) -> None:
         if self._run.has_target and len(reports) < len(self._run.labels) - len(self._elsewhere()):
             raise MeasurementError(f"{consequence}, since not every target was measured")
+
+
+def summary_lines(label: str, tally: TargetTally, rule_count: int, verbose: bool) -> Iterator[str]:
+    """A target's counts, then its rules from the gravest, then its warnings."""
+    verdicts = list(tally.verdicts.values())
+    counts = Counter(verdict.outcome for verdict in verdicts)
+    parts = [f"{counts[outcome]} {outcome}" for outcome in reversed(Outcome) if counts[outcome]]
+    if len(verdicts) < rule_count:
+        parts.append(f"{rule_count - len(verdicts)} not run")
+    rules = f"{counted(rule_count, 'rule')}: {', '.join(parts)}"
+    overview = f"{tally.overview}; {rules}" if tally.overview else rules
+    yield f"{printable(label)}: {overview}" if label else overview
+
+    # pytest has shown each error in full, and they are usually all the same.
+    shown = [Outcome.FAILED, Outcome.WARNED, *([Outcome.PASSED] if verbose else [])]
+    headlines = [f"{o.upper()} {v.headline}" for o in shown for v in verdicts if v.outcome is o]
+    yield from _capped(headlines, verbose)
+    warnings = [*tally.warnings, *(warning for v in verdicts for warning in v.warnings)]
+    yield from _capped([f"warning: {printable(w)}" for w in dict.fromkeys(warnings)], verbose)
+    yield from (f"  note: {printable(note)}" for note in tally.notes)
+
+
+def _capped(lines: list[str], verbose: bool) -> Iterator[str]:
+    shown = lines if verbose else lines[:_MOST_LINES]
+    yield from (f"  {line}" for line in shown)
+    if len(shown) < len(lines):
+        yield f"  ... and {len(lines) - len(shown):,} more; -v lists all"

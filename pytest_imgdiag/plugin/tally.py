@@ -12,16 +12,16 @@ from typing import Any
 
 import pytest
 
-from pytest_imgdiag.budgets.accounting import unjudged_note
+from pytest_imgdiag.budgets.judging.accounting import unjudged_note
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
-from pytest_imgdiag.capture.snapshot_file import load_snapshot, save_snapshot
-from pytest_imgdiag.metrics.measure import measure
+from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.plugin.fixtures import TARGET_FIXTURE
 from pytest_imgdiag.plugin.rules import RuleItem, label_of
 from pytest_imgdiag.plugin.run import Run
 from pytest_imgdiag.plugin.watch import WANTS_STEP_SUMMARY
 from pytest_imgdiag.reports.wording import describe_problems
+from pytest_imgdiag.snapshot.file import load_snapshot, save_snapshot
 from pytest_imgdiag.text import counted
 from pytest_imgdiag.workflows.gate import Judgement
 

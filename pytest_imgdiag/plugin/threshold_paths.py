@@ -64,7 +64,7 @@ def _is_thresholds(path: Path, has_target: bool) -> bool:
 
 def _has_rules(file: Path) -> bool:
     # Only a run that names YAML files pays for reading them.
-    from pytest_imgdiag.budgets.thresholds import is_threshold_file
+    from pytest_imgdiag.budgets.reading.load import is_threshold_file
 
     return is_threshold_file(file)
 

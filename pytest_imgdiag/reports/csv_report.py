@@ -8,8 +8,8 @@ from pytest_imgdiag.budgets.verdict import Verdict
 from pytest_imgdiag.metrics.names import CLASS_METRICS, IMAGE, TOTAL_METRICS
 from pytest_imgdiag.reports.rankings import metrics_by_section
 from pytest_imgdiag.reports.request import Request
-from pytest_imgdiag.reports.table import Cell
 from pytest_imgdiag.reports.wording import labelled
+from pytest_imgdiag.table import Cell
 from pytest_imgdiag.text import printable
 
 Row = dict[str, Cell]

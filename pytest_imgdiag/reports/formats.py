@@ -10,8 +10,8 @@ from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.reports.request import Request
 
 if TYPE_CHECKING:
-    from pytest_imgdiag.budgets.history import History
     from pytest_imgdiag.budgets.verdict import Verdict
+    from pytest_imgdiag.history.folder import History
     from pytest_imgdiag.metrics.report import Report
 
 # Each module has a function ``render(request)``.

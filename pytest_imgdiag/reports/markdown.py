@@ -10,7 +10,7 @@ from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.reports import rankings, verdicts, wording
 from pytest_imgdiag.reports.rankings import Ranking
 from pytest_imgdiag.reports.request import Request
-from pytest_imgdiag.reports.table import cell_text
+from pytest_imgdiag.table import cell_text
 from pytest_imgdiag.text import printable
 
 

@@ -7,7 +7,7 @@ from pytest_imgdiag.metrics.device_wide import class_costs, field_costs, summed_
 from pytest_imgdiag.metrics.names import TOTAL_METRICS, Metric, Metrics
 from pytest_imgdiag.metrics.report import ProcessReport, Report
 from pytest_imgdiag.reports import wording
-from pytest_imgdiag.reports.table import Cell, cell_text
+from pytest_imgdiag.table import Cell, cell_text
 from pytest_imgdiag.text import byte_size, counted
 
 # Each column's heading, by metric.

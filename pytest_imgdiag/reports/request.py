@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from pytest_imgdiag.budgets.history import History
     from pytest_imgdiag.budgets.verdict import Verdict
+    from pytest_imgdiag.history.folder import History
     from pytest_imgdiag.metrics.report import ProcessReport, Report
 
 

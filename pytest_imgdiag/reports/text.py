@@ -12,7 +12,7 @@ from pytest_imgdiag.metrics.report import ProcessReport, Report
 from pytest_imgdiag.reports import rankings, verdicts, wording
 from pytest_imgdiag.reports.rankings import Ranking
 from pytest_imgdiag.reports.request import Request
-from pytest_imgdiag.reports.table import Cell, table
+from pytest_imgdiag.table import Cell, table
 from pytest_imgdiag.text import printable
 
 Item = TypeVar("Item")

@@ -8,12 +8,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from pytest_imgdiag.capture.options import CaptureOptions
-from pytest_imgdiag.capture.selection import NamedPid, Selection, select_from
-from pytest_imgdiag.capture.snapshot import Snapshot
-from pytest_imgdiag.capture.target import Target
+from pytest_imgdiag.capture.targets.base import Target
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.files import StrPath
 from pytest_imgdiag.metrics.names import IMAGE
+from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.snapshot.model import Snapshot
+from pytest_imgdiag.snapshot.selection import NamedPid, Selection, select_from
 from pytest_imgdiag.workflows.targets import TargetOptions, parse_target
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class Attachment:
 
     def report(self, snapshot: Snapshot | None = None) -> Report:
         """Measure a snapshot, by default a new one."""
-        from pytest_imgdiag.metrics.measure import measure
+        from pytest_imgdiag.metrics.measuring.measure import measure
 
         return self._finish(measure(snapshot or self.capture(), self.options.against))
 
@@ -68,7 +69,7 @@ class Attachment:
 
     def report_since(self, before: Snapshot) -> Report:
         """Capture the processes of an earlier snapshot again, and measure each against itself."""
-        from pytest_imgdiag.metrics.measure import measure
+        from pytest_imgdiag.metrics.measuring.measure import measure
 
         pids = tuple(NamedPid(process.pid, process.name) for process in before.processes)
         after = self._capture(
@@ -120,7 +121,7 @@ class Attachment:
 
     @cached_property
     def _recorded(self) -> Snapshot:
-        from pytest_imgdiag.capture.snapshot_file import load_snapshot
+        from pytest_imgdiag.snapshot.file import load_snapshot
 
         return load_snapshot(self.options.snapshots[0])
 
@@ -130,12 +131,12 @@ def open_target(options: TargetOptions) -> Target:
     if supplied := options.hooks.supply_target(options):
         return supplied
     if options.adb or options.serials:
-        from pytest_imgdiag.capture.adb import AdbTarget
+        from pytest_imgdiag.capture.targets.adb import AdbTarget
 
         deadline = {} if options.timeout is None else {"timeout": options.timeout}
         return AdbTarget(next(iter(options.serials), None), su=options.su, **deadline)
 
-    from pytest_imgdiag.capture.local import LocalTarget
+    from pytest_imgdiag.capture.targets.local import LocalTarget
 
     return LocalTarget()
 
@@ -196,3 +197,14 @@ def attach(
         "su": su,
     }
     return Attachment(parse_target(given, flag_prefix=""))
+
+
+def take_reports(options: TargetOptions) -> list[Report]:
+    """One report for each source, with the plugins' hooks applied."""
+    return [take_report(source) for source in options.by_source().values()]
+
+
+def take_report(options: TargetOptions) -> Report:
+    """The report of the only source."""
+    with Attachment(options) as attachment:
+        return attachment.report()

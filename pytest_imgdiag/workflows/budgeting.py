@@ -3,15 +3,14 @@
 import time
 from collections.abc import Sequence
 
-from pytest_imgdiag.art.image_files import open_image
+from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.art.pages import PageTable
-from pytest_imgdiag.budgets import tightening
+from pytest_imgdiag.budgets.authoring import tightening
 from pytest_imgdiag.budgets.rules import Thresholds
 from pytest_imgdiag.errors import UsageError
-from pytest_imgdiag.metrics.image_index import ImageIndex
+from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
 from pytest_imgdiag.metrics.report import ImageInfo, Report
-from pytest_imgdiag.workflows.attachment import Attachment
-from pytest_imgdiag.workflows.measuring import take_reports
+from pytest_imgdiag.workflows.attachment import Attachment, take_reports
 from pytest_imgdiag.workflows.targets import TargetOptions
 
 SECONDS_BETWEEN_RUNS = 2

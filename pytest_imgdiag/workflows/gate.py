@@ -9,9 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_imgdiag.budgets.check import check_and_account
+from pytest_imgdiag.budgets.judging.check import check_and_account
+from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.budgets.rules import Rule
-from pytest_imgdiag.budgets.thresholds import load_thresholds
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.errors import BadFileError, ImgdiagError, UsageError
 from pytest_imgdiag.reports.formats import render
@@ -21,10 +21,10 @@ from pytest_imgdiag.workflows.outputs import STEP_SUMMARY
 from pytest_imgdiag.workflows.targets import TargetOptions, short_labels
 
 if TYPE_CHECKING:
-    from pytest_imgdiag.budgets.accounting import Account
-    from pytest_imgdiag.budgets.history import History
-    from pytest_imgdiag.capture.snapshot import Snapshot
+    from pytest_imgdiag.budgets.judging.accounting import Account
+    from pytest_imgdiag.history.folder import History
     from pytest_imgdiag.metrics.report import Report
+    from pytest_imgdiag.snapshot.model import Snapshot
 
 
 @dataclass
@@ -67,7 +67,7 @@ class Gate:
     def history(self) -> History | None:
         if self._history is None:
             return None
-        from pytest_imgdiag.budgets.history import load_history
+        from pytest_imgdiag.history.folder import load_history
 
         return load_history(self._history)
 

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.files import StrPath, read_file, read_start
-from pytest_imgdiag.heap import hprof_file
 from pytest_imgdiag.heap.explorer import Heap
-from pytest_imgdiag.heap.hprof_graph import HprofGraph
+from pytest_imgdiag.heap.hprof import dump_file
+from pytest_imgdiag.heap.hprof.graph import HprofGraph
 from pytest_imgdiag.text import printable
 from pytest_imgdiag.workflows.targets import TargetOptions, take_snapshot
 
 if TYPE_CHECKING:
-    from pytest_imgdiag.capture.snapshot import Snapshot
+    from pytest_imgdiag.snapshot.model import Snapshot
 
 _MAX_PROCESSES_LISTED = 8
-_KINDS = {hprof_file.MAGIC: "hprof", b"art\n": "image", b"imgsnap": "snapshot"}
+_KINDS = {dump_file.MAGIC: "hprof", b"art\n": "image", b"imgsnap": "snapshot"}
 
 
 def load_heap(
@@ -29,8 +29,8 @@ def load_heap(
 
     ``pid`` picks one of a snapshot's processes. ``sysroot`` is where else to find an image's jars.
     """
-    from pytest_imgdiag.capture.selection import NamedPid, Selection, select_from
-    from pytest_imgdiag.capture.snapshot_file import load_snapshot
+    from pytest_imgdiag.snapshot.file import load_snapshot
+    from pytest_imgdiag.snapshot.selection import NamedPid, Selection, select_from
 
     if isinstance(source, str | os.PathLike):
         kind = _kind_of(source)
@@ -58,8 +58,8 @@ def open_baseline(path: StrPath, target: TargetOptions) -> Heap:
     """A file to compare with. Of a snapshot's processes, the target's own selection picks one."""
     if _kind_of(path) != "snapshot":
         return load_heap(path, sysroot=target.sysroot)
-    from pytest_imgdiag.capture.selection import NamedPid, Selection, select_from
-    from pytest_imgdiag.capture.snapshot_file import load_snapshot
+    from pytest_imgdiag.snapshot.file import load_snapshot
+    from pytest_imgdiag.snapshot.selection import NamedPid, Selection, select_from
 
     snapshot = load_snapshot(path)
     if len(snapshot.processes) > 1:
@@ -81,13 +81,13 @@ def _kind_of(path: StrPath) -> str:
 
 def _hprof_heap(path: StrPath) -> Heap:
     name = os.fspath(path)
-    check_start = partial(hprof_file.check_start, name=name)
-    data = read_file(path, limit=hprof_file.MAX_FILE_SIZE, check_start=check_start)
+    check_start = partial(dump_file.check_start, name=name)
+    data = read_file(path, limit=dump_file.MAX_FILE_SIZE, check_start=check_start)
     return Heap(HprofGraph(data, name))
 
 
 def _image_heap(path: StrPath, sysroot: StrPath | None) -> Heap:
-    from pytest_imgdiag.art.image_files import open_image
+    from pytest_imgdiag.art.loading.image_files import open_image
     from pytest_imgdiag.heap.art_graph import image_graph
 
     return Heap(image_graph(open_image(path, sysroot), os.fspath(path)))
@@ -95,7 +95,7 @@ def _image_heap(path: StrPath, sysroot: StrPath | None) -> Heap:
 
 def _process_heap(snapshot: Snapshot, against: str | None) -> Heap:
     from pytest_imgdiag.heap.art_graph import process_graph
-    from pytest_imgdiag.metrics.measure import measure
+    from pytest_imgdiag.metrics.measuring.measure import measure
 
     process, *others = snapshot.processes
     if others:

@@ -8,7 +8,7 @@ from functools import cache, partial
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
-from pytest_imgdiag.capture.target import Target
+from pytest_imgdiag.capture.targets.base import Target
 from pytest_imgdiag.errors import ImgdiagError, MeasurementError
 
 if TYPE_CHECKING:

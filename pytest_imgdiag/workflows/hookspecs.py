@@ -12,7 +12,7 @@ import pluggy
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
-    from pytest_imgdiag.capture.target import Target
+    from pytest_imgdiag.capture.targets.base import Target
     from pytest_imgdiag.metrics.report import ProcessReport, Report
     from pytest_imgdiag.workflows.targets import TargetOptions
 

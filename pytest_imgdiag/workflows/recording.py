@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from pytest_imgdiag.budgets.history import check_release_name, load_history
-from pytest_imgdiag.budgets.limits import Number
-from pytest_imgdiag.budgets.meter import require_objects
+from pytest_imgdiag.budgets.judging.coverage import require_objects
 from pytest_imgdiag.budgets.rules import Thresholds
-from pytest_imgdiag.budgets.runs import run_of_figures, runs_of
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.files import StrPath
+from pytest_imgdiag.history.folder import check_release_name, load_history
+from pytest_imgdiag.history.runs import run_of_figures, runs_of
+from pytest_imgdiag.metrics.names import Number
 from pytest_imgdiag.metrics.report import Report
 
 

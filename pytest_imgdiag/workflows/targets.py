@@ -13,7 +13,7 @@ from pytest_imgdiag.workflows.flags import TARGET_FLAGS, Flag
 from pytest_imgdiag.workflows.hooks import Hooks
 
 if TYPE_CHECKING:
-    from pytest_imgdiag.capture.snapshot import Snapshot
+    from pytest_imgdiag.snapshot.model import Snapshot
 
 
 @dataclass(frozen=True)

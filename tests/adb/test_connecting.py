@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from pytest_imgdiag.capture.adb import AdbTarget
-from pytest_imgdiag.capture.adb.address import server_address
+from pytest_imgdiag.capture.targets.adb import AdbTarget
+from pytest_imgdiag.capture.targets.adb.address import server_address
 from pytest_imgdiag.errors import UsageError
 from tests.adb.relay import serving
 from tests.support.command import imgdiag

@@ -2,9 +2,9 @@
 
 from contextlib import closing
 
-from pytest_imgdiag.art.image_files import open_image
-from pytest_imgdiag.capture.adb import AdbTarget
-from pytest_imgdiag.capture.selection import Selection
+from pytest_imgdiag.art.loading.image_files import open_image
+from pytest_imgdiag.capture.targets.adb import AdbTarget
+from pytest_imgdiag.snapshot.selection import Selection
 from tests.adb.sandbox import wait_until
 from tests.capture.helpers import capture
 from tests.capture.puppet import COMMAND, Puppet

@@ -7,14 +7,14 @@ import time
 
 import pytest
 
-from pytest_imgdiag.capture.adb import AdbTarget, link, pause
+from pytest_imgdiag.capture.targets.adb import AdbTarget, link, pause
 from pytest_imgdiag.errors import MeasurementError
 from tests.adb.sandbox import wait_until
 
 KEEPER = b"resumed by"
 PAUSES = """
 import sys
-from pytest_imgdiag.capture.adb import AdbTarget
+from pytest_imgdiag.capture.targets.adb import AdbTarget
 with AdbTarget(sys.argv[1]).paused([int(sys.argv[2])]):
     print("paused", flush=True)
     sys.stdin.read()

@@ -8,18 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pytest_imgdiag.capture.adb import AdbTarget
-from pytest_imgdiag.capture.adb.batch import MAX_SCRIPT_SIZE
-from pytest_imgdiag.capture.local import LocalTarget
-from pytest_imgdiag.capture.target import (
-    Fault,
-    ReadBlocks,
-    ReadFailure,
-    ReadFile,
-    ReadLines,
-    TargetInfo,
-)
+from pytest_imgdiag.capture.targets.adb import AdbTarget
+from pytest_imgdiag.capture.targets.adb.batch import MAX_SCRIPT_SIZE
+from pytest_imgdiag.capture.targets.base import Fault, ReadBlocks, ReadFailure, ReadFile, ReadLines
+from pytest_imgdiag.capture.targets.local import LocalTarget
 from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.snapshot.model import TargetInfo
 from tests.adb.sandbox import FINGERPRINT
 
 CONTENT = b"\x00\n\r\n\xff" + random.Random(0).randbytes(1 << 20)

@@ -1,6 +1,6 @@
 import pytest
 
-from pytest_imgdiag.art.image_files import open_image
+from pytest_imgdiag.art.loading.image_files import open_image
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from pytest_imgdiag.art.class_lookup import find_class
-from pytest_imgdiag.art.image_files import open_image
+from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.dex.descriptors import java_name
 
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_imgdiag.art.header import read_header
-from pytest_imgdiag.art.image_files import open_image
-from pytest_imgdiag.art.pointer_slots import pointer_slots
+from pytest_imgdiag.art.loading.image_files import open_image
+from pytest_imgdiag.art.loading.pointer_slots import pointer_slots
 from pytest_imgdiag.art.references import reference_slots
 from pytest_imgdiag.errors import BadFileError
 from tests.support.command import imgdiag, imgdiag_json

@@ -3,13 +3,13 @@ import json
 import numpy as np
 import pytest
 
-from pytest_imgdiag.art.app_image import open_app_image
 from pytest_imgdiag.art.component import read_component
 from pytest_imgdiag.art.fields import UNNAMED
-from pytest_imgdiag.art.image_files import open_image
-from pytest_imgdiag.art.pointer_slots import pointer_slots
+from pytest_imgdiag.art.loading.app_image import open_app_image
+from pytest_imgdiag.art.loading.image_files import open_image
+from pytest_imgdiag.art.loading.pointer_slots import pointer_slots
+from pytest_imgdiag.art.loading.relocation import Relocation
 from pytest_imgdiag.art.references import reference_slots
-from pytest_imgdiag.art.relocation import Relocation
 from tests.support.command import imgdiag, imgdiag_json
 from tests.support.firmware import ALL_SETS
 

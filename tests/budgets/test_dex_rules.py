@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from pytest_imgdiag.budgets.thresholds import load_thresholds
+from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.errors import ThresholdError
 from tests.dex.builders import jar, patched, profile_010, tiny_dex
 from tests.support.command import imgdiag

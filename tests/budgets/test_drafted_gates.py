@@ -5,7 +5,7 @@ import os
 import pytest
 
 from pytest_imgdiag import attach, check, load_snapshot, load_thresholds, measure, save_snapshot
-from pytest_imgdiag.budgets.drafting import draft_thresholds
+from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
 from pytest_imgdiag.workflows.budgeting import tighten
 from tests.budgets.reports import DEMO, with_names, with_totals
 from tests.support.command import imgdiag

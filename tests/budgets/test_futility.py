@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_imgdiag.budgets.check import check
-from pytest_imgdiag.budgets.drafting import draft_thresholds
-from pytest_imgdiag.budgets.futility import always_zero
-from pytest_imgdiag.budgets.lint import lint
-from pytest_imgdiag.budgets.reach import Reaches
-from pytest_imgdiag.budgets.thresholds import load_thresholds, thresholds_from_mapping
-from pytest_imgdiag.capture.snapshot_file import load_snapshot
-from pytest_imgdiag.metrics.measure import measure
+from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
+from pytest_imgdiag.budgets.authoring.lint import lint
+from pytest_imgdiag.budgets.judging.check import check
+from pytest_imgdiag.budgets.judging.futility import always_zero
+from pytest_imgdiag.budgets.judging.reach import Reaches
+from pytest_imgdiag.budgets.reading.load import load_thresholds, thresholds_from_mapping
+from pytest_imgdiag.metrics.measuring.measure import measure
+from pytest_imgdiag.snapshot.file import load_snapshot
 from tests.budgets.reports import DEMO, SHIPPED
 from tests.support.command import imgdiag
 from tests.support.project import REGRESSED, Project

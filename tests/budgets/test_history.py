@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_imgdiag.budgets.comparison import compare
-from pytest_imgdiag.budgets.history import load_history
 from pytest_imgdiag.budgets.rules import Subject
-from pytest_imgdiag.budgets.runs import runs_of
-from pytest_imgdiag.budgets.trends import Point, trends
 from pytest_imgdiag.errors import BadFileError, MeasurementError, UsageError
+from pytest_imgdiag.history.folder import load_history
+from pytest_imgdiag.history.runs import runs_of
+from pytest_imgdiag.trends.comparison import compare
+from pytest_imgdiag.trends.series import Point, trends
 from pytest_imgdiag.workflows.recording import record
 from tests.budgets.reports import DEMO, with_image, with_process, with_totals
 from tests.support.command import imgdiag, imgdiag_json

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 import pytest_imgdiag
 from pytest_imgdiag.budgets.limits import Limit, parse_amount, spell
-from pytest_imgdiag.budgets.patterns import PatternSet
-from pytest_imgdiag.budgets.sections import METRICS_BY_SECTION
-from pytest_imgdiag.budgets.thresholds import KEYS, load_thresholds, thresholds_from_mapping
+from pytest_imgdiag.budgets.reading.load import KEYS, load_thresholds, thresholds_from_mapping
+from pytest_imgdiag.budgets.rules import METRICS_BY_SECTION
 from pytest_imgdiag.errors import BadFileError, ThresholdError
+from pytest_imgdiag.patterns import PatternSet
 from tests.budgets.reports import SHIPPED
 
 EXAMPLE = """\

@@ -6,13 +6,13 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.budget_stability import stability
-from pytest_imgdiag.budgets.check import check
-from pytest_imgdiag.budgets.drafting import draft_thresholds
-from pytest_imgdiag.budgets.thresholds import load_thresholds
+from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
+from pytest_imgdiag.budgets.judging.check import check
+from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.budgets.verdict import exit_status
-from pytest_imgdiag.capture.snapshot import GoneProcess
 from pytest_imgdiag.errors import MeasurementError
-from pytest_imgdiag.metrics.measure import measure
+from pytest_imgdiag.metrics.measuring.measure import measure
+from pytest_imgdiag.snapshot.model import GoneProcess
 from pytest_imgdiag.workflows.attachment import attach
 from pytest_imgdiag.workflows.budgeting import tighten
 from tests.budgets.reports import DEMO, SHIPPED, with_names, with_process, with_totals

@@ -2,11 +2,11 @@ from pathlib import Path
 
 import numpy as np
 
-from pytest_imgdiag.capture import pagemap
 from pytest_imgdiag.capture.capturer import Capturer
-from pytest_imgdiag.capture.local import LocalTarget
 from pytest_imgdiag.capture.options import CaptureOptions
-from pytest_imgdiag.capture.selection import NamedPid, Selection
+from pytest_imgdiag.capture.targets.local import LocalTarget
+from pytest_imgdiag.snapshot import pagemap
+from pytest_imgdiag.snapshot.selection import NamedPid, Selection
 
 ROOT = Path(__file__).parents[2]
 

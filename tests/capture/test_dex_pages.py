@@ -7,9 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from pytest_imgdiag.capture.dex_pages import DexPageReader, dex_pages_of
-from pytest_imgdiag.capture.local import LocalTarget
+from pytest_imgdiag.capture.dex_pages import DexPageReader
+from pytest_imgdiag.capture.targets.local import LocalTarget
 from pytest_imgdiag.errors import BadFileError
+from pytest_imgdiag.snapshot.dex_pages import dex_pages_of
 from tests.dex.builders import jar, tiny_dex
 from tests.support.command import imgdiag, imgdiag_json
 from tests.support.residency import without_eviction

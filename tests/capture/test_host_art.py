@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pytest_imgdiag.capture import pagemap, waiting
-from pytest_imgdiag.capture.local import LocalTarget
-from pytest_imgdiag.capture.selection import NamedPid, Selection, select_from
-from pytest_imgdiag.capture.snapshot_file import load_snapshot, save_snapshot
-from pytest_imgdiag.capture.target import ReadBlocks
+from pytest_imgdiag.capture import waiting
+from pytest_imgdiag.capture.targets.base import ReadBlocks
+from pytest_imgdiag.capture.targets.local import LocalTarget
 from pytest_imgdiag.errors import MeasurementError
-from pytest_imgdiag.metrics.measure import measure
+from pytest_imgdiag.metrics.measuring.measure import measure
+from pytest_imgdiag.snapshot import pagemap
+from pytest_imgdiag.snapshot.file import load_snapshot, save_snapshot
+from pytest_imgdiag.snapshot.selection import NamedPid, Selection, select_from
 from tests.capture.helpers import ROOT, all_pages, capture, live_pages, pids, private_dirty
 from tests.capture.puppet import kill, stat_of
 from tests.support.smaps import read_smaps
@@ -61,7 +62,7 @@ def test_without_frame_numbers_every_difference_is_found(stopped, tmp_path):
     path = tmp_path / "blind.imgsnap"
     program = (
         "from tests.capture.helpers import *\n"
-        "from pytest_imgdiag.capture.snapshot_file import save_snapshot\n"
+        "from pytest_imgdiag.snapshot.file import save_snapshot\n"
         f"save_snapshot(capture(pids({stopped.children[1]})), {str(path)!r})"
     )
     blind = ["setpriv", "--bounding-set=-sys_admin"] if os.geteuid() == 0 else []

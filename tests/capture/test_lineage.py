@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from pytest_imgdiag.capture import waiting
-from pytest_imgdiag.capture.selection import Selection, select_from
-from pytest_imgdiag.capture.target import Fault, ReadFailure
+from pytest_imgdiag.capture.targets.base import Fault, ReadFailure
 from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.snapshot.selection import Selection, select_from
 from tests.capture.helpers import ROOT, capture, pids
 from tests.support.recordings import FORKED, RecordedTarget, stat_line
 

@@ -9,11 +9,11 @@ import sys
 import numpy as np
 import pytest
 
-from pytest_imgdiag.capture import pagemap
-from pytest_imgdiag.capture.local import LocalTarget
-from pytest_imgdiag.capture.selection import Selection
-from pytest_imgdiag.capture.target import Fault, ReadBlocks, ReadFile, ReadLines
+from pytest_imgdiag.capture.targets.base import Fault, ReadBlocks, ReadFile, ReadLines
+from pytest_imgdiag.capture.targets.local import LocalTarget
 from pytest_imgdiag.errors import BadFileError, MeasurementError, UsageError
+from pytest_imgdiag.snapshot import pagemap
+from pytest_imgdiag.snapshot.selection import Selection
 from tests.capture.helpers import ROOT, capture, pids
 from tests.capture.puppet import kill, puppet, stat_of, wait_until
 
@@ -130,7 +130,7 @@ def test_a_pause_ends_with_its_block_and_leaves_the_stopped_stopped(process):
 
 def test_a_pause_ends_when_the_pauser_and_its_group_are_killed(process):
     program = (
-        "from pytest_imgdiag.capture.local import LocalTarget\n"
+        "from pytest_imgdiag.capture.targets.local import LocalTarget\n"
         f"with LocalTarget().paused([{process.pid}]): input()"
     )
     with subprocess.Popen(

@@ -6,10 +6,10 @@ import signal
 
 import pytest
 
-from pytest_imgdiag.art.image_files import open_image
-from pytest_imgdiag.capture.local import LocalTarget
-from pytest_imgdiag.capture.selection import Selection
+from pytest_imgdiag.art.loading.image_files import open_image
+from pytest_imgdiag.capture.targets.local import LocalTarget
 from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.snapshot.selection import Selection
 from tests.capture.helpers import all_pages, capture, pids
 from tests.capture.puppet import kill, puppet, stat_of, wait_until
 from tests.capture.test_mapping_styles import DELTA, Rig

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from pytest_imgdiag.art.header import BITMAP
-from pytest_imgdiag.art.image_files import open_image
-from pytest_imgdiag.capture import pagemap
-from pytest_imgdiag.capture.local import LocalTarget
-from pytest_imgdiag.capture.selection import Selection
-from pytest_imgdiag.capture.snapshot_file import load_snapshot, save_snapshot
+from pytest_imgdiag.art.loading.image_files import open_image
+from pytest_imgdiag.capture.targets.local import LocalTarget
 from pytest_imgdiag.columns import round_up
 from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.snapshot import pagemap
+from pytest_imgdiag.snapshot.file import load_snapshot, save_snapshot
+from pytest_imgdiag.snapshot.selection import Selection
 from tests.capture.helpers import all_pages, capture, live_pages, pids
 from tests.capture.puppet import puppet, stat_of
 from tests.support.firmware import ALL_SETS

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_imgdiag.capture.header_search import image_name, is_image_file, may_hold_image
+from pytest_imgdiag.capture.discovery.header_search import image_name, is_image_file, may_hold_image
 from pytest_imgdiag.capture.procfs import parse_maps, parse_stats
-from pytest_imgdiag.capture.snapshot import Mapping
+from pytest_imgdiag.snapshot.model import Mapping
 from tests.support.recordings import stat_line
 
 

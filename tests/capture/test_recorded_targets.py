@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pytest_imgdiag.capture import pagemap, waiting
+from pytest_imgdiag.capture import waiting
 from pytest_imgdiag.capture.capturer import Capturer
-from pytest_imgdiag.capture.selection import Selection
-from pytest_imgdiag.capture.target import Fault, ReadBlocks, ReadFailure
+from pytest_imgdiag.capture.targets.base import Fault, ReadBlocks, ReadFailure
 from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.snapshot import pagemap
+from pytest_imgdiag.snapshot.selection import Selection
 from tests.capture.helpers import all_pages, capture, pids, private_dirty
 from tests.support.recordings import FORKED, PAGE, RecordedTarget, recorded_snapshot, stat_line
 

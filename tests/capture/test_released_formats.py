@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from pytest_imgdiag.capture.archive import FORMAT_VERSION
-from pytest_imgdiag.capture.snapshot_file import load_snapshot
-from pytest_imgdiag.metrics.measure import measure
+from pytest_imgdiag.metrics.measuring.measure import measure
+from pytest_imgdiag.snapshot.archive import FORMAT_VERSION
+from pytest_imgdiag.snapshot.file import load_snapshot
 from tests.capture.helpers import capture, pids, private_dirty
 from tests.capture.puppet import puppet
 

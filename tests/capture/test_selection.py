@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_imgdiag.capture.selection import NamedPid, Selection, name_matches, select_from
-from pytest_imgdiag.capture.snapshot import GoneProcess
 from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.snapshot.model import GoneProcess
+from pytest_imgdiag.snapshot.selection import NamedPid, Selection, name_matches, select_from
 from tests.support.recordings import recorded_snapshot
 
 

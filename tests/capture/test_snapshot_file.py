@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_imgdiag.capture import archive
-from pytest_imgdiag.capture.archive import ArchiveReader, ArchiveWriter
-from pytest_imgdiag.capture.snapshot import Conditions, GoneProcess
-from pytest_imgdiag.capture.snapshot_file import load_snapshot, save_snapshot
 from pytest_imgdiag.errors import BadFileError
+from pytest_imgdiag.snapshot import archive
+from pytest_imgdiag.snapshot.archive import ArchiveReader, ArchiveWriter
+from pytest_imgdiag.snapshot.file import load_snapshot, save_snapshot
+from pytest_imgdiag.snapshot.model import Conditions, GoneProcess
 from tests.capture.helpers import all_pages
 from tests.support.recordings import recorded_snapshot
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from pytest_imgdiag.workflows.demo import SNAPSHOT
+from pytest_imgdiag.tools.demo import SNAPSHOT
 from tests.support.command import imgdiag
 from tests.support.project import BUDGET, junit_cases
 

@@ -3,8 +3,8 @@ from contextlib import suppress
 from itertools import count
 
 from pytest_imgdiag import BadFileError
-from pytest_imgdiag.capture.archive import ArchiveReader
-from pytest_imgdiag.workflows.demo import SNAPSHOT
+from pytest_imgdiag.snapshot.archive import ArchiveReader
+from pytest_imgdiag.tools.demo import SNAPSHOT
 from tests.support.command import imgdiag, imgdiag_json
 
 

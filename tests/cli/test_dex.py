@@ -91,7 +91,7 @@ def test_a_file_name_cannot_become_a_gnuplot_command(dex, tmp_path):
 
 
 def test_pictures_ask_for_matplotlib(dex, monkeypatch):
-    monkeypatch.setattr("pytest_imgdiag.workflows.dex_layout.find_spec", lambda name: None)
+    monkeypatch.setattr("pytest_imgdiag.tools.dex.layout_file.find_spec", lambda name: None)
     result = dex("layout", "a.dex", "-o", "out.png")
     assert result.exit_code == 2
     assert "pytest-imgdiag[plot]" in result.stderr

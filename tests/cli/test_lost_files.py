@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from pytest_imgdiag.cli.main import main
-from pytest_imgdiag.workflows.demo import SNAPSHOT
+from pytest_imgdiag.tools.demo import SNAPSHOT
 from tests.support.project import BUDGET
 
 CHECK = "check --snapshot run.imgsnap --name good"

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from pytest_imgdiag.workflows.demo import SNAPSHOT
+from pytest_imgdiag.tools.demo import SNAPSHOT
 from tests.support.command import imgdiag, imgdiag_json
 
 IMGDIAG = [sys.executable, "-m", "pytest_imgdiag"]

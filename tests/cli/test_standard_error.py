@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_imgdiag.workflows.demo import SNAPSHOT
+from pytest_imgdiag.tools.demo import SNAPSHOT
 from tests.support.command import imgdiag
 
 

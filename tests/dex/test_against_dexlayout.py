@@ -5,9 +5,9 @@ import zipfile
 
 import pytest
 
-from pytest_imgdiag.dex.analysis import analyze_layout, analyze_sections
-from pytest_imgdiag.reports.dex_json import analysis_document
-from pytest_imgdiag.workflows.dex_layout import write_layout
+from pytest_imgdiag.dex.layout.analysis import analyze_layout, analyze_sections
+from pytest_imgdiag.tools.dex.documents import analysis_document
+from pytest_imgdiag.tools.dex.layout_file import write_layout
 from tests.dex import builders
 
 SAMPLES = [

@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_imgdiag.dex.analysis import analyze_layout
 from pytest_imgdiag.dex.binary_profile import read_binary_profile
 from pytest_imgdiag.dex.containers import read_dex_files
+from pytest_imgdiag.dex.layout.analysis import analyze_layout
 from pytest_imgdiag.dex.names import DexNames
 from pytest_imgdiag.errors import BadFileError
-from pytest_imgdiag.reports.dex_json import analysis_document
+from pytest_imgdiag.tools.dex.documents import analysis_document
 from tests.dex.builders import android_7_oat, dex_container, jar, tiny_dex, vdex_027
 
 pytestmark = pytest.mark.filterwarnings("error")

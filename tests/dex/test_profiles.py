@@ -4,10 +4,10 @@ import zlib
 
 import pytest
 
-from pytest_imgdiag.dex.analysis import analyze_layout
 from pytest_imgdiag.dex.binary_profile import read_binary_profile
 from pytest_imgdiag.dex.class_data import read_members
 from pytest_imgdiag.dex.containers import read_dex_files
+from pytest_imgdiag.dex.layout.analysis import analyze_layout
 from pytest_imgdiag.dex.profiles import select
 from pytest_imgdiag.errors import BadFileError
 from tests.dex.builders import jar, patched, profile_010, tiny_dex

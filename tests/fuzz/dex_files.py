@@ -4,12 +4,12 @@ import struct
 import zipfile
 import zlib
 
-from pytest_imgdiag.dex.analysis import analyze_layout
 from pytest_imgdiag.dex.containers import read_dex_files, read_vdex_checksums
+from pytest_imgdiag.dex.layout.analysis import analyze_layout
 from pytest_imgdiag.dex.names import DexNames
-from pytest_imgdiag.reports.dex_gnuplot import render_gnuplot
-from pytest_imgdiag.reports.dex_json import analysis_document
-from pytest_imgdiag.reports.dex_text import render_analysis
+from pytest_imgdiag.tools.dex.documents import analysis_document
+from pytest_imgdiag.tools.dex.gnuplot import render_gnuplot
+from pytest_imgdiag.tools.dex.text import render_analysis
 from tests.dex.builders import android_7_oat, dex_container, jar, profile_010, tiny_dex, vdex_027
 from tests.fuzz.harness import Harness, samples, written
 

@@ -2,19 +2,18 @@
 
 import json
 
-from pytest_imgdiag.budgets.check import check
-from pytest_imgdiag.budgets.comparison import Item, compare
-from pytest_imgdiag.budgets.history import load_history
-from pytest_imgdiag.budgets.runs import runs_of
-from pytest_imgdiag.budgets.thresholds import load_thresholds
-from pytest_imgdiag.budgets.timeline import timeline
-from pytest_imgdiag.capture.snapshot_file import load_snapshot
+from pytest_imgdiag.budgets.judging.check import check
+from pytest_imgdiag.budgets.reading.load import load_thresholds
+from pytest_imgdiag.history.folder import load_history
+from pytest_imgdiag.history.runs import runs_of
 from pytest_imgdiag.metrics.from_json import report_from_json
-from pytest_imgdiag.metrics.measure import measure
-from pytest_imgdiag.reports.comparison import comparison_json, render_comparison
+from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.reports.formats import render
-from pytest_imgdiag.reports.timeline import render_timeline, timeline_json
-from pytest_imgdiag.workflows.comparing import load_side
+from pytest_imgdiag.snapshot.file import load_snapshot
+from pytest_imgdiag.tools.compare import comparison_json, load_side, render_comparison
+from pytest_imgdiag.tools.history import render_timeline, timeline_json
+from pytest_imgdiag.trends.comparison import Item, compare
+from pytest_imgdiag.trends.timeline import timeline
 from tests.fuzz.harness import edit_json, editing, written
 from tests.support.released import SNAPSHOT, copy_thresholds
 

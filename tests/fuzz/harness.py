@@ -18,7 +18,7 @@ class Parser(NamedTuple):
 
 PARSERS = {
     "image": Parser("images", "art", traces_comparisons=False),
-    "snapshot": Parser("snapshots", "capture.snapshot_file"),
+    "snapshot": Parser("snapshots", "snapshot.file"),
     "dex": Parser("dex_files", "dex"),
     "vdex": Parser("dex_files", "dex"),
     "profile": Parser("dex_files", "dex"),
@@ -28,7 +28,7 @@ PARSERS = {
     "thresholds": Parser("texts", "budgets"),
     "rules": Parser("texts", "budgets"),
     "dirty-list": Parser("texts", "packing"),
-    "history": Parser("documents", "budgets.run_file"),
+    "history": Parser("documents", "history.run_file"),
     "report": Parser("documents", "metrics.from_json"),
 }
 

@@ -4,10 +4,10 @@ import json
 import struct
 
 from pytest_imgdiag.heap.explorer import Heap
-from pytest_imgdiag.heap.hprof_graph import HprofGraph
-from pytest_imgdiag.reports import heap_documents, heap_text
-from pytest_imgdiag.reports.heap_references import reference_line, render_dot
-from pytest_imgdiag.workflows.heap_histogram import HistogramOptions, histogram_document
+from pytest_imgdiag.heap.hprof.graph import HprofGraph
+from pytest_imgdiag.tools.heap import documents, text
+from pytest_imgdiag.tools.heap.histogram import HistogramOptions, histogram_document
+from pytest_imgdiag.tools.heap.references import reference_line, render_dot
 from tests.fuzz.harness import Harness
 from tests.heap.dumps import Dump, record
 
@@ -23,7 +23,7 @@ def hprof(scratch, test_data):
 
 
 def explore(heap, rows):
-    heap_text.render_histogram(histogram_document(heap, _EVERYTHING))
+    text.render_histogram(histogram_document(heap, _EVERYTHING))
     references = []
     heap.follow_references(references.append, limit=50)
     render_dot(references)
@@ -31,10 +31,10 @@ def explore(heap, rows):
         reference_line(reference, with_name=True)
     for row in rows:
         for describe, render in (
-            (heap_documents.object_json, heap_text.render_object),
-            (heap_documents.path_json, heap_text.render_path),
+            (documents.object_json, text.render_object),
+            (documents.path_json, text.render_path),
         ):
-            document = heap_documents.document(heap, **describe(heap, row, 10))
+            document = documents.document(heap, **describe(heap, row, 10))
             json.dumps(document, allow_nan=False)
             render(document)
 

@@ -5,15 +5,14 @@ import json
 import numpy as np
 
 from pytest_imgdiag.art.component import read_component
-from pytest_imgdiag.art.dex_search import names_fit
 from pytest_imgdiag.art.image import Image
-from pytest_imgdiag.art.image_files import open_image
-from pytest_imgdiag.art.inventory import inventory
-from pytest_imgdiag.capture.snapshot_file import load_snapshot
+from pytest_imgdiag.art.loading.dex_search import names_fit
+from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.heap.art_graph import image_graph
 from pytest_imgdiag.heap.explorer import Heap
-from pytest_imgdiag.metrics.measure import measure
-from pytest_imgdiag.reports.inventory import render_inventory
+from pytest_imgdiag.metrics.measuring.measure import measure
+from pytest_imgdiag.snapshot.file import load_snapshot
+from pytest_imgdiag.tools.inspect import inventory, render_inventory
 from tests.fuzz.harness import edit_word, editing
 from tests.fuzz.heaps import explore
 from tests.support.imagined import imagined_snapshot

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_imgdiag.art.fields import Field
-from pytest_imgdiag.capture import archive
-from pytest_imgdiag.capture.dex_pages import dex_pages_of
-from pytest_imgdiag.capture.heap_model import MAIN, Area, CapturedHeap, HeapClass
-from pytest_imgdiag.capture.snapshot import HEAP_EXTRA
-from pytest_imgdiag.capture.snapshot_file import load_snapshot, save_snapshot
-from pytest_imgdiag.metrics.measure import measure
+from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.reports.formats import render
+from pytest_imgdiag.snapshot import archive
+from pytest_imgdiag.snapshot.dex_pages import dex_pages_of
+from pytest_imgdiag.snapshot.file import load_snapshot, save_snapshot
+from pytest_imgdiag.snapshot.heap import MAIN, Area, CapturedHeap, HeapClass
+from pytest_imgdiag.snapshot.model import HEAP_EXTRA
 from pytest_imgdiag.workflows.heap import load_heap
 from tests.fuzz.documents import FORMATS
 from tests.fuzz.harness import edit_json, edit_word, editing

@@ -7,24 +7,23 @@ from contextlib import suppress
 import numpy as np
 import yaml
 
-from pytest_imgdiag.budgets.baseline import Baseline
-from pytest_imgdiag.budgets.check import check
-from pytest_imgdiag.budgets.lint import lint
-from pytest_imgdiag.budgets.runs import runs_of
-from pytest_imgdiag.budgets.thresholds import KEYS, load_thresholds
-from pytest_imgdiag.capture.capturer import Capturer
-from pytest_imgdiag.capture.native_pointers import AddressRanges, code_mappings
+from pytest_imgdiag.art.paths import ImagePaths
+from pytest_imgdiag.budgets.authoring.lint import lint
+from pytest_imgdiag.budgets.judging.check import check
+from pytest_imgdiag.budgets.reading.load import KEYS, load_thresholds
+from pytest_imgdiag.capture.capturer import AddressRanges, Capturer, code_mappings
 from pytest_imgdiag.capture.procfs import age_of, parse_maps, parse_stats
-from pytest_imgdiag.capture.snapshot_file import load_snapshot
 from pytest_imgdiag.errors import ImgdiagError
-from pytest_imgdiag.heap.image_paths import ImagePaths
-from pytest_imgdiag.metrics.measure import measure
+from pytest_imgdiag.history.baseline import Baseline
+from pytest_imgdiag.history.runs import runs_of
+from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.metrics.names import CLASS_METRICS, TOTAL_METRICS, Cause
 from pytest_imgdiag.packing.bins import Bins
 from pytest_imgdiag.packing.grammar import Grammar
 from pytest_imgdiag.packing.lint import lint_list
-from pytest_imgdiag.reports.dirty_list import lint_json, lint_text
 from pytest_imgdiag.reports.junit import render_junit
+from pytest_imgdiag.snapshot.file import load_snapshot
+from pytest_imgdiag.tools.dirty_list import lint_json, lint_text
 from pytest_imgdiag.workflows.budgeting import tighten
 from tests.fuzz.harness import Harness, edit_json, editing, samples, written
 from tests.support.recordings import RecordedTarget, stat_line

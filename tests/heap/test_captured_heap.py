@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_imgdiag import BadFileError, load_heap, load_snapshot
-from pytest_imgdiag.art.image_files import open_image
-from pytest_imgdiag.capture import pagemap
-from pytest_imgdiag.capture.heap_model import captured_heap
-from pytest_imgdiag.capture.heap_spaces import find_spaces
+from pytest_imgdiag.art.loading.image_files import open_image
+from pytest_imgdiag.capture.heap.reader import find_spaces
 from pytest_imgdiag.capture.procfs import parse_maps
+from pytest_imgdiag.snapshot import pagemap
+from pytest_imgdiag.snapshot.heap import captured_heap
 from tests.support.command import imgdiag, imgdiag_json
 from tests.support.mapped_image import mapped_zygote
 

@@ -6,7 +6,7 @@ import pytest
 
 from pytest_imgdiag import load_heap
 from pytest_imgdiag.dex.descriptors import java_name
-from pytest_imgdiag.workflows.heap_histogram import HistogramOptions, histogram_document
+from pytest_imgdiag.tools.heap.histogram import HistogramOptions, histogram_document
 from tests.heap.conftest import JAVA
 from tests.heap.dumps import Dump
 from tests.support.command import imgdiag, imgdiag_json

@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_imgdiag import BadFileError, Heap, Visit
-from pytest_imgdiag.heap.hprof_graph import HprofGraph
-from pytest_imgdiag.heap.hprof_scan import LANE_BYTES
-from pytest_imgdiag.reports.heap_documents import object_json, path_json
-from pytest_imgdiag.workflows.heap_histogram import HistogramOptions, histogram_document
+from pytest_imgdiag.heap.hprof.graph import HprofGraph
+from pytest_imgdiag.heap.hprof.records import LANE_BYTES
+from pytest_imgdiag.tools.heap.documents import object_json, path_json
+from pytest_imgdiag.tools.heap.histogram import HistogramOptions, histogram_document
 from tests.heap.dumps import Dump
 from tests.support.command import imgdiag
 

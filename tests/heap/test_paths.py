@@ -4,12 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_imgdiag import Heap, UsageError, load_heap
-from pytest_imgdiag.art.image_files import open_image
-from pytest_imgdiag.heap.hprof_graph import HprofGraph
-from pytest_imgdiag.heap.image_paths import ImagePaths
+from pytest_imgdiag.art.loading.image_files import open_image
+from pytest_imgdiag.art.paths import ImagePaths
+from pytest_imgdiag.heap.hprof.graph import HprofGraph
 from pytest_imgdiag.heap.retained import retained_by
-from pytest_imgdiag.reports.heap_documents import path_json
-from pytest_imgdiag.reports.heap_text import render_path
+from pytest_imgdiag.tools.heap.documents import path_json
+from pytest_imgdiag.tools.heap.text import render_path
 from tests.heap.dumps import Dump
 from tests.support.command import imgdiag, imgdiag_json
 

@@ -1,7 +1,7 @@
 import pytest
 
 from pytest_imgdiag.errors import MeasurementError, UsageError
-from pytest_imgdiag.metrics.measure import measure
+from pytest_imgdiag.metrics.measuring.measure import measure
 from tests.support.recordings import recorded_snapshot
 
 # What varies between any two runs: the runtime-owned list, whose daemons run on timers, and this

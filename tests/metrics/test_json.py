@@ -9,7 +9,7 @@ import pytest
 
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.metrics.from_json import report_from_json
-from pytest_imgdiag.metrics.values import java_value
+from pytest_imgdiag.metrics.measuring.values import java_value
 
 SCENARIOS = ["10/d-regress-zygote", "14/g-jit-zygote", "14/i-app-image"]
 

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from pytest_imgdiag.metrics.page_states import page_states
+from pytest_imgdiag.metrics.measuring.pages import page_states
 
 PRESENT, SWAPPED, FILE, ALONE = 1 << 63, 1 << 62, 1 << 61, 1 << 56
 

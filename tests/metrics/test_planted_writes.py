@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_imgdiag.art.fields import UNNAMED
-from pytest_imgdiag.art.image_files import open_image
+from pytest_imgdiag.art.loading.image_files import open_image
 from tests.support.command import imgdiag_json
 from tests.support.firmware import SINCE_ANDROID_10
 from tests.support.mapped_image import mapped_zygote

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_imgdiag.art.image_files import open_image
-from pytest_imgdiag.capture.snapshot_file import load_snapshot, save_snapshot
-from pytest_imgdiag.metrics.measure import measure
+from pytest_imgdiag.art.loading.image_files import open_image
+from pytest_imgdiag.metrics.measuring.measure import measure
+from pytest_imgdiag.snapshot.file import load_snapshot, save_snapshot
 from tests.support.imagined import imagined_snapshot
 
 deltas = st.integers(-1024, 1024).map(lambda pages: pages * 16384)

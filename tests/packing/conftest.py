@@ -2,10 +2,10 @@ from functools import cache
 
 import pytest
 
-from pytest_imgdiag.art.image_files import open_image
-from pytest_imgdiag.capture.snapshot_file import save_snapshot
-from pytest_imgdiag.heap.image_paths import ImagePaths
+from pytest_imgdiag.art.loading.image_files import open_image
+from pytest_imgdiag.art.paths import ImagePaths
 from pytest_imgdiag.packing.bins import Bins
+from pytest_imgdiag.snapshot.file import save_snapshot
 from tests.support.recordings import recorded_snapshot
 
 

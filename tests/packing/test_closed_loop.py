@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import pytest
 
-from pytest_imgdiag.art.image_files import open_image
-from pytest_imgdiag.heap.image_paths import ImagePaths
+from pytest_imgdiag.art.loading.image_files import open_image
+from pytest_imgdiag.art.paths import ImagePaths
 from pytest_imgdiag.packing.bins import Bins
 from tests.support.command import imgdiag, imgdiag_json
 

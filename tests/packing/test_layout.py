@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from pytest_imgdiag.packing.bins import Bin
-from pytest_imgdiag.packing.layout import rebuilt_addresses
-from pytest_imgdiag.packing.matching import Matcher
+from pytest_imgdiag.packing.base_image import Matcher
+from pytest_imgdiag.packing.bins import Bin, rebuilt_addresses
 
 CHANCE = np.random.default_rng(0)
 

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_imgdiag.errors import BadFileError, UsageError
+from pytest_imgdiag.packing.entries import descriptor_hash
 from pytest_imgdiag.packing.grammar import Grammar
 from pytest_imgdiag.packing.lint import MAX_LIST_SIZE, lint_list
-from pytest_imgdiag.packing.spelling import descriptor_hash
 from pytest_imgdiag.packing.syntax import MalformedError, parse_entry
 from tests.support.command import imgdiag, imgdiag_json
 from tests.support.firmware import ALL_SETS

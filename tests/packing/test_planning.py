@@ -6,9 +6,9 @@ from functools import cache
 
 import pytest
 
-from pytest_imgdiag.art.image_files import open_image
+from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.errors import UsageError
-from pytest_imgdiag.metrics.measure import measure
+from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.packing.candidates import Choices, Reason
 from pytest_imgdiag.packing.grammar import Grammar, grammar_of
 from pytest_imgdiag.packing.lint import lint_list

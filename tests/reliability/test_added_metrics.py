@@ -24,15 +24,15 @@ FORMS = ("report", "check")
 ADDITIONS = [
     ("metrics/names.py", "PAGE_METRICS = (\n", '    "new_pages",\n'),
     (
-        "metrics/totals.py",
+        "metrics/measuring/totals.py",
         '"swapped_pages": pages(states.swapped),\n',
         '"new_pages": pages(states.swapped),\n',
     ),
     ("metrics/findings.py", "    zygote_moved: bool = False\n", "    new: int = 7\n"),
-    ("capture/target.py", "    abi: str | None = None\n", "    new: int = 7\n"),
-    ("capture/snapshot.py", "    collected_garbage: bool = False\n", "    new: int = 7\n"),
-    ("capture/snapshot.py", "    deleted: bool = False\n", "    new: int = 7\n"),
-    ("budgets/runs.py", "    gone: int = 0\n", "    new: int = 7\n"),
+    ("snapshot/model.py", "    abi: str | None = None\n", "    new: int = 7\n"),
+    ("snapshot/model.py", "    collected_garbage: bool = False\n", "    new: int = 7\n"),
+    ("snapshot/model.py", "    deleted: bool = False\n", "    new: int = 7\n"),
+    ("history/runs.py", "    gone: int = 0\n", "    new: int = 7\n"),
 ]
 LATER_RELEASE = """
 import json, sys

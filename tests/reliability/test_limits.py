@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_imgdiag.budgets.history import load_history
-from pytest_imgdiag.capture.snapshot_file import load_snapshot, save_snapshot
+from pytest_imgdiag.history.folder import load_history
+from pytest_imgdiag.snapshot.file import load_snapshot, save_snapshot
 from tests.dex.builders import jar, tiny_dex
 from tests.support.command import imgdiag
 from tests.support.released import SNAPSHOT

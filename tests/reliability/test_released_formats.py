@@ -5,14 +5,15 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_imgdiag.budgets import run_file, thresholds
-from pytest_imgdiag.budgets.check import check
-from pytest_imgdiag.budgets.history import load_history
+from pytest_imgdiag.budgets.judging.check import check
 from pytest_imgdiag.budgets.limits import Limit
-from pytest_imgdiag.capture.dex_pages import dex_pages_of
-from pytest_imgdiag.capture.heap_model import captured_heap
-from pytest_imgdiag.capture.snapshot_file import load_snapshot
-from pytest_imgdiag.metrics.measure import measure
+from pytest_imgdiag.budgets.reading import load
+from pytest_imgdiag.history import run_file
+from pytest_imgdiag.history.folder import load_history
+from pytest_imgdiag.metrics.measuring.measure import measure
+from pytest_imgdiag.snapshot.dex_pages import dex_pages_of
+from pytest_imgdiag.snapshot.file import load_snapshot
+from pytest_imgdiag.snapshot.heap import captured_heap
 from tests.support.released import FIXTURES, SNAPSHOT, copy_thresholds
 
 RELEASE = "14.1 beta"
@@ -51,11 +52,11 @@ def snapshot():
     return load_snapshot(SNAPSHOT)
 
 
-@pytest.mark.parametrize("version", range(1, thresholds.VERSION + 1))
+@pytest.mark.parametrize("version", range(1, load.VERSION + 1))
 def test_each_threshold_format_gives_the_same_verdicts(snapshot, tmp_path, version):
     copy_thresholds(tmp_path, version)
     names = ("every-feature.yaml", "other-device.yaml")
-    loaded = thresholds.load_thresholds(*(tmp_path / name for name in names))
+    loaded = load.load_thresholds(*(tmp_path / name for name in names))
     baseline = load_history(FIXTURES / "history-1").baseline(RELEASE)
     verdicts = {each.rule_id: each for each in check(measure(snapshot), loaded, baseline)}
     assert {key: (each.limit, each.outcome, each.value) for key, each in verdicts.items()} == RULES

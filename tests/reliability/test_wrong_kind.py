@@ -10,7 +10,7 @@ from pytest_imgdiag import ImgdiagError, load_heap
 from pytest_imgdiag.cli.main import main
 from pytest_imgdiag.dex import profiles
 from pytest_imgdiag.files import read_file
-from pytest_imgdiag.workflows.demo import SNAPSHOT
+from pytest_imgdiag.tools.demo import SNAPSHOT
 
 LITTLE = 100 << 20
 

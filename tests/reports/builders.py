@@ -5,7 +5,6 @@ import json
 from pytest_imgdiag.budgets.limits import Limit
 from pytest_imgdiag.budgets.rules import Subject
 from pytest_imgdiag.budgets.verdict import Outcome, Reading, Verdict
-from pytest_imgdiag.capture.target import TargetInfo
 from pytest_imgdiag.metrics.findings import Change, DirtyObject, DirtyPage, Suspect
 from pytest_imgdiag.metrics.from_json import report_from_json
 from pytest_imgdiag.metrics.names import TOTAL_METRICS
@@ -17,6 +16,7 @@ from pytest_imgdiag.metrics.report import (
     Report,
     SectionInfo,
 )
+from pytest_imgdiag.snapshot.model import TargetInfo
 
 PAGE = 4096
 BEGIN = 0x70000000

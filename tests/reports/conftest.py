@@ -2,7 +2,7 @@ from functools import cache
 
 import pytest
 
-from pytest_imgdiag.metrics.measure import measure
+from pytest_imgdiag.metrics.measuring.measure import measure
 from tests.support.recordings import recorded_snapshot
 
 

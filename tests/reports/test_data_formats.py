@@ -9,8 +9,8 @@ from importlib.resources import files
 import pytest
 from jsonschema import validate
 
-from pytest_imgdiag.capture.snapshot import GoneProcess
 from pytest_imgdiag.reports.formats import render
+from pytest_imgdiag.snapshot.model import GoneProcess
 from pytest_imgdiag.text import printable
 from tests.reports.builders import AWKWARD, awkward_report, dirty_object, process, report, verdict
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from pytest_imgdiag.art.image_files import open_image
+from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.art.objects import LOCK_WORD
 from pytest_imgdiag.reports.formats import render
 from pytest_imgdiag.workflows.attachment import attach

@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import sync_playwright
 
-from pytest_imgdiag.budgets.check import check
-from pytest_imgdiag.budgets.history import load_history
-from pytest_imgdiag.budgets.runs import runs_of
-from pytest_imgdiag.budgets.thresholds import load_thresholds
+from pytest_imgdiag.budgets.judging.check import check
+from pytest_imgdiag.budgets.reading.load import load_thresholds
+from pytest_imgdiag.history.folder import load_history
+from pytest_imgdiag.history.runs import runs_of
 from pytest_imgdiag.reports.formats import render
 from pytest_imgdiag.text import printable
 from tests.reports.builders import (

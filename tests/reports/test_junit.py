@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_imgdiag.capture.snapshot_file import save_snapshot
 from pytest_imgdiag.reports.junit import render_junit
+from pytest_imgdiag.snapshot.file import save_snapshot
 from pytest_imgdiag.text import printable
 from tests.reports.builders import AWKWARD, verdict
 from tests.support.command import imgdiag

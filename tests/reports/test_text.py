@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_imgdiag.capture.snapshot import GoneProcess
 from pytest_imgdiag.cli.output import warn_of_problems
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.reports.formats import render
-from pytest_imgdiag.reports.table import table
+from pytest_imgdiag.snapshot.model import GoneProcess
+from pytest_imgdiag.table import table
 from pytest_imgdiag.text import printable
 from tests.reports.builders import (
     AWKWARD,

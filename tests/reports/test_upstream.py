@@ -88,7 +88,7 @@ def test_dirty_obj_offsets_count_from_the_first_component(test_data, regression)
 
 
 def test_later_releases_get_locations_and_paths(regression, monkeypatch):
-    for module in ("reports.upstream", "packing.spelling"):
+    for module in ("reports.upstream", "packing.entries"):
         monkeypatch.setattr(f"pytest_imgdiag.{module}.grammar_of", lambda image: Grammar.PATHS)
     output = ours(regression, "child3")
     assert re.match(r"Number of non-string objects not reached from classes: \d+\n", output)

@@ -2,12 +2,11 @@
 
 import numpy as np
 
+from pytest_imgdiag.art.loading.pointer_slots import pointer_slots
+from pytest_imgdiag.art.loading.relocation import Relocation
 from pytest_imgdiag.art.pages import PageTable
-from pytest_imgdiag.art.pointer_slots import pointer_slots
-from pytest_imgdiag.art.relocation import Relocation
-from pytest_imgdiag.capture.pagemap import EXCLUSIVE, PRESENT
-from pytest_imgdiag.capture.snapshot import CapturedProcess, MappedImage, Snapshot
-from pytest_imgdiag.capture.target import TargetInfo
+from pytest_imgdiag.snapshot.model import CapturedProcess, MappedImage, Snapshot, TargetInfo
+from pytest_imgdiag.snapshot.pagemap import EXCLUSIVE, PRESENT
 
 
 def imagined_snapshot(image, *children, delta=0, page_size=4096):

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pytest_imgdiag.art.header import BITMAP
-from pytest_imgdiag.art.pointer_slots import pointer_slots
-from pytest_imgdiag.art.relocation import Relocation
+from pytest_imgdiag.art.loading.pointer_slots import pointer_slots
+from pytest_imgdiag.art.loading.relocation import Relocation
 
 _PROGRAM = Path(__file__).with_name("image_mapper.py")
 

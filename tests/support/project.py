@@ -3,7 +3,7 @@
 import shutil
 from xml.etree import ElementTree
 
-from pytest_imgdiag.workflows.demo import SNAPSHOT
+from pytest_imgdiag.tools.demo import SNAPSHOT
 
 GOOD = ("--imgdiag-snapshot=a.imgsnap", "--imgdiag-name=good")
 REGRESSED = ("--imgdiag-snapshot=a.imgsnap", "--imgdiag-name=regressed")

@@ -6,15 +6,9 @@ from functools import cache
 from pathlib import Path
 
 from pytest_imgdiag.capture.capturer import Capturer
-from pytest_imgdiag.capture.selection import NamedPid, Selection
-from pytest_imgdiag.capture.target import (
-    Fault,
-    ReadBlocks,
-    ReadFailure,
-    ReadLines,
-    Target,
-    TargetInfo,
-)
+from pytest_imgdiag.capture.targets.base import Fault, ReadBlocks, ReadFailure, ReadLines, Target
+from pytest_imgdiag.snapshot.model import TargetInfo
+from pytest_imgdiag.snapshot.selection import NamedPid, Selection
 
 PAGE = 4096
 RECORDED_ROOT = "/opt/host-art"

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from pytest_imgdiag.workflows.demo import SNAPSHOT
+from pytest_imgdiag.tools.demo import SNAPSHOT
 from tests.support.command import imgdiag, imgdiag_json
 
 METRIC = "def pytest_imgdiag_metrics(process): return {'name_length': len(process.name)}\n"

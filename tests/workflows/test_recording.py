@@ -3,10 +3,10 @@ import shutil
 import pytest
 from click.testing import CliRunner
 
-from pytest_imgdiag.budgets.history import load_history
 from pytest_imgdiag.cli.main import main
 from pytest_imgdiag.errors import UsageError
-from pytest_imgdiag.workflows.demo import SNAPSHOT
+from pytest_imgdiag.history.folder import load_history
+from pytest_imgdiag.tools.demo import SNAPSHOT
 from pytest_imgdiag.workflows.recording import check_recording
 
 

@@ -4,7 +4,7 @@ import pytest
 
 import pytest_imgdiag
 from pytest_imgdiag import MeasurementError, UsageError, attach
-from pytest_imgdiag.workflows.demo import BUDGETS, SNAPSHOT
+from pytest_imgdiag.tools.demo import BUDGETS, SNAPSHOT
 from pytest_imgdiag.workflows.targets import parse_target, short_labels
 
 

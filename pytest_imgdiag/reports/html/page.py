@@ -8,8 +8,8 @@ import jinja2
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.reports import verdicts, wording
 from pytest_imgdiag.reports.html import charts
+from pytest_imgdiag.reports.html.charts import charted
 from pytest_imgdiag.reports.html.data import page_data
-from pytest_imgdiag.reports.html.series import charted
 from pytest_imgdiag.reports.request import Request
 from pytest_imgdiag.text import printable
 

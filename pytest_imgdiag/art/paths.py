@@ -1,0 +1,143 @@
+"""Paths from a class to the objects of an image. Unlike addresses, they survive a rebuild."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pytest_imgdiag.art.class_lookup import find_class
+from pytest_imgdiag.art.fields import Field
+from pytest_imgdiag.art.image import Image
+from pytest_imgdiag.art.objects import ARRAY_DATA, ARRAY_LENGTH, REFERENCE_SIZE
+from pytest_imgdiag.art.path_grammar import PathStep, parse_steps, start_lengths
+from pytest_imgdiag.art.references import reference_slots
+from pytest_imgdiag.columns import Ints
+from pytest_imgdiag.graph_search import ROOT, UNREACHED, first_edges
+
+
+class Step(NamedTuple):
+    """From the object at ``holder``, through ``field``, to the object at ``target``."""
+
+    holder: int
+    field: Field
+    target: int
+
+
+class _Tree(NamedTuple):
+    arrivals: Ints
+    edge_holders: Ints
+    edge_slots: Ints
+
+
+class ImagePaths:
+    """Addresses are those of the image files, and so are the references that are followed."""
+
+    def __init__(self, image: Image) -> None:
+        self.image = image
+        self._paths: dict[int, str | None] = {}
+
+    def path(self, address: int) -> str | None:
+        """The shortest path to an object, or ``None`` if no class reaches it."""
+        if address not in self._paths:
+            steps = self.steps(address)
+            if steps is None:
+                self._paths[address] = None
+            else:
+                root = self.image.classes.name(steps[0].holder if steps else address)
+                self._paths[address] = root + "".join(str(self._spell(step)) for step in steps)
+        return self._paths[address]
+
+    def steps(self, address: int) -> list[Step] | None:
+        """That path, step by step from its Class object. A Class object's own has no steps."""
+        objects = self.image.objects
+        if self.image.memory.word(address) == self.image.size_rules.java_lang_class:
+            return []
+        row = objects.row_at(address)
+        if row < 0 or self._tree.arrivals[row] == UNREACHED:
+            return None
+        steps = []
+        while (edge := self._tree.arrivals[row]) != ROOT:
+            row = self._tree.edge_holders[edge]
+            holder = int(objects.addresses[row])
+            field = self.image.classes.field_at(holder, int(self._tree.edge_slots[edge]) - holder)
+            steps.append(Step(holder, field, address))
+            address = holder
+        return steps[::-1]
+
+    def unreached_rows(self) -> Ints:
+        """The objects that no class reaches."""
+        return np.flatnonzero(self._tree.arrivals == UNREACHED)
+
+    def resolve(self, path: str) -> int | None:
+        """The object at a path, shortest or not, or ``None`` if the image has nothing there."""
+        for end in start_lengths(path):
+            klass = find_class(self.image, path[:end])
+            if klass is not None and (found := self._follow(klass, parse_steps(path, end))):
+                return found
+        return None
+
+    @cached_property
+    def _tree(self) -> _Tree:
+        image = self.image
+        holders, slots, _ = reference_slots(image)
+        values = image.memory.words(slots)
+        holders, slots, values = holders[values != 0], slots[values != 0], values[values != 0]
+        targets = image.objects.rows_at(values)
+        holders, slots, targets = holders[targets >= 0], slots[targets >= 0], targets[targets >= 0]
+        starts = np.concatenate(([0], np.bincount(holders, minlength=len(image.objects)).cumsum()))
+        roots = image.objects.rows_at(classes_in_order(image))
+        return _Tree(first_edges(starts, targets, roots), holders, slots)
+
+    def _spell(self, step: Step) -> PathStep:
+        field = step.field
+        if field.element is not None:
+            return PathStep(index_in_array=field.element)
+        if field.is_static:
+            return PathStep(field.name)
+        klass = self.image.memory.word(step.holder)
+        if klass == self.image.size_rules.java_lang_class:
+            return PathStep(field.name, of_class=True)
+        hiding = [other for other in self._named(klass, field.name) if other.offset > field.offset]
+        return PathStep(field.name, hidden=len(hiding))
+
+    def _named(self, klass: int, name: str) -> list[Field]:
+        """The instance fields of this name, from the subclass's up."""
+        return [field for field in self.image.classes.instance_fields(klass) if field.name == name][
+            ::-1
+        ]
+
+    def _follow(self, address: int, steps: Iterable[PathStep | None]) -> int:
+        for step in steps:
+            offset = self._offset(address, step) if address and step else None
+            if offset is None:
+                return 0
+            address = self.image.memory.word(address + offset)
+        return address
+
+    def _offset(self, address: int, step: PathStep) -> int | None:
+        classes, klass = self.image.classes, self.image.memory.word(address)
+        if (index := step.index_in_array) is not None:
+            length = self.image.memory.word(address + ARRAY_LENGTH)
+            if not classes.element_class(klass) or index >= length:
+                return None
+            fields = [classes.field_at(address, ARRAY_DATA + REFERENCE_SIZE * index)]
+        elif klass == self.image.size_rules.java_lang_class and not step.of_class:
+            fields = [field for field in classes.static_fields(address) if field.name == step.name]
+        else:
+            fields = self._named(klass, step.name)[step.hidden :]
+        return fields[0].offset if fields and fields[0].is_reference else None
+
+
+def classes_in_order(image: Image) -> Ints:
+    """The Class objects by dex and then by name, so that ties do not depend on addresses."""
+    classes = image.class_addresses
+    dex_caches = image.memory.words(classes + image.layout["dexCache"])
+    # Arrays and primitive types have no dex and come last.
+    dex_order = np.full(len(classes), len(image.dex_caches))
+    in_order = sorted(image.dex_caches, key=lambda cache: (cache.component.begin, cache.location))
+    for position, cache in enumerate(in_order):
+        dex_order[dex_caches == cache.address] = position
+    # A dex sorts its types by name.
+    type_indexes = image.memory.words(classes + image.layout["dexTypeIndex"])
+    return classes[np.lexsort((type_indexes, dex_order))]

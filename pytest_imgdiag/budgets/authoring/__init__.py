@@ -1,0 +1,1 @@
+"""Writes, tightens and lints threshold files."""

@@ -1,0 +1,128 @@
+"""The limit to set for a measured value: exact, but for what varies between healthy runs."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cache
+
+from pytest_imgdiag.budgets.judging.coverage import Meter
+from pytest_imgdiag.budgets.rules import (
+    CAUSES,
+    NAMING_SECTIONS,
+    UNLISTED,
+    Rule,
+    Subject,
+    counts_clean_objects,
+)
+from pytest_imgdiag.metrics.catalog import Catalog
+from pytest_imgdiag.metrics.findings import Change, DirtyObject
+from pytest_imgdiag.metrics.names import IMAGE, JAVA_LANG_CLASS, TOTAL_METRICS, Cause, Number
+from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report
+from pytest_imgdiag.metrics.runtime_owned import RuntimeOwned
+from pytest_imgdiag.patterns import matches
+
+# Age, a later fork and a first collection each add up to three pages to a healthy process.
+SPARE_COUNT, SPARE_SHARE = 6, 0.15
+# Where the image holds the dex caches' arrays, a healthy process writes up to nine more there.
+SPARE_DEX_CACHE_PAGES = 9
+# ART seeds identity hashes from the clock, so each start fills hash tables in another order.
+HASH_TABLES = "java.util.*Hash*"
+_OBJECT_TOTALS = ("dirty_objects", "dirty_object_bytes")
+_PRIVATE_TOTALS = ("private_dirty_pages", "private_dirty_bytes")
+# What the runtime's own writes are put down to.
+_RUNTIME_CAUSES = (Cause.LOCK, Cause.INSTANCE_WRITE, Cause.STATIC_WRITE)
+
+
+class Headroom:
+    """For the rules of one file that judge processes, or for those that judge zygotes."""
+
+    def __init__(self, report: Report, rules: Iterable[Rule]) -> None:
+        rules = list(rules)
+        self._report = report
+        size = report.target.page_size
+        self._meters = {key: Meter(rules, image, size) for key, image in report.images.items()}
+        self._runtime_objects = cache(self._list_runtime_objects)
+        self._at_worst = cache(self._with_runtime_writes)
+
+    def allowance(self, subject: Subject, process: ProcessReport) -> Number:
+        """Raises ``MeasurementError`` if the process does not have the metric."""
+        section, name, metric, _ = subject
+        meter = self._meters[process.image]
+        measured = meter.measure(subject, process)
+        value = measured.value
+        if metric in _PRIVATE_TOTALS:
+            # A swapped page may be private, and a limit that such pages could exceed is an error.
+            return self._with_spare(metric, value + measured.margin, process)
+        if section == UNLISTED or (not name and metric not in TOTAL_METRICS):
+            return value
+        if section == CAUSES and name not in _RUNTIME_CAUSES and metric == "dirty_objects":
+            return value
+        if section in NAMING_SECTIONS and not counts_clean_objects(subject):
+            value = max(value, meter.measure(subject, self._at_worst(process)).value)
+            is_shuffled = process.against == IMAGE and matches(HASH_TABLES, name)
+            return self._with_spare(metric, value, process) if is_shuffled else value
+        if not name and metric in _OBJECT_TOTALS:
+            worst = self._at_worst(process)
+            value = worst.tally_objects(worst.objects)[metric] or 0
+            return self._with_spare(metric, value, process) if process.against == IMAGE else value
+        return self._with_spare(metric, value, process)
+
+    def _with_spare(self, metric: str, value: Number, process: ProcessReport) -> Number:
+        if metric == "dirty_density":
+            return math.ceil(value * (1 + SPARE_SHARE) * 1000) / 1000
+        if metric in ("dirty_bytes", "private_dirty_bytes"):
+            page_size = self._report.target.page_size
+            return self._with_spare("pages", value / page_size, process) * page_size
+        # Other sizes get room for as many small objects.
+        floor = SPARE_COUNT * (32 if metric.endswith("bytes") else 1)
+        if metric.endswith("pages") and _has_dex_cache_arrays(self._report.images[process.image]):
+            floor += SPARE_DEX_CACHE_PAGES
+        return math.ceil(value + max(floor, value * SPARE_SHARE))
+
+    def _with_runtime_writes(self, process: ProcessReport) -> ProcessReport:
+        """The process as it would be if ART had rewritten all that it owns."""
+        objects = {dirty.image_offset: dirty for dirty in process.objects}
+        for owned in self._runtime_objects(process.image):
+            dirty = objects.get(owned.image_offset, owned)
+            others = [change for change in dirty.changes if not change.runtime_owned]
+            objects[owned.image_offset] = replace(dirty, changes=others + owned.changes)
+        return replace(process, objects=list(objects.values()))
+
+    def _list_runtime_objects(self, image: str) -> list[DirtyObject]:
+        info = self._report.images[image]
+        if info.catalog is None:
+            return []
+        return list(_runtime_objects(info.catalog, self._report.target.page_size))
+
+
+def _has_dex_cache_arrays(image: ImageInfo) -> bool:
+    return any(s.name == "DexCacheArrays" for part in image.components for s in part.sections)
+
+
+def _runtime_objects(catalog: Catalog, page_size: int) -> Iterator[DirtyObject]:
+    image, classes, owned = catalog.image, catalog.image.classes, RuntimeOwned(catalog.paths)
+    for address in owned.fields_by_object:
+        klass, offset = image.memory.word(address), address - image.begin
+        is_class = classes.name(klass) == JAVA_LANG_CLASS
+        fields = [
+            *classes.instance_fields(klass),
+            *(classes.static_fields(address) if is_class else ()),
+        ]
+        changes = [
+            Change(
+                field.qualified_name,
+                type="",
+                before=None,
+                after=None,
+                cause="",
+                offset=field.offset,
+                differing_offsets=list(range(field.offset, field.offset + field.size)),
+                page=(offset + field.offset) // page_size,
+                runtime_owned=True,
+            )
+            for field in fields
+            if owned.owns(address, field.name)
+        ]
+        size = int(image.objects.sizes[image.objects.row_at(address)])
+        path, represents = catalog.paths.path(address), classes.name(address) if is_class else None
+        yield DirtyObject(classes.name(klass), address, offset, "", size, path, changes, represents)

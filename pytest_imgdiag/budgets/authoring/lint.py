@@ -1,0 +1,82 @@
+"""Finds what would make a valid threshold file an error, or useless, at the gate."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from pytest_imgdiag.art.component import INSTRUCTION_SETS
+from pytest_imgdiag.budgets.judging.futility import Futility, always_zero
+from pytest_imgdiag.budgets.judging.lookup import Lookup
+from pytest_imgdiag.budgets.judging.overrides import Overrides
+from pytest_imgdiag.budgets.judging.scope import image_facts
+from pytest_imgdiag.budgets.reading.conditions import mismatch
+from pytest_imgdiag.budgets.rules import NAMING_SECTIONS, Rule, ThresholdFile, Thresholds
+from pytest_imgdiag.errors import ImgdiagError
+from pytest_imgdiag.metrics.names import IMAGE
+from pytest_imgdiag.metrics.report import ImageInfo
+from pytest_imgdiag.patterns import matches
+from pytest_imgdiag.text import printable
+
+ERROR, WARNING = "error", "warning"
+_PHYSICAL_METRICS = ("dirty_pages", "dirty_bytes", "private_dirty_pages", "private_dirty_bytes")
+
+
+class Problem(NamedTuple):
+    severity: str
+    location: str
+    message: str
+
+    def __str__(self) -> str:
+        return printable(f"{self.location}: {self.severity}: {self.message}")
+
+
+def lint(thresholds: Thresholds, images: Sequence[ImageInfo] = ()) -> list[Problem]:
+    """With images, the names of each file that applies are looked up in them."""
+    problems = [problem for file in thresholds.files for problem in _without_image(file)]
+    for image in images:
+        problems += _with_image(thresholds, image)
+    return list(dict.fromkeys(problems))
+
+
+def _without_image(file: ThresholdFile) -> Iterator[Problem]:
+    for abi in file.when.get("abi", ()):
+        if not any(matches(abi, known) for known in INSTRUCTION_SETS):
+            known = ", ".join(INSTRUCTION_SETS)
+            yield Problem(WARNING, str(file.path), f"no image has the abi {abi}; use {known}")
+    overrides = Overrides(file.rules)
+    for rule in file.rules:
+        against_image = rule.subject.of_zygote or file.against == IMAGE
+        if against_image and rule.subject.metric in _PHYSICAL_METRICS:
+            advice = "against the image, loading alone copies most pages; use differing_pages"
+            yield from _warnings(rule, [advice])
+        yield from _warnings(rule, overrides.losses(rule))
+        yield from _warnings(rule, always_zero(rule, IMAGE if against_image else file.against))
+        try:
+            if rule.gauge is not None:
+                rule.gauge.value()
+        except ImgdiagError as error:
+            yield Problem(ERROR, rule.location, str(error))
+
+
+def _with_image(thresholds: Thresholds, image: ImageInfo) -> Iterator[Problem]:
+    facts, lookup = image_facts(image), Lookup(image)
+    # What only a running target tells is taken to match.
+    reasons = {
+        file: mismatch({key: file.when[key] for key in file.when if facts.get(key)}, facts)
+        for file in thresholds.files
+    }
+    if all(reasons.values()):
+        for file, reason in reasons.items():
+            yield Problem(ERROR, str(file.path), f"no file applies to this image: {reason}")
+    for file in (file for file in thresholds.files if not reasons[file]):
+        futility = Futility(file.rules, image, lookup)
+        for rule in file.rules:
+            try:
+                if rule.subject.section in NAMING_SECTIONS and not lookup.applies(rule):
+                    yield Problem(WARNING, rule.location, f"nothing matches {rule.subject.name}")
+                yield from _warnings(rule, futility.reasons(rule))
+            except ImgdiagError as error:
+                yield Problem(ERROR, rule.location, str(error))
+
+
+def _warnings(rule: Rule, messages: list[str]) -> list[Problem]:
+    return [Problem(WARNING, rule.location, f"{rule.id}: {message}") for message in messages]

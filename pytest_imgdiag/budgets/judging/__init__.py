@@ -1,0 +1,1 @@
+"""Judges a report by rules, and says why a rule failed."""

@@ -1,0 +1,145 @@
+"""The last step of a gate: every selected process was judged, and what was left out is named."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from pytest_imgdiag.budgets.judging.lookup import Lookup
+from pytest_imgdiag.budgets.judging.scope import Audience, labels
+from pytest_imgdiag.budgets.rules import ALL_PROCESSES, NAMING_SECTIONS, Rule, Thresholds
+from pytest_imgdiag.budgets.verdict import Outcome, Verdict
+from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.metrics.report import ProcessReport, Report
+from pytest_imgdiag.text import counted, printable
+
+_REMEDY = (
+    "`zygote`, `all_processes` and `dex` rules and other processes' entries do not count. Add a "
+    "rule for every process, such as `totals: {dirty_pages: 40}`, or select fewer processes"
+)
+
+
+@dataclass
+class Account:
+    """What the rules of a run did and did not judge."""
+
+    # The processes that each rule judged on their own figures.
+    judged: dict[Rule, Sequence[ProcessReport]]
+    # Why some processes are unjudged though nothing allows it.
+    error: str | None
+    # What was absent or skipped, for the summary.
+    notes: list[str]
+
+    def unjudged_without(self, rules: Iterable[Rule]) -> list[ProcessReport]:
+        """The processes that only these rules judge."""
+        left_out = set(rules)
+        kept = _union(each for rule, each in self.judged.items() if rule not in left_out)
+        return [process for process in _union(self.judged.values()) if process not in kept]
+
+
+def take_account(
+    report: Report | None,
+    thresholds: Thresholds,
+    verdicts: Sequence[Verdict],
+    audience_of: Mapping[Rule, Audience],
+    lookups: Mapping[str, Lookup],
+    may_leave_unjudged: bool,
+) -> Account:
+    """With ``may_leave_unjudged``, something else may judge a process that no file is meant for."""
+    own = {rule: each for rule, each in audience_of.items() if _is_on_own_figures(rule)}
+    judged = {rule: _judged_by(rule, each.processes, lookups) for rule, each in own.items()}
+    covered, addressed = _union(judged.values()), _union(each.processes for each in own.values())
+    unjudged = [p for p in (report.processes if report else ()) if p not in covered]
+    account = Account(judged, None, list(_omissions(thresholds, verdicts, audience_of)))
+    if not unjudged or any(verdict.outcome is Outcome.ERROR for verdict in verdicts):
+        return account
+
+    images = {process.image for process in unjudged}
+    misses = {
+        f"{rule.file.name} does not apply ({reason})": None
+        for rule, audience in own.items()
+        for image, reason in audience.mismatches.items()
+        if image in images
+    }
+    forgotten = [process for process in unjudged if process not in addressed]
+    if misses:
+        account.error = (
+            f"no rule judged {labels(unjudged)}: {'; '.join(list(misses)[:5])}. "
+            "Correct its `when`, or write a file with `imgdiag budgets init`"
+        )
+    elif forgotten and not may_leave_unjudged:
+        account.error = f"no rule judged {labels(forgotten)}: {_REMEDY}"
+    else:
+        excused = [process for process in unjudged if process in addressed]
+        account.notes += unjudged_note(excused, "its rules are optional and match nothing")
+        account.notes += unjudged_note(forgotten, "no rule is for it")
+    return account
+
+
+def unjudged_note(processes: Sequence[ProcessReport], reason: str) -> list[str]:
+    names = ", ".join(f"{process.name} (pid {process.pid})" for process in processes)
+    return [f"not judged, since {reason}: {names}"] if processes else []
+
+
+def with_account(verdicts: Sequence[Verdict], account: Account) -> list[Verdict]:
+    """One verdict bears the account, so that it reaches every format and buries nothing."""
+    verdicts = list(verdicts)
+    order = list(Outcome)
+    mildest = min(range(len(verdicts)), key=lambda index: order.index(verdicts[index].outcome))
+    bearer = verdicts[mildest] = replace(
+        verdicts[mildest], notes=list(map(printable, account.notes))
+    )
+    if account.error:
+        bearer.details, bearer.outcome = bearer.message, Outcome.ERROR
+        bearer.headline = printable(f"{bearer.rule_id}: {account.error}")
+    return verdicts
+
+
+def _is_on_own_figures(rule: Rule) -> bool:
+    return not rule.subject.of_zygote and rule.subject.section != ALL_PROCESSES
+
+
+def _judged_by(
+    rule: Rule, processes: Sequence[ProcessReport], lookups: Mapping[str, Lookup]
+) -> Sequence[ProcessReport]:
+    if not (rule.optional and rule.subject.section in NAMING_SECTIONS):
+        return processes
+    try:
+        images = {key for key in {p.image for p in processes} if lookups[key].applies(rule)}
+    except MeasurementError:
+        # The rule's verdict is an error already.
+        return ()
+    return [process for process in processes if process.image in images]
+
+
+def _union(groups: Iterable[Sequence[ProcessReport]]) -> dict[ProcessReport, None]:
+    # Thousands of rules share a few lists.
+    distinct = {id(group): group for group in groups}.values()
+    return {process: None for group in distinct for process in group}
+
+
+def _omissions(
+    thresholds: Thresholds, verdicts: Sequence[Verdict], audience_of: Mapping[Rule, Audience]
+) -> Iterator[str]:
+    skipped = {
+        rule: verdict
+        for rule, verdict in zip(thresholds.rules, verdicts, strict=True)
+        if verdict.outcome is Outcome.SKIPPED
+    }
+    absent_processes: dict[str, None] = {}
+    absent_names: dict[str, None] = {}
+    for file in thresholds.files:
+        others: dict[str, int] = {}
+        for rule in filter(skipped.__contains__, file.rules):
+            audience = audience_of.get(rule)
+            if audience and audience.absent_key:
+                absent_processes[audience.absent_key] = None
+            elif audience and audience.processes:
+                absent_names[rule.subject.name] = None
+            else:
+                reason = skipped[rule].headline.removeprefix(printable(f"{rule.id}: "))
+                others[reason] = others.get(reason, 0) + 1
+        for reason, count in others.items():
+            yield f"skipped {counted(count, 'rule')} of {file.path.name}: {reason}"
+    if absent_processes:
+        yield f"optional processes that are absent: {', '.join(absent_processes)}"
+    if absent_names:
+        yield f"optional names that the image lacks: {', '.join(absent_names)}"

@@ -1,0 +1,101 @@
+"""The gate: a report and thresholds in, one verdict for each rule out."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from pytest_imgdiag.budgets.judging.accounting import Account, take_account, with_account
+from pytest_imgdiag.budgets.judging.culprits import Explainer
+from pytest_imgdiag.budgets.judging.judge import Judge, Judgement, judge_gauge
+from pytest_imgdiag.budgets.judging.lookup import Lookup
+from pytest_imgdiag.budgets.judging.scope import Audience, audiences, idle_files
+from pytest_imgdiag.budgets.judging.wording import Wording
+from pytest_imgdiag.budgets.rules import Rule, Thresholds
+from pytest_imgdiag.budgets.verdict import Outcome, Verdict
+from pytest_imgdiag.errors import require_argument
+from pytest_imgdiag.history.baseline import Baseline
+from pytest_imgdiag.metrics.report import Report
+
+MAX_CULPRITS = 10
+
+
+def check(
+    report: Report | None,
+    thresholds: Thresholds,
+    baseline: Baseline | None = None,
+    *,
+    max_culprits: int | None = MAX_CULPRITS,
+) -> list[Verdict]:
+    """Judge every rule, in the order of ``thresholds.rules``.
+
+    What could not be measured is a verdict with the outcome ``error``, never an exception or a
+    pass. Rules that need no process need no report. ``max_culprits=None`` lists every culprit.
+    """
+    require_argument("report", report, Report | None, "a Report, or None")
+    require_argument("thresholds", thresholds, Thresholds, "what load_thresholds returns")
+    require_argument("baseline", baseline, Baseline | None, "what History.baseline returns")
+    # A caller may well check one report against several sets of rules.
+    return check_and_account(report, thresholds, baseline, max_culprits, may_leave_unjudged=True)[0]
+
+
+def check_and_account(
+    report: Report | None,
+    thresholds: Thresholds,
+    baseline: Baseline | None,
+    max_culprits: int | None = MAX_CULPRITS,
+    *,
+    may_leave_unjudged: bool = False,
+) -> tuple[list[Verdict], Account]:
+    """Judge every rule, and then make it an error if that left a process unjudged."""
+    target = "" if report is None else report.target.name
+    audience_of = audiences(report, thresholds)
+    lookups = {key: Lookup(image) for key, image in report.images.items()} if report else {}
+    wording = Wording(target, "" if baseline is None else baseline.release, max_culprits)
+    by_rule = {j.rule: wording.verdict(j) for j in _judge_gauges(report, thresholds, baseline)}
+    judgements = _judge_processes(report, thresholds, audience_of, lookups, baseline, max_culprits)
+    for judgement, explainer in judgements:
+        by_rule[judgement.rule] = wording.verdict(judgement, explainer)
+    verdicts = [by_rule[rule] for rule in thresholds.rules]
+    may_be_idle = any(rule.optional or rule.process_optional for rule in thresholds.rules)
+    if not may_be_idle and all(verdict.outcome is Outcome.SKIPPED for verdict in verdicts):
+        verdicts = [_nothing_judged(verdict) for verdict in verdicts]
+    account = take_account(report, thresholds, verdicts, audience_of, lookups, may_leave_unjudged)
+    return with_account(verdicts, account) if verdicts else [], account
+
+
+def _judge_gauges(
+    report: Report | None, thresholds: Thresholds, baseline: Baseline | None
+) -> Iterator[Judgement]:
+    idle = idle_files(report, thresholds)
+    for file in thresholds.files:
+        for rule in file.rules:
+            if rule.gauge is not None and file in idle:
+                yield Judgement(rule, skipped=idle[file])
+            elif rule.gauge is not None:
+                yield judge_gauge(rule, rule.gauge, baseline)
+
+
+def _judge_processes(
+    report: Report | None,
+    thresholds: Thresholds,
+    audience_of: Mapping[Rule, Audience],
+    lookups: dict[str, Lookup],
+    baseline: Baseline | None,
+    cap: int | None,
+) -> Iterator[tuple[Judgement, Explainer | None]]:
+    if report is None:
+        yield from ((Judgement(rule, errors=a.errors), None) for rule, a in audience_of.items())
+        return
+    for file in thresholds.files:
+        groups: dict[bool, list[Rule]] = {}
+        for rule in filter(audience_of.__contains__, file.rules):
+            groups.setdefault(rule.subject.of_zygote, []).append(rule)
+        for of_zygote, rules in groups.items():
+            judge = Judge(report, rules, of_zygote, baseline, lookups)
+            judgements = [judge.judge(rule, audience_of[rule]) for rule in rules]
+            explainer = Explainer(judge, judgements, cap)
+            yield from ((judgement, explainer) for judgement in judgements)
+
+
+def _nothing_judged(verdict: Verdict) -> Verdict:
+    headline = f"{verdict.headline}; no rule at all was judged, so add one that always applies"
+    return replace(verdict, outcome=Outcome.ERROR, headline=headline)

@@ -1,0 +1,237 @@
+"""Finds what rules cover in a process, and adds it up.
+
+The work goes from a process's few dirty names to the rules that match them, never rule by rule.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from pytest_imgdiag.budgets.reading.yaml_tree import remedy
+from pytest_imgdiag.budgets.rules import (
+    CAUSES,
+    CLASSES,
+    FIELDS,
+    NAMING_SECTIONS,
+    OBJECTS,
+    UNLISTED,
+    Rule,
+    Subject,
+    counts_clean_objects,
+)
+from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.metrics.catalog import is_placeholder
+from pytest_imgdiag.metrics.findings import DirtyObject
+from pytest_imgdiag.metrics.names import (
+    JAVA_LANG_CLASS,
+    OWN_CHANGES,
+    Metrics,
+    Number,
+    class_object_key,
+    represented_class,
+)
+from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Write, writes_in
+from pytest_imgdiag.patterns import PatternSet, is_pattern
+from pytest_imgdiag.text import counted
+
+
+class Measured(NamedTuple):
+    value: Number
+    # What could not be measured may add this much, for this reason.
+    margin: Number = 0
+    doubt: str = ""
+
+
+class Meter:
+    """Measures for the rules of one file. Without an image, objects are matched by path alone."""
+
+    def __init__(
+        self, rules: Iterable[Rule], image: ImageInfo | None = None, page_size: int = 0
+    ) -> None:
+        self._image = image
+        self._page_size = page_size
+        # The keys under ``processes`` that list a name, with None for the base rules.
+        self._listers: dict[str, dict[str, set[str | None]]] = {s: {} for s in NAMING_SECTIONS}
+        process_keys = set()
+        for rule in rules:
+            if rule.subject.section in NAMING_SECTIONS:
+                names = self._listers[rule.subject.section]
+                names.setdefault(rule.subject.name, set()).add(rule.process)
+            if rule.process is not None:
+                process_keys.add(rule.process)
+        self._process_keys = PatternSet(process_keys)
+        self._patterns = {section: PatternSet(names) for section, names in self._listers.items()}
+        self._names_by_offset: dict[int, list[str]] = {}
+        self._names_by_shortest_path: dict[str | None, list[str]] = {}
+        self._resolve_paths()
+        self._class_names: dict[str, list[str]] = {}
+        self._covered: dict[tuple[ProcessReport, str], dict[str, list[Write]]] = {}
+
+    def measure(self, subject: Subject, process: ProcessReport) -> Measured:
+        """Raises ``MeasurementError`` if the process does not have the metric."""
+        section, name, metric, _ = subject
+        if not name:
+            return self._measure_total(process, metric)
+        require_objects(process)
+        if section == CAUSES:
+            return Measured(_available(process, process.causes.get(name, {metric: 0}), metric))
+        if section == UNLISTED:
+            return self._measure_unlisted(subject, process)
+        if counts_clean_objects(subject):
+            return self._measure_clean(subject, process)
+        writes = self.covered(process, section).get(name, [])
+        value = tally(process, writes, metric)
+        if not self.may_hide_matches(subject):
+            return Measured(value)
+        unnamed = [
+            write
+            for key, group in _groups(process, section)
+            if is_placeholder(key) and name not in self._names(section, key, group)
+            for write in group
+        ]
+        return self._doubted(value, tally(process, writes + unnamed, metric))
+
+    def may_hide_matches(self, subject: Subject) -> bool:
+        """Whether a placeholder could stand for something that a pattern matches."""
+        return is_pattern(subject.name) and self._image is not None and bool(self._image.missing)
+
+    def covered(self, process: ProcessReport, section: str) -> dict[str, list[Write]]:
+        """The writes that each name or pattern covers. Those that cover none are left out."""
+        if (process, section) not in self._covered:
+            covered = self._covered[process, section] = {}
+            for key, writes in _groups(process, section) if self._patterns[section] else ():
+                for name in self._names(section, key, writes):
+                    covered.setdefault(name, []).extend(writes)
+        return self._covered[process, section]
+
+    def unlisted(self, process: ProcessReport, section: str) -> dict[str, list[Write]]:
+        """The writes, other than the runtime's, of each class or field that no rule matches."""
+        unlisted: dict[str, list[Write]] = {}
+        for key, writes in _groups(process, section):
+            represented = represented_class(key) if section == CLASSES else None
+            names = self._patterns[section].matching(represented or key)
+            if represented is not None:
+                names = [*names, *self._class_object_names(key), JAVA_LANG_CLASS]
+            own = [write for write in writes if not write[1].runtime_owned]
+            if own and not any(self.lists(section, name, process) for name in names):
+                unlisted.setdefault(represented or key, []).extend(own)
+        return unlisted
+
+    def lists(self, section: str, name: str, process: ProcessReport) -> bool:
+        """Whether a rule that applies to this process has this name."""
+        listers = self._listers[section].get(name, set())
+        return None in listers or not listers.isdisjoint(self._process_keys.matching(process.name))
+
+    def _names(self, section: str, key: str, writes: list[Write]) -> list[str]:
+        if section == CLASSES:
+            return self._names_of_class(key)
+        names = self._patterns[section].matching(key) if key else []
+        owner = writes[0][0] if writes else None
+        if section == FIELDS or not isinstance(owner, DirtyObject):
+            return names
+        # A history has no offsets, so its objects are found by their shortest paths.
+        resolved = self._names_by_offset.get(owner.image_offset, [])
+        return list({*names, *resolved, *self._names_by_shortest_path.get(key, ())})
+
+    def _names_of_class(self, key: str) -> list[str]:
+        if key not in self._class_names:
+            matching, represented = self._patterns[CLASSES].matching, represented_class(key)
+            if represented is None:
+                self._class_names[key] = matching(key)
+            else:
+                names = {*matching(represented), *matching(JAVA_LANG_CLASS)}
+                self._class_names[key] = [*names, *self._class_object_names(key)]
+        return self._class_names[key]
+
+    def _class_object_names(self, key: str) -> list[str]:
+        return [name for name in self._patterns[CLASSES].matching(key) if represented_class(name)]
+
+    def _resolve_paths(self) -> None:
+        catalog = self._image and self._image.catalog
+        if not catalog:
+            return
+        for name in self._patterns[OBJECTS].exact:
+            if (offset := catalog.resolve_path(name)) is not None:
+                shortest = catalog.paths.path(catalog.image.begin + offset)
+                self._names_by_offset.setdefault(offset, []).append(name)
+                self._names_by_shortest_path.setdefault(shortest, []).append(name)
+
+    def _measure_total(self, process: ProcessReport, metric: str) -> Measured:
+        value = _available(process, process.totals, metric)
+        swapped = int(process.totals.get("swapped_pages") or 0)
+        unit = {"private_dirty_pages": 1, "private_dirty_bytes": self._page_size}.get(metric, 0)
+        return Measured(value, swapped * unit, f"{counted(swapped, 'swapped page')} may be private")
+
+    def _measure_unlisted(self, subject: Subject, process: ProcessReport) -> Measured:
+        values = {
+            name: tally(process, writes, subject.metric)
+            for name, writes in self.unlisted(process, subject.name).items()
+        }
+        highest = max(values.values(), default=0)
+        if not self._patterns[subject.name]:
+            return Measured(highest)
+        # A placeholder may stand for something that is listed.
+        named = (value for name, value in values.items() if not is_placeholder(name))
+        return self._doubted(max(named, default=0), highest)
+
+    def _measure_clean(self, subject: Subject, process: ProcessReport) -> Measured:
+        census = process.census
+        if census is None:
+            raise MeasurementError(f"a report read from JSON has no {subject.metric} by class")
+
+        def value_of(keys: Iterable[str]) -> Number:
+            return _available(process, census.of_keys(keys), subject.metric)
+
+        keys = self._keys_matching(subject.name, census.population.counts)
+        if not self.may_hide_matches(subject):
+            return Measured(value_of(keys))
+        unnamed = filter(is_placeholder, census.population.counts)
+        return self._doubted(value_of(keys), value_of({*keys, *unnamed}))
+
+    def _keys_matching(self, name: str, keys: Iterable[str]) -> list[str]:
+        if is_pattern(name) or name == JAVA_LANG_CLASS:
+            return [key for key in keys if name in self._names_of_class(key)]
+        return [name, class_object_key(name)]
+
+    def _doubted(self, value: Number, highest: Number) -> Measured:
+        missing = self._image.missing if self._image else []
+        return Measured(value, highest - value, missing_names(missing))
+
+
+def missing_names(missing: list[str]) -> str:
+    files = ", ".join(missing[:5]) + (f" and {len(missing) - 5} more" if len(missing) > 5 else "")
+    return f"the names in {files or 'a dex file'} are missing (supply them with --sysroot)"
+
+
+def require_objects(process: ProcessReport) -> None:
+    _available(process, process.totals, "dirty_objects")
+
+
+def tally(process: ProcessReport, writes: list[Write], metric: str) -> int:
+    """One metric of a set of writes to objects, in which each object and page counts once."""
+    if metric == "dirty_objects":
+        return len({owner for owner, _ in writes})
+    if metric == OWN_CHANGES:
+        return sum(not change.runtime_owned for _, change in writes)
+    if metric == "dirty_object_bytes":
+        return sum(owner.size for owner in {owner for owner, _ in writes})
+    return int(process.tally_writes(writes)[metric] or 0)
+
+
+def _groups(process: ProcessReport, section: str) -> Iterator[tuple[str, list[Write]]]:
+    """A process's writes under the names that a section matches."""
+    if section == FIELDS:
+        return iter(process.writes_by_field.items())
+    if section == CLASSES:
+        return ((key, writes_in(objects)) for key, objects in process.objects_by_key.items())
+    return ((dirty.path or "", writes_in([dirty])) for dirty in process.objects)
+
+
+def _available(process: ProcessReport, metrics: Metrics, metric: str) -> Number:
+    if metric not in metrics:
+        raise MeasurementError(f"no plugin gave the metric {metric}; {remedy(metric, metrics)}")
+    value = metrics[metric]
+    if value is None or not math.isfinite(value):
+        reason = process.unavailable.get(metric, f"its value is {value}")
+        raise MeasurementError(f"{metric} could not be measured: {reason}")
+    return value

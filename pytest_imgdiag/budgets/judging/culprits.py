@@ -1,0 +1,256 @@
+"""Ranks and describes the writes behind the failures of one file's rules."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+from pytest_imgdiag.budgets.judging.coverage import tally
+from pytest_imgdiag.budgets.judging.judge import Judge, Judgement, ceiling
+from pytest_imgdiag.budgets.limits import show
+from pytest_imgdiag.budgets.rules import CAUSES, CLASSES, NAMING_SECTIONS, UNLISTED, Rule
+from pytest_imgdiag.budgets.verdict import Outcome, Reading
+from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, Value
+from pytest_imgdiag.metrics.names import METHOD_METRICS, OBJECT_METRICS, OWN_CHANGES, TOTAL_METRICS
+from pytest_imgdiag.metrics.report import ProcessReport, Write, writes_in
+from pytest_imgdiag.text import counted
+
+_WRITES_SHOWN = 3
+_VALUE_LENGTH = 60
+# Culprits past the cap are still named, up to this many for each one that is described.
+_NAMES_PER_CULPRIT = 6
+
+
+class Explainer:
+    def __init__(self, judge: Judge, judgements: Iterable[Judgement], cap: int | None) -> None:
+        self._judge = judge
+        self._cap = cap
+        self._has_names = False
+        self._failures: dict[ProcessReport, list[tuple[Rule, Reading]]] = {}
+        for judgement in judgements:
+            self._has_names |= judgement.rule.subject.section in NAMING_SECTIONS
+            for reading, process in judgement.readings:
+                if process is not None and reading.outcome is Outcome.FAILED:
+                    self._failures.setdefault(process, []).append((judgement.rule, reading))
+        self._standings: dict[ProcessReport, Callable[[Write], Standing]] = {}
+
+    def offenders(self, rule: Rule, reading: Reading, process: ProcessReport) -> dict[str, int]:
+        """The classes or fields that are over an ``unlisted`` limit, worst first."""
+        failed = reading.outcome is Outcome.FAILED
+        allowed = (ceiling(rule.limit, reading.baseline) if failed else rule.limit.warn) or 0
+        groups = self._judge.meters[process.image].unlisted(process, rule.subject.name)
+        values = {name: tally(process, w, rule.subject.metric) for name, w in groups.items()}
+        over = sorted((-value, name) for name, value in values.items() if value > allowed)
+        return {name: -value for value, name in over}
+
+    def lines(self, rule: Rule, reading: Reading, process: ProcessReport) -> list[str]:
+        section, name, metric, _ = rule.subject
+        if metric.startswith("false_dirty"):
+            return describe_false_dirty(process, self._cap)
+        if metric == "clean_objects" or not (name or metric in TOTAL_METRICS):
+            return []
+        writes = self._writes(rule, reading, process)
+        lines = describe_writes(process, writes, self._standing_in(process), self._cap)
+        if section == CAUSES:
+            lines += describe_tables(process, name)
+        elif section == UNLISTED and name == CLASSES:
+            offenders = self.offenders(rule, reading, process).items()
+            named = [f"{offender} ({show(metric, value)})" for offender, value in offenders]
+            lines.insert(0, "classes: " + listed(named, self._cap))
+        elif not name and metric not in OBJECT_METRICS + METHOD_METRICS:
+            lines += describe_tables(process)
+            lines += describe_false_dirty(process, self._cap and self._cap // 3)
+        return lines
+
+    def _writes(self, rule: Rule, reading: Reading, process: ProcessReport) -> list[Write]:
+        section, name, metric, _ = rule.subject
+        meter = self._judge.meters[process.image]
+        if section == UNLISTED:
+            groups = meter.unlisted(process, name)
+            return [w for key in self.offenders(rule, reading, process) for w in groups[key]]
+        if section == CAUSES:
+            return process.writes_by_cause.get(name, [])
+        if name:
+            writes = meter.covered(process, section).get(name, [])
+            return [w for w in writes if metric != OWN_CHANGES or not w[1].runtime_owned]
+        objects = [] if metric in METHOD_METRICS else process.objects
+        methods = [] if metric in OBJECT_METRICS else process.methods
+        return writes_in([*objects, *methods])
+
+    def _standing_in(self, process: ProcessReport) -> Callable[[Write], Standing]:
+        if process not in self._standings:
+            self._standings[process] = self._rank(process)
+        return self._standings[process]
+
+    def _rank(self, process: ProcessReport) -> Callable[[Write], Standing]:
+        meter = self._judge.meters[process.image]
+        # By the identity of their changes, which are not hashable.
+        standings: dict[int, Standing] = {}
+
+        def mark(writes: Iterable[Write], standing: Standing) -> None:
+            standings.update((id(change), standing) for _, change in writes)
+
+        if self._has_names:
+            mark(writes_in(process.objects), Standing.UNLISTED)
+        for section in NAMING_SECTIONS:
+            for name, writes in meter.covered(process, section).items():
+                mark(writes if meter.lists(section, name, process) else (), Standing.ORDINARY)
+        if counterparts := self._judge.counterparts(process):
+            known = {f for run in counterparts.by_run for p in run for f in p.writes_by_field}
+            for field, writes in process.writes_by_field.items():
+                mark(() if field in known else writes, Standing.NEW)
+        failures = [
+            (r, reading) for r, reading in self._failures.get(process, ()) if r.subject.name
+        ]
+        for rule, reading in failures:
+            if rule.subject.section != UNLISTED:
+                mark(self._writes(rule, reading, process), Standing.OVER_LIMIT)
+        for rule, reading in failures:
+            if rule.subject.section == UNLISTED:
+                mark(self._writes(rule, reading, process), Standing.REFUSED)
+        return lambda write: (
+            Standing.RUNTIME_OWNED
+            if write[1].runtime_owned
+            else standings.get(id(write[1]), Standing.ORDINARY)
+        )
+
+
+class Standing(IntEnum):
+    """How a write stands with the rules, from the most suspect to the least."""
+
+    # Unlisted, and over the limit for that.
+    REFUSED = 0
+    OVER_LIMIT = 1
+    NEW = 2
+    UNLISTED = 3
+    ORDINARY = 4
+    RUNTIME_OWNED = 5
+
+
+_NOTES = {
+    Standing.REFUSED: "unlisted",
+    Standing.OVER_LIMIT: "over its limit",
+    Standing.NEW: "new since the baseline",
+    Standing.UNLISTED: "unlisted",
+    Standing.RUNTIME_OWNED: "runtime-owned",
+}
+
+
+@dataclass
+class _Culprit:
+    name: str
+    writes: list[Write]
+    standing: Standing
+    objects: int
+    pages: int
+    sole_pages: int
+
+
+def describe_writes(
+    process: ProcessReport,
+    writes: Iterable[Write],
+    standing_of: Callable[[Write], Standing],
+    cap: int | None,
+) -> list[str]:
+    """A few lines for each field or array, worst first."""
+    groups: dict[str, list[Write]] = {}
+    for write in writes:
+        groups.setdefault(_culprit_name(write), []).append(write)
+    culprits = []
+    for name, group in groups.items():
+        group.sort(key=standing_of)
+        metrics = process.tally_writes(group)
+        pages, sole = (int(metrics[key] or 0) for key in ("touched_pages", "sole_pages"))
+        owners = len({owner for owner, _ in group})
+        culprits.append(_Culprit(name, group, standing_of(group[0]), owners, pages, sole))
+    culprits = _ranked(culprits)
+    lines = [line for culprit in culprits[:cap] for line in _describe(culprit, cap is not None)]
+    if cap is not None and (rest := [culprit.name for culprit in culprits[cap:]]):
+        lines.append("also: " + listed(rest, cap))
+    return lines
+
+
+def describe_false_dirty(process: ProcessReport, cap: int | None) -> list[str]:
+    """The pages that were copied although no byte differs, with their likeliest objects."""
+    lines = []
+    for page in process.pages:
+        if page.state == "false_dirty":
+            names = [suspect.path or suspect.class_name for suspect in page.suspects[:3]]
+            suspects = f": suspects {', '.join(names)}" if names else ""
+            lines.append(f"false-dirty page {page.page} ({page.section}){suspects}")
+    return capped(lines, cap)
+
+
+def describe_tables(process: ProcessReport, cause: str | None = None) -> list[str]:
+    """The changes that lie in no object or method."""
+    pages: dict[str, set[int]] = {}
+    for table in process.tables:
+        if cause in (None, table.cause):
+            pages.setdefault(f"{table.cause} in {table.section}", set()).add(table.page)
+    return [f"{name}: {counted(len(found), 'page')}" for name, found in pages.items()]
+
+
+def listed(names: Sequence[str], cap: int | None) -> str:
+    return ", ".join(capped(names, cap and cap * _NAMES_PER_CULPRIT))
+
+
+def capped(items: Sequence[str], cap: int | None) -> list[str]:
+    if cap is None or len(items) <= cap:
+        return list(items)
+    return [*items[:cap], f"and {len(items) - cap:,} more"]
+
+
+def _culprit_name(write: Write) -> str:
+    owner, change = write
+    # Every int array shares the field int[].[], so only the path tells which one it is.
+    if isinstance(owner, DirtyObject) and change.field.endswith(".[]") and owner.path:
+        return f"{owner.path} ({change.field})"
+    return change.field
+
+
+def _ranked(culprits: list[_Culprit]) -> list[_Culprit]:
+    """Worst first, except that names which differ only in digits do not crowd out the others."""
+
+    def tier(culprit: _Culprit) -> Standing:
+        return max(culprit.standing, Standing.OVER_LIMIT)
+
+    culprits.sort(key=lambda c: (tier(c), -c.sole_pages, -c.pages, -c.objects, c.name))
+    first = {re.sub(r"\d+", "", culprit.name): culprit.name for culprit in reversed(culprits)}
+    leaders = set(first.values())
+    return sorted(culprits, key=lambda c: (tier(c), c.name not in leaders))
+
+
+def _describe(culprit: _Culprit, is_capped: bool) -> list[str]:
+    noun = "method" if isinstance(culprit.writes[0][0], DirtyMethod) else "object"
+    facts = [f"{counted(culprit.objects, noun)} on {counted(culprit.pages, 'page')}"]
+    facts += sorted({change.cause for _, change in culprit.writes})
+    if culprit.standing in _NOTES:
+        facts.append(_NOTES[culprit.standing])
+    shown = culprit.writes[: _WRITES_SHOWN if is_capped else None]
+    lines = [f"{_place(owner, change)}: {_transition(change)}" for owner, change in shown]
+    if len(shown) < len(culprit.writes):
+        lines.append(f"and {len(culprit.writes) - len(shown):,} more")
+    return [f"{culprit.name}: {', '.join(facts)}", *(f"  {line}" for line in lines)]
+
+
+def _place(owner: DirtyObject | DirtyMethod, change: Change) -> str:
+    if isinstance(owner, DirtyMethod):
+        return owner.name
+    place = owner.path or f"{owner.key} at {owner.address:#x}"
+    return place if change.index is None else f"{place}[{change.index}]"
+
+
+def _transition(change: Change) -> str:
+    return (
+        f"{_value(change.before, change.before_note)} -> {_value(change.after, change.after_note)}"
+    )
+
+
+def _value(value: Value, note: str | None) -> str:
+    text = value if isinstance(value, str) else json.dumps(value)
+    if note is None:
+        return text
+    return f"{text} ({note if len(note) <= _VALUE_LENGTH else note[:_VALUE_LENGTH] + '...'})"

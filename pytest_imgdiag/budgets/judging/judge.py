@@ -1,0 +1,296 @@
+"""Compares what was measured with the limits of one file."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from pytest_imgdiag.budgets.judging.coverage import Measured, Meter, require_objects
+from pytest_imgdiag.budgets.judging.futility import Futility, always_zero
+from pytest_imgdiag.budgets.judging.lookup import Lookup
+from pytest_imgdiag.budgets.judging.overrides import Overrides
+from pytest_imgdiag.budgets.judging.scope import Audience, labels
+from pytest_imgdiag.budgets.limits import Limit, show
+from pytest_imgdiag.budgets.rules import (
+    ALL_PROCESSES,
+    NAMING_SECTIONS,
+    Gauge,
+    Rule,
+    Subject,
+    counts_clean_objects,
+)
+from pytest_imgdiag.budgets.verdict import Outcome, Reading
+from pytest_imgdiag.errors import ImgdiagError, MeasurementError
+from pytest_imgdiag.history.baseline import Baseline, Counterparts, middle
+from pytest_imgdiag.metrics.names import Number
+from pytest_imgdiag.metrics.report import ProcessReport, Report
+
+_MAX_WARNINGS = 5
+
+
+@dataclass(eq=False)
+class Judgement:
+    """A verdict before it is put into words."""
+
+    rule: Rule
+    readings: list[tuple[Reading, ProcessReport | None]] = field(default_factory=list)
+    process_count: int = 0
+    errors: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    skipped: str = ""
+    # What each process adds to a sum.
+    shares: list[Reading] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class _Cohort:
+    """Processes of one image with the same obstacles, so that a rule meets those once."""
+
+    image: str
+    object_error: str | None
+    baseline_error: str | None
+    processes: list[ProcessReport] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    # By section: the processes in which each name covers something dirty.
+    dirty: dict[str, dict[str, list[ProcessReport]]] = field(default_factory=dict)
+
+
+class _Comparison(NamedTuple):
+    counterparts: Counterparts | None
+    error: str | None
+
+
+def judge_gauge(rule: Rule, gauge: Gauge, baseline: Baseline | None) -> Judgement:
+    try:
+        measured = Measured(gauge.value())
+        then = None if rule.limit.growth is None else _required(baseline).figure(rule.id)
+    except ImgdiagError as error:
+        return Judgement(rule, errors=[str(error)])
+    reading = _reading(rule, None, rule.subject.name, measured, then)
+    return Judgement(rule, [(reading, None)], warnings=_located(rule, Overrides([]).losses(rule)))
+
+
+class Judge:
+    """Judges the rules of one file, either those for the processes or those for their zygotes."""
+
+    def __init__(
+        self,
+        report: Report,
+        rules: list[Rule],
+        of_zygote: bool,
+        baseline: Baseline | None,
+        lookups: dict[str, Lookup],
+    ) -> None:
+        self._report = report
+        self._rules = rules
+        self._of_zygote = of_zygote
+        self._baseline = baseline
+        self._lookups = lookups
+        self._overrides = Overrides(rules)
+        self._cohorts: dict[Audience, list[_Cohort]] = {}
+        self._comparisons: dict[tuple[str, str], _Comparison] = {}
+        self._baseline_values: dict[tuple[Subject, Counterparts], Number] = {}
+
+    @cached_property
+    def meters(self) -> dict[str, Meter]:
+        """By image."""
+        page_size, images = self._report.target.page_size, self._report.images
+        return {key: Meter(self._rules, image, page_size) for key, image in images.items()}
+
+    @cached_property
+    def _futilities(self) -> dict[str, Futility]:
+        """By image."""
+        return {
+            key: Futility(self._rules, image, self._lookups[key])
+            for key, image in self._report.images.items()
+        }
+
+    def judge(self, rule: Rule, audience: Audience) -> Judgement:
+        judgement = Judgement(rule, errors=list(audience.errors), skipped=audience.skipped)
+        judgement.warnings += _located(rule, self._overrides.losses(rule))
+        if audience.processes:
+            judgement.warnings += _located(rule, always_zero(rule, audience.processes[0].against))
+        if rule.subject.section == ALL_PROCESSES:
+            self._judge_sum(judgement, audience.processes)
+            return judgement
+        for cohort in self._cohorts_of(audience):
+            try:
+                self._judge_cohort(judgement, cohort)
+            except MeasurementError as error:
+                judgement.errors.append(f"{error} [{labels(cohort.processes)}]")
+        if not judgement.errors and all(r.outcome is Outcome.PASSED for r, _ in judgement.readings):
+            judgement.warnings += _located(rule, self._futile(rule, audience))
+        return judgement
+
+    def _futile(self, rule: Rule, audience: Audience) -> list[str]:
+        """Why a rule guards nothing, if that holds for the image of each of its processes."""
+        images = dict.fromkeys(cohort.image for cohort in self._cohorts_of(audience))
+        each = [self._futilities[image].reasons(rule) for image in images]
+        return each[0] if each and all(each) else []
+
+    def _judge_cohort(self, judgement: Judgement, cohort: _Cohort) -> None:
+        rule, processes = judgement.rule, cohort.processes
+        subject, meter = rule.subject, self.meters[cohort.image]
+        if subject.name and cohort.object_error:
+            raise MeasurementError(cohort.object_error)
+        if subject.section in NAMING_SECTIONS:
+            dirty = self._dirty(cohort, subject.section).get(subject.name, [])
+            if not dirty and not self._lookups[cohort.image].applies(rule):
+                judgement.skipped = (
+                    f"nothing in the image matches {subject.name}, which is optional"
+                )
+                return
+            # The others have 0, which no limit is below.
+            if not counts_clean_objects(subject) and not meter.may_hide_matches(subject):
+                processes = dirty
+        grows = rule.limit.growth is not None
+        if grows and cohort.baseline_error:
+            judgement.errors.append(cohort.baseline_error)
+        if grows:
+            judgement.warnings += cohort.warnings
+        failures: dict[str, list[ProcessReport]] = {}
+        for process in processes:
+            try:
+                measured = meter.measure(subject, process)
+                then = self._baseline_value(subject, process) if grows else None
+                reading = _reading(rule, process.pid, process.name, measured, then)
+                judgement.readings.append((reading, process))
+            except MeasurementError as error:
+                failures.setdefault(str(error), []).append(process)
+        judgement.errors += [f"{error} [{labels(failed)}]" for error, failed in failures.items()]
+        judgement.process_count += len(cohort.processes) - sum(map(len, failures.values()))
+
+    def _judge_sum(self, judgement: Judgement, processes: list[ProcessReport]) -> None:
+        if judgement.errors or not processes:
+            return
+        rule = judgement.rule
+        try:
+            parts = [self.meters[p.image].measure(rule.subject, p) for p in processes]
+            value, margin = sum(part.value for part in parts), sum(part.margin for part in parts)
+            measured = Measured(value, margin, "swapped pages may be private")
+            then = None if rule.limit.growth is None else self._baseline_sum(rule, processes)
+            judgement.readings.append((_reading(rule, None, "all processes", measured, then), None))
+            judgement.process_count = len(processes)
+            judgement.shares = [
+                Reading(process.pid, process.name, part.value, Outcome.PASSED)
+                for process, part in zip(processes, parts, strict=True)
+            ]
+        except MeasurementError as error:
+            judgement.errors.append(str(error))
+
+    def _baseline_sum(self, rule: Rule, processes: list[ProcessReport]) -> Number:
+        baseline, by_abi = _required(self._baseline), {}
+        for process in {process.image: process for process in processes}.values():
+            runs = baseline.comparable_runs(self._report, process)
+            baseline.require_reference(runs, process.against)
+            by_abi[runs[0].abi] = baseline.total(runs, self._recorded(rule.subject, process))
+        return sum(by_abi.values())
+
+    def _cohorts_of(self, audience: Audience) -> list[_Cohort]:
+        if audience not in self._cohorts:
+            cohorts: dict[object, _Cohort] = {}
+            for process in audience.processes:
+                key = (process.image, _object_error(process), self._comparison(process).error)
+                if key not in cohorts:
+                    cohorts[key] = _Cohort(*key)
+                cohorts[key].processes.append(process)
+            for cohort in cohorts.values():
+                cohort.warnings = self._doubts(() if cohort.baseline_error else cohort.processes)
+            self._cohorts[audience] = list(cohorts.values())
+        return self._cohorts[audience]
+
+    def _dirty(self, cohort: _Cohort, section: str) -> dict[str, list[ProcessReport]]:
+        if section not in cohort.dirty:
+            dirty = cohort.dirty[section] = {}
+            for process in cohort.processes:
+                for name in self.meters[cohort.image].covered(process, section):
+                    dirty.setdefault(name, []).append(process)
+        return cohort.dirty[section]
+
+    def counterparts(self, process: ProcessReport) -> Counterparts | None:
+        """The same process in the baseline, if there is one."""
+        return self._comparison(process).counterparts
+
+    def _comparison(self, process: ProcessReport) -> _Comparison:
+        key = (process.image, process.name)
+        if key not in self._comparisons:
+            try:
+                baseline = _required(self._baseline)
+                runs = baseline.comparable_runs(self._report, process)
+                counterparts = baseline.counterparts(runs, process, self._of_zygote)
+                self._comparisons[key] = _Comparison(counterparts, None)
+            except MeasurementError as error:
+                self._comparisons[key] = _Comparison(None, str(error))
+        return self._comparisons[key]
+
+    def _doubts(self, processes: Iterable[ProcessReport]) -> list[str]:
+        doubts = (
+            doubt
+            for process in processes
+            if self._baseline and (counterparts := self.counterparts(process))
+            for doubt in self._baseline.doubts(self._report, process, counterparts)
+        )
+        return list(dict.fromkeys(doubts))[:_MAX_WARNINGS]
+
+    def _baseline_value(self, subject: Subject, process: ProcessReport) -> Number | None:
+        counterparts = self.counterparts(process)
+        if counterparts is None:
+            return None
+        if (subject, counterparts) not in self._baseline_values:
+            values = counterparts.values(self._recorded(subject, process))
+            self._baseline_values[subject, counterparts] = middle(values)
+        return self._baseline_values[subject, counterparts]
+
+    def _recorded(self, subject: Subject, now: ProcessReport) -> Callable[[ProcessReport], Number]:
+        def value_of(then: ProcessReport) -> Number:
+            try:
+                return self.meters[now.image].measure(subject, then).value
+            except MeasurementError as error:
+                raise MeasurementError(f"in the baseline, {error}") from error
+
+        return value_of
+
+
+def ceiling(limit: Limit, baseline: Number | None) -> Number | None:
+    """The highest value that does not fail."""
+    ceilings = (limit.max, None if baseline is None else limit.ceiling_over(baseline))
+    return min((value for value in ceilings if value is not None), default=None)
+
+
+def _reading(
+    rule: Rule, pid: int | None, name: str, measured: Measured, baseline: Number | None
+) -> Reading:
+    value, warn = measured.value, rule.limit.warn
+    highest = rule.limit.max if baseline is None else ceiling(rule.limit, baseline)
+    if highest is not None and value > highest:
+        return Reading(pid, name, value, Outcome.FAILED, baseline)
+    if highest is not None and value + measured.margin > highest:
+        metric = rule.subject.metric
+        raise MeasurementError(
+            f"{show(metric, value)} is within the limit of {show(metric, highest)}, but could be "
+            f"{show(metric, value + measured.margin)}: {measured.doubt}"
+        )
+    outcome = Outcome.WARNED if warn is not None and value > warn else Outcome.PASSED
+    return Reading(pid, name, value, outcome, baseline)
+
+
+def _located(rule: Rule, warnings: list[str]) -> list[str]:
+    """Summaries list warnings apart from their verdicts."""
+    return [f"{rule.location}: {rule.id}: {warning}" for warning in warnings]
+
+
+def _required(baseline: Baseline | None) -> Baseline:
+    if baseline is None:
+        raise MeasurementError(
+            "a growth rule needs a baseline; give --baseline RELEASE and --history DIR "
+            "(with pytest, --imgdiag-baseline and --imgdiag-history)"
+        )
+    return baseline
+
+
+def _object_error(process: ProcessReport) -> str | None:
+    try:
+        require_objects(process)
+    except MeasurementError as error:
+        return str(error)
+    return None

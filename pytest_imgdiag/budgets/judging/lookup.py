@@ -1,0 +1,176 @@
+"""Tells a name that is clean from one that the image does not have, and suggests a better one."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+from functools import cached_property
+from itertools import takewhile
+
+import numpy as np
+
+from pytest_imgdiag.art.references import reference_slots
+from pytest_imgdiag.budgets.judging.coverage import missing_names
+from pytest_imgdiag.budgets.rules import CLASSES, FIELDS, Rule
+from pytest_imgdiag.columns import Ints
+from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.metrics.catalog import Catalog
+from pytest_imgdiag.metrics.names import class_object_key, represented_class
+from pytest_imgdiag.metrics.report import ImageInfo
+from pytest_imgdiag.patterns import is_pattern, matches, prefix_of
+
+# A suggestion can compare every class of the image, and a file of another product misses them all.
+MAX_SUGGESTIONS = 30
+
+
+class Lookup:
+    def __init__(self, image: ImageInfo) -> None:
+        self._image = image
+        self._found: dict[tuple[str, str], bool] = {}
+        self._suggestions_left = MAX_SUGGESTIONS
+
+    def has(self, section: str, name: str) -> bool:
+        if (section, name) not in self._found:
+            self._found[section, name] = self._search(section, name)
+        return self._found[section, name]
+
+    def applies(self, rule: Rule) -> bool:
+        """Whether a rule matches something. Only an optional one may not; otherwise it raises."""
+        section, name = rule.subject[:2]
+        if self.has(section, name):
+            return True
+        noun = {CLASSES: "class", FIELDS: "field"}.get(section, "object")
+        problem = f"no {noun} in the image matches {name}"
+        if self._image.missing:
+            raise MeasurementError(f"{problem}, but {missing_names(self._image.missing)}")
+        if rule.optional:
+            return False
+        self._suggestions_left -= 1
+        close = self._suggest(section, name) if self._suggestions_left >= 0 else None
+        advice = f"did you mean {close}? Correct it" if close else "correct it"
+        raise MeasurementError(f"{problem}; {advice}, or add `optional: true`")
+
+    @property
+    def _catalog(self) -> Catalog:
+        if self._image.catalog is None:
+            raise MeasurementError(
+                "a report read from JSON cannot tell a clean name from a misspelt one; "
+                "check a snapshot or a live process"
+            )
+        return self._image.catalog
+
+    @cached_property
+    def _classes(self) -> list[str]:
+        return sorted(self._catalog.class_names)
+
+    def _search(self, section: str, name: str) -> bool:
+        catalog = self._catalog
+        if section == CLASSES:
+            name = represented_class(name) or name
+        if is_pattern(name):
+            return any(self.matching(section, name))
+        if section == CLASSES:
+            return name in catalog.class_names
+        if section == FIELDS:
+            return catalog.has_field(name)
+        return catalog.resolve_path(name) is not None
+
+    def matching(self, section: str, pattern: str) -> Iterator[str]:
+        """The classes, fields or shortest paths that a pattern matches, found as they are taken."""
+        if section == CLASSES:
+            candidates = self._classes_starting(prefix_of(pattern))
+        elif section == FIELDS:
+            fields_of = self._catalog.fields_of
+            candidates = (name for owner in self._owners(pattern) for name in fields_of(owner))
+        else:
+            candidates = self._paths(pattern)
+        return (candidate for candidate in candidates if matches(pattern, candidate))
+
+    def _classes_starting(self, prefix: str) -> Iterator[str]:
+        rows = range(bisect_left(self._classes, prefix), len(self._classes))
+        return takewhile(lambda name: name.startswith(prefix), (self._classes[i] for i in rows))
+
+    def _owners(self, pattern: str) -> Iterator[str]:
+        """The classes with which a matching field or path can start."""
+        prefix = prefix_of(pattern)
+        outer = (prefix[:end] for end, char in enumerate(prefix) if char == ".")
+        yield from (name for name in outer if name in self._catalog.class_names)
+        yield from self._classes_starting(prefix)
+
+    def _paths(self, pattern: str) -> Iterator[str]:
+        """The shortest paths that can match, by a walk down from their classes."""
+        image, prefix = self._catalog.image, prefix_of(pattern)
+        queue = [(image.classes.by_name[owner], owner) for owner in self._owners(pattern)]
+        seen = {address for address, _ in queue}
+        for address, path in queue:
+            yield path
+            for target in self._targets_of(address):
+                longer = None if target in seen else self._catalog.paths.path(target)
+                if longer and longer.startswith(path) and prefix.startswith(longer[: len(prefix)]):
+                    seen.add(target)
+                    queue.append((target, longer))
+
+    def _targets_of(self, address: int) -> list[int]:
+        holders, targets = self._references
+        row = self._catalog.image.objects.row_at(address)
+        found: list[int] = targets[
+            holders.searchsorted(row) : holders.searchsorted(row + 1)
+        ].tolist()
+        return found
+
+    @cached_property
+    def _references(self) -> tuple[Ints, Ints]:
+        image = self._catalog.image
+        holders, slots, _ = reference_slots(image)
+        targets = image.memory.words(slots)
+        is_object = image.objects.rows_at(targets) >= 0
+        order = np.argsort(holders[is_object], kind="stable")
+        return holders[is_object][order], targets[is_object][order]
+
+    def _suggest(self, section: str, name: str) -> str | None:
+        if section == CLASSES:
+            represented = represented_class(name)
+            close = self._close_class(represented or name)
+            return class_object_key(close) if close and represented else close
+        if section == FIELDS:
+            return self._close_field(name)
+        return self._close_path(name)
+
+    def _close_class(self, name: str) -> str | None:
+        if name in self._catalog.class_names:
+            return name
+        package, _, simple = name.rpartition(".")
+        if simple == "*":
+            packages = {known.rpartition(".")[0] for known in self._classes}
+            close = _closest(package, packages)
+            return close and f"{close}.*"
+        endings = (f".{simple}".lower(), f"${simple}".lower())
+        namesakes = [known for known in self._classes if known.lower().endswith(endings)]
+        return (
+            _closest(name, namesakes, cutoff=0)
+            or _closest(name, self._classes_starting(f"{package}."), cutoff=0.85)
+            or _closest(name, self._classes, cutoff=0.75)
+        )
+
+    def _close_field(self, name: str) -> str | None:
+        """A field of the nearest class, named through the class that declares it."""
+        owner, _, simple = name.rpartition(".")
+        classes = self._catalog.image.classes
+        klass = classes.by_name.get(self._close_class(owner) or "")
+        if klass is None:
+            return None
+        owners = map(classes.name, classes.hierarchy(klass))
+        fields = {f.rpartition(".")[2]: f for o in owners for f in self._catalog.fields_of(o)}
+        if simple == "*":
+            return f"{classes.name(klass)}.*" if classes.name(klass) != owner else None
+        return fields.get(_closest(simple, fields) or "")
+
+    def _close_path(self, name: str) -> str | None:
+        """The nearest path from the longest class that the name starts with."""
+        owners = [owner for owner in self._owners(name) if name.startswith(f"{owner}.")]
+        if not owners:
+            return self._close_field(name) or self._close_class(name)
+        return _closest(name, self._paths(f"{owners[-1]}.*"))
+
+
+def _closest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    return next(iter(get_close_matches(word, choices, n=1, cutoff=cutoff)), None)

@@ -1,0 +1,246 @@
+"""Decides which processes each rule judges: by ``when``, ``extend`` and ``processes``."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+
+from pytest_imgdiag.budgets.reading.conditions import Facts, mismatch
+from pytest_imgdiag.budgets.rules import ALL_PROCESSES, Rule, Subject, ThresholdFile, Thresholds
+from pytest_imgdiag.errors import ImgdiagError, MeasurementError
+from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report
+from pytest_imgdiag.patterns import PatternSet, is_pattern, matches
+from pytest_imgdiag.snapshot.model import GoneProcess
+from pytest_imgdiag.text import counted
+
+
+@dataclass(eq=False)
+class Audience:
+    """Rules that judge the same processes share one."""
+
+    processes: list[ProcessReport] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    # Why it is no error that there is no process.
+    skipped: str = ""
+    # The optional key under ``processes`` that matches none.
+    absent_key: str | None = None
+    # Why the file's ``when`` excludes each image that it does.
+    mismatches: dict[str, str] = field(default_factory=dict)
+
+
+def audiences(report: Report | None, thresholds: Thresholds) -> dict[Rule, Audience]:
+    """The audience of every rule that needs a process."""
+    rules = [rule for rule in thresholds.rules if rule.needs_process]
+    if report is None or not report.processes:
+        return dict.fromkeys(rules, Audience(errors=["no process was measured"]))
+    files = [file for file in thresholds.files if any(rule.needs_process for rule in file.rules)]
+    result = {}
+    for file, audience in _file_audiences(report, files).items():
+        own = [rule for rule in file.rules if rule.needs_process]
+        result.update(dict.fromkeys(own, audience))
+        if audience.processes:
+            narrowed = _narrowed(report, file, own, audience)
+            for each in narrowed.values():
+                each.mismatches = audience.mismatches
+            result.update(narrowed)
+    return result
+
+
+def idle_files(report: Report | None, thresholds: Thresholds) -> dict[ThresholdFile, str]:
+    """Why each file is known to apply to nothing, which decides its rules that need no process."""
+    if report is None or not report.processes:
+        return _exclusions([file for file in thresholds.files if not file.when], {})
+    try:
+        each = [_exclusions(thresholds.files, _facts(report, i)) for i in report.images.values()]
+    except MeasurementError:
+        return {}
+    return {file: why for file, why in each[0].items() if all(file in other for other in each)}
+
+
+def labels(processes: Sequence[ProcessReport]) -> str:
+    """``app (pid 7), app (pid 9), ui (pid 12) and 40 more``."""
+    named = ", ".join(f"{process.name} (pid {process.pid})" for process in processes[:3])
+    return named + (f" and {len(processes) - 3:,} more" if len(processes) > 3 else "")
+
+
+def image_facts(image: ImageInfo) -> dict[str, object]:
+    return {
+        "image_version": image.image_version,
+        "abi": image.abi,
+        "pointer_size": image.pointer_size,
+    }
+
+
+def _facts(report: Report, image: ImageInfo) -> Facts:
+    target = report.target
+    return {**image_facts(image), "page_size": target.page_size, "fingerprint": target.fingerprint}
+
+
+def _file_audiences(report: Report, files: list[ThresholdFile]) -> dict[ThresholdFile, Audience]:
+    unread = [process for process in report.gone if not process.has_ended]
+    errors = _absences(unread, "running but not measured")
+    result = {file: Audience(errors=errors) for file in files}
+    for image_id, image in report.images.items():
+        processes = [process for process in report.processes if process.image == image_id]
+        if not processes:
+            continue
+        try:
+            reasons = _exclusions(files, _facts(report, image))
+        except MeasurementError as error:
+            errors.append(f"{error}, for {labels(processes)}")
+            continue
+        for file, audience in result.items():
+            if file in reasons:
+                audience.skipped = reasons[file]
+                if reason := mismatch(file.when, _facts(report, image)):
+                    audience.mismatches[image_id] = reason
+            else:
+                audience.processes += processes
+        if files and len(reasons) == len(files):
+            why = "; ".join(f"{file.path.name}: {reasons[file]}" for file in files[:5])
+            errors.append(
+                f"no threshold file applies to {labels(processes)} ({why}); "
+                "write one with `imgdiag budgets init`"
+            )
+    return result
+
+
+def _exclusions(files: list[ThresholdFile], facts: Facts) -> dict[ThresholdFile, str]:
+    """Why each file that does not apply does not. A file replaces those that it extends."""
+    reasons = {file: reason for file in files if (reason := mismatch(file.when, facts))}
+    replaced = {base: file for file in files if file not in reasons for base in file.bases}
+    for file in files if replaced else ():
+        if heir := replaced.get(file.path.resolve()):
+            reasons[file] = f"{heir.path.name} extends this file and applies instead"
+    return reasons
+
+
+def _narrowed(
+    report: Report, file: ThresholdFile, rules: list[Rule], everyone: Audience
+) -> dict[Rule, Audience]:
+    """The audiences of a file that applies."""
+    others = [process for process in everyone.processes if process.against != file.against]
+    errors = list(everyone.errors)
+    if others:
+        errors.append(
+            f"the rules are for `against: {file.against}`, but {labels(others)} "
+            f"was measured against the {others[0].against}; change one of the two"
+        )
+    measured = Audience([p for p in everyone.processes if p.against == file.against], errors)
+    result = dict.fromkeys(rules, measured)
+    if zygote_rules := [rule for rule in rules if rule.subject.of_zygote]:
+        result.update(dict.fromkeys(zygote_rules, _zygotes(report, everyone)))
+    if report.gone:
+        lost = _lost(report, "*")
+        sums = [rule for rule in rules if rule.subject.section == ALL_PROCESSES]
+        result.update(dict.fromkeys(sums, Audience(measured.processes, [*errors, *lost])))
+    result.update(_Overrides(report, rules, measured).audiences())
+    return result
+
+
+def _zygotes(report: Report, children: Audience) -> Audience:
+    errors = list(children.errors)
+    try:
+        zygotes = {zygote.pid: zygote for zygote in report.zygotes}
+    except ImgdiagError as error:
+        return Audience(errors=[*errors, f"the zygote could not be measured: {error}"])
+    if orphans := [child for child in children.processes if child.zygote_pid not in zygotes]:
+        errors.append(f"no zygote was measured for {labels(orphans)}")
+    pids = {child.zygote_pid for child in children.processes}
+    return Audience([zygote for pid, zygote in zygotes.items() if pid in pids], errors)
+
+
+def _lost(report: Report, pattern: str) -> list[str]:
+    ended = [process for process in report.gone if process.has_ended]
+    return _absences([process for process in ended if matches(pattern, process.name)], "gone")
+
+
+def _absences(gone: list[GoneProcess], state: str) -> list[str]:
+    named = "; ".join(f"{p.name} (pid {p.pid}): {p.reason}" for p in gone[:3])
+    return [f"{counted(len(gone), 'process', 'processes')} {state}: {named}"] if gone else []
+
+
+class _Overrides:
+    """The rules under ``processes``, and the base rules that they replace."""
+
+    def __init__(self, report: Report, rules: list[Rule], everyone: Audience) -> None:
+        self._report = report
+        self._everyone = everyone
+        self._base = {rule.subject: rule for rule in rules if rule.process is None}
+        self._by_key: dict[str, list[Rule]] = {}
+        for rule in rules:
+            if rule.process is not None:
+                self._by_key.setdefault(rule.process, []).append(rule)
+        keys = PatternSet(self._by_key)
+        # Processes that match the same keys are treated alike.
+        self._groups: dict[tuple[str, ...], list[ProcessReport]] = {}
+        for process in everyone.processes:
+            self._groups.setdefault(tuple(keys.matching(process.name)), []).append(process)
+        self._matched = {key for group in self._groups for key in group}
+
+    def audiences(self) -> dict[Rule, Audience]:
+        won: dict[Rule, list[tuple[str, ...]]] = {}
+        replaced: dict[Subject, list[tuple[str, ...]]] = {}
+        conflicts: dict[Rule, list[str]] = {}
+        for group, processes in self._groups.items():
+            for subject, rivals in self._rivals(group).items():
+                replaced.setdefault(subject, []).append(group)
+                if len(rivals) == 1:
+                    won.setdefault(rivals[0], []).append(group)
+                    continue
+                for rule in rivals:
+                    conflicts.setdefault(rule, []).append(_conflict(rivals, processes))
+
+        shared: dict[object, Audience] = {}
+        result = {}
+        for key, rules in self._by_key.items():
+            errors = self._everyone.errors + self._key_errors(key, rules[0].process_optional)
+            for rule in rules:
+                groups, own = won.get(rule, []), errors + conflicts.get(rule, [])
+                identity = (key, *groups, *own)
+                if identity not in shared:
+                    absent = None if key in self._matched else key
+                    members = self._members(groups)
+                    shared[identity] = Audience(members, own, self._why_none(key), absent)
+                result[rule] = shared[identity]
+        for subject in replaced.keys() & self._base.keys():
+            taken = frozenset(replaced[subject])
+            if taken not in shared:
+                left = self._members(group for group in self._groups if group not in taken)
+                shared[taken] = Audience(left, self._everyone.errors, "every process overrides it")
+            result[self._base[subject]] = shared[taken]
+        return result
+
+    def _rivals(self, group: tuple[str, ...]) -> dict[Subject, list[Rule]]:
+        """The rules that set each subject. An exact name beats the patterns."""
+        rivals: dict[Subject, list[Rule]] = {}
+        for key in filter(is_pattern, group):
+            for rule in self._by_key[key]:
+                rivals.setdefault(rule.subject, []).append(rule)
+        for key in (key for key in group if not is_pattern(key)):
+            rivals.update((rule.subject, [rule]) for rule in self._by_key[key])
+        return rivals
+
+    def _members(self, groups: Iterable[tuple[str, ...]]) -> list[ProcessReport]:
+        return [process for group in groups for process in self._groups[group]]
+
+    def _why_none(self, key: str) -> str:
+        if key in self._matched:
+            return "an exact name overrides it"
+        return f"no process matches {key}, which is optional"
+
+    def _key_errors(self, key: str, optional: bool) -> list[str]:
+        lost = _lost(self._report, key)
+        if lost or key in self._matched or optional or self._everyone.errors:
+            return lost
+        names = list(dict.fromkeys(process.name for process in self._everyone.processes))
+        close = get_close_matches(key, names, n=1)
+        advice = f"did you mean {close[0]}?" if close else f"there is {', '.join(names[:5])}."
+        return [
+            f"no process matches {key}; {advice} If it should be running, it has crashed or not "
+            "started; otherwise correct the name, or add `optional: true`"
+        ]
+
+
+def _conflict(rivals: list[Rule], processes: list[ProcessReport]) -> str:
+    keys = " and ".join(f"{rule.process} (line {rule.line})" for rule in rivals)
+    return f"the patterns {keys} both set this rule for {labels(processes)}; use an exact name"

@@ -1,0 +1,1 @@
+"""Reads threshold files into rules."""

@@ -1,0 +1,182 @@
+"""Loads threshold files, with the files that they extend."""
+
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from pytest_imgdiag.budgets.reading.conditions import read_conditions
+from pytest_imgdiag.budgets.reading.sections import SECTIONS, Context, read_section
+from pytest_imgdiag.budgets.reading.yaml_tree import Node, from_python, read_yaml, remedy
+from pytest_imgdiag.budgets.rules import Rule, ThresholdFile, Thresholds
+from pytest_imgdiag.errors import BadFileError, ThresholdError, require_argument
+from pytest_imgdiag.files import StrPath
+from pytest_imgdiag.folders import files_below, is_yaml
+from pytest_imgdiag.metrics.names import BEFORE, IMAGE, ZYGOTE
+from pytest_imgdiag.text import printable
+
+__all__ = ["Thresholds", "load_thresholds", "thresholds_from_mapping"]
+
+VERSION = 1
+MAX_EXTEND_DEPTH = 16
+MAX_BASES = 100
+KEYS = ("version", "extend", "against", "when", *SECTIONS)
+_EXAMPLE = "totals: {dirty_pages: 40}"
+
+
+def load_thresholds(*paths: StrPath, extra_metrics: Collection[str] | None = ()) -> Thresholds:
+    """Read and validate threshold files. A folder stands for all the YAML files below it.
+
+    ``extra_metrics`` names the metrics that plugins add to the totals. With ``None`` any name
+    passes for one, and a name that the report lacks is an error when its rule is judged.
+    """
+    if not paths:
+        raise ThresholdError("no threshold file was given")
+    for path in paths:
+        require_argument("each path", path, str | os.PathLike, "text or a Path")
+        if "\0" in os.fspath(path):
+            raise ThresholdError(f"cannot read {os.fspath(path)!r}: it is no valid path")
+    loader = _Loader(Context(extra_metrics))
+    files = {os.path.realpath(file): file for path in paths for file in threshold_files(path)}
+    return _with_rules([loader.load(read_yaml(file), ZYGOTE) for file in files.values()])
+
+
+def thresholds_from_mapping(
+    mapping: Mapping[str, object], origin: str, *, extra_metrics: Collection[str] | None = ()
+) -> Thresholds:
+    """The rules of a threshold file given as Python data. ``against`` defaults to ``before``.
+
+    A metric at the top stands for that metric under ``totals``. ``origin`` names them in messages.
+    """
+    loose = {key: value for key, value in mapping.items() if key not in KEYS}
+    data = {key: value for key, value in mapping.items() if key in KEYS}
+    if loose:
+        totals = data.get("totals", {})
+        if isinstance(totals, Mapping) and (twice := loose.keys() & totals.keys()):
+            raise ThresholdError(
+                f"{origin}: {min(twice)} is also under totals; keep one of the two"
+            )
+        data["totals"] = {**loose, **totals} if isinstance(totals, Mapping) else totals
+    root = from_python(data, Path(origin))
+    return _with_rules([_Loader(Context(extra_metrics)).load(root, BEFORE)])
+
+
+def is_threshold_file(path: Path) -> bool:
+    """Whether a YAML file is meant as one, valid or not: most of its keys are ours."""
+    try:
+        top = read_yaml(path).value
+    except BadFileError:
+        return False
+    keys = set(top) - {"version"} if isinstance(top, dict) else set()
+    return len(keys.intersection(KEYS)) > len(keys) / 2
+
+
+def threshold_files(path: StrPath) -> list[Path]:
+    """The file itself, or the YAML files of a folder and its subfolders by name."""
+    if not os.path.isdir(path):
+        return [Path(path)]
+    files = sorted(filter(is_yaml, files_below(Path(path))))
+    if not files:
+        raise ThresholdError(f"{path} holds no .yaml or .yml file; write one with `budgets init`")
+    return files
+
+
+def _with_rules(files: list[ThresholdFile]) -> Thresholds:
+    """A file may be without rules only to give others their ``when`` or ``against``."""
+    bases = {base for file in files for base in file.bases}
+    for file in files:
+        if not file.rules and file.path.resolve() not in bases:
+            message = f"{file.path}:1: there is no rule; add one, such as '{_EXAMPLE}'"
+            raise ThresholdError(printable(message))
+    return Thresholds([file for file in files if file.rules])
+
+
+@dataclass
+class _Layer:
+    """What a file and its bases say."""
+
+    against: str | None = None
+    when: dict[str, list[str]] = field(default_factory=dict)
+    rules: dict[str, Rule] = field(default_factory=dict)
+    bases: frozenset[Path] = frozenset()
+
+    def overlay(self, other: "_Layer") -> None:
+        self.against = other.against or self.against
+        self.when.update(other.when)
+        for rule_id, rule in other.rules.items():
+            earlier = self.rules.get(rule_id)
+            is_new = earlier and not rule.inherited and earlier.location != rule.location
+            self.rules[rule_id] = replace(rule, inherited=earlier) if is_new else rule
+        self.bases |= other.bases
+
+
+class _Loader:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._bases: dict[Path, _Layer] = {}
+
+    def load(self, root: Node, default_against: str) -> ThresholdFile:
+        if root.value == "":
+            raise root.error(f"the file is empty; add a rule, such as '{_EXAMPLE}'")
+        layer = self._read(root, (root.path,))
+        rules = [
+            rule if rule.file == root.path else replace(rule, file=root.path)
+            for rule in layer.rules.values()
+        ]
+        against = layer.against or default_against
+        return ThresholdFile(root.path, against, layer.when, rules, layer.bases)
+
+    def _read(self, root: Node, chain: tuple[Path, ...]) -> _Layer:
+        if isinstance(root.value, dict) and "version" in root.value:
+            _check_version(root.value["version"])
+        entries = root.entries("the file", _EXAMPLE, KEYS)
+        layer, own = _Layer(), _Layer()
+        for key, node in entries.items():
+            if key == "extend":
+                for name in _base_names(node):
+                    layer.overlay(self._base(node, name, chain))
+            elif key == "against":
+                own.against = _read_against(node)
+            elif key == "when":
+                own.when = read_conditions(node)
+            elif key != "version":
+                own.rules.update((rule.id, rule) for rule in read_section(key, node, self._context))
+        layer.overlay(own)
+        return layer
+
+    def _base(self, node: Node, name: str, chain: tuple[Path, ...]) -> _Layer:
+        path = node.path.parent / name
+        if not os.path.isfile(path):
+            raise node.error(f"there is no file {path} to extend; the path starts at this folder")
+        resolved = path.resolve()
+        if resolved in map(Path.resolve, chain):
+            cycle = " -> ".join(map(str, (*chain, path)))
+            raise node.error(f"extend makes a cycle ({cycle}); remove one link")
+        if len(chain) > MAX_EXTEND_DEPTH:
+            raise node.error(f"extend goes deeper than the limit of {MAX_EXTEND_DEPTH} files")
+        if resolved not in self._bases:
+            self._bases[resolved] = self._read(read_yaml(path), (*chain, path))
+            self._bases[resolved].bases |= {resolved}
+        return self._bases[resolved]
+
+
+def _base_names(node: Node) -> list[str]:
+    names = node.texts("extend")
+    if len(names) > MAX_BASES:
+        raise node.error(f"extend names more than the limit of {MAX_BASES} files")
+    return names
+
+
+def _check_version(node: Node) -> None:
+    version = node.text("version")
+    if version not in (str(VERSION), f"{VERSION}.0"):
+        raise node.error(
+            f"version {version} is not known; write version: {VERSION}, or upgrade pytest-imgdiag"
+        )
+
+
+def _read_against(node: Node) -> str:
+    against = node.text("against").lower()
+    if against not in (ZYGOTE, IMAGE, BEFORE):
+        raise node.error(f"against is {against!r}; {remedy(against, (ZYGOTE, IMAGE, BEFORE))}")
+    return against

@@ -1,6 +1,0 @@
-"""Reading a device through the adb server, with nothing pushed to it and nothing left on it."""
-
-from pytest_imgdiag.capture.adb.root import NO_SU
-from pytest_imgdiag.capture.adb.target import AdbTarget
-
-__all__ = ["NO_SU", "AdbTarget"]

@@ -1,0 +1,1 @@
+"""Finds the selected processes, their zygotes, their images and those images' files."""

@@ -1,0 +1,158 @@
+"""Where a process has its images, and what lies behind each of their pages."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from pytest_imgdiag.art.pages import PageTable
+from pytest_imgdiag.capture.discovery.file_search import FoundFile, ProcessFiles
+from pytest_imgdiag.capture.discovery.header_search import LiveHeader, find_headers, image_name
+from pytest_imgdiag.capture.discovery.image_store import ImageStore
+from pytest_imgdiag.capture.procfs import NotArtError, ProcessError
+from pytest_imgdiag.capture.targets.base import Target
+from pytest_imgdiag.columns import Ints, expand
+from pytest_imgdiag.errors import BadFileError
+from pytest_imgdiag.snapshot.model import Mapping
+
+# What a page holds until it is written. Any other backing is the inode of some other file.
+ANONYMOUS, IMAGE_FILE = 0, -1
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """An image at the addresses of one process, or of all that inherited it unchanged."""
+
+    table: PageTable
+    begins: tuple[int, ...]
+    # By component: the inode whose pages are the table's own, or 0.
+    inodes: tuple[int, ...]
+    # The mappings that hold its pages.
+    mappings: tuple[Mapping, ...] = ()
+
+    @cached_property
+    def runs(self) -> list[tuple[int, int]]:
+        """Each component's first virtual page and its number of pages."""
+        firsts = [begin // self.table.page_size for begin in self.begins]
+        return list(zip(firsts, self.table.counts.tolist(), strict=True))
+
+    @cached_property
+    def virtual_pages(self) -> Ints:
+        return expand(np.array([first for first, _ in self.runs], np.int64), self.table.counts, 1)
+
+    @cached_property
+    def backing(self) -> Ints:
+        backing = np.full(len(self.table), ANONYMOUS, np.int64)
+        origins = set(zip(self.inodes, self.begins, strict=True))
+        for mapping in self.mappings:
+            if mapping.inode:
+                bounds = np.array([mapping.start, mapping.end]) // self.table.page_size
+                is_own = (mapping.inode, mapping.start - mapping.offset) in origins
+                backing[slice(*self.virtual_pages.searchsorted(bounds))] = (
+                    IMAGE_FILE if is_own else mapping.inode % 2**63
+                )
+        return backing
+
+    def within(self, mappings: Sequence[Mapping]) -> "Placement":
+        """The same image at the same addresses, in a process with these mappings."""
+        size = self.table.page_size
+        low, high = self.begins[0], sum(self.runs[-1]) * size
+        holding = tuple(
+            mapping
+            for mapping in mappings
+            if mapping.start < high
+            and low < mapping.end
+            and any(
+                mapping.start < (first + count) * size and first * size < mapping.end
+                for first, count in self.runs
+            )
+        )
+        return self if holding == self.mappings else replace(self, mappings=holding)
+
+    def is_same_as(self, other: "Placement") -> bool:
+        return self.table is other.table and self.begins == other.begins
+
+
+@dataclass(eq=False)
+class Layout:
+    boot: Placement
+    apps: list[Placement]
+    # All of the process's, unless it inherited the layout: then those that prove it.
+    mappings: list[Mapping]
+    is_inherited: bool = False
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def placements(self) -> list[Placement]:
+        return [self.boot, *self.apps]
+
+    @cached_property
+    def proof(self) -> tuple[str, ...]:
+        """The strings that pick out of a child's maps the lines that ``inherited_by`` needs."""
+        others = [m for each in self.placements for m in each.mappings if ".art" not in m.name]
+        return (".art", "memfd:", *(f"{mapping.start:08x}-" for mapping in others))
+
+    def inherited_by(self, lines: list[Mapping]) -> "Layout | None":
+        """A child's layout, if it has the same image mappings and no image of its own."""
+        if not self._anchors <= {_origin(line) for line in lines}:
+            return None
+        if _image_files(lines) != self._image_files:
+            return None
+        boot, *apps = (placement.within(lines) for placement in self.placements)
+        return Layout(boot, apps, lines, is_inherited=True, warnings=self.warnings)
+
+    @cached_property
+    def _anchors(self) -> set[tuple[object, ...]]:
+        return {
+            _origin(mapping)
+            for placement in self.placements
+            for mapping in placement.mappings
+            if any(mapping.start <= begin < mapping.end for begin in placement.begins)
+        }
+
+    @cached_property
+    def _image_files(self) -> set[tuple[int, str]]:
+        return _image_files(self.mappings)
+
+
+def find_layout(target: Target, store: ImageStore, pid: int, mappings: list[Mapping]) -> Layout:
+    """Find a process's images from its whole maps."""
+    headers, faults = find_headers(target, pid, mappings)
+    boot_headers = [live for live in headers if not live.header.is_app_image]
+    if not boot_headers:
+        raise NotArtError(pid, "has no ART boot image mapped: it is not an ART process")
+    files = ProcessFiles(target, pid, mappings)
+    try:
+        boot = _place(boot_headers, *store.boot_image(boot_headers, files)).within(mappings)
+    except BadFileError as error:
+        raise ProcessError(pid, f"cannot be measured: {error}") from error
+    apps = []
+    for live in headers:
+        if live.header.is_app_image:
+            try:
+                apps.append(_place([live], *store.app_image(live, boot.table, files)))
+            except BadFileError as error:
+                faults.append(error)
+    return Layout(
+        boot,
+        [app.within(mappings) for app in apps],
+        mappings,
+        warnings=[f"an app image was left out: {fault}" for fault in faults],
+    )
+
+
+def _place(headers: Sequence[LiveHeader], table: PageTable, found: list[FoundFile]) -> Placement:
+    inodes = (0 if file.component.is_compressed else file.inode for file in found)
+    return Placement(table, tuple(live.address for live in headers), tuple(inodes))
+
+
+def _origin(mapping: Mapping) -> tuple[object, ...]:
+    """Leaves out the end, which moves when the mapping is split."""
+    return mapping.start, mapping.offset, mapping.inode, mapping.name
+
+
+def _image_files(mappings: Sequence[Mapping]) -> set[tuple[int, str]]:
+    return {
+        (each.inode, each.name) for each in mappings if ".art" in each.name and image_name(each)
+    }

@@ -1,0 +1,220 @@
+"""Turns a selection into processes, each with its layout and its zygote."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from pytest_imgdiag.capture.discovery.image_store import ImageStore
+from pytest_imgdiag.capture.discovery.lineage import Descent, Lineage
+from pytest_imgdiag.capture.discovery.placement import Layout, find_layout
+from pytest_imgdiag.capture.procfs import (
+    NotArtError,
+    ProcessError,
+    ProcessStat,
+    VanishedError,
+    check_unchanged,
+    decode,
+    explained,
+    maps_of,
+    parse_maps,
+    parse_stats,
+    proc_path,
+)
+from pytest_imgdiag.capture.targets.base import Fault, ReadFailure, ReadFile, ReadLines, Target
+from pytest_imgdiag.snapshot.model import ABSENT, EXITED
+from pytest_imgdiag.snapshot.selection import Selection
+from pytest_imgdiag.text import printable
+
+
+@dataclass(eq=False)
+class Subject:
+    """A process that is ready to be read."""
+
+    stat: ProcessStat
+    name: str
+    layout: Layout
+    zygote: "Subject | None" = None
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def pid(self) -> int:
+        return self.stat.pid
+
+
+def without_zygote(pid: int, cause: object) -> ProcessError:
+    return ProcessError(pid, f"cannot be measured against its zygote: {cause}")
+
+
+class Survey:
+    """The processes of a target at one moment. Each file is fetched once, and in batches."""
+
+    def __init__(
+        self, target: Target, store: ImageStore, selection: Selection, needs_zygote: bool
+    ) -> None:
+        self._target = target
+        self._store = store
+        self.zygote_pid = selection.zygote_pid
+        self.needs_zygote = needs_zygote
+        self.stats = parse_stats(target.read_process_table())
+        self.lineage = Lineage(self)
+        # Those whose command line is closed to this user.
+        self.nameless: set[int] = set()
+        self._command_lines: dict[int, list[str]] = {}
+        self._layouts: dict[int, Layout | ProcessError] = {}
+        self._zygotes: dict[int, Subject] = {}
+
+    def name(self, pid: int) -> str:
+        return self.arguments(pid)[0] or (self.stats[pid].command if pid in self.stats else "")
+
+    def arguments(self, pid: int) -> list[str]:
+        self.fetch_names([pid])
+        return self._command_lines[pid]
+
+    def fetch_names(self, pids: Iterable[int]) -> None:
+        wanted = [pid for pid in dict.fromkeys(pids) if pid not in self._command_lines]
+        requests = [ReadFile(proc_path(pid, "cmdline")) for pid in wanted]
+        for pid, result in zip(wanted, self._target.read(requests) if wanted else (), strict=True):
+            content = result if self._absence(pid) else self._command_line(pid, result)
+            self._command_lines[pid] = (
+                decode(content).split("\0") if isinstance(content, bytes) else [""]
+            )
+
+    def _command_line(self, pid: int, result: bytes | ReadFailure) -> bytes | ReadFailure:
+        """Under any other name, a running process would drop out of a sweep."""
+        if result == b"":
+            # Its main thread may just have exited, which the target learns from its stat.
+            self._target.read([ReadFile(proc_path(pid, "stat"))])
+            (result,) = self._target.read([ReadFile(proc_path(pid, "cmdline"))])
+        if isinstance(result, ReadFailure) and result.fault is Fault.DENIED:
+            self.nameless.add(pid)
+        if isinstance(result, ReadFailure) and result.fault is Fault.SHORT:
+            self.explained(VanishedError(pid, f"{result.fault.value} ({printable(result.detail)})"))
+        return result
+
+    def layouts(self, pids: Iterable[int]) -> dict[int, Layout | ProcessError]:
+        """Inspect processes from their whole maps."""
+        pids = list(dict.fromkeys(pids))
+        for pid in pids:
+            if pid not in self._layouts and (error := self._absence(pid)):
+                self._layouts[pid] = error
+        wanted = [pid for pid in pids if pid not in self._layouts]
+        requests = [ReadFile(proc_path(pid, "maps")) for pid in wanted]
+        for pid, maps in zip(wanted, self._target.read(requests) if wanted else (), strict=True):
+            layout = self._inspect(pid, maps)
+            if isinstance(layout, VanishedError):
+                # A running process can unmap what its maps have just listed.
+                layout = self._inspect(pid, *self._target.read([ReadFile(proc_path(pid, "maps"))]))
+            self._layouts[pid] = (
+                self.explained(layout) if isinstance(layout, ProcessError) else layout
+            )
+        return {pid: self._layouts[pid] for pid in pids}
+
+    def subjects(self, pids: list[int]) -> dict[int, Subject | ProcessError]:
+        live = [pid for pid in pids if not self._absence(pid)]
+        self.lineage.fetch(live)
+        descents = {pid: self.descent(pid) for pid in live}
+        zygotes = self.layouts(each.zygote for each in descents.values() if each.zygote)
+        self._inherit(
+            {
+                pid: layout
+                for pid, descent in descents.items()
+                if pid not in self._layouts
+                and self.stats[pid].is_fork
+                and isinstance(layout := zygotes.get(descent.zygote or 0), Layout)
+                # Its children need the whole of its maps.
+                and not self.lineage.is_child_zygote(pid)
+            }
+        )
+        subjects: dict[int, Subject | ProcessError] = {}
+        for pid, layout in self.layouts(pids).items():
+            if isinstance(layout, NotArtError) and self._is_fork_of_art(pid):
+                subjects[pid] = ProcessError(pid, "is a fork of ART, but no boot image was found")
+            elif isinstance(layout, ProcessError):
+                subjects[pid] = layout
+            else:
+                subject = Subject(self.stats[pid], self.name(pid), layout)
+                subjects[pid] = self._with_zygote(subject, descents[pid])
+        return subjects
+
+    def descent(self, pid: int) -> Descent:
+        """The zygote that the selection names, or else the one that the process descends from."""
+        if self.zygote_pid is None:
+            return self.lineage.descent(pid)
+        return Descent() if self.zygote_pid == pid else Descent(self.zygote_pid)
+
+    def explained(self, error: ProcessError) -> ProcessError:
+        return explained(self._target, self.stats[error.pid], error)
+
+    def _is_fork_of_art(self, pid: int) -> bool:
+        if self._absence(pid) or not self.lineage.descent(pid).zygote:
+            return False
+        try:
+            # Most forks of an app run another program at once.
+            check_unchanged(self.stats[pid], *self._target.read([ReadFile(proc_path(pid, "stat"))]))
+        except ProcessError:
+            return False
+        return True
+
+    def _inspect(self, pid: int, maps: bytes | ReadFailure) -> Layout | ProcessError:
+        try:
+            return find_layout(self._target, self._store, pid, maps_of(pid, maps))
+        except ProcessError as error:
+            return error
+
+    def _absence(self, pid: int) -> ProcessError | None:
+        if pid not in self.stats:
+            return ProcessError(pid, f"{ABSENT} on {self._where}")
+        if self.stats[pid].has_exited:
+            return ProcessError(pid, f"{EXITED} (it is a zombie)")
+        if self.stats[pid].is_kernel_thread:
+            return NotArtError(pid, "is a kernel thread, not an ART process")
+        return None
+
+    @property
+    def _where(self) -> str:
+        name = self._target.info.name
+        return "this machine" if name == "local" else name
+
+    def _inherit(self, zygotes: dict[int, Layout]) -> None:
+        """Spare children the search, where a few lines of their maps show the zygote's images."""
+        requests = [ReadLines(proc_path(pid, "maps"), each.proof) for pid, each in zygotes.items()]
+        results = self._target.read(requests) if requests else ()
+        for (pid, zygote), lines in zip(zygotes.items(), results, strict=True):
+            if isinstance(lines, bytes) and (layout := zygote.inherited_by(parse_maps(lines))):
+                self._layouts[pid] = layout
+
+    def _with_zygote(self, subject: Subject, descent: Descent) -> Subject | ProcessError:
+        fault = descent.fault
+        if pid := descent.zygote:
+            layout = self._layouts[pid]
+            if isinstance(layout, ProcessError):
+                fault = str(layout)
+            elif layout.boot.is_same_as(subject.layout.boot):
+                if pid not in self._zygotes:
+                    self._zygotes[pid] = Subject(self.stats[pid], self.name(pid), layout)
+                subject.zygote = self._zygotes[pid]
+                subject.warnings += self._doubts(subject.stat, self.stats[pid])
+            else:
+                fault = f"process {pid} does not map the same image at the same address"
+        if fault:
+            if self.needs_zygote or self.zygote_pid is not None:
+                remedy = "" if self.zygote_pid else "; --against image needs no zygote"
+                return without_zygote(subject.pid, fault + remedy)
+            subject.warnings.append(f"its zygote was not captured: {fault}")
+        return subject
+
+    def _doubts(self, stat: ProcessStat, reference: ProcessStat) -> list[str]:
+        """Why the reference may not be the process's own zygote."""
+        if reference.is_fork and reference.parent == stat.parent:
+            return [
+                f"process {reference.pid} is its sibling, not its zygote, so a write that both "
+                f"made shows no difference; their parent is process {stat.parent}"
+            ]
+        own = self.lineage.descent(stat.pid)
+        if own.zygote and own.zygote != reference.pid:
+            return [f"process {reference.pid} is not its zygote; process {own.zygote} is"]
+        if own.is_inferred and self.zygote_pid is None:
+            return [
+                f"it is an orphaned fork, and is measured against process {reference.pid}, "
+                "from which it descends"
+            ]
+        return []

@@ -1,0 +1,1 @@
+"""Reads the heap of a live process."""

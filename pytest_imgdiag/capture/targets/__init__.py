@@ -1,0 +1,1 @@
+"""The machines whose processes can be read: this one, and devices behind adb."""

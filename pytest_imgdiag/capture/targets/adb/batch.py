@@ -1,0 +1,103 @@
+"""Runs many small steps in few round trips, and tells their outputs and failures apart.
+
+The scripts keep to what Android 7.1 has. They do no arithmetic, which is 32-bit in mksh, and
+use no here-document, for which mksh makes a temporary file.
+"""
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from pytest_imgdiag.capture.targets.adb.root import RootShell
+from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.text import printable
+
+# A quarter of what adb takes, and little enough work for one deadline.
+MAX_SCRIPT_SIZE = 16 << 10
+MAX_REPLY_SIZE = 32 << 20
+# The shell's status for a command that it cannot run. Higher ones are for signals.
+_CANNOT_EXECUTE = 126
+
+# t COMMAND...                  passes the output on and keeps the error text in $e
+# b FILE [SIZE SKIP COUNT]...   copies runs of blocks, with the operands that every dd has
+# m                             ends a step: "@KEY<status> <error>" if it failed, then "@KEY"
+# "@KEY" is joined only as it is printed, since a sweep reads this shell's command line too.
+_FUNCTIONS = (
+    "export LC_ALL=C;exec 3>&1;"
+    't(){ e=$("$@" 2>&1 >&3);};'
+    'b(){ f=$1;shift;while [ $# != 0 ];do t dd "if=$f" bs=$1 skip=$2 count=$3||return;'
+    "shift 3;done;};"
+    'm(){ c=$?;[ $c = 0 ]||echo "@$k$c $e";e=;echo "@$k";};'
+)
+
+
+class Step(NamedTuple):
+    script: str
+    # How many bytes it must print, where that is known.
+    size: int | None = None
+
+
+class Result(NamedTuple):
+    output: bytes
+    status: int
+    error: str
+
+
+def command_step(*words: str) -> Step:
+    """One command, whose words stay text whatever they hold."""
+    return Step(f"t {shlex.join(words)}")
+
+
+def blocks_step(path: str, runs: Sequence[tuple[int, int, int]]) -> Step:
+    """Runs of a file, each ``(block size, first block, block count)``."""
+    operands = " ".join(f"{number:d}" for run in runs for number in run)
+    return Step(f"b {shlex.quote(path)} {operands}", sum(size * count for size, _, count in runs))
+
+
+def run_steps(shell: RootShell, steps: Sequence[Step]) -> list[Result]:
+    """Run the steps in order. One that fails does not stop the rest."""
+    return [result for batch in _batches(steps) for result in _run_batch(shell, batch)]
+
+
+def _batches(steps: Sequence[Step]) -> Iterator[list[Step]]:
+    batch: list[Step] = []
+    script_size = reply_size = 0
+    for step in steps:
+        quoted_size = len(os.fsencode(shlex.quote(step.script))) + 1
+        script_size += quoted_size
+        reply_size += step.size or 0
+        if batch and (script_size > MAX_SCRIPT_SIZE or reply_size > MAX_REPLY_SIZE):
+            yield batch
+            batch, script_size, reply_size = [], quoted_size, step.size or 0
+        batch.append(step)
+    if batch:
+        yield batch
+
+
+def _run_batch(shell: RootShell, steps: Sequence[Step]) -> list[Result]:
+    # A new random key cannot be in the memory that is read.
+    key = os.urandom(8).hex()
+    reply = shell.run(f"k={key};{_FUNCTIONS}" + ";".join(f"{step.script};m" for step in steps))
+    mark = f"@{key}".encode()
+    *pieces, rest = reply.stdout.split(mark + b"\n")
+    if len(pieces) != len(steps) or rest:
+        raise MeasurementError(
+            f"short read from {shell.device.label}: it answered {len(pieces)} of {len(steps)} "
+            f"requests ({reply._replace(stdout=b'').complaint}); check that root is still granted"
+        )
+    results = [_parse(piece, mark) for piece in pieces]
+    for result in results:
+        if result.status >= _CANNOT_EXECUTE:
+            raise MeasurementError(
+                f"a command could not run on {shell.device.label}, or was killed "
+                f"(exit status {result.status}): {printable(result.error)}"
+            )
+    return results
+
+
+def _parse(piece: bytes, mark: bytes) -> Result:
+    output, _, failure = piece.partition(mark)
+    status, _, error = failure.decode(errors="replace").partition(" ")
+    # dd follows its error with statistics.
+    return Result(output, int(status or 0), error.partition("\n")[0])

@@ -1,0 +1,150 @@
+"""A device behind adb, as a target."""
+
+import os
+import posixpath
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+
+from pytest_imgdiag.art.loading.file_source import BUILD_FILE_SUFFIXES
+from pytest_imgdiag.capture.targets.adb import file_cache
+from pytest_imgdiag.capture.targets.adb.address import server_address
+from pytest_imgdiag.capture.targets.adb.batch import Step, command_step, run_steps
+from pytest_imgdiag.capture.targets.adb.device import find_device
+from pytest_imgdiag.capture.targets.adb.pause import NO_SUCH_PROCESS, stopped
+from pytest_imgdiag.capture.targets.adb.reads import can_exist, read_all
+from pytest_imgdiag.capture.targets.adb.root import RootShell, find_root
+from pytest_imgdiag.capture.targets.base import ReadFailure, Request
+from pytest_imgdiag.capture.targets.live import LiveTarget
+from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.snapshot.model import TargetInfo
+from pytest_imgdiag.text import printable
+
+DEFAULT_TIMEOUT = 600.0
+
+# Older Android has no getconf, and adbd on Linux has no getprop.
+_FACTS = (
+    Step("getconf PAGESIZE 2>/dev/null;true"),
+    Step("t grep -m 1 KernelPageSize /proc/$$/smaps"),
+    command_step("cat", "/proc/sys/kernel/osrelease"),
+    Step("getprop ro.product.cpu.abi 2>/dev/null||uname -m;true"),
+    Step("getprop ro.build.fingerprint 2>/dev/null;true"),
+)
+_STOP_POLL_SECONDS = 0.02
+
+
+class AdbTarget(LiveTarget):
+    """The device with that serial, or ANDROID_SERIAL's, or the only one. Connects on first use.
+
+    ``timeout`` bounds all the commands of one capture together. ``su`` is the command that gives
+    root, such as ``su 0`` or ``su -c``, or ``none``; the default is to probe for one.
+    """
+
+    def __init__(
+        self, serial: str | None = None, timeout: float = DEFAULT_TIMEOUT, su: str | None = None
+    ) -> None:
+        self._serial = serial or os.environ.get("ANDROID_SERIAL") or None
+        self._timeout = timeout
+        self._su = su
+
+    @cached_property
+    def _shell(self) -> RootShell:
+        address = server_address()
+        # Slow to import, and it fails on the bad port that server_address has just refused.
+        from pytest_imgdiag.capture.targets.adb.server import Server
+
+        device = find_device(Server(address), self._serial, self._timeout)
+        return find_root(device, self._su)
+
+    @property
+    def root_route(self) -> str:
+        """The su command in use, or ``none`` where adbd runs as root."""
+        return self._shell.route
+
+    @cached_property
+    def info(self) -> TargetInfo:
+        configured, mapped, kernel, abi, fingerprint = (
+            result.output.decode(errors="replace").strip()
+            for result in run_steps(self._shell, _FACTS)
+        )
+        serial = self._shell.device.serial
+        page_size = self._page_size(configured, mapped)
+        return TargetInfo(serial, page_size, kernel, fingerprint or None, abi or None)
+
+    def begin_capture(self) -> None:
+        self._shell.device.spent = 0
+
+    def _serve(self, requests: Sequence[Request]) -> list[bytes | ReadFailure]:
+        return read_all(self._shell, requests)
+
+    def _read_stats(self, folder: str) -> bytes:
+        # cat fails for each process that exits under it, and goes on.
+        (table,) = run_steps(self._shell, [Step(f"t cat {folder}/[0-9]*/stat")])
+        has_exited = folder != "/proc" and ("No such" in table.error)
+        if not (table.output or has_exited):
+            raise self._error(f"cannot list the processes: {table.error}")
+        return table.output
+
+    def signal(self, pids: Sequence[int], name: str) -> None:
+        steps = [command_step("kill", "-s", name, f"{pid:d}") for pid in pids]
+        for pid, result in zip(pids, run_steps(self._shell, steps), strict=True):
+            if result.status and NO_SUCH_PROCESS not in result.error:
+                raise self._error(f"cannot send SIG{name} to process {pid}: {result.error}")
+
+    @contextmanager
+    def paused(self, pids: Sequence[int]) -> Iterator[None]:
+        # A process that someone else has stopped stays that way.
+        running = self._having_threads(pids, "[^TtZX]")
+        if not running:
+            yield
+            return
+        with stopped(self._shell, running):
+            self._wait_until_still(running)
+            yield
+
+    def read_build_file(self, path: str) -> bytes | None:
+        if not can_exist(path):
+            return None
+        (summed,) = run_steps(self._shell, [command_step("sha1sum", "--", self._reachable(path))])
+        found = re.search(rb"[0-9a-f]{40}", summed.output)
+        if summed.status or not found:
+            return None
+        checksum = found[0].decode()
+        if (cached := file_cache.load(checksum)) is not None:
+            return cached
+        content = super().read_build_file(path)
+        if content is None or file_cache.checksum_of(content) != checksum:
+            raise self._error(f"{path} arrived cut short or changed, and fails its checksum")
+        file_cache.store(checksum, content)
+        return content
+
+    def build_files_under(self, folder: str) -> list[str]:
+        # The slash follows a folder that is a link.
+        (found,) = run_steps(self._shell, [command_step("find", f"{folder}/", "-print0")])
+        paths = map(posixpath.normpath, os.fsdecode(found.output).split("\0"))
+        return sorted(path for path in paths if path.endswith(BUILD_FILE_SUFFIXES))
+
+    def _page_size(self, configured: str, mapped: str) -> int:
+        if configured.isdecimal():
+            return int(configured)
+        if kibibytes := re.search(r"(\d+) kB", mapped):
+            return int(kibibytes[1]) << 10
+        raise self._error("neither getconf nor smaps gives the page size")
+
+    def _wait_until_still(self, pids: Sequence[int]) -> None:
+        # A thread that is asleep, or frozen as cached apps are, stops before it runs again.
+        deadline = self._shell.device.deadline()
+        while pids := self._having_threads(pids, "R"):
+            if deadline.remaining < 0:
+                raise self._error(f"process {pids[0]} did not stop")
+            time.sleep(_STOP_POLL_SECONDS)
+
+    def _having_threads(self, pids: Sequence[int], state: str) -> list[int]:
+        steps = [Step(f"t grep -l '^State:.{state}' /proc/{pid:d}/task/*/status") for pid in pids]
+        results = run_steps(self._shell, steps)
+        return [pid for pid, result in zip(pids, results, strict=True) if result.output]
+
+    def _error(self, problem: str) -> MeasurementError:
+        return MeasurementError(f"on {self._shell.device.label}, {printable(problem)}")

@@ -1,0 +1,148 @@
+"""This machine as a target."""
+
+import errno
+import mmap
+import os
+import signal
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+
+from pytest_imgdiag.art.loading.file_source import host_tree, read_host_file
+from pytest_imgdiag.capture.procfs import ProcessStat, parse_stats, proc_path
+from pytest_imgdiag.capture.targets.base import (
+    Fault,
+    ReadBlocks,
+    ReadFailure,
+    ReadFile,
+    ReadLines,
+    Request,
+)
+from pytest_imgdiag.capture.targets.live import LiveTarget
+from pytest_imgdiag.errors import BadFileError, MeasurementError
+from pytest_imgdiag.snapshot.model import TargetInfo
+
+STOP_TIMEOUT_SECONDS = 10
+
+# Its input ends when this process does, however that happens.
+_RESUMER = 'trap "" HUP INT TERM; read -r _; kill -CONT "$@"'
+_FAULTS = {errno.EACCES: Fault.DENIED, errno.EPERM: Fault.DENIED, errno.EIO: Fault.SHORT}
+
+
+class LocalTarget(LiveTarget):
+    """Reads ``/proc/PID/mem``: ``process_vm_readv`` would unshare each page that it reads."""
+
+    @cached_property
+    def info(self) -> TargetInfo:
+        if sys.platform != "linux":
+            raise MeasurementError("only Linux has processes to read; use --adb or --snapshot")
+        return TargetInfo("local", mmap.PAGESIZE, os.uname().release)
+
+    def _serve(self, requests: Sequence[Request]) -> list[bytes | ReadFailure]:
+        return [_serve(request) for request in requests]
+
+    def _read_stats(self, folder: str) -> bytes:
+        return _read_stats(folder)
+
+    def read_build_file(self, path: str) -> bytes | None:
+        with suppress(BadFileError):
+            return read_host_file(self._reachable(path))
+        return None
+
+    def build_files_under(self, folder: str) -> list[str]:
+        return host_tree(folder).paths if os.path.isdir(folder) else []
+
+    def signal(self, pids: Sequence[int], name: str) -> None:
+        for pid in pids:
+            try:
+                os.kill(pid, signal.Signals[f"SIG{name}"])
+            except ProcessLookupError:
+                continue
+            except PermissionError as error:
+                raise MeasurementError(
+                    f"cannot signal process {pid}: permission denied; run as root"
+                ) from error
+
+    @contextmanager
+    def paused(self, pids: Sequence[int]) -> Iterator[None]:
+        import subprocess
+
+        running = [pid for pid in pids if pid != os.getpid() and not _is_still(pid)]
+        with subprocess.Popen(
+            ["/bin/sh", "-c", _RESUMER, "sh", *map(str, running)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        ) as resumer:
+            try:
+                self.signal(running, "STOP")
+                _wait_until_still(running)
+                yield
+            finally:
+                self.signal(running, "CONT")
+                resumer.kill()
+
+
+def _serve(request: Request) -> bytes | ReadFailure:
+    try:
+        with open(request.path, "rb", buffering=0) as stream:
+            if isinstance(request, ReadBlocks):
+                return _read_blocks(stream.fileno(), request)
+            content = stream.readall()
+    except OSError as error:
+        return ReadFailure(_FAULTS.get(error.errno or 0, Fault.NOT_FOUND), request.path)
+    if isinstance(request, ReadLines):
+        return _lines_containing(content, request.containing)
+    return content
+
+
+def _read_blocks(descriptor: int, request: ReadBlocks) -> bytes | ReadFailure:
+    size = request.block_size
+    runs = []
+    for first, count in request.runs:
+        runs.append(os.pread(descriptor, count * size, first * size))
+        if len(runs[-1]) != count * size:
+            return ReadFailure(Fault.SHORT, request.path)
+    return b"".join(runs)
+
+
+def _lines_containing(content: bytes, needles: Sequence[str]) -> bytes:
+    # Searching the whole text is several times faster than testing each line.
+    lines = {}
+    for needle in map(os.fsencode, needles):
+        found = content.find(needle)
+        while 0 <= found < len(content):
+            start = content.rfind(b"\n", 0, found) + 1
+            end = content.find(b"\n", found) + 1 or len(content)
+            lines[start] = content[start:end]
+            found = content.find(needle, end)
+    return b"".join(lines[start] for start in sorted(lines))
+
+
+def _read_stats(folder: str) -> bytes:
+    try:
+        names = os.listdir(folder)
+    except (FileNotFoundError, ProcessLookupError):
+        return b""
+    stats = [_serve(ReadFile(f"{folder}/{name}/stat")) for name in names if name.isdigit()]
+    return b"".join(stat for stat in stats if isinstance(stat, bytes))
+
+
+def _threads(pid: int) -> list[ProcessStat]:
+    return list(parse_stats(_read_stats(proc_path(pid, "task"))).values())
+
+
+def _is_still(pid: int) -> bool:
+    return all(thread.is_stopped or thread.has_exited for thread in _threads(pid))
+
+
+def _wait_until_still(pids: Sequence[int]) -> None:
+    deadline = time.monotonic() + STOP_TIMEOUT_SECONDS
+    for pid in pids:
+        while not _is_still(pid):
+            if time.monotonic() > deadline:
+                raise MeasurementError(f"process {pid} did not stop in {STOP_TIMEOUT_SECONDS} s")
+            time.sleep(0.002)

@@ -1,0 +1,1 @@
+"""Which pages of a dex file its classes need."""

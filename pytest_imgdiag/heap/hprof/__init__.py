@@ -1,0 +1,1 @@
+"""HPROF dumps, Android's and the JDK's."""

@@ -1,0 +1,116 @@
+"""A release's runs as the reference of growth rules."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import median
+
+from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.history.runs import Run, abi_of, device_of
+from pytest_imgdiag.metrics.names import Number
+from pytest_imgdiag.metrics.report import ProcessReport, Report
+
+# Ages are very different if they differ both by this factor and by this many seconds.
+_AGE_FACTOR, _AGE_SECONDS = 3, 10
+
+
+@dataclass(eq=False)
+class Counterparts:
+    """The processes of one name, run by run."""
+
+    by_run: list[list[ProcessReport]]
+    device: str
+
+    @cached_property
+    def age_seconds(self) -> Number:
+        return middle(process.age_seconds for run in self.by_run for process in run)
+
+    def values(self, value_of: Callable[[ProcessReport], Number]) -> list[Number]:
+        """One value for each run: where a name repeats, that of its worst process."""
+        return [max(map(value_of, processes)) for processes in self.by_run]
+
+
+def middle(values: Iterable[Number]) -> Number:
+    """The median, as a whole number where it is one."""
+    value = median(values)
+    return int(value) if value == int(value) else value
+
+
+class Baseline:
+    """Each method raises ``MeasurementError`` if the release holds nothing comparable."""
+
+    def __init__(self, release: str, runs: Sequence[Run]) -> None:
+        self.release = release
+        self.runs = list(runs)
+
+    def comparable_runs(self, report: Report, process: ProcessReport) -> list[Run]:
+        """The runs of the process's ABI and page size, on its device or else on the only one."""
+        runs = [run for run in self.runs if run.processes]
+        if not runs:
+            raise self._lacks("has no process")
+        runs = self._sharing(runs, "ABI", lambda run: run.abi, abi_of(report, process))
+        runs = self._sharing(runs, "page size", lambda run: run.page_size, report.target.page_size)
+        if len({run.device for run in runs}) > 1:
+            runs = self._sharing(runs, "device", lambda run: run.device, device_of(report))
+        return runs
+
+    def counterparts(self, runs: list[Run], process: ProcessReport, zygote: bool) -> Counterparts:
+        named = [r.zygotes if zygote else r.processes_by_name.get(process.name, []) for r in runs]
+        if not any(named):
+            names = sorted({name for run in runs for name in run.processes_by_name})
+            wanted = f"process named {process.name} (it has {', '.join(names[:10])})"
+            raise self._lacks(f"has no {'zygote' if zygote else wanted}")
+        alike = [[p for p in processes if p.against == process.against] for processes in named]
+        if not any(alike):
+            raise self._other_reference(next(filter(None, named))[0], process.against)
+        return Counterparts([processes for processes in alike if processes], runs[0].device)
+
+    def require_reference(self, runs: list[Run], against: str) -> None:
+        for process in (process for run in runs for process in run.processes):
+            if process.against != against:
+                raise self._other_reference(process, against)
+
+    def total(self, runs: list[Run], value_of: Callable[[ProcessReport], Number]) -> Number:
+        """The median of the runs' sums."""
+        whole = [run for run in runs if not run.gone]
+        if not whole:
+            raise self._lacks("lost processes in every run, so it has no sum")
+        return middle(sum(map(value_of, run.processes)) for run in whole)
+
+    def figure(self, rule_id: str) -> Number:
+        values = [run.figures[rule_id] for run in self.runs if rule_id in run.figures]
+        if not values:
+            raise self._lacks(f"has no figure for {rule_id}, which `record --thresholds` stores")
+        return middle(values)
+
+    def doubts(self, report: Report, process: ProcessReport, others: Counterparts) -> list[str]:
+        """What makes a comparison with this process less trustworthy."""
+        doubts, then = [], others.age_seconds
+        if others.device != device_of(report):
+            doubts.append(f"the baseline {self.release} is from another device, {others.device}")
+        if is_very_different_age(then, process.age_seconds):
+            doubts.append(
+                f"the age of {process.name} is {process.age_seconds:.0f} s, but was {then:.0f} s "
+                f"in the baseline {self.release}; pages get dirty with age, so use --min-age"
+            )
+        return doubts
+
+    def _sharing(
+        self, runs: list[Run], what: str, value_of: Callable[[Run], object], wanted: object
+    ) -> list[Run]:
+        sharing = [run for run in runs if value_of(run) == wanted]
+        if not sharing:
+            others = " and ".join(sorted({str(value_of(run)) for run in runs}))
+            raise self._lacks(f"was recorded with the {what} {others}, not {wanted}")
+        return sharing
+
+    def _other_reference(self, recorded: ProcessReport, against: str) -> MeasurementError:
+        return self._lacks(f"was measured against the {recorded.against}, not the {against}")
+
+    def _lacks(self, problem: str) -> MeasurementError:
+        return MeasurementError(f"the baseline {self.release} {problem}; record a comparable run")
+
+
+def is_very_different_age(one: float, other: float) -> bool:
+    younger, older = sorted((one, other))
+    return older > younger * _AGE_FACTOR and older - younger > _AGE_SECONDS

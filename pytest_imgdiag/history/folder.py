@@ -1,0 +1,132 @@
+"""The history folder: ``RELEASE/DEVICE/ABI/RUN.json``.
+
+Every run is a new file, so jobs that record at once, or on two branches, never collide.
+"""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from pytest_imgdiag.errors import BadFileError, MeasurementError, UsageError, require_argument
+from pytest_imgdiag.files import StrPath, write_file
+from pytest_imgdiag.history.baseline import Baseline
+from pytest_imgdiag.history.run_file import read_run, run_to_text
+from pytest_imgdiag.history.runs import Run
+from pytest_imgdiag.text import printable
+
+MAX_FOLDER_NAME = 255
+_VERSION = re.compile(r"[vV]?\d{1,255}(\.\d{1,255})*")
+_RUN_NAME = re.compile(r"\d{8}T\d{6}[Z+\d]*-[0-9a-f]{8}\.json")
+
+
+class History:
+    """Runs are read when they are first needed."""
+
+    def __init__(self, folder: StrPath) -> None:
+        self.folder = Path(folder)
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        """In the order of recording."""
+        return _read_runs(self.folder, "[!.]*/*/*/[!.]*.json")
+
+    @cached_property
+    def releases(self) -> list[str]:
+        """Oldest first: as versions if all are numbers with dots, else as first recorded."""
+        names = list(dict.fromkeys(run.release for run in self.runs))
+        if all(_VERSION.fullmatch(name) for name in names):
+            names.sort(key=lambda name: [int(part) for part in name.lstrip("vV").split(".")])
+        return names
+
+    def runs_of(self, release: str) -> list[Run]:
+        """The runs of a release. It is an error if there is none."""
+        runs = _read_runs(self.folder / _folder_name(release), "*/*/[!.]*.json")
+        runs = [run for run in runs if run.release == release]
+        if not runs:
+            known = sorted(unquote(path.name) for path in self.folder.glob("[!.]*/"))
+            message = (
+                f"{self.folder} has no release {release!r} (it has {', '.join(known) or 'none'}); "
+                "store one with `imgdiag record`"
+            )
+            raise MeasurementError(printable(message))
+        return runs
+
+    def baseline(self, release: str) -> Baseline:
+        return Baseline(release, self.runs_of(release))
+
+    def add(self, runs: Sequence[Run], *, replace: bool = False) -> list[Path]:
+        """Store runs. With ``replace``, the earlier ones of their release, device and ABI go."""
+        paths = [self._new_path(run) for run in runs]
+        earlier = {
+            old
+            for run, path in zip(runs, paths, strict=True)
+            for old in (files_beside(path) if replace else ())
+            if _is_earlier_run(old, run)
+        }
+        for run, path in zip(runs, paths, strict=True):
+            write_file(path, run_to_text(run))
+        for old in earlier:
+            try:
+                old.unlink(missing_ok=True)
+            except OSError as error:
+                raise BadFileError(f"cannot replace {old}: {error.strerror}") from error
+        return paths
+
+    def _new_path(self, run: Run) -> Path:
+        time = re.sub(r"[-:]|\..*", "", run.recorded_at)
+        folders = map(_folder_name, (run.release, run.device, run.abi))
+        return self.folder.joinpath(*folders, f"{time}-{os.urandom(4).hex()}.json")
+
+
+def load_history(folder: StrPath) -> History:
+    """The history in a folder. One that does not exist yet has no release."""
+    require_argument("folder", folder, str | os.PathLike, "text or a Path")
+    try:
+        with suppress(FileNotFoundError):
+            os.listdir(folder)
+    except NotADirectoryError:
+        raise BadFileError(f"{os.fspath(folder)} is a file, but a history is a folder") from None
+    except OSError as error:
+        raise BadFileError(f"cannot read {os.fspath(folder)}: {error.strerror}") from error
+    except ValueError as error:
+        raise BadFileError(f"cannot read {os.fspath(folder)!r}: it is no valid path") from error
+    return History(folder)
+
+
+def files_beside(run_file: Path) -> list[Path]:
+    """What is read as a run of the same release, device and ABI."""
+    return sorted(run_file.parent.glob("[!.]*.json"))
+
+
+def _is_earlier_run(path: Path, run: Run) -> bool:
+    """Only a file with a name of ``add``'s making can be. A user's copy of a run is theirs."""
+    if not _RUN_NAME.fullmatch(path.name):
+        return False
+    try:
+        old = read_run(path)
+    except BadFileError:
+        # Replacing is the way to mend a damaged run.
+        return True
+    return (old.release, old.device, old.abi) == (run.release, run.device, run.abi)
+
+
+def check_release_name(release: str) -> None:
+    _folder_name(release)
+
+
+def _folder_name(name: str) -> str:
+    """Any text as one visible folder."""
+    require_argument("a release's name", name, str, "text")
+    quoted = re.sub(r"^\.", "%2E", quote(name, safe="", errors="surrogatepass"))
+    if not name.strip() or len(quoted) > MAX_FOLDER_NAME:
+        raise UsageError(f"{name[:60]!r} cannot name a release: use 1 to {MAX_FOLDER_NAME} letters")
+    return quoted
+
+
+def _read_runs(folder: Path, pattern: str) -> list[Run]:
+    runs = [read_run(path) for path in sorted(folder.glob(pattern))]
+    return sorted(runs, key=lambda run: run.recorded_at)

@@ -1,0 +1,1 @@
+"""Makes a Report of a Snapshot."""

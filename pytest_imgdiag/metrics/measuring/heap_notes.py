@@ -1,0 +1,50 @@
+"""With a captured heap, says what each reference that leads out of the images points to."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from pytest_imgdiag.heap.art_graph import process_graph
+from pytest_imgdiag.heap.edges import Links
+from pytest_imgdiag.heap.graph import JAVA_LANG_STRING, Graph
+from pytest_imgdiag.heap.retained import retained_by
+from pytest_imgdiag.metrics.report import ProcessReport
+from pytest_imgdiag.snapshot.model import CapturedProcess
+from pytest_imgdiag.text import byte_size, counted, quoted
+
+
+def note_new_values(report: ProcessReport, process: CapturedProcess) -> None:
+    # Of a field's values, only a reference is spelled in hexadecimal.
+    references = [
+        (change, int(change.after, 16))
+        for part in (report, *report.app_images.values())
+        for dirty in part.objects
+        for change in dirty.changes
+        if isinstance(change.after, str) and change.after.startswith("0x")
+    ]
+    notes = describe_heap_objects(process, {address for _, address in references})
+    for change, address in references:
+        change.after_note = notes.get(address, change.after_note)
+
+
+def describe_heap_objects(process: CapturedProcess, addresses: Collection[int]) -> dict[int, str]:
+    """For each address in the captured heap: the object's class, its size and what it retains.
+
+    Image objects are never freed, so they do not count as retained.
+    """
+    graph = process_graph(process)
+    in_heap = ~graph.in_image()
+    rows = graph.rows_at(np.array(list(addresses), np.int64))
+    rows = rows[(rows >= 0) & in_heap[rows]]
+    if not len(rows):
+        return {}
+    return {
+        graph.address(row): f"{_describe(graph, row)}, {byte_size(graph.sizes.item(row))}, "
+        f"retains {byte_size(kept.bytes)} in {counted(kept.objects, 'object')}"
+        for row, kept in zip(rows.tolist(), retained_by(Links(graph), rows, in_heap), strict=True)
+    }
+
+
+def _describe(graph: Graph, row: int) -> str:
+    label = graph.label(row)
+    return f"{label} {quoted(graph.string(row) or '')}" if label == JAVA_LANG_STRING else label

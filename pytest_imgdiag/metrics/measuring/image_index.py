@@ -1,0 +1,90 @@
+"""What measuring needs to know of an image. It is built once, however many processes share it."""
+
+from functools import cached_property
+
+import numpy as np
+
+from pytest_imgdiag.art.header import BITMAP
+from pytest_imgdiag.art.loading.pointer_slots import PointerSlots, pointer_slots
+from pytest_imgdiag.art.pages import PageTable
+from pytest_imgdiag.art.paths import ImagePaths
+from pytest_imgdiag.columns import Ints, expand
+from pytest_imgdiag.metrics.catalog import Catalog
+from pytest_imgdiag.metrics.census import Population
+from pytest_imgdiag.metrics.measuring.suspects import SuspectFinder
+from pytest_imgdiag.metrics.report import ComponentInfo, ImageInfo, SectionInfo
+from pytest_imgdiag.metrics.runtime_owned import RuntimeOwned
+
+
+class ImageIndex:
+    def __init__(self, table: PageTable) -> None:
+        self.table = table
+        self.image = image = table.image
+        self.paths = ImagePaths(image)
+        self.population = Population(image)
+        self.runtime_owned = RuntimeOwned(self.paths)
+        self.info = ImageInfo(
+            image.version,
+            image.pointer_size,
+            image.abi,
+            [self._describe_component(index) for index in range(len(image.components))],
+            [*image.missing_components, *image.missing_dex_files],
+            Catalog(image, self.paths),
+        )
+        # The sections of all components, numbered consecutively.
+        sections = [(part, section) for part in self.info.components for section in part.sections]
+        self.section_names = [section.name for _, section in sections]
+        self.section_components = [part.name for part, _ in sections]
+        self._section_begins = np.array([part.begin + section.offset for part, section in sections])
+        self.page_sections = self.sections_at(table.addresses)
+        self.objects = _OnPages(table, image.objects.addresses, image.objects.sizes)
+        self.methods = _OnPages(table, image.methods, image.method_layout.size)
+        self.objects_by_section = self.count_by_section(image.objects.addresses)
+        self.suspects = SuspectFinder(self.paths, self.runtime_owned)
+
+    @cached_property
+    def pointer_slots(self) -> PointerSlots:
+        return pointer_slots(self.image)
+
+    def sections_at(self, addresses: Ints) -> Ints:
+        """The section of each file address. Padding goes with the section before it."""
+        return self._section_begins.searchsorted(addresses, "right") - 1
+
+    def count_by_section(self, addresses: Ints, weights: Ints | None = None) -> Ints:
+        counts = np.bincount(self.sections_at(addresses), weights, len(self.section_names))
+        return counts.astype(np.int64)
+
+    def _describe_component(self, index: int) -> ComponentInfo:
+        component = self.image.components[index]
+        sections = [
+            SectionInfo(name, *section)
+            for name, section in component.header.sections.items()
+            if section.size and name != BITMAP
+        ]
+        return ComponentInfo(
+            component.name,
+            component.path,
+            component.begin,
+            component.header.image_size,
+            int(self.table.firsts[index]),
+            int(self.table.counts[index]),
+            sorted(sections, key=lambda section: section.offset),
+        )
+
+
+class _OnPages:
+    """Which rows of a table of objects or methods touch each page."""
+
+    def __init__(self, table: PageTable, addresses: Ints, sizes: Ints | int) -> None:
+        self._firsts = (addresses + sizes).searchsorted(table.addresses, "right")
+        self._stops = addresses.searchsorted(table.addresses + table.page_size, "left")
+
+    def on_page(self, page: int) -> slice:
+        return slice(self._firsts[page], self._stops[page])
+
+    def on_pages(self, pages: Ints) -> Ints:
+        """The distinct rows that touch any of these sorted pages."""
+        stops = self._stops[pages]
+        # A row that spans two of the pages goes with the first.
+        firsts = np.maximum(self._firsts[pages], np.concatenate(([0], stops))[:-1])
+        return expand(firsts, np.maximum(stops - firsts, 0), 1)

@@ -1,0 +1,106 @@
+"""From a Snapshot to a Report."""
+
+from dataclasses import dataclass, field
+
+from pytest_imgdiag.art.image import Image
+from pytest_imgdiag.art.loading.relocation import Relocation
+from pytest_imgdiag.errors import BadFileError, MeasurementError, UsageError, require_argument
+from pytest_imgdiag.metrics.measuring.attribution import attribute
+from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
+from pytest_imgdiag.metrics.names import BEFORE, IMAGE, ZYGOTE
+from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report
+from pytest_imgdiag.snapshot.model import HEAP_EXTRA, CapturedProcess, MappedImage, Snapshot
+
+
+def measure(
+    snapshot: Snapshot, against: str | None = None, *, before: Snapshot | None = None
+) -> Report:
+    """Measure every process of a snapshot.
+
+    ``against`` is ``"zygote"`` or ``"image"``. By default a process that has a zygote is measured
+    against that, and any other against the image. With ``before``, an earlier snapshot of the
+    same processes, each is measured against itself.
+    """
+    require_argument("snapshot", snapshot, Snapshot, "a Snapshot, as load_snapshot() gives")
+    require_argument("before", before, Snapshot | None, "a Snapshot, as capture() gives")
+    allowed = (None, ZYGOTE, IMAGE) if before is None else (None, BEFORE)
+    if against not in allowed:
+        raise UsageError(f"cannot measure against {against!r}: use {' or '.join(allowed[1:])}")
+    measurer = _Measurer()
+    processes = [
+        measurer.process(process, *_reference(process, against, before))
+        for process in snapshot.processes
+    ]
+    zygotes = list(dict.fromkeys(p.zygote for p in snapshot.processes if p.zygote is not None))
+    boot_images = dict.fromkeys(process.boot_image.image for process in snapshot.processes)
+    warnings = [*snapshot.warnings, *(text for image in boot_images for text in image.warnings)]
+    return Report(
+        snapshot.target,
+        measurer.images,
+        processes,
+        snapshot.captured_at,
+        list(snapshot.gone),
+        snapshot.conditions,
+        list(dict.fromkeys(warnings)),
+        lambda: [measurer.process(zygote, IMAGE, None) for zygote in zygotes],
+    )
+
+
+def _reference(
+    process: CapturedProcess, against: str | None, before: Snapshot | None
+) -> tuple[str, MappedImage | None]:
+    who = f"{process.name} (pid {process.pid})"
+    if before is not None:
+        for earlier in before.processes:
+            is_same = (earlier.pid, earlier.start_time) == (process.pid, process.start_time)
+            if is_same and earlier.boot_image.image.id == process.boot_image.image.id:
+                return BEFORE, earlier.boot_image
+        raise MeasurementError(f"{who} is not in the earlier snapshot; it has started since")
+    if against != IMAGE and process.zygote is not None:
+        return ZYGOTE, process.zygote.boot_image
+    if against == ZYGOTE:
+        raise MeasurementError(
+            f"{who} has no zygote: its parent does not map the same image at the same address; "
+            "name the zygote's pid, or measure against the image"
+        )
+    return IMAGE, None
+
+
+@dataclass
+class _Measurer:
+    images: dict[str, ImageInfo] = field(default_factory=dict)
+    _indexes: dict[Image, ImageIndex] = field(default_factory=dict)
+
+    def process(
+        self, process: CapturedProcess, against: str, reference: MappedImage | None
+    ) -> ProcessReport:
+        boot = process.boot_image
+        relocation = Relocation(boot.image, boot.begins)
+        report = attribute(self._index(boot), process, boot, relocation, against, reference)
+        report.warnings = list(process.warnings)
+        report.selected_by_name = process.selected_by_name
+        for app in process.app_images:
+            relocation = Relocation(app.image, (*boot.begins, *app.begins))
+            name = app.image.components[0].name
+            if name in report.components or name in report.app_images:
+                name = app.image.components[0].path
+            try:
+                report.app_images[name] = attribute(
+                    self._index(app), process, app, relocation, IMAGE, None
+                )
+            except BadFileError as error:
+                # App images count in no total, so one that is damaged spoils nothing else.
+                report.warnings.append(f"app image not measured: {error}")
+            else:
+                report.warnings += app.image.warnings
+        if HEAP_EXTRA in process.extras:
+            from pytest_imgdiag.metrics.measuring.heap_notes import note_new_values
+
+            note_new_values(report, process)
+        return report
+
+    def _index(self, mapped: MappedImage) -> ImageIndex:
+        if mapped.image not in self._indexes:
+            self._indexes[mapped.image] = ImageIndex(mapped.table)
+            self.images[mapped.image.id] = self._indexes[mapped.image].info
+        return self._indexes[mapped.image]

@@ -1,0 +1,138 @@
+"""Why members of ArtMethods changed. In columns, since loading rewrites nearly every method."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pytest_imgdiag.art.image import Image
+from pytest_imgdiag.art.records import (
+    ACC_ABSTRACT,
+    ACC_MEMORY_SHARED_METHOD,
+    ACC_NATIVE,
+    ACC_STATIC,
+    ACCESS_FLAGS,
+    DATA,
+    ENTRY_POINT,
+    HOTNESS,
+)
+from pytest_imgdiag.columns import Flags, Ints, rows_holding, rows_of, run_starts
+from pytest_imgdiag.metrics.measuring.native_pointers import NativePointers
+from pytest_imgdiag.metrics.measuring.pages import Comparison
+from pytest_imgdiag.metrics.names import Cause
+
+CAUSES = tuple(Cause)
+
+
+@dataclass
+class MemberChanges:
+    """One row per ArtMethod member that differs, in address order."""
+
+    method_rows: Ints
+    # An index into ``MethodLayout.members``.
+    members: Ints
+    addresses: Ints
+    sizes: Ints
+    before: Ints
+    after: Ints
+    # An index into ``CAUSES``.
+    causes: Ints
+
+    def rows_holding(self, addresses: Ints) -> Ints:
+        return rows_holding(self.addresses, self.sizes, addresses)
+
+
+def member_changes(
+    comparison: Comparison,
+    differing: Ints,
+    pointers: NativePointers,
+    *,
+    against_image: bool,
+) -> MemberChanges:
+    """Group the differing bytes that lie in methods by member, and give each member a cause."""
+    image = comparison.index.image
+    offsets, sizes = np.array(list(image.method_layout.members.values())).T
+    rows = rows_holding(image.methods, image.method_layout.size, differing)
+    inside, rows = differing[rows >= 0], rows[rows >= 0]
+    members = rows_holding(offsets, sizes, inside - image.methods[rows])
+    rows, members = rows[members >= 0], members[members >= 0]
+    addresses = image.methods[rows] + offsets[members]
+    firsts = run_starts(addresses)
+    rows, members, addresses = rows[firsts], members[firsts], addresses[firsts]
+
+    positions = comparison.positions(addresses)
+    before, after = (
+        _values(side.view(np.uint16), positions // 2, sizes[members] // 2)
+        for side in (comparison.before, comparison.after)
+    )
+    changes = MemberChanges(rows, members, addresses, sizes[members], before, after, members * 0)
+    if len(rows):
+        changes.causes = _causes(comparison, changes, differing, pointers, against_image)
+    return changes
+
+
+def _values(halves: np.ndarray, positions: Ints, counts: Ints) -> Ints:
+    values = np.zeros(len(positions), np.int64)
+    for part in range(4):
+        present = part < counts
+        values[present] |= halves[positions[present] + part].astype(np.int64) << (16 * part)
+    return values
+
+
+def _causes(
+    comparison: Comparison,
+    changes: MemberChanges,
+    differing: Ints,
+    pointers: NativePointers,
+    against_image: bool,
+) -> Ints:
+    image = comparison.index.image
+    methods = image.methods[changes.method_rows]
+    flags = image.memory.words(methods + image.method_layout[ACCESS_FLAGS])
+    names = list(image.method_layout.members)
+    is_flags, is_hotness, is_data, is_entry_point = (
+        changes.members == names.index(name) for name in (ACCESS_FLAGS, HOTNESS, DATA, ENTRY_POINT)
+    )
+    is_native, is_abstract = flags & ACC_NATIVE != 0, flags & ACC_ABSTRACT != 0
+    is_jit_code = pointers.in_jit_cache(changes.after) | pointers.in_jit_cache(changes.before)
+    statuses = image.memory.words(methods) + image.layout["status"]
+    class_initialized = rows_holding(differing & ~3, 4, statuses) >= 0
+    loaded: Flags = np.full(len(methods), against_image)
+    only_shared_flag = changes.before ^ changes.after == ACC_MEMORY_SHARED_METHOD
+    is_compiled = (
+        rows_of(changes.method_rows[is_entry_point & is_jit_code], changes.method_rows) >= 0
+    )
+
+    # The first that holds decides.
+    rules = [
+        (is_entry_point & is_jit_code, Cause.JIT),
+        # Static methods go through a trampoline until their class is initialised.
+        (is_entry_point & class_initialized & (flags & ACC_STATIC != 0), Cause.CLASS_INIT),
+        (is_entry_point & loaded, Cause.LOAD),
+        (is_entry_point & class_initialized, Cause.CLASS_INIT),
+        (is_data & is_native, Cause.JNI_BINDING),
+        # Class hierarchy analysis keeps an abstract method's single implementation here.
+        (is_entry_point | (is_data & is_abstract), Cause.METHOD_LINKING),
+        (is_data & loaded & image.format.data_is_code_item, Cause.LOAD),
+        # Up to Android 11 it points to the JIT's ProfilingInfo.
+        (is_data, Cause.JIT),
+        (
+            is_hotness & loaded & (changes.after == _hotness_at_load(changes, is_hotness, image)),
+            Cause.LOAD,
+        ),
+        (is_hotness, Cause.HOTNESS),
+        (is_flags & loaded & only_shared_flag & image.format.resets_hotness, Cause.LOAD),
+        (is_flags & is_compiled, Cause.JIT),
+        (is_flags, Cause.ACCESS_FLAGS),
+    ]
+    return np.select(
+        [holds for holds, _ in rules],
+        [CAUSES.index(cause) for _, cause in rules],
+        CAUSES.index(Cause.UNKNOWN),
+    )
+
+
+def _hotness_at_load(changes: MemberChanges, is_hotness: Flags, image: Image) -> int:
+    """The JIT threshold, to which loading resets the counters: the commonest new value."""
+    if not image.format.resets_hotness or not is_hotness.any():
+        return -1
+    return int(np.bincount(changes.after[is_hotness]).argmax())

@@ -1,0 +1,115 @@
+"""Which pages are dirty, by their page maps, and where their bytes differ from a reference."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pytest_imgdiag.art.loading.relocation import Relocation
+from pytest_imgdiag.columns import Bytes, Flags, Ints
+from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
+from pytest_imgdiag.snapshot.model import MappedImage
+from pytest_imgdiag.snapshot.pagemap import (
+    has_frames,
+    is_copied,
+    is_private,
+    is_swapped,
+    same_location,
+)
+
+
+@dataclass
+class Comparison:
+    """``before`` and ``after`` hold ``pages``, end to end. No other page differs."""
+
+    index: ImageIndex
+    mapped: MappedImage
+    relocation: Relocation
+    pages: Ints
+    before: Bytes
+    after: Bytes
+
+    def differing_addresses(self) -> Ints:
+        """The file address of every differing byte, in order."""
+        rows, offsets = np.divmod(np.flatnonzero(self.before != self.after), self.page_size)
+        addresses: Ints = self.index.table.addresses[self.pages[rows]] + offsets
+        return addresses
+
+    def positions(self, addresses: Ints) -> Ints:
+        """Where ``before`` and ``after`` have these file addresses, which must be on ``pages``."""
+        page_addresses = self.index.table.addresses[self.pages]
+        rows = page_addresses.searchsorted(addresses, "right") - 1
+        return rows * self.page_size + addresses - page_addresses[rows]
+
+    def words_now(self, addresses: Ints) -> Ints:
+        """The u32 that the process has at each file address, on any page."""
+        pages = self.index.table.pages_at(addresses)
+        columns = (addresses - self.index.table.addresses[pages]) // 4
+        words = self.mapped.read_pages(pages).view(np.uint32)
+        return words[np.arange(len(pages)), columns].astype(np.int64)
+
+    @property
+    def page_size(self) -> int:
+        return self.index.table.page_size
+
+
+def compare_with_process(
+    index: ImageIndex, mapped: MappedImage, relocation: Relocation, reference: MappedImage
+) -> Comparison:
+    """Against the zygote or an earlier self. Both share one address, so nothing is undone."""
+    pages = mapped.pages if mapped.base is reference else np.arange(len(index.table))
+    before, after = reference.read_pages(pages), mapped.read_pages(pages)
+    return Comparison(index, mapped, relocation, pages, before.ravel(), after.ravel())
+
+
+def compare_with_file(index: ImageIndex, mapped: MappedImage, relocation: Relocation) -> Comparison:
+    """Against the image files, with each pointer moved as the loader moved it."""
+    table = index.table
+    pages = np.arange(len(table))
+    after = mapped.read_pages(pages)
+    expected = index.image.memory.data
+    if relocation.moves_anything:
+        live = np.zeros_like(expected)
+        table.as_rows(live)[table.rows(pages)] = after
+        expected = relocation.apply(index.pointer_slots, live)
+    before = table.as_rows(expected)[table.rows(pages)]
+    # A component without a file has nothing to differ from; its metrics are null.
+    has_no_file = np.array([part.file is None for part in index.image.components])[table.components]
+    before[has_no_file] = after[has_no_file]
+    return Comparison(index, mapped, relocation, pages, before.ravel(), after.ravel())
+
+
+@dataclass
+class PageStates:
+    """One flag per page. ``None`` where the page maps do not tell."""
+
+    differing: Flags
+    dirty: Flags | None
+    uncertain: Flags | None
+    private: Flags | None
+    private_dirty: Flags | None
+    swapped: Flags
+
+
+def page_states(
+    mapped: MappedImage, reference: MappedImage | None, differing: Flags, *, is_own_past: bool
+) -> PageStates:
+    """``reference`` is the zygote, or with ``is_own_past`` the process earlier, or ``None``."""
+    entries = mapped.pagemap
+    copied, swapped = is_copied(entries), is_swapped(entries)
+    private = is_private(entries) if mapped.knows_exclusive else None
+    private_dirty = None if private is None else private & copied
+    if reference is None:
+        return PageStates(differing, copied, np.zeros_like(copied), private, private_dirty, swapped)
+    others = reference.pagemap
+    if not (has_frames(entries) and has_frames(others)):
+        return PageStates(differing, None, None, private, private_dirty, swapped)
+
+    moved = copied & ~same_location(entries, others)
+    if is_own_past:
+        # A page that was the process's own already costs nothing more in a new frame.
+        moved &= ~(is_copied(others) & is_private(others))
+    # A shared page that only one side has swapped back in has a frame here and a slot there.
+    uncertain = moved & is_copied(others) & (swapped != is_swapped(others)) & ~differing
+    if private is not None:
+        uncertain &= ~private
+    return PageStates(differing, moved & ~uncertain, uncertain, private, private_dirty, swapped)

@@ -1,0 +1,1 @@
+"""What was read from a target, and its file. Nothing here touches a process."""

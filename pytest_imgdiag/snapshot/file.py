@@ -1,0 +1,246 @@
+"""Saves and loads snapshots. docs/snapshots.md specifies the format."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any, TypeVar
+
+import numpy as np
+
+from pytest_imgdiag.art.address_space import MAX_PAGE_SIZE
+from pytest_imgdiag.art.component import Component, read_component
+from pytest_imgdiag.art.header import MIN_ALIGNMENT, read_header
+from pytest_imgdiag.art.image import Image
+from pytest_imgdiag.art.loading.app_image import open_app_image
+from pytest_imgdiag.art.pages import PageTable
+from pytest_imgdiag.dex.names import DexNames
+from pytest_imgdiag.errors import ImgdiagError, require_argument
+from pytest_imgdiag.files import StrPath
+from pytest_imgdiag.snapshot.archive import (
+    ArchiveReader,
+    ArchiveWriter,
+)
+from pytest_imgdiag.snapshot.model import (
+    CapturedProcess,
+    GoneProcess,
+    MappedImage,
+    Snapshot,
+    TargetInfo,
+)
+from pytest_imgdiag.snapshot.pagemap import ENTRY_SIZE
+from pytest_imgdiag.stored import StoredReader
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+# No number in a manifest is negative or wider than 64 bits.
+_read = StoredReader(range(2**64))
+
+
+def save_snapshot(snapshot: Snapshot, path: StrPath) -> None:
+    """Write a snapshot to one file, atomically."""
+    require_argument("snapshot", snapshot, Snapshot, "a Snapshot, as capture() gives")
+    require_argument("path", path, str | bytes | os.PathLike, "a path")
+    archive = ArchiveWriter()
+    archive.save(_Encoder(archive).snapshot(snapshot), path)
+
+
+def load_snapshot(path: StrPath) -> Snapshot:
+    """Read a snapshot file. One that is damaged or truncated raises ``BadFileError``."""
+    require_argument("path", path, str | bytes | os.PathLike, "a path")
+    archive = ArchiveReader(path)
+    manifest = archive.manifest()
+    try:
+        return _Decoder(archive).snapshot(manifest)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise archive.damage(f"its manifest is invalid ({error})") from error
+    except ImgdiagError as error:
+        if str(error).startswith(archive.name):
+            raise
+        raise archive.damage(str(error)) from error
+
+
+class _Encoder:
+    """Lists each image and process once, after those that it refers to."""
+
+    def __init__(self, archive: ArchiveWriter) -> None:
+        self._archive = archive
+        self._images: list[Json] = []
+        self._image_rows: dict[PageTable, int] = {}
+        self._mapped: list[Json] = []
+        self._mapped_rows: dict[MappedImage, int] = {}
+        self._processes: list[Json] = []
+        self._process_rows: dict[CapturedProcess, int] = {}
+
+    def snapshot(self, snapshot: Snapshot) -> Json:
+        return {
+            "target": asdict(snapshot.target),
+            "captured_at": snapshot.captured_at,
+            "conditions": asdict(snapshot.conditions),
+            "gone": [process._asdict() for process in snapshot.gone],
+            "warnings": snapshot.warnings,
+            "selected": [self._process(process) for process in snapshot.processes],
+            "images": self._images,
+            "mapped_images": self._mapped,
+            "processes": self._processes,
+        }
+
+    def _process(self, process: CapturedProcess) -> int:
+        if process not in self._process_rows:
+            boot = process.boot_image.table
+            entry = {
+                "pid": process.pid,
+                "name": process.name,
+                "age_seconds": process.age_seconds,
+                "start_time": process.start_time,
+                "selected_by_name": process.selected_by_name,
+                "zygote": self._process(process.zygote) if process.zygote else None,
+                "boot_image": self._mapped_image(process.boot_image, None),
+                "app_images": [self._mapped_image(app, boot) for app in process.app_images],
+                "mappings": process.mappings,
+                "warnings": process.warnings,
+                "extras": {name: self._archive.add(data) for name, data in process.extras.items()},
+            }
+            self._process_rows[process] = len(self._processes)
+            self._processes.append(entry)
+        return self._process_rows[process]
+
+    def _mapped_image(self, mapped: MappedImage, boot: PageTable | None) -> int:
+        if mapped not in self._mapped_rows:
+            base = mapped.base
+            held = np.zeros(len(mapped.table), np.bool_)
+            held[mapped.pages] = True
+            reference = (base.read_pages if base else mapped.table.file_content)(mapped.pages)
+            difference = mapped.content.view("<u4") - reference.view("<u4")
+            entries = mapped.pagemap ^ base.pagemap if base else mapped.pagemap
+            entry = {
+                "image": self._image(mapped.table, boot),
+                "base": self._mapped_image(base, boot) if base else None,
+                "begins": mapped.begins,
+                "knows_exclusive": mapped.knows_exclusive,
+                "pagemap": self._archive.add(entries.tobytes()),
+                "pages": self._archive.add(held.tobytes()),
+                "content": self._archive.add(difference.tobytes()),
+            }
+            self._mapped_rows[mapped] = len(self._mapped)
+            self._mapped.append(entry)
+        return self._mapped_rows[mapped]
+
+    def _image(self, table: PageTable, boot: PageTable | None) -> int:
+        if table not in self._image_rows:
+            add, image = self._archive.add, table.image
+            self._archive.charge(_loaded_size(image.components))
+            entry = {
+                "boot": None if boot is None else self._image(boot, None),
+                "abi": image.abi,
+                "components": [
+                    {"path": part.path, "file": add(part.file)}
+                    if part.file is not None
+                    else {"path": part.path, "header": add(part.header.raw)}
+                    for part in image.components
+                ],
+                "dex_names": {at: add(names.to_bytes()) for at, names in image.dex_names.items()},
+            }
+            self._image_rows[table] = len(self._images)
+            self._images.append(entry)
+        return self._image_rows[table]
+
+
+class _Decoder:
+    """Trusts nothing in the manifest. Keys that it does not know are passed over."""
+
+    def __init__(self, archive: ArchiveReader) -> None:
+        self._archive = archive
+        self._tables: list[PageTable] = []
+        self._mapped: list[MappedImage] = []
+        self._processes: list[CapturedProcess] = []
+
+    def snapshot(self, manifest: Json) -> Snapshot:
+        target = _read.record(TargetInfo, manifest["target"])
+        page_size = target.page_size
+        _require(
+            MIN_ALIGNMENT <= page_size <= MAX_PAGE_SIZE and page_size.bit_count() == 1, "page size"
+        )
+        for entry in manifest["images"]:
+            self._tables.append(PageTable(self._image(entry), page_size))
+        for entry in manifest["mapped_images"]:
+            self._mapped.append(self._mapped_image(entry))
+        for entry in manifest["processes"]:
+            self._processes.append(self._process(entry))
+        selected = [_row(self._processes, row) for row in manifest["selected"]]
+        _require(len(set(selected)) == len(selected) > 0, "selection")
+        return _read.record(
+            Snapshot,
+            manifest,
+            target=target,
+            processes=selected,
+            # Without this key, a capture that lost a process would look whole.
+            gone=_read.key(list[GoneProcess], manifest, "gone"),
+        )
+
+    def _image(self, entry: Json) -> Image:
+        components = [self._component(part) for part in entry["components"]]
+        self._archive.charge(_loaded_size(components))
+        if entry["boot"] is None:
+            image = Image(components, abi=_read.key(str | None, entry, "abi"))
+        else:
+            (component,) = components
+            boot = _row(self._tables, entry["boot"]).image
+            _require(boot.boot is None and component.file is not None, "app image")
+            image = open_app_image(component, boot)
+        for location, member in entry["dex_names"].items():
+            image.dex_names[location] = DexNames.from_bytes(self._member(member), location)
+        return image
+
+    def _component(self, entry: Json) -> Component:
+        path = _read.key(str, entry, "path")
+        if "file" in entry:
+            return read_component(path, self._member(entry["file"]))
+        return Component(path, read_header(self._member(entry["header"]), path), None)
+
+    def _mapped_image(self, entry: Json) -> MappedImage:
+        table = _row(self._tables, entry["image"])
+        base = None if entry["base"] is None else _row(self._mapped, entry["base"])
+        begins = tuple(_read.key(list[int], entry, "begins"))
+        _require(len(begins) == len(table.counts) and max(begins) < 2**32, "addresses")
+        _require(
+            base is None or (base.table, base.begins, base.base) == (table, begins, None), "base"
+        )
+        entries = np.frombuffer(self._member(entry["pagemap"], len(table) * ENTRY_SIZE), "<u8")
+        pages = np.flatnonzero(np.frombuffer(self._member(entry["pages"], len(table)), np.uint8))
+        difference = self._member(entry["content"], len(pages) * table.page_size)
+        content = (base.read_pages if base else table.file_content)(pages)
+        words = content.reshape(-1).view("<u4")
+        words += np.frombuffer(difference, "<u4")
+        entries = entries ^ base.pagemap if base else entries.copy()
+        knows_exclusive = _read.key(bool, entry, "knows_exclusive")
+        return MappedImage(table, begins, entries, pages, content, base, knows_exclusive)
+
+    def _process(self, entry: Json) -> CapturedProcess:
+        zygote = None if entry["zygote"] is None else _row(self._processes, entry["zygote"])
+        boot = _row(self._mapped, entry["boot_image"])
+        apps = [_row(self._mapped, row) for row in entry["app_images"]]
+        _require(boot.image.boot is None and all(app.image.boot for app in apps), "images")
+        _require(boot.base is (zygote.boot_image if zygote else None), "zygote")
+        extras = {name: self._member(member) for name, member in entry["extras"].items()}
+        return _read.record(
+            CapturedProcess, entry, boot_image=boot, zygote=zygote, app_images=apps, extras=extras
+        )
+
+    def _member(self, number: object, expected_size: int | None = None) -> bytes:
+        return self._archive.member(_read.value(int, number, "a member"), expected_size)
+
+
+def _loaded_size(components: Iterable[Component]) -> int:
+    """A few bytes of header or of LZ4 can stand for a large image."""
+    return sum(component.header.image_size for component in components)
+
+
+def _row(rows: list[T], number: object) -> T:
+    row: T = rows[_read.value(int, number, "an index")]
+    return row
+
+
+def _require(condition: object, what: str) -> None:
+    if not condition:
+        raise ValueError(f"wrong {what}")

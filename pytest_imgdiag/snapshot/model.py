@@ -1,0 +1,126 @@
+"""What was read from a target. Every later step is a pure function of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pytest_imgdiag.art.image import Image
+from pytest_imgdiag.art.pages import PageTable
+from pytest_imgdiag.columns import Bytes, Ints, rows_of
+from pytest_imgdiag.snapshot.pagemap import Entries
+
+# The key of ``CapturedProcess.extras`` under which ``--heap`` stores the heap.
+HEAP_EXTRA = "heap"
+# How the stored reason starts for a process that has ended.
+EXITED, ABSENT, REPLACED = "has exited", "does not exist", "has been replaced"
+
+
+class Mapping(NamedTuple):
+    """A line of ``/proc/PID/maps``. ``name`` lacks the suffix `` (deleted)``."""
+
+    start: int
+    end: int
+    permissions: str
+    offset: int
+    inode: int
+    name: str
+    deleted: bool = False
+
+
+@dataclass(eq=False)
+class MappedImage:
+    """An image as one process has it. Processes of one image share one ``table``."""
+
+    table: PageTable
+    # Each component's address in the process.
+    begins: tuple[int, ...]
+    # One entry per page, read before any content.
+    pagemap: Entries
+    # The sorted pages whose bytes are in ``content``, one to a row.
+    pages: Ints
+    content: Bytes
+    # Every other page equals this one's, the zygote's, or without it the image file's.
+    base: MappedImage | None = None
+    # Whether the pagemap's exclusive bit can be believed: not before Linux 4.2 without kpagecount.
+    knows_exclusive: bool = True
+
+    @property
+    def image(self) -> Image:
+        return self.table.image
+
+    def read_pages(self, pages: Ints) -> Bytes:
+        """The process's bytes of any pages, one to a row."""
+        rows = rows_of(self.pages, pages)
+        if (rows >= 0).all():
+            return self.content[rows]
+        content = self.base.read_pages(pages) if self.base else self.table.file_content(pages)
+        content[rows >= 0] = self.content[rows[rows >= 0]]
+        return content
+
+
+@dataclass(eq=False)
+class CapturedProcess:
+    pid: int
+    name: str
+    age_seconds: float
+    # In clock ticks since boot. With the pid, it identifies the process.
+    start_time: int
+    boot_image: MappedImage
+    # The parent that maps the same image at the same address, or the one that was named.
+    zygote: CapturedProcess | None = None
+    app_images: list[MappedImage] = field(default_factory=list)
+    # What native pointers are resolved against, by address. A child's add to its zygote's.
+    mappings: list[Mapping] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    # Optional parts, such as the heap, each in the stored form that its own module defines.
+    extras: dict[str, bytes] = field(default_factory=dict)
+    # It was asked for with ``NAME=PID`` or an exact name, so the user counts on it to run.
+    selected_by_name: bool = False
+
+
+class GoneProcess(NamedTuple):
+    """A process of a sweep that exited, was replaced or could not be read."""
+
+    pid: int
+    name: str
+    reason: str
+
+    @property
+    def has_ended(self) -> bool:
+        """False for one that still runs, and so still costs pages that nobody counted."""
+        return self.reason.startswith((EXITED, ABSENT, REPLACED))
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """How a capture was made. Each of these can move the numbers."""
+
+    paused: bool = False
+    min_age_seconds: float = 0
+    settled: bool = False
+    collected_garbage: bool = False
+
+
+@dataclass(eq=False)
+class Snapshot:
+    """Any number of processes of one target, with the images and zygotes that they need."""
+
+    target: TargetInfo
+    processes: list[CapturedProcess]
+    # ISO 8601, in UTC.
+    captured_at: str
+    gone: list[GoneProcess] = field(default_factory=list)
+    conditions: Conditions = Conditions()
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class TargetInfo:
+    """What a snapshot records of the machine. ``name`` is ``local`` or a device's serial."""
+
+    name: str
+    page_size: int
+    kernel: str
+    fingerprint: str | None = None
+    abi: str | None = None

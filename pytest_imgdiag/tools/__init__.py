@@ -1,0 +1,1 @@
+"""The jobs that only the command line offers, each with its text and its JSON."""

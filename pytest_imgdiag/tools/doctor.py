@@ -1,0 +1,206 @@
+"""Finds out what can be measured on a target, by trying, and says what it found."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import asdict, dataclass, field, replace
+from textwrap import fill
+from typing import Literal
+
+from pytest_imgdiag.capture.discovery.image_store import ImageStore
+from pytest_imgdiag.capture.discovery.roster import EmptySweepError, Roster
+from pytest_imgdiag.capture.discovery.survey import Subject, Survey
+from pytest_imgdiag.capture.targets.adb import NO_SU, AdbTarget
+from pytest_imgdiag.capture.targets.base import ReadFile, Target
+from pytest_imgdiag.errors import BadFileError, MeasurementError
+from pytest_imgdiag.metrics.measuring.measure import measure
+from pytest_imgdiag.metrics.names import TOTAL_METRICS
+from pytest_imgdiag.metrics.report import ImageInfo, Report
+from pytest_imgdiag.snapshot import pagemap
+from pytest_imgdiag.snapshot.model import Snapshot, TargetInfo
+from pytest_imgdiag.snapshot.selection import Selection
+from pytest_imgdiag.text import byte_size, counted, printable
+from pytest_imgdiag.workflows.attachment import open_target
+from pytest_imgdiag.workflows.targets import TargetOptions, take_snapshot
+
+_SCHEMA = 1
+_STATUS_WIDTH = 9
+_NAME_WIDTH = 15
+_LINE_WIDTH = 100
+_EVERY_CHILD = Selection(all_processes=True)
+_ANY_PROCESS = Selection(names=("*",))
+_NAMES_SHOWN = 4
+
+
+@dataclass
+class Check:
+    """The ``detail`` of a check that is not ok says what to do about it."""
+
+    name: str
+    status: Literal["ok", "limited", "failed"]
+    detail: str
+
+
+@dataclass
+class Diagnosis:
+    """One target. ``measurable`` and ``unavailable`` are what a trial capture gave."""
+
+    name: str
+    checks: list[Check] = field(default_factory=list)
+    measurable: list[str] = field(default_factory=list)
+    unavailable: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def can_measure(self) -> bool:
+        return bool(self.measurable)
+
+
+def render_json(diagnoses: Sequence[Diagnosis]) -> str:
+    targets = [{**asdict(each), "can_measure": each.can_measure} for each in diagnoses]
+    return json.dumps({"schema": _SCHEMA, "targets": targets}, indent=2)
+
+
+def render_text(diagnoses: Sequence[Diagnosis]) -> str:
+    return "\n\n".join(
+        "\n".join([printable(each.name), *map(_check_text, each.checks), "", *_conclusion(each)])
+        for each in diagnoses
+    )
+
+
+def _check_text(check: Check) -> str:
+    start = f"  {check.status:{_STATUS_WIDTH}}{check.name:{_NAME_WIDTH}}"
+    return start + f"\n{'':{len(start)}}".join(map(printable, check.detail.split("\n")))
+
+
+def _conclusion(diagnosis: Diagnosis) -> list[str]:
+    if not diagnosis.can_measure:
+        return ["Nothing can be measured."]
+    if not diagnosis.unavailable:
+        return ["Every metric can be measured."]
+    lines = ["Can be measured:", _listed(diagnosis.measurable)]
+    for reason in dict.fromkeys(diagnosis.unavailable.values()):
+        metrics = [metric for metric, why in diagnosis.unavailable.items() if why == reason]
+        lines += [f"Cannot be measured ({printable(reason)}):", _listed(metrics)]
+    return lines
+
+
+def _listed(metrics: Sequence[str]) -> str:
+    return fill(", ".join(metrics), _LINE_WIDTH, initial_indent="  ", subsequent_indent="  ")
+
+
+def diagnose(options: TargetOptions) -> list[Diagnosis]:
+    """One diagnosis for each source. Without a selection, a sample of its processes is tried."""
+    selected = options if options.selects else replace(options, all_processes=True)
+    return [
+        _diagnose(Diagnosis(name), source, takes_sample=not options.selects)
+        for name, source in selected.by_source().items()
+    ]
+
+
+def _diagnose(diagnosis: Diagnosis, options: TargetOptions, takes_sample: bool) -> Diagnosis:
+    checks, stage = diagnosis.checks, "target"
+    try:
+        if not options.snapshots:
+            with closing(open_target(options)) as target:
+                checks += [_describe_target(target.info), _check_root(target)]
+                stage = "processes"
+                if takes_sample:
+                    subjects = _find_art_processes(target, options)
+                    checks.append(Check("processes", "ok", _describe_processes(subjects)))
+                    options = replace(options, all_processes=False, pids=_sample(subjects))
+        stage = "capture"
+        snapshot = take_snapshot(options)
+        # Without the hooks, which would pass a mere trial on as a result.
+        report = measure(snapshot, options.against)
+    except (MeasurementError, BadFileError) as error:
+        if options.snapshots and isinstance(error, BadFileError):
+            raise
+        checks.append(Check(stage, "failed", str(error)))
+        return diagnosis
+    if options.snapshots:
+        checks.append(_describe_target(snapshot.target))
+    checks += _check_trial(snapshot, report)
+    for process in report.processes:
+        diagnosis.unavailable |= process.unavailable
+    diagnosis.measurable = [name for name in TOTAL_METRICS if name not in diagnosis.unavailable]
+    return diagnosis
+
+
+def _describe_target(info: TargetInfo) -> Check:
+    facts = [info.name, info.abi, f"Linux {info.kernel}", f"{byte_size(info.page_size)} pages"]
+    lines = [", ".join(filter(None, facts)), info.fingerprint]
+    return Check("target", "ok", "\n".join(filter(None, lines)))
+
+
+def _check_root(target: Target) -> Check:
+    if isinstance(target, AdbTarget):
+        route = "adbd" if target.root_route == NO_SU else f"`{target.root_route}`"
+        return Check("root", "ok", f"through {route}; binary data arrives unchanged")
+    (status,) = target.read([ReadFile("/proc/self/status")])
+    if isinstance(status, bytes) and re.search(rb"^Uid:\t\d+\t0\t", status, re.M):
+        return Check("root", "ok", "running as root")
+    return Check("root", "limited", "not root: run as root to read other users' processes")
+
+
+def _find_art_processes(target: Target, options: TargetOptions) -> list[Subject]:
+    """The children of every zygote or, where there are none, any lone ART processes."""
+    store = ImageStore(target, options.sysroot, options.image)
+    selection = Selection(zygote_pid=options.zygote_pid)
+    survey = Survey(target, store, selection, needs_zygote=options.against != "image")
+    try:
+        return Roster(survey, _EVERY_CHILD).subjects
+    except EmptySweepError as error:
+        with suppress(EmptySweepError):
+            return Roster(survey, _ANY_PROCESS).subjects
+        raise MeasurementError(
+            f"{error}\nnor any other ART process that this user can read: start one, "
+            "give --adb for a device, or give --pid to examine a process"
+        ) from error
+
+
+def _sample(subjects: list[Subject]) -> tuple[tuple[int, None], ...]:
+    """The oldest process of each zygote, which is the least likely to exit."""
+    # Start times are in clock ticks, so siblings often share one.
+    newest_first = sorted(subjects, key=lambda each: (each.stat.start_time, each.pid), reverse=True)
+    by_zygote = {subject.zygote: subject.pid for subject in newest_first}
+    return tuple((pid, None) for pid in sorted(by_zygote.values()))
+
+
+def _describe_processes(subjects: list[Subject]) -> str:
+    zygotes = {subject.zygote for subject in subjects if subject.zygote}
+    processes = counted(len(subjects), "ART process", "ART processes")
+    return f"{processes}, {counted(len(zygotes), 'zygote')}"
+
+
+def _check_trial(snapshot: Snapshot, report: Report) -> Iterator[Check]:
+    tried = [f"{each.name} ({each.pid}) against the {each.against}" for each in report.processes]
+    yield Check("capture", "ok", _first_few(tried))
+    if report.gone:
+        reasons = [f"{gone.name} ({gone.pid}) {gone.reason}" for gone in report.gone]
+        yield Check("gone", "limited", _first_few(reasons))
+    yield from map(_check_image, report.images.values())
+    if all(pagemap.has_frames(process.boot_image.pagemap) for process in snapshot.processes):
+        yield Check("frame numbers", "ok", "visible, so copied pages can be told from shared ones")
+    else:
+        advice = "run as root with CAP_SYS_ADMIN (in a container: --cap-add SYS_ADMIN)"
+        yield Check("frame numbers", "limited", f"hidden: {advice}")
+    if swapped := sum(process.totals["swapped_pages"] or 0 for process in report.processes):
+        advice = "turn swap off for exact private_dirty_* figures"
+        yield Check("swap", "limited", f"{counted(int(swapped), 'page')} swapped out: {advice}")
+    warnings = [*report.warnings, *(text for each in report.processes for text in each.warnings)]
+    yield from (Check("warning", "limited", text) for text in dict.fromkeys(warnings))
+
+
+def _check_image(image: ImageInfo) -> Check:
+    facts = [f"version {image.image_version}", f"{image.pointer_size * 8}-bit"]
+    detail = f"{image.components[0].path}: {', '.join(facts)}"
+    if not image.missing:
+        return Check("image", "ok", f"{detail}, all names found")
+    advice = "give --sysroot a tree of the same build for the names in:"
+    return Check("image", "limited", f"{detail}\n{advice}\n{_first_few(image.missing)}")
+
+
+def _first_few(lines: list[str]) -> str:
+    more = len(lines) - _NAMES_SHOWN
+    return "\n".join([*lines[:_NAMES_SHOWN], *([f"and {more:,} more"] if more > 0 else [])])

@@ -1,0 +1,94 @@
+"""What an image's files hold: headers, sections and counts."""
+
+from typing import Any
+
+from pytest_imgdiag.art.component import Component
+from pytest_imgdiag.art.image import Image
+from pytest_imgdiag.art.versions import android_release
+from pytest_imgdiag.columns import Ints
+from pytest_imgdiag.table import table
+from pytest_imgdiag.text import printable
+
+SCHEMA_VERSION = 1
+COUNTS = ("image_size", "objects", "classes", "strings", "methods", "fields")
+
+
+def inventory(image: Image) -> dict[str, Any]:
+    """The document that ``imgdiag inspect --format json`` prints."""
+    components = {part.name: _component(image, part) for part in image.components}
+    return {
+        "schema": SCHEMA_VERSION,
+        "id": image.id,
+        "image_version": image.version,
+        "android_release": None
+        if image.components[0].header.warning
+        else android_release(int(image.version)),
+        "pointer_size": image.pointer_size,
+        "abi": image.abi,
+        "app_image": image.boot is not None,
+        "class_layout": dict(sorted(image.layout.offsets.items(), key=lambda item: item[1])),
+        "totals": {name: sum(part[name] for part in components.values()) for name in COUNTS},
+        "components": components,
+        "missing": [*image.missing_components, *image.missing_dex_files],
+        "warnings": image.warnings,
+    }
+
+
+def _component(image: Image, component: Component) -> dict[str, Any]:
+    def count(addresses: Ints) -> int:
+        first, stop = addresses.searchsorted([component.begin, component.end])
+        return int(stop - first)
+
+    objects = image.objects
+    header = component.header
+    return {
+        "path": component.path,
+        "compressed": component.is_compressed,
+        "image_size": header.image_size,
+        "objects": count(objects.addresses),
+        "classes": count(image.class_addresses),
+        "strings": count(
+            objects.addresses[objects.classes == image.class_root("java.lang.String")]
+        ),
+        "methods": count(image.methods),
+        "fields": count(image.fields),
+        "dex_files": [cache.location for cache in image.dex_caches if cache.component is component],
+        "header": dict(header.fields),
+        "sections": {name: section._asdict() for name, section in header.sections.items()},
+    }
+
+
+def render_inventory(inventory: dict[str, Any], *, detail: bool) -> str:
+    """All counts, then the header and sections of the first component or, in detail, of each."""
+    components = inventory["components"]
+    lines = [
+        f"{'App' if inventory['app_image'] else 'Boot'} image {inventory['id']}: version "
+        f"{inventory['image_version']} (Android {inventory['android_release'] or 'unknown'}), "
+        f"{8 * inventory['pointer_size']}-bit, ABI {inventory['abi'] or 'unknown'}",
+        "",
+    ]
+    rows = [[name, *(part[count] for count in COUNTS)] for name, part in components.items()]
+    rows.append(["total", *inventory["totals"].values()])
+    lines += table(["component", "bytes", *COUNTS[1:]], rows)
+    for component in list(components.values())[: None if detail else 1]:
+        lines += ["", *_component_lines(component)]
+    return "\n".join(lines)
+
+
+def _component_lines(component: dict[str, Any]) -> list[str]:
+    header = [
+        (
+            name,
+            f"{value:#x}" if name.endswith(("begin", "end", "roots", "checksum")) else f"{value:,}",
+        )
+        for name, value in component["header"].items()
+    ]
+    sections = [
+        (name, part["offset"], part["size"]) for name, part in component["sections"].items()
+    ]
+    return [
+        printable(component["path"]) + (" (LZ4)" if component["compressed"] else ""),
+        *table(["header", "value"], header, align="<>", indent="  "),
+        "",
+        *table(["section", "offset", "bytes"], sections, indent="  "),
+    ]

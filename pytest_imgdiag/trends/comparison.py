@@ -1,0 +1,205 @@
+"""What is new, gone, grown and shrunk between two measurements. Things are matched by name."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pytest_imgdiag.budgets.judging.coverage import require_objects
+from pytest_imgdiag.budgets.rules import CAUSES, CLASSES, FIELDS, OBJECTS
+from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.history.baseline import is_very_different_age, middle
+from pytest_imgdiag.history.runs import Run
+from pytest_imgdiag.metrics.names import Metrics, Number
+from pytest_imgdiag.metrics.report import ProcessReport, Write, writes_in
+from pytest_imgdiag.trends.series import SeriesKey, series_of
+
+NEW, GONE, GROWN, SHRUNK = "new", "gone", "grown", "shrunk"
+SECTIONS = (FIELDS, OBJECTS, CLASSES, CAUSES)
+_ITEM_METRICS = ("touched_pages", "dirty_objects", "sole_pages")
+
+# The processes of one name in each run.
+Samples = list[list[ProcessReport]]
+
+
+class Item(NamedTuple):
+    section: str
+    name: str
+
+
+class Profile:
+    """The typical figures of a process: each is the median of the runs' highest."""
+
+    def __init__(self, samples: Samples) -> None:
+        processes = [process for run in samples for process in run]
+        for process in processes:
+            require_objects(process)
+        self.run_count = len(samples)
+        self.age_seconds = middle(process.age_seconds for process in processes)
+        self.totals = _typical([[p.totals for p in run] for run in samples], processes[0].totals)
+        writes = {process: _writes_by_item(process) for process in processes}
+        tallies = {process: _tallies(process, writes[process]) for process in processes}
+        clean: Metrics = dict.fromkeys(_ITEM_METRICS, 0)
+        self.items: dict[Item, Metrics] = {}
+        for item in sorted({item for tally in tallies.values() for item in tally}):
+            by_run = [[tallies[p].get(item, clean) for p in run] for run in samples]
+            if (metrics := _typical(by_run, _ITEM_METRICS))["touched_pages"]:
+                self.items[item] = metrics
+        self.runtime_owned = {item for item in self.items if item.section != CAUSES} - {
+            item
+            for by_item in writes.values()
+            for item, own in by_item.items()
+            if not all(change.runtime_owned for _, change in own)
+        }
+
+
+@dataclass
+class Difference:
+    section: str
+    name: str
+    status: str
+    before: Metrics
+    after: Metrics
+    runtime_owned: bool
+
+    def rise(self, metric: str) -> Number:
+        return (self.after[metric] or 0) - (self.before[metric] or 0)
+
+
+@dataclass
+class ProcessComparison:
+    name: str
+    abi: str
+    against: str
+    totals_before: Metrics
+    totals_after: Metrics
+    differences: list[Difference]
+
+
+@dataclass
+class Comparison:
+    before: str
+    after: str
+    processes: list[ProcessComparison]
+    new_processes: list[str]
+    gone_processes: list[str]
+    # By rule id: the values of the rules that need no process, before and after.
+    figures: dict[str, tuple[Number, Number]]
+    warnings: list[str]
+
+
+def compare(before: Sequence[Run], after: Sequence[Run]) -> Comparison:
+    """Raises ``MeasurementError`` if the two have nothing comparable."""
+    then, now = _figures(before), _figures(after)
+    figures = {key: (then[key], now[key]) for key in then if key in now}
+    result = Comparison(before[0].release, after[0].release, [], [], [], figures, [])
+    for zygotes in (False, True):
+        old, new = _samples(before, zygotes), _samples(after, zygotes)
+        pairs = _pair(list(old), list(new))
+        for old_key, new_key in pairs.items():
+            _require_same_page_size(before, old_key, after, new_key)
+            _add_process(result, old_key, Profile(old[old_key]), new_key, Profile(new[new_key]))
+        if not zygotes:
+            if not pairs and not figures:
+                raise MeasurementError(
+                    f"{result.before} ({_summary(old)}) and {result.after} ({_summary(new)}) have "
+                    "no process of one name, ABI and reference; name them alike with --pid NAME=PID"
+                )
+            result.gone_processes = [key.process for key in old if key not in pairs]
+            result.new_processes = [key.process for key in new if key not in pairs.values()]
+    return result
+
+
+def differences(old: Profile, new: Profile) -> list[Difference]:
+    """Ranked by the pages that they add or give back. The runtime's own come last."""
+    clean: Metrics = dict.fromkeys(_ITEM_METRICS, 0)
+    found = []
+    for item in sorted({*old.items, *new.items}):
+        then, now = old.items.get(item, clean), new.items.get(item, clean)
+        owned = all(item in side.runtime_owned for side in (old, new) if item in side.items)
+        difference = Difference(*item, NEW if then is clean else GONE, then, now, owned)
+        # Objects decide, because a rebuild alone can spread the same ones over more pages.
+        rise = difference.rise("dirty_objects") or difference.rise("touched_pages")
+        if then is not clean and now is not clean:
+            difference.status = GROWN if rise > 0 else SHRUNK
+        if rise:
+            found.append(difference)
+    return sorted(
+        found,
+        key=lambda d: (d.runtime_owned, -abs(d.rise("touched_pages")), -d.rise("dirty_objects")),
+    )
+
+
+def _add_process(
+    result: Comparison, old_key: SeriesKey, old: Profile, new_key: SeriesKey, new: Profile
+) -> None:
+    name = " -> ".join(dict.fromkeys((old_key.process, new_key.process)))
+    found = differences(old, new)
+    result.processes.append(
+        ProcessComparison(name, new_key.abi, new_key.against, old.totals, new.totals, found)
+    )
+    if is_very_different_age(old.age_seconds, new.age_seconds):
+        ages = f"{old.age_seconds:.0f} s and {new.age_seconds:.0f} s"
+        result.warnings.append(f"the ages of {name} are {ages}; pages get dirty with age")
+
+
+def _samples(runs: Sequence[Run], zygotes: bool) -> dict[SeriesKey, Samples]:
+    series = series_of(runs, zygotes=zygotes)
+    return {key: by_release[runs[0].release] for key, by_release in series.items()}
+
+
+def _pair(old: list[SeriesKey], new: list[SeriesKey]) -> dict[SeriesKey, SeriesKey]:
+    """By name and device. A side's only name, or only device, pairs with the other's only one."""
+    free = {
+        field: ""
+        for field in ("process", "device")
+        if all(len({getattr(key, field) for key in keys}) == 1 for keys in (old, new))
+    }
+    partners = {key._replace(**free): key for key in new}
+    return {key: partners[match] for key in old if (match := key._replace(**free)) in partners}
+
+
+def _require_same_page_size(
+    before: Sequence[Run], old: SeriesKey, after: Sequence[Run], new: SeriesKey
+) -> None:
+    sizes = {
+        str(run.page_size)
+        for runs, key in ((before, old), (after, new))
+        for run in runs
+        if (run.device, run.abi) == (key.device, key.abi)
+    }
+    if len(sizes) > 1:
+        raise MeasurementError(f"the page sizes {' and '.join(sorted(sizes))} cannot be compared")
+
+
+def _summary(samples: Mapping[SeriesKey, Samples]) -> str:
+    described = [f"{key.process}, {key.abi}, against the {key.against}" for key in samples]
+    return "; ".join(described[:3]) + ("; ..." if len(described) > 3 else "")
+
+
+def _figures(runs: Sequence[Run]) -> dict[str, Number]:
+    keys = sorted({key for run in runs for key in run.figures})
+    return {key: middle(run.figures[key] for run in runs if key in run.figures) for key in keys}
+
+
+def _writes_by_item(process: ProcessReport) -> dict[Item, list[Write]]:
+    """As in a rule, a Class object counts under the class that it stands for."""
+    writes = {Item(FIELDS, name): own for name, own in process.writes_by_field.items()}
+    for dirty in process.objects:
+        own = writes_in([dirty])
+        writes.setdefault(Item(CLASSES, dirty.represents or dirty.class_name), []).extend(own)
+        if dirty.path and dirty.represents is None:
+            writes[Item(OBJECTS, dirty.path)] = own
+    return writes
+
+
+def _tallies(process: ProcessReport, writes: dict[Item, list[Write]]) -> dict[Item, Metrics]:
+    causes = {Item(CAUSES, name): metrics for name, metrics in process.causes.items()}
+    return causes | {item: process.tally_writes(own) for item, own in writes.items()}
+
+
+def _typical(by_run: list[list[Metrics]], names: Iterable[str]) -> Metrics:
+    typical: Metrics = {}
+    for name in names:
+        runs = [[value for m in run if (value := m.get(name)) is not None] for run in by_run]
+        typical[name] = middle(max(run) for run in runs if run) if any(runs) else None
+    return typical

@@ -1,0 +1,128 @@
+"""How a figure moves from release to release."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pytest_imgdiag.budgets.judging.coverage import Meter
+from pytest_imgdiag.budgets.limits import Limit
+from pytest_imgdiag.budgets.rules import (
+    ALL_PROCESSES,
+    PROCESS_SECTIONS,
+    Rule,
+    Subject,
+    is_kept_in_history,
+)
+from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.history.baseline import middle
+from pytest_imgdiag.history.folder import History
+from pytest_imgdiag.history.runs import Run
+from pytest_imgdiag.metrics.names import Number
+from pytest_imgdiag.metrics.report import ProcessReport
+
+
+class Point(NamedTuple):
+    release: str
+    # The median of the release's runs, and their range.
+    value: Number
+    low: Number
+    high: Number
+    run_count: int
+
+
+@dataclass
+class Trend:
+    """One process name, on one device and ABI. A release that lacks the figure has no point."""
+
+    process: str
+    device: str
+    abi: str
+    against: str
+    points: list[Point] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        return f"{self.process} ({self.device}, {self.abi})"
+
+
+class SeriesKey(NamedTuple):
+    process: str
+    device: str
+    abi: str
+    against: str
+
+
+# By release, in order: the processes of one name in each run.
+Series = dict[str, list[list[ProcessReport]]]
+
+
+def series_of(runs: Iterable[Run], *, zygotes: bool = False) -> dict[SeriesKey, Series]:
+    """Zygotes form one series for each device and ABI, whatever they are called."""
+    result: dict[SeriesKey, Series] = {}
+    for run in runs:
+        groups: dict[SeriesKey, list[ProcessReport]] = {}
+        for process in run.zygotes if zygotes else run.processes:
+            name = "zygote" if zygotes else process.name
+            key = SeriesKey(name, run.device, run.abi, process.against)
+            groups.setdefault(key, []).append(process)
+        for key, processes in groups.items():
+            result.setdefault(key, {}).setdefault(run.release, []).append(processes)
+    return dict(sorted(result.items()))
+
+
+def ordered_runs(history: History) -> list[Run]:
+    position = {release: index for index, release in enumerate(history.releases)}
+    return sorted(history.runs, key=lambda run: position[run.release])
+
+
+def trends(history: History, subject: Subject) -> list[Trend]:
+    """The trends of what a rule limits. Where a name repeats in a run, its worst process counts."""
+    if not is_kept_in_history(subject):
+        return []
+    runs = ordered_runs(history)
+    rule = Rule(subject, Limit(), history.folder, 0, history.folder)
+    meter = Meter([rule])
+
+    def value_of(process: ProcessReport) -> Number:
+        return meter.measure(subject, process).value
+
+    if any(rule.id in run.figures for run in runs):
+        return figure_trends(history, rule.id)
+    if subject.section not in PROCESS_SECTIONS:
+        return _sum_trends(runs, value_of) if subject.section == ALL_PROCESSES else []
+    result = []
+    for key, series in series_of(runs, zygotes=subject.of_zygote).items():
+        values: dict[str, list[Number]] = {}
+        for release, by_run in series.items():
+            for processes in by_run:
+                with suppress(MeasurementError):
+                    value = max(map(value_of, processes))
+                    values.setdefault(release, []).append(value)
+        if values:
+            result.append(Trend(*key, _points(values)))
+    return result
+
+
+def figure_trends(history: History, rule_id: str) -> list[Trend]:
+    """The trend of a rule that needs no process."""
+    values: dict[str, list[Number]] = {}
+    runs = [run for run in ordered_runs(history) if rule_id in run.figures]
+    for run in runs:
+        values.setdefault(run.release, []).append(run.figures[rule_id])
+    return [Trend(rule_id, run.device, run.abi, "", _points(values)) for run in runs[:1]]
+
+
+def _sum_trends(runs: list[Run], value_of: Callable[[ProcessReport], Number]) -> list[Trend]:
+    sums: dict[SeriesKey, dict[str, list[Number]]] = {}
+    for run in runs:
+        if run.processes and not run.gone:
+            key = SeriesKey("all processes", run.device, run.abi, run.processes[0].against)
+            with suppress(MeasurementError):
+                total = sum(map(value_of, run.processes))
+                sums.setdefault(key, {}).setdefault(run.release, []).append(total)
+    return [Trend(*key, _points(values)) for key, values in sorted(sums.items())]
+
+
+def _points(values: dict[str, list[Number]]) -> list[Point]:
+    return [Point(name, middle(v), min(v), max(v), len(v)) for name, v in values.items()]
