@@ -51,9 +51,9 @@ def _boot(sandbox, architecture, system, disks):
     options = f"console={_CONSOLES[architecture]} quiet panic=-1 mitigations=off cryptomgr.notests"
 
     def command(port):
-        words = f"""{_MACHINES[architecture]} -accel tcg -m 1024 -nodefaults -display none -no-reboot
+        words = f"""{_MACHINES[architecture]} -accel tcg -m 1024 -nodefaults -display none
             -netdev user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:{ADBD_PORT}
-            -device virtio-net-pci,netdev=net,romfile= -snapshot""".split()
+            -device virtio-net-pci,netdev=net,romfile= -snapshot -no-reboot""".split()
         words += ["-kernel", system / "vmlinuz", "-initrd", system / "initrd.cpio"]
         for disk in (system / "root.img", *disks):
             words += ["-drive", f"file={disk},format=raw,if=virtio"]
@@ -98,7 +98,7 @@ class Guest:
 
     @contextmanager
     def process(self, *command):
-        """Yields the pid of a command, and the pipes to it. Its whole session ends with the block."""
+        """Yields the pid of a command, and the pipes to it. It and its forks end with the block."""
         script = f"echo $$; exec {shlex.join(map(str, command))}"
         with subprocess.Popen(
             [*self._adb, "shell", "-T", script],
