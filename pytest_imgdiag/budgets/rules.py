@@ -17,7 +17,7 @@ UNLISTED, ALL_PROCESSES = "unlisted", "all_processes"
 NAMING_SECTIONS = (CLASSES, FIELDS, OBJECTS)
 
 
-class Gauge(Protocol):
+class FigureReader(Protocol):
     """Measures a rule that needs no process. It raises ``ImgdiagError`` if it cannot."""
 
     def value(self) -> Number: ...
@@ -60,7 +60,7 @@ class Rule:
     # The key under ``processes``, and whether it may match nothing.
     process: str | None = None
     process_optional: bool = False
-    gauge: Gauge | None = field(default=None, repr=False)
+    figure_reader: FigureReader | None = field(default=None, repr=False)
     # Of "max" and "warn", for rewriting them in place.
     spellings: dict[str, Spelling] = field(default_factory=dict, repr=False)
     # The rule of an extended file that this one replaces.
@@ -79,7 +79,7 @@ class Rule:
 
     @property
     def needs_process(self) -> bool:
-        return self.gauge is None
+        return self.figure_reader is None
 
 
 @dataclass(eq=False)

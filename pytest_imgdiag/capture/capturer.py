@@ -10,10 +10,10 @@ import numpy as np
 
 from pytest_imgdiag.capture import waiting
 from pytest_imgdiag.capture.discovery.image_store import ImageStore
-from pytest_imgdiag.capture.discovery.roster import Roster
-from pytest_imgdiag.capture.discovery.survey import Subject, Survey
+from pytest_imgdiag.capture.discovery.process_list import ProcessList
+from pytest_imgdiag.capture.discovery.survey import LiveProcess, Survey
 from pytest_imgdiag.capture.options import CaptureOptions
-from pytest_imgdiag.capture.page_reader import PageReader, Reading
+from pytest_imgdiag.capture.page_reader import ImageRead, PageReader
 from pytest_imgdiag.capture.procfs import (
     ProcessError,
     age_of,
@@ -50,24 +50,29 @@ class Capturer:
         target, info = self.target, self.target.info
         target.begin_capture()
         survey = partial(Survey, target, self._store(options), selection, options.needs_zygote)
-        roster = Roster(survey(), selection)
+        process_list = ProcessList(survey(), selection)
         if options.min_age:
-            waiting.wait_for_age(target, roster, options.min_age)
-        collected = options.gc and waiting.collect_garbage(target, roster)
+            waiting.wait_for_age(target, process_list, options.min_age)
+        collected = options.gc and waiting.collect_garbage(target, process_list)
         if options.settle:
-            waiting.settle(target, roster)
+            waiting.settle(target, process_list)
         if options.min_age or options.gc or options.settle:
-            roster.refresh(survey())
-        pids = sorted({subject.pid for subject in (*roster.zygotes, *roster.subjects)})
+            process_list.refresh(survey())
+        pids = sorted(
+            {
+                live_process.pid
+                for live_process in (*process_list.zygotes, *process_list.live_processes)
+            }
+        )
         with target.paused(pids) if options.pause else nullcontext():
-            processes = _Capture(target, roster, options).read()
+            processes = _Capture(target, process_list, options).read()
         return Snapshot(
             info,
             selection.marked(processes),
             captured_at=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-            gone=sorted(roster.gone),
+            gone=sorted(process_list.gone),
             conditions=Conditions(options.pause, options.min_age, options.settle, collected),
-            warnings=roster.warnings,
+            warnings=process_list.warnings,
         )
 
     def _store(self, options: CaptureOptions) -> ImageStore:
@@ -78,26 +83,32 @@ class Capturer:
 
 
 class _Capture:
-    """Reads the processes of a roster, once."""
+    """Reads the processes of a process list, once."""
 
-    def __init__(self, target: Target, roster: Roster, options: CaptureOptions) -> None:
+    def __init__(self, target: Target, process_list: ProcessList, options: CaptureOptions) -> None:
         self._target = target
-        self._roster = roster
+        self._process_list = process_list
         self._options = options
-        self._reader = PageReader(target, roster.drop)
+        self._reader = PageReader(target, process_list.drop)
         self._uptime = read_uptime(target)
-        self._readings: dict[Subject, list[Reading]] = {}
-        self._processes: dict[Subject, CapturedProcess] = {}
+        self._readings: dict[LiveProcess, list[ImageRead]] = {}
+        self._processes: dict[LiveProcess, CapturedProcess] = {}
 
     def read(self) -> list[CapturedProcess]:
-        zygotes = {zygote.pid: zygote for zygote in self._roster.zygotes}
+        zygotes = {zygote.pid: zygote for zygote in self._process_list.zygotes}
         # A zygote that is selected as well is read only once.
         twins = {
-            s: zygotes[s.pid] for s in self._roster.subjects if not s.zygote and s.pid in zygotes
+            s: zygotes[s.pid]
+            for s in self._process_list.live_processes
+            if not s.zygote and s.pid in zygotes
         }
-        others = [subject for subject in self._roster.subjects if subject not in twins]
-        for subject in (*zygotes.values(), *others):
-            self._start(subject)
+        others = [
+            live_process
+            for live_process in self._process_list.live_processes
+            if live_process not in twins
+        ]
+        for live_process in (*zygotes.values(), *others):
+            self._start(live_process)
         self._reader.read_pagemaps(self._readings_of([*zygotes.values(), *others]))
         self._read_content(self._readings_of([*zygotes.values()]), self._readings_of(others))
         self._add_mappings()
@@ -109,116 +120,120 @@ class _Capture:
         self._check_identities()
         self._add_warnings()
         return [
-            _selected_as(subject, self._processes[twins[subject]])
-            if subject in twins
-            else self._processes[subject]
-            for subject in self._roster.subjects
+            _selected_as(live_process, self._processes[twins[live_process]])
+            if live_process in twins
+            else self._processes[live_process]
+            for live_process in self._process_list.live_processes
         ]
 
-    def _start(self, subject: Subject) -> None:
-        layout, zygote = subject.layout, subject.zygote
-        boot = Reading.start(
-            subject.pid, layout.boot, self._readings[zygote][0] if zygote else None
+    def _start(self, live_process: LiveProcess) -> None:
+        layout, zygote = live_process.layout, live_process.zygote
+        boot = ImageRead.start(
+            live_process.pid, layout.boot, self._readings[zygote][0] if zygote else None
         )
-        apps = [Reading.start(subject.pid, placement) for placement in layout.apps]
-        self._readings[subject] = [boot, *apps]
-        self._processes[subject] = CapturedProcess(
-            subject.pid,
-            subject.name,
-            age_of(subject.stat, self._uptime),
-            subject.stat.start_time,
+        apps = [ImageRead.start(live_process.pid, placement) for placement in layout.apps]
+        self._readings[live_process] = [boot, *apps]
+        self._processes[live_process] = CapturedProcess(
+            live_process.pid,
+            live_process.name,
+            age_of(live_process.stat, self._uptime),
+            live_process.stat.start_time,
             boot.image,
             zygote=self._processes[zygote] if zygote else None,
-            warnings=[*layout.warnings, *subject.warnings],
+            warnings=[*layout.warnings, *live_process.warnings],
         )
 
-    def _read_content(self, zygotes: list[Reading], others: list[Reading]) -> None:
+    def _read_content(self, zygotes: list[ImageRead], others: list[ImageRead]) -> None:
         for first, readings in ((0, zygotes), (len(zygotes), others)):
             for done in self._reader.read_content(readings):
                 if self._options.progress:
                     self._options.progress(first + done, len(zygotes) + len(others))
-        for subject, (_, *apps) in self._readings.items():
-            self._processes[subject].app_images = [app.image for app in apps if not app.fault]
+        for live_process, (_, *apps) in self._readings.items():
+            self._processes[live_process].app_images = [app.image for app in apps if not app.fault]
 
-    def _readings_of(self, subjects: Sequence[Subject]) -> list[Reading]:
-        return [reading for subject in subjects for reading in self._readings[subject]]
+    def _readings_of(self, live_processes: Sequence[LiveProcess]) -> list[ImageRead]:
+        return [
+            reading for live_process in live_processes for reading in self._readings[live_process]
+        ]
 
-    def _survivors(self) -> list[Subject]:
-        subjects = (*self._roster.zygotes, *self._roster.subjects)
-        return [subject for subject in subjects if subject in self._processes]
+    def _survivors(self) -> list[LiveProcess]:
+        live_processes = (*self._process_list.zygotes, *self._process_list.live_processes)
+        return [live_process for live_process in live_processes if live_process in self._processes]
 
     def _add_mappings(self) -> None:
         """Fetch a child's whole maps only if its methods point outside what is known of them."""
-        zygotes = self._roster.zygotes
+        zygotes = self._process_list.zygotes
         known = {zygote: AddressRanges(zygote.layout.mappings) for zygote in zygotes}
         unexplained = []
-        for subject in self._roster.subjects:
-            if subject.zygote and subject.layout.is_inherited:
-                pointers = changed_method_pointers(self._processes[subject].boot_image)
-                pointers = known[subject.zygote].outside(pointers)
-                if len(pointers) and len(AddressRanges(subject.layout.mappings).outside(pointers)):
-                    unexplained.append(subject)
-        for subject, maps in self._read_each(unexplained, "maps"):
+        for live_process in self._process_list.live_processes:
+            if live_process.zygote and live_process.layout.is_inherited:
+                pointers = changed_method_pointers(self._processes[live_process].boot_image)
+                pointers = known[live_process.zygote].outside(pointers)
+                if len(pointers) and len(
+                    AddressRanges(live_process.layout.mappings).outside(pointers)
+                ):
+                    unexplained.append(live_process)
+        for live_process, maps in self._read_each(unexplained, "maps"):
             try:
-                subject.layout.mappings = maps_of(subject.pid, maps)
+                live_process.layout.mappings = maps_of(live_process.pid, maps)
             except ProcessError as error:
-                self._roster.drop(error)
+                self._process_list.drop(error)
         inherited = {zygote: set(zygote.layout.mappings) for zygote in zygotes}
-        for subject in self._survivors():
-            own = set(subject.layout.mappings)
-            own -= inherited[subject.zygote] if subject.zygote else set()
-            self._processes[subject].mappings = code_mappings(sorted(own))
+        for live_process in self._survivors():
+            own = set(live_process.layout.mappings)
+            own -= inherited[live_process.zygote] if live_process.zygote else set()
+            self._processes[live_process].mappings = code_mappings(sorted(own))
 
-    def _add_dex_pages(self, twins: dict[Subject, Subject]) -> None:
+    def _add_dex_pages(self, twins: dict[LiveProcess, LiveProcess]) -> None:
         from pytest_imgdiag.capture.dex_pages import DexPageReader
 
         self._add_to_each(DexPageReader(self._target).add_to, twins)
 
-    def _add_heaps(self, twins: dict[Subject, Subject]) -> None:
+    def _add_heaps(self, twins: dict[LiveProcess, LiveProcess]) -> None:
         from pytest_imgdiag.capture.heap.reader import add_heap
 
         self._add_to_each(partial(add_heap, self._target), twins)
 
     def _add_to_each(
-        self, add: Callable[[CapturedProcess], None], twins: dict[Subject, Subject]
+        self, add: Callable[[CapturedProcess], None], twins: dict[LiveProcess, LiveProcess]
     ) -> None:
-        for subject in list(self._roster.subjects):
+        for live_process in list(self._process_list.live_processes):
             try:
-                add(self._processes[twins.get(subject, subject)])
+                add(self._processes[twins.get(live_process, live_process)])
             except ProcessError as error:
-                self._roster.drop(error)
+                self._process_list.drop(error)
 
     def _check_identities(self) -> None:
         """A pid that was reused, or a process that exited, may have given anyone's bytes."""
-        for subject, stat in self._read_each(self._survivors(), "stat"):
+        for live_process, stat in self._read_each(self._survivors(), "stat"):
             try:
-                check_unchanged(subject.stat, stat)
+                check_unchanged(live_process.stat, stat)
             except ProcessError as error:
-                self._roster.drop(error)
+                self._process_list.drop(error)
 
     def _add_warnings(self) -> None:
-        for subject, readings in self._readings.items():
-            self._processes[subject].warnings += [
+        for live_process, readings in self._readings.items():
+            self._processes[live_process].warnings += [
                 f"an app image was left out: {reading.image.image.components[0].path}: "
                 f"{reading.fault}"
                 for reading in readings
                 if reading.fault
             ]
         if any(self._readings[s][0].has_huge_pages() for s in self._survivors() if not s.zygote):
-            self._roster.warnings.append(
+            self._process_list.warnings.append(
                 "the boot image lies in huge pages, of which the kernel may report all as private "
                 "or none; turn transparent huge pages off for exact private page counts"
             )
 
     def _read_each(
-        self, subjects: list[Subject], name: str
-    ) -> Iterator[tuple[Subject, bytes | ReadFailure]]:
-        requests = [ReadFile(proc_path(subject.pid, name)) for subject in subjects]
-        return zip(subjects, self._target.read(requests) if requests else (), strict=True)
+        self, live_processes: list[LiveProcess], name: str
+    ) -> Iterator[tuple[LiveProcess, bytes | ReadFailure]]:
+        requests = [ReadFile(proc_path(live_process.pid, name)) for live_process in live_processes]
+        return zip(live_processes, self._target.read(requests) if requests else (), strict=True)
 
 
-def _selected_as(subject: Subject, zygote: CapturedProcess) -> CapturedProcess:
-    return replace(zygote, name=subject.name, warnings=zygote.warnings + subject.warnings)
+def _selected_as(live_process: LiveProcess, zygote: CapturedProcess) -> CapturedProcess:
+    return replace(zygote, name=live_process.name, warnings=zygote.warnings + live_process.warnings)
 
 
 def code_mappings(mappings: Iterable[Mapping]) -> list[Mapping]:

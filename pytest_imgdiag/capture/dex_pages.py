@@ -14,7 +14,7 @@ from pytest_imgdiag.capture.discovery.file_search import DEX_CONTAINERS, Process
 from pytest_imgdiag.capture.procfs import content_of, maps_of, proc_path
 from pytest_imgdiag.capture.targets.base import ReadBlocks, ReadFile, Target
 from pytest_imgdiag.dex.containers import read_dex_files
-from pytest_imgdiag.dex.sections import Section, read_sections
+from pytest_imgdiag.dex.sections import DexSection, read_sections
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.snapshot.dex_pages import (
     DEX_PAGES_EXTRA,
@@ -38,7 +38,7 @@ class _StoredDex(NamedTuple):
 
     name: str
     extent: range
-    sections: list[Section]
+    sections: list[DexSection]
 
 
 class DexPageReader:

@@ -21,18 +21,18 @@ _FIRST_KERNEL_WITH_EXCLUSIVE_BIT = (4, 2)
 
 
 @dataclass(eq=False)
-class Reading:
+class ImageRead:
     """One image of one process, while it is read. ``base`` is its zygote's."""
 
     pid: int
     placement: Placement
-    base: "Reading | None"
+    base: "ImageRead | None"
     image: MappedImage
     # Why an app image could not be read. A boot image's failure is its process's.
     fault: str | None = None
 
     @classmethod
-    def start(cls, pid: int, placement: Placement, base: "Reading | None" = None) -> "Reading":
+    def start(cls, pid: int, placement: Placement, base: "ImageRead | None" = None) -> "ImageRead":
         table = placement.table
         image = MappedImage(
             table,
@@ -82,7 +82,7 @@ class PageReader:
         version = tuple(map(int, re.findall(r"\d+", target.info.kernel)[:2]))
         self._has_exclusive_bit = version >= _FIRST_KERNEL_WITH_EXCLUSIVE_BIT
 
-    def read_pagemaps(self, readings: Sequence[Reading]) -> None:
+    def read_pagemaps(self, readings: Sequence[ImageRead]) -> None:
         """Do this for all processes before any content, since reading a page makes it resident."""
         requests = {
             each: [ReadBlocks(proc_path(each.pid, "pagemap"), ENTRY_SIZE, each.placement.runs)]
@@ -93,9 +93,9 @@ class PageReader:
         if not self._has_exclusive_bit:
             self._count_sharers(self._live(readings))
 
-    def read_content(self, readings: Sequence[Reading]) -> Iterator[int]:
+    def read_content(self, readings: Sequence[ImageRead]) -> Iterator[int]:
         """Read in batches, and yield the number of readings done. Zygotes must have been read."""
-        batch: dict[Reading, Ints] = {}
+        batch: dict[ImageRead, Ints] = {}
         size = 0
         for done, reading in enumerate(readings, 1):
             if self._is_live(reading):
@@ -108,7 +108,7 @@ class PageReader:
                 batch, size = {}, 0
                 yield done
 
-    def _read_batch(self, pending: dict[Reading, Ints]) -> None:
+    def _read_batch(self, pending: dict[ImageRead, Ints]) -> None:
         for _ in range(MAX_READS_OF_A_PAGE):
             requests = {
                 each: _requests(each, pages) for each, pages in pending.items() if len(pages)
@@ -118,7 +118,7 @@ class PageReader:
                 for reading, (content, entries) in self._read(requests)
             }
 
-    def _store(self, reading: Reading, pages: Ints, content: bytes, entries: bytes) -> Ints:
+    def _store(self, reading: ImageRead, pages: Ints, content: bytes, entries: bytes) -> Ints:
         """Keep what was read, and return the pages that moved to another frame meanwhile."""
         image = reading.image
         rows = np.frombuffer(content, np.uint8).reshape(len(pages), -1)
@@ -133,7 +133,7 @@ class PageReader:
         image.pagemap[pages[moved]] = after[moved]
         return pages[moved]
 
-    def _count_sharers(self, readings: Sequence[Reading]) -> None:
+    def _count_sharers(self, readings: Sequence[ImageRead]) -> None:
         """Set the exclusive bit from kpagecount. Old kernels keep the page size in that bit."""
         for reading in readings:
             reading.image.pagemap &= ~pagemap.EXCLUSIVE
@@ -152,17 +152,17 @@ class PageReader:
                 alone = np.frombuffer(counts, np.uint64)[rows_of(wanted, own)] == 1
                 reading.image.pagemap[np.flatnonzero(rows)[alone]] |= pagemap.EXCLUSIVE
 
-    def _live(self, readings: Sequence[Reading]) -> list[Reading]:
+    def _live(self, readings: Sequence[ImageRead]) -> list[ImageRead]:
         return list(filter(self._is_live, readings))
 
-    def _is_live(self, reading: Reading) -> bool:
+    def _is_live(self, reading: ImageRead) -> bool:
         return not reading.fault and self._lost.isdisjoint(
             (reading.pid, (reading.base or reading).pid)
         )
 
     def _read(
-        self, requests: dict[Reading, list[ReadBlocks]]
-    ) -> Iterator[tuple[Reading, list[bytes]]]:
+        self, requests: dict[ImageRead, list[ReadBlocks]]
+    ) -> Iterator[tuple[ImageRead, list[bytes]]]:
         batch = [request for group in requests.values() for request in group]
         results = iter(self._target.read(batch) if batch else ())
         for reading, group in requests.items():
@@ -188,7 +188,7 @@ def runs_of(blocks: Ints) -> list[tuple[int, int]]:
     return list(zip(blocks[starts].tolist(), counts.tolist(), strict=True))
 
 
-def _fill_known_pages(reading: Reading) -> Ints:
+def _fill_known_pages(reading: ImageRead) -> Ints:
     """Choose the pages to keep, and return those of them that only the process can supply."""
     image = reading.image
     image.pages = np.flatnonzero(reading.can_differ())
@@ -210,7 +210,7 @@ def _drop_equal_pages(image: MappedImage) -> None:
         image.pages, image.content = image.pages[differs], image.content[differs]
 
 
-def _requests(reading: Reading, pages: Ints) -> list[ReadBlocks]:
+def _requests(reading: ImageRead, pages: Ints) -> list[ReadBlocks]:
     runs = runs_of(reading.placement.virtual_pages[pages])
     return [
         ReadBlocks(proc_path(reading.pid, "mem"), reading.image.table.page_size, runs),

@@ -4,9 +4,9 @@ import re
 import time
 from collections.abc import Callable
 
-from pytest_imgdiag.capture.discovery.roster import Roster
-from pytest_imgdiag.capture.discovery.survey import Subject
-from pytest_imgdiag.capture.page_reader import PageReader, Reading
+from pytest_imgdiag.capture.discovery.process_list import ProcessList
+from pytest_imgdiag.capture.discovery.survey import LiveProcess
+from pytest_imgdiag.capture.page_reader import ImageRead, PageReader
 from pytest_imgdiag.capture.procfs import age_of, parse_stats, proc_path, read_uptime
 from pytest_imgdiag.capture.targets.base import ReadFile, ReadLines, Target
 from pytest_imgdiag.errors import MeasurementError
@@ -22,27 +22,32 @@ _RUNTIME_LIBRARY = re.compile(r".*/libartd?\.so")
 _BLOCKED_SIGNALS = re.compile(rb"SigBlk:\s*([0-9a-f]+)")
 
 
-def wait_for_age(target: Target, roster: Roster, seconds: float) -> None:
-    youngest = max((subject.stat for subject in roster.subjects), key=lambda stat: stat.start_time)
+def wait_for_age(target: Target, process_list: ProcessList, seconds: float) -> None:
+    youngest = max(
+        (live_process.stat for live_process in process_list.live_processes),
+        key=lambda stat: stat.start_time,
+    )
     while (remaining := seconds - age_of(youngest, read_uptime(target))) > 0:
         time.sleep(remaining + 0.01)
 
 
-def settle(target: Target, roster: Roster) -> None:
+def settle(target: Target, process_list: ProcessList) -> None:
     """Wait until no process dirties a further page."""
-    reader = PageReader(target, roster.drop)
+    reader = PageReader(target, process_list.drop)
 
     def dirty_pages() -> object:
-        subjects = [*roster.zygotes, *roster.subjects]
-        readings = {each: Reading.start(each.pid, each.layout.boot) for each in subjects}
+        live_processes = [*process_list.zygotes, *process_list.live_processes]
+        readings = {each: ImageRead.start(each.pid, each.layout.boot) for each in live_processes}
         reader.read_pagemaps(list(readings.values()))
         counts = {}
-        for subject in roster.subjects:
-            entries = readings[subject].image.pagemap
+        for live_process in process_list.live_processes:
+            entries = readings[live_process].image.pagemap
             copied = pagemap.is_copied(entries)
-            if subject.zygote:
-                copied &= ~pagemap.same_location(entries, readings[subject.zygote].image.pagemap)
-            counts[subject.pid] = copied.sum(), (copied & pagemap.is_private(entries)).sum()
+            if live_process.zygote:
+                copied &= ~pagemap.same_location(
+                    entries, readings[live_process.zygote].image.pagemap
+                )
+            counts[live_process.pid] = copied.sum(), (copied & pagemap.is_private(entries)).sum()
         return counts
 
     if not _holds_still(dirty_pages, SETTLE_QUIET_SECONDS, SETTLE_TIMEOUT_SECONDS):
@@ -52,12 +57,12 @@ def settle(target: Target, roster: Roster) -> None:
         )
 
 
-def collect_garbage(target: Target, roster: Roster) -> bool:
+def collect_garbage(target: Target, process_list: ProcessList) -> bool:
     """Send SIGUSR1 to those for which it is safe, and wait. Return whether any was signalled."""
-    pids = _collectors(target, roster)
-    for subject in roster.subjects:
-        if subject.pid not in pids:
-            subject.warnings.append(
+    pids = _collectors(target, process_list)
+    for live_process in process_list.live_processes:
+        if live_process.pid not in pids:
+            live_process.warnings.append(
                 "no garbage was collected: --gc signals only a running ART child of a zygote"
             )
     if not pids:
@@ -70,29 +75,29 @@ def collect_garbage(target: Target, roster: Roster) -> bool:
         return [stat.activity for stat in parse_stats(joined).values()]
 
     if not _holds_still(activity, GC_QUIET_SECONDS, GC_TIMEOUT_SECONDS):
-        roster.warnings.append(
+        process_list.warnings.append(
             f"processes were still busy {GC_TIMEOUT_SECONDS:g} s after --gc, "
             "so their collection may not have ended"
         )
     return True
 
 
-def _collectors(target: Target, roster: Roster) -> set[int]:
+def _collectors(target: Target, process_list: ProcessList) -> set[int]:
     """SIGUSR1 kills any process but ART, which blocks it and has a thread wait for it."""
     stats = parse_stats(target.read_process_table())
-    runtimes = {zygote for zygote in roster.zygotes if _has_runtime(zygote)}
+    runtimes = {zygote for zygote in process_list.zygotes if _has_runtime(zygote)}
     pids = [
-        subject.pid
-        for subject in roster.subjects
-        if subject.zygote
-        and subject.zygote in runtimes
-        and (stat := stats.get(subject.pid))
-        and stat.start_time == subject.stat.start_time
+        live_process.pid
+        for live_process in process_list.live_processes
+        if live_process.zygote
+        and live_process.zygote in runtimes
+        and (stat := stats.get(live_process.pid))
+        and stat.start_time == live_process.stat.start_time
         and stat.is_fork
         and not stat.is_stopped
         # An app's own fork has none of the runtime's threads.
-        and stat.parent == subject.zygote.pid
-        and not roster.is_child_zygote(subject.pid)
+        and stat.parent == live_process.zygote.pid
+        and not process_list.is_child_zygote(live_process.pid)
     ]
     masks = target.read([ReadLines(proc_path(pid, "status"), ("SigBlk:",)) for pid in pids])
     return {
@@ -104,7 +109,7 @@ def _collectors(target: Target, roster: Roster) -> set[int]:
     }
 
 
-def _has_runtime(zygote: Subject) -> bool:
+def _has_runtime(zygote: LiveProcess) -> bool:
     return any(_RUNTIME_LIBRARY.fullmatch(mapping.name) for mapping in zygote.layout.mappings)
 
 

@@ -12,7 +12,7 @@ from pytest_imgdiag.errors import EXIT_NOT_MEASURED, ImgdiagError
 # As a shell reports a death by SIGINT. click's own 1 would read as "over budget".
 _EXIT_INTERRUPTED = 130
 
-# Each is the attribute ``command`` of the module of that name in this package.
+# Each is the attribute ``command`` of the module of that name in ``commands``.
 _COMMANDS = (
     "demo",
     "report",
@@ -37,7 +37,7 @@ class _Imgdiag(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        module = import_module(f"{__package__}.{cmd_name.replace('-', '_')}")
+        module = import_module(f"{__package__}.commands.{cmd_name.replace('-', '_')}")
         command: click.Command = module.command
         return command
 

@@ -8,7 +8,7 @@ from pytest_imgdiag.columns import Column
 from pytest_imgdiag.dex.dex_file import DexFile
 
 
-class Members(NamedTuple):
+class ClassMembers(NamedTuple):
     """The owner of a field or method is a class def index."""
 
     class_data_sizes: Column
@@ -43,7 +43,7 @@ class Leb128Reader:
         return (value ^ sign) - sign
 
 
-def read_members(dex: DexFile) -> Members:
+def read_members(dex: DexFile) -> ClassMembers:
     data = dex.data
     # No id is defined twice, which bounds the work that a damaged file can ask for.
     ids_left = dex.header.field_ids_size + dex.header.method_ids_size
@@ -66,7 +66,9 @@ def read_members(dex: DexFile) -> Members:
     except IndexError:
         raise dex.damaged("the data of a class runs outside the file") from None
     field_owners, field_ids, _ = np.array(fields, np.int64).reshape(-1, 3).T
-    return Members(sizes, field_owners, field_ids, *np.array(methods, np.int64).reshape(-1, 3).T)
+    return ClassMembers(
+        sizes, field_owners, field_ids, *np.array(methods, np.int64).reshape(-1, 3).T
+    )
 
 
 def _read_list(

@@ -18,7 +18,7 @@ _LOCAL_HEADER = struct.Struct("<4s22x2H")
 _ENCRYPTED = 1
 
 
-class Entry(NamedTuple):
+class JarEntry(NamedTuple):
     buffer: bytes
     bounds: range
     crc32: int
@@ -37,7 +37,7 @@ class Archive:
     def __contains__(self, entry_name: str) -> bool:
         return entry_name in self._entries
 
-    def read(self, entry_names: list[str]) -> Iterator[Entry]:
+    def read(self, entry_names: list[str]) -> Iterator[JarEntry]:
         """Read these entries in turn. Their sizes are checked before any is inflated."""
         entries = [self._entries[entry_name] for entry_name in entry_names]
         sizes = [entry.file_size for entry in entries]
@@ -48,7 +48,7 @@ class Archive:
             )
         return map(self._read, entries)
 
-    def _read(self, entry: zipfile.ZipInfo) -> Entry:
+    def _read(self, entry: zipfile.ZipInfo) -> JarEntry:
         source = f"{self._name}!{entry.filename}"
         header = self._data[entry.header_offset : entry.header_offset + _LOCAL_HEADER.size]
         if entry.header_offset < 0 or len(header) < _LOCAL_HEADER.size or header[:4] != b"PK\3\4":
@@ -58,12 +58,12 @@ class Archive:
         if entry.flag_bits & _ENCRYPTED:
             raise BadFileError(f"{source} is encrypted")
         if entry.compress_type == zipfile.ZIP_STORED:
-            return Entry(self._data, range(start, start + entry.file_size), entry.CRC)
+            return JarEntry(self._data, range(start, start + entry.file_size), entry.CRC)
         if entry.compress_type != zipfile.ZIP_DEFLATED:
             raise BadFileError(f"{source} is neither stored nor deflated, so ART cannot load it")
         deflated = memoryview(self._data)[start : start + entry.compress_size]
         content = inflate(deflated, entry.file_size, source, -zlib.MAX_WBITS)
-        return Entry(content, range(len(content)), entry.CRC)
+        return JarEntry(content, range(len(content)), entry.CRC)
 
 
 def inflate(

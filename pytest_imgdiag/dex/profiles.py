@@ -13,7 +13,7 @@ from pytest_imgdiag.dex.binary_profile import (
     entries_for,
     read_binary_profile,
 )
-from pytest_imgdiag.dex.class_data import Members
+from pytest_imgdiag.dex.class_data import ClassMembers
 from pytest_imgdiag.dex.containers import MAX_CONTAINER_BYTES
 from pytest_imgdiag.dex.dex_file import DexFile
 from pytest_imgdiag.dex.jar import Archive
@@ -27,16 +27,16 @@ _ARCHIVED_PROFILES = ("assets/dexopt/baseline.prof", "primary.prof")
 _ZIP_ENTRY = b"PK\3\4"
 
 
-class Selection(NamedTuple):
-    """Masks over a dex's class defs, and over the methods of its ``Members``."""
+class ProfiledMembers(NamedTuple):
+    """Masks over a dex's class defs, and over the methods of its ``ClassMembers``."""
 
     classes: Column
     hot_methods: Column
 
 
 def select(
-    path: StrPath, dex_files: Sequence[DexFile], members: Sequence[Members]
-) -> list[Selection]:
+    path: StrPath, dex_files: Sequence[DexFile], members: Sequence[ClassMembers]
+) -> list[ProfiledMembers]:
     """Apply the profile at ``path`` to each dex."""
     data, name = _read(path)
     if data.startswith(PROFILE_MAGIC):
@@ -51,7 +51,7 @@ def select(
         profile = TextProfile(data, name)
         listed = list(map(profile.select, (dex.names for dex in dex_files), members))
     return [
-        Selection(
+        ProfiledMembers(
             np.isin(dex.names.class_def_types, list(types)),
             np.isin(defined.method_ids, list(methods)),
         )

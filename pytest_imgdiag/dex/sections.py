@@ -46,7 +46,7 @@ _MAP_ITEM = struct.Struct("<H2x2I")
 _MAX_MAP_ITEMS = 64
 
 
-class Section(NamedTuple):
+class DexSection(NamedTuple):
     """``offset`` counts from the dex's ``base``; ``bytes`` is the distance to the next section."""
 
     name: str
@@ -55,7 +55,7 @@ class Section(NamedTuple):
     bytes: int
 
 
-def read_sections(dex_files: Sequence[DexFile]) -> list[list[Section]]:
+def read_sections(dex_files: Sequence[DexFile]) -> list[list[DexSection]]:
     """Return every section of each dex by offset. Those that it lacks come first.
 
     The dex files of one container go together, because compact dex files and the members of a dex
@@ -79,11 +79,11 @@ def pages_for(size: int, page_size: int) -> int:
 
 def _sized(
     dex: DexFile, entries: dict[str, tuple[int, int]], boundaries: list[int]
-) -> list[Section]:
-    sections = [Section(name, 0, 0, 0) for name in SECTION_NAMES if name not in entries]
+) -> list[DexSection]:
+    sections = [DexSection(name, 0, 0, 0) for name in SECTION_NAMES if name not in entries]
     for name, (start, items) in entries.items():
         end = boundaries[bisect_right(boundaries, start)] if items else start
-        sections.append(Section(name, start - dex.base, items, end - start))
+        sections.append(DexSection(name, start - dex.base, items, end - start))
     return sorted(sections, key=lambda section: section.offset)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import count
 from typing import NamedTuple
 
-from pytest_imgdiag.dex.class_data import Members
+from pytest_imgdiag.dex.class_data import ClassMembers
 from pytest_imgdiag.dex.descriptors import descriptor
 from pytest_imgdiag.dex.names import DexNames
 from pytest_imgdiag.errors import BadFileError
@@ -55,7 +55,7 @@ class TextProfile:
             if _WILDCARD.search(owner)
         ]
 
-    def select(self, names: DexNames, members: Members) -> tuple[set[int], set[int]]:
+    def select(self, names: DexNames, members: ClassMembers) -> tuple[set[int], set[int]]:
         """Return the type indexes of this dex's listed classes, and its hot method ids.
 
         A rule with a wildcard is written by hand, often with no class rule beside it, so it also

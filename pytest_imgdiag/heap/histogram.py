@@ -16,7 +16,7 @@ SORT_KEYS = ("total", "count", "size", "name")
 _BLOCK = 1 << 18
 
 
-class Tally(NamedTuple):
+class ClassCount(NamedTuple):
     objects: int = 0
     bytes: int = 0
 
@@ -34,7 +34,9 @@ class Blocks(NamedTuple):
     ends: Ints
 
 
-def class_histogram(graph: Graph, is_counted: Flags, by_length: bool = False) -> dict[str, Tally]:
+def class_histogram(
+    graph: Graph, is_counted: Flags, by_length: bool = False
+) -> dict[str, ClassCount]:
     """Classes of one name count together. ``by_length`` tells ``int[3]`` from ``int[4]``."""
     counts, sizes = Counter[int](), Counter[int]()
     for first in range(0, len(graph), _BLOCK):
@@ -47,7 +49,7 @@ def class_histogram(graph: Graph, is_counted: Flags, by_length: bool = False) ->
         for group in np.flatnonzero(block_counts).tolist():
             counts[keys.item(group)] += block_counts.item(group)
             sizes[keys.item(group)] += int(block_sizes[group])
-    tallies: dict[str, Tally] = {}
+    tallies: dict[str, ClassCount] = {}
     for key, count in counts.items():
         name, length = graph.classes[key & 0xFFFF_FFFF].name, (key >> 32) - 1
         _add(
@@ -56,16 +58,18 @@ def class_histogram(graph: Graph, is_counted: Flags, by_length: bool = False) ->
     return tallies
 
 
-def string_histogram(graph: Graph, is_counted: Flags) -> dict[str, Tally]:
+def string_histogram(graph: Graph, is_counted: Flags) -> dict[str, ClassCount]:
     """The Strings, by value."""
-    tallies: dict[str, Tally] = {}
+    tallies: dict[str, ClassCount] = {}
     for row in np.flatnonzero(is_counted & graph.is_instance(JAVA_LANG_STRING)).tolist():
         if (value := graph.string(row)) is not None:
             _add(tallies, value, 1, graph.sizes.item(row))
     return tallies
 
 
-def difference(after: Mapping[str, Tally], before: Mapping[str, Tally]) -> dict[str, Tally]:
+def difference(
+    after: Mapping[str, ClassCount], before: Mapping[str, ClassCount]
+) -> dict[str, ClassCount]:
     """What has changed, and by how much."""
     changes = dict(after)
     for name, tally in before.items():
@@ -73,7 +77,7 @@ def difference(after: Mapping[str, Tally], before: Mapping[str, Tally]) -> dict[
     return {name: change for name, change in changes.items() if any(change)}
 
 
-def ranked(tallies: Mapping[str, Tally], sort: str) -> dict[str, Tally]:
+def ranked(tallies: Mapping[str, ClassCount], sort: str) -> dict[str, ClassCount]:
     """The largest first, whether a gain or a loss, or else by name."""
 
     def weight(name: str) -> float:
@@ -98,6 +102,6 @@ def used_blocks(graph: Graph, is_counted: Flags) -> list[Blocks]:
     return found
 
 
-def _add(tallies: dict[str, Tally], name: str, count: int, size: int) -> None:
-    before = tallies.get(name, Tally())
-    tallies[name] = Tally(before.objects + count, before.bytes + size)
+def _add(tallies: dict[str, ClassCount], name: str, count: int, size: int) -> None:
+    before = tallies.get(name, ClassCount())
+    tallies[name] = ClassCount(before.objects + count, before.bytes + size)

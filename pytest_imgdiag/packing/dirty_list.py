@@ -9,7 +9,7 @@ from pytest_imgdiag.packing.prediction import Prediction
 
 
 @dataclass(frozen=True)
-class Item:
+class ListedObject:
     """An object as people know it."""
 
     # Its class, or ``java.lang.Class<X>``.
@@ -23,8 +23,8 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Entry:
-    item: Item
+class ListEntry:
+    item: ListedObject
     line: str
     # ``None`` for a line without one.
     sort_key: int | None
@@ -34,7 +34,7 @@ class Entry:
 class Omission:
     """An object that is worth listing, but that no line can move."""
 
-    item: Item
+    item: ListedObject
     obstacle: str
 
 
@@ -49,7 +49,7 @@ class Outlook:
 @dataclass(frozen=True)
 class DirtyList:
     grammar: Grammar
-    entries: list[Entry]
+    entries: list[ListEntry]
     omissions: list[Omission]
     outlooks: list[Outlook]
     # Summed over the processes. Both are ``None`` if a process's dirty pages are unknown.

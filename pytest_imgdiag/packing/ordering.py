@@ -27,7 +27,7 @@ class Span(NamedTuple):
     mask: int
 
 
-class Run(NamedTuple):
+class KeyGroup(NamedTuple):
     """Objects that get one sort key, and so lie together in an order of dex2oat's choosing."""
 
     objects: tuple[int, ...]
@@ -36,17 +36,17 @@ class Run(NamedTuple):
     spans: tuple[Span, ...]
 
 
-def single_run(address: int, size: int, spans: Iterable[Span]) -> Run:
+def single_run(address: int, size: int, spans: Iterable[Span]) -> KeyGroup:
     """The run of one object, whose ``size`` includes its padding."""
     spans, mask = sorted(spans), 0
     for span in spans:
         mask |= span.mask
     if size <= SMALL_OBJECT:
         spans = [Span(0, size - 1, mask)]
-    return Run((address,), size, mask, tuple(spans))
+    return KeyGroup((address,), size, mask, tuple(spans))
 
 
-def page_copies(runs: Iterable[Run], start: int, page_size: int) -> int:
+def page_copies(runs: Iterable[KeyGroup], start: int, page_size: int) -> int:
     """The pages that all processes together dirty, if the runs follow each other from ``start``."""
     masks: dict[int, int] = {}
     for run in runs:
@@ -58,8 +58,8 @@ def page_copies(runs: Iterable[Run], start: int, page_size: int) -> int:
 
 
 def best_order(
-    objects: Sequence[Run], start: int, page_size: int, *, is_present_order: bool = False
-) -> list[Run]:
+    objects: Sequence[KeyGroup], start: int, page_size: int, *, is_present_order: bool = False
+) -> list[KeyGroup]:
     """Join the runs of single objects and order them. A present order is given up only for gain."""
     orders = [_fill_pages(objects, start, page_size, sign) for sign in (-1, 1)]
     orders.append(_chain_neighbours(objects))
@@ -70,7 +70,9 @@ def best_order(
     return _improve(best, start, page_size)
 
 
-def _fill_pages(objects: Sequence[Run], position: int, page_size: int, sign: int) -> list[Run]:
+def _fill_pages(
+    objects: Sequence[KeyGroup], position: int, page_size: int, sign: int
+) -> list[KeyGroup]:
     """Fill page after page with the group that adds the fewest clean bytes to anyone's copies.
 
     An empty page takes the group with the most processes, or with ``sign`` 1 the fewest.
@@ -101,7 +103,7 @@ def _fill_pages(objects: Sequence[Run], position: int, page_size: int, sign: int
     return order + unwritten
 
 
-def _chain_neighbours(objects: Sequence[Run]) -> list[Run]:
+def _chain_neighbours(objects: Sequence[KeyGroup]) -> list[KeyGroup]:
     """Upstream's order, blind to sizes and pages: each group is followed by the most similar."""
     by_mask = _grouped(objects, 1)
     groups, members = list(by_mask.values()), _bits(list(by_mask))
@@ -117,9 +119,9 @@ def _chain_neighbours(objects: Sequence[Run]) -> list[Run]:
     return order
 
 
-def _grouped(objects: Sequence[Run], sign: int) -> dict[int, list[Run]]:
+def _grouped(objects: Sequence[KeyGroup], sign: int) -> dict[int, list[KeyGroup]]:
     """By mask, in the order of ``sign`` times the number of processes. Large objects come first."""
-    by_mask: dict[int, list[Run]] = {}
+    by_mask: dict[int, list[KeyGroup]] = {}
     for run in sorted(objects, key=lambda run: (sign * run.mask.bit_count(), run.mask, -run.size)):
         by_mask.setdefault(run.mask, []).append(run)
     return by_mask
@@ -131,7 +133,7 @@ def _bits(masks: Sequence[int]) -> Flags:
     return np.unpackbits(packed.reshape(len(masks), width), axis=1).view(np.bool_)
 
 
-def _join(objects: Sequence[Run], position: int, page_size: int) -> list[Run]:
+def _join(objects: Sequence[KeyGroup], position: int, page_size: int) -> list[KeyGroup]:
     """Make one run of small neighbours that have the same processes and begin on the same page."""
     keys = []
     for run in objects:
@@ -143,11 +145,11 @@ def _join(objects: Sequence[Run], position: int, page_size: int) -> list[Run]:
         size, mask = sum(part.size for part in parts), parts[0].mask
         addresses = tuple(chain.from_iterable(part.objects for part in parts))
         spans = parts[0].spans if len(parts) == 1 else (Span(0, size - 1, mask),)
-        runs.append(Run(addresses, size, mask, spans))
+        runs.append(KeyGroup(addresses, size, mask, spans))
     return runs
 
 
-def _improve(runs: list[Run], start: int, page_size: int) -> list[Run]:
+def _improve(runs: list[KeyGroup], start: int, page_size: int) -> list[KeyGroup]:
     """Move runs at random, keeping each move that saves a page. The seed makes lists repeatable."""
     pick = random.Random(0).randrange
     cost = page_copies(runs, start, page_size)

@@ -15,11 +15,11 @@ from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.packing.base_image import Matcher, choose_base, choose_grammar
 from pytest_imgdiag.packing.bins import Bins
 from pytest_imgdiag.packing.candidates import Candidate, Choices, candidates, named_rows
-from pytest_imgdiag.packing.dirty_list import DirtyList, Entry, Item, Omission, Outlook
+from pytest_imgdiag.packing.dirty_list import DirtyList, ListedObject, ListEntry, Omission, Outlook
 from pytest_imgdiag.packing.entries import CLASS, Speller, UnspellableError, kind_and_class
 from pytest_imgdiag.packing.footprint import MeasuredImage, measured_images
 from pytest_imgdiag.packing.grammar import Grammar, grammar_of
-from pytest_imgdiag.packing.ordering import Run, best_order, single_run
+from pytest_imgdiag.packing.ordering import KeyGroup, best_order, single_run
 from pytest_imgdiag.packing.prediction import Prediction, predict, simulate
 from pytest_imgdiag.text import counted
 
@@ -109,7 +109,7 @@ def _sort_keys(
     keys = dict.fromkeys(listed, 0)
     bins, page_size = speller.bins, measured.pages.page_size
     objects = bins.image.objects
-    runs: list[Run] = []
+    runs: list[KeyGroup] = []
     sortable = [row for row in sorted(listed) if speller.takes_sort_key(row)]
     for component, rows in groupby(sortable, key=lambda row: int(bins.components[row])):
         present = {row: listed[row].rows.get(measured, -1) for row in rows}
@@ -129,17 +129,19 @@ def _sort_keys(
     return keys
 
 
-def _entry(speller: Speller, row: int, listed: _Listed, key: int) -> Entry:
+def _entry(speller: Speller, row: int, listed: _Listed, key: int) -> ListEntry:
     item = _item(speller.bins, row, listed.candidate)
-    return Entry(item, f"{listed.text} {key}", key) if key else Entry(item, listed.text, None)
+    return (
+        ListEntry(item, f"{listed.text} {key}", key) if key else ListEntry(item, listed.text, None)
+    )
 
 
-def _item(bins: Bins, row: int, candidate: Candidate) -> Item:
+def _item(bins: Bins, row: int, candidate: Candidate) -> ListedObject:
     image = bins.image
     address = int(image.objects.addresses[row])
     kind, klass = kind_and_class(image, address)
     name = image.classes.name(klass)
-    return Item(
+    return ListedObject(
         class_object_key(name) if kind == CLASS else name,
         bins.paths.path(address),
         image.component_at(address).name,

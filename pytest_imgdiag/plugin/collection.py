@@ -13,7 +13,7 @@ import pytest
 from pytest_imgdiag.budgets.rules import ThresholdFile
 from pytest_imgdiag.plugin.fixtures import TARGET_FIXTURE
 from pytest_imgdiag.plugin.rules import RuleItem, ThresholdsCollector, label_of
-from pytest_imgdiag.plugin.run import Run
+from pytest_imgdiag.plugin.state import PluginState
 from pytest_imgdiag.text import printable
 
 
@@ -45,7 +45,7 @@ def files_with_named_ids(config: pytest.Config) -> set[Path]:
 class Collection:
     """Nothing here touches a target."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: PluginState) -> None:
         self._run = run
         files = run.gate.thresholds.files if run.gate else []
         self._files = {file.path.resolve(): file for file in files}

@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from pytest_imgdiag.dex.layout.report import DexReport
     from pytest_imgdiag.metrics.report import Report
     from pytest_imgdiag.plugin.meter import Meter
-    from pytest_imgdiag.plugin.run import Run
+    from pytest_imgdiag.plugin.state import PluginState
     from pytest_imgdiag.workflows.attachment import Attachment
 
 MARKER = "imgdiag_budget"
 TARGET_FIXTURE = "imgdiag_target"
-RUN: pytest.StashKey[Run] = pytest.StashKey()
+RUN: pytest.StashKey[PluginState] = pytest.StashKey()
 _NO_TARGET = "imgdiag has no target; give --imgdiag-pid, --imgdiag-name or --imgdiag-snapshot"
 
 

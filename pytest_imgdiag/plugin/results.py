@@ -15,7 +15,7 @@ from pytest_imgdiag.errors import ImgdiagError, MeasurementError
 from pytest_imgdiag.files import write_file
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.plugin.collection import Plan
-from pytest_imgdiag.plugin.run import Run
+from pytest_imgdiag.plugin.state import PluginState
 from pytest_imgdiag.plugin.tally import Tally, TargetTally
 from pytest_imgdiag.reports.formats import render
 from pytest_imgdiag.text import counted, printable
@@ -34,7 +34,7 @@ def runs_tests(config: pytest.Config) -> bool:
 
 
 class Results:
-    def __init__(self, run: Run, tally: Tally) -> None:
+    def __init__(self, run: PluginState, tally: Tally) -> None:
         self._run, self._tally = run, tally
         self.plan = Plan()
         self._notes: list[str] = []

@@ -14,7 +14,7 @@ import pytest
 from pytest_imgdiag.budgets.rules import Rule, ThresholdFile
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.plugin.fixtures import MARKER, TARGET_FIXTURE
-from pytest_imgdiag.plugin.run import Run
+from pytest_imgdiag.plugin.state import PluginState
 from pytest_imgdiag.text import printable
 
 
@@ -32,7 +32,7 @@ class _IdAsText(pytest.Item):
 class RuleItem(pytest.Function, _IdAsText):
     """A test function, so that it can ask for a fixture, and since other plugins expect one."""
 
-    def __init__(self, *, run: Run, label: str, rule: Rule, **arguments: Any) -> None:
+    def __init__(self, *, run: PluginState, label: str, rule: Rule, **arguments: Any) -> None:
         super().__init__(callobj=_within_budget, **arguments)
         self._run, self.label, self.rule = run, label, rule
         self.verdict: Verdict | None = None
@@ -67,7 +67,7 @@ class RuleItem(pytest.Function, _IdAsText):
 class ThresholdsCollector(pytest.Module):
     """A threshold file: its rules, or with several targets a level for each."""
 
-    def __init__(self, *, run: Run, file: ThresholdFile, **arguments: Any) -> None:
+    def __init__(self, *, run: PluginState, file: ThresholdFile, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.run, self.file = run, file
         self.obj = ModuleType(printable(self.path.stem))
@@ -106,7 +106,7 @@ def _no_fixtures(parent: pytest.Collector) -> object:
     return replace(usual, initialnames=(), names_closure=[])
 
 
-def label_of(run: Run, item: pytest.Item) -> str | None:
+def label_of(run: PluginState, item: pytest.Item) -> str | None:
     """The target that an item measures, if it does."""
     if isinstance(item, RuleItem):
         return item.label

@@ -17,13 +17,13 @@ from pytest_imgdiag.plugin.distribution import keep_targets_together
 from pytest_imgdiag.plugin.fixture_targets import FixtureTarget, find_fixture_targets
 from pytest_imgdiag.plugin.fixtures import RUN, TARGET_FIXTURE
 from pytest_imgdiag.plugin.results import Results, runs_tests
-from pytest_imgdiag.plugin.run import Run
 from pytest_imgdiag.plugin.settings import (
     Settings,
     outputs_of,
     read_settings,
     with_thresholds,
 )
+from pytest_imgdiag.plugin.state import PluginState
 from pytest_imgdiag.plugin.tally import Tally
 from pytest_imgdiag.plugin.threshold_paths import named_thresholds
 from pytest_imgdiag.plugin.watch import CHANNEL
@@ -155,7 +155,9 @@ class Startup:
             return
         with self._outputs.guarding():
             # A controller lacks the hooks of the conftest files that only its workers load.
-            run = Run(settings, config.rootpath, fixture_targets, any_metric=bool(self._plan))
+            run = PluginState(
+                settings, config.rootpath, fixture_targets, any_metric=bool(self._plan)
+            )
         if remark := run.require_target():
             self._remarks.append(remark)
             return

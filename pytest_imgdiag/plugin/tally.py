@@ -18,12 +18,12 @@ from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.plugin.fixtures import TARGET_FIXTURE
 from pytest_imgdiag.plugin.rules import RuleItem, label_of
-from pytest_imgdiag.plugin.run import Run
+from pytest_imgdiag.plugin.state import PluginState
 from pytest_imgdiag.plugin.watch import WANTS_STEP_SUMMARY
 from pytest_imgdiag.reports.wording import describe_problems
 from pytest_imgdiag.snapshot.file import load_snapshot, save_snapshot
 from pytest_imgdiag.text import counted
-from pytest_imgdiag.workflows.gate import Judgement
+from pytest_imgdiag.workflows.gate import TargetResult
 
 _ATTRIBUTE = "imgdiag_news"
 
@@ -43,7 +43,7 @@ class TargetTally:
 
 
 class Tally:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: PluginState) -> None:
         self._run = run
         self._announced: set[str] = set()
         self.targets = {label: TargetTally() for label in run.labels}
@@ -121,7 +121,9 @@ class Tally:
             news.update(self._announcement(item, label, judgement))
         return news
 
-    def _announcement(self, item: pytest.Item, label: str, judgement: Judgement) -> dict[str, Any]:
+    def _announcement(
+        self, item: pytest.Item, label: str, judgement: TargetResult
+    ) -> dict[str, Any]:
         news: dict[str, Any] = {}
         if account := judgement.account:
             unjudged = account.unjudged_without(self._run.deselected_rules.get(label, ()))
@@ -144,7 +146,7 @@ def _overview(report: Report) -> str:
     return f"{counted(sum(known), 'dirty page')} in {processes}" if known == pages else processes
 
 
-def _pack(judgement: Judgement, against: str | None) -> dict[str, Any]:
+def _pack(judgement: TargetResult, against: str | None) -> dict[str, Any]:
     """A report is a pure function of its snapshot, but for the metrics that plugins add."""
     assert judgement.snapshot
     assert judgement.report

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from pytest_imgdiag.budgets.verdict import Verdict
 from pytest_imgdiag.metrics.names import CLASS_METRICS, IMAGE, TOTAL_METRICS
 from pytest_imgdiag.reports.rankings import metrics_by_section
-from pytest_imgdiag.reports.request import Request
+from pytest_imgdiag.reports.request import RenderRequest
 from pytest_imgdiag.reports.wording import labelled
 from pytest_imgdiag.table import Cell
 from pytest_imgdiag.text import printable
 
-Row = dict[str, Cell]
+CsvRow = dict[str, Cell]
 
 _MEASUREMENT_COLUMNS = (
     *("target", "pid", "process", "against", "section", "name"),
@@ -26,7 +26,7 @@ _VERDICT_COLUMNS = (
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def render(request: Request) -> str:
+def render(request: RenderRequest) -> str:
     if request.verdicts:
         rows = [row for verdict in request.verdicts for row in _verdict_rows(verdict)]
     else:
@@ -49,8 +49,8 @@ def _inert(cell: Cell) -> Cell:
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
-def _verdict_rows(verdict: Verdict) -> list[Row]:
-    rule: Row = {
+def _verdict_rows(verdict: Verdict) -> list[CsvRow]:
+    rule: CsvRow = {
         "target": verdict.target,
         "file": verdict.file,
         "rule": verdict.rule_id,
@@ -60,7 +60,7 @@ def _verdict_rows(verdict: Verdict) -> list[Row]:
         "warn": verdict.limit.warn,
         "message": verdict.headline,
     }
-    readings: list[Row] = [
+    readings: list[CsvRow] = [
         {
             **rule,
             "pid": reading.pid,
@@ -74,10 +74,10 @@ def _verdict_rows(verdict: Verdict) -> list[Row]:
     return readings or [rule]
 
 
-def _measurement_rows(request: Request) -> Iterator[Row]:
+def _measurement_rows(request: RenderRequest) -> Iterator[CsvRow]:
     for label, report in labelled(request.reports).items():
         for process in [*report.processes, *request.zygotes_of(report)]:
-            who: Row = {"target": label, "pid": process.pid, "process": process.name}
+            who: CsvRow = {"target": label, "pid": process.pid, "process": process.name}
             for section, items in metrics_by_section(process).items():
                 for name, metrics in items.items():
                     against = process.against if section != "app_images" else IMAGE

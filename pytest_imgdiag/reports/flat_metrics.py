@@ -9,12 +9,12 @@ from pytest_imgdiag.metrics.device_wide import summed_totals
 from pytest_imgdiag.metrics.names import Metrics
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.reports.rankings import metrics_by_section
-from pytest_imgdiag.reports.request import Request
+from pytest_imgdiag.reports.request import RenderRequest
 from pytest_imgdiag.reports.wording import labelled, numbered
 from pytest_imgdiag.text import printable
 
 
-def render(request: Request) -> str:
+def render(request: RenderRequest) -> str:
     flat: Metrics = {}
     for label, report in labelled(request.reports).items():
         prefix = f"{label}." if len(request.reports) > 1 else ""
@@ -26,7 +26,7 @@ def render(request: Request) -> str:
     return json.dumps(flat, indent=2) + "\n"
 
 
-def _groups(report: Report, request: Request) -> Iterator[tuple[str, Metrics]]:
+def _groups(report: Report, request: RenderRequest) -> Iterator[tuple[str, Metrics]]:
     counts = {"count": len(report.processes), "gone": len(report.gone)}
     yield "all_processes", {**counts, **summed_totals(report)}
     for kind, processes in ("processes", report.processes), ("zygotes", request.zygotes_of(report)):

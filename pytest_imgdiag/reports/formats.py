@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from pytest_imgdiag.errors import UsageError
-from pytest_imgdiag.reports.request import Request
+from pytest_imgdiag.reports.request import RenderRequest
 
 if TYPE_CHECKING:
     from pytest_imgdiag.budgets.verdict import Verdict
@@ -41,6 +41,6 @@ def render(
         raise UsageError(f"unknown format {output_format!r}: choose from {', '.join(_MODULES)}")
     module = import_module(f"{__package__}.{_MODULES[output_format]}")
     text: str = module.render(
-        Request(reports, verdicts, detail, zygotes, history, dump_dirty_objects)
+        RenderRequest(reports, verdicts, detail, zygotes, history, dump_dirty_objects)
     )
     return text

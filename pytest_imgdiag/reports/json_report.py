@@ -4,11 +4,11 @@ import json
 from collections.abc import Sequence
 
 from pytest_imgdiag.metrics.to_json import SCHEMA_VERSION, Json
-from pytest_imgdiag.reports.request import Request
+from pytest_imgdiag.reports.request import RenderRequest
 from pytest_imgdiag.reports.wording import labelled
 
 
-def render(request: Request) -> str:
+def render(request: RenderRequest) -> str:
     documents = [
         report.to_json(detail=request.detail, zygotes=request.zygotes) for report in request.reports
     ]
@@ -19,7 +19,7 @@ def render(request: Request) -> str:
     return json.dumps(document, allow_nan=False) + "\n"
 
 
-def _merged(documents: Sequence[Json], request: Request) -> Json:
+def _merged(documents: Sequence[Json], request: RenderRequest) -> Json:
     """One report's shape, with the first target at the top and each in ``targets``."""
     first = documents[0] if documents else {"schema": SCHEMA_VERSION}
     joined: Json = {

@@ -9,12 +9,12 @@ from pytest_imgdiag.budgets.verdict import Verdict
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.reports import rankings, verdicts, wording
 from pytest_imgdiag.reports.rankings import Ranking
-from pytest_imgdiag.reports.request import Request
+from pytest_imgdiag.reports.request import RenderRequest
 from pytest_imgdiag.table import cell_text
 from pytest_imgdiag.text import printable
 
 
-class _Caps(NamedTuple):
+class _MarkdownLimits(NamedTuple):
     size: int
     # Of a table or a list.
     rows: int
@@ -24,14 +24,14 @@ class _Caps(NamedTuple):
 
 
 # GitHub refuses a comment over 65,536 characters, and a step summary over 1 MiB.
-_COMMENT = _Caps(size=60_000, rows=10, verdicts=40, explained=5)
-_STEP_SUMMARY = _Caps(size=1_000_000, rows=200, verdicts=500, explained=100)
+_COMMENT = _MarkdownLimits(size=60_000, rows=10, verdicts=40, explained=5)
+_STEP_SUMMARY = _MarkdownLimits(size=1_000_000, rows=200, verdicts=500, explained=100)
 _MAX_LINE = 400
 _MAX_EXPLANATION = 6000
 _CUT = "*The rest is cut to fit. The HTML and JSON reports are complete.*"
 
 
-def render(request: Request) -> str:
+def render(request: RenderRequest) -> str:
     caps = _STEP_SUMMARY if request.detail else _COMMENT
     blocks, room = [], caps.size - len(_CUT) - 1
     for block in filter(None, _blocks(request, caps)):
@@ -43,7 +43,7 @@ def render(request: Request) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _blocks(request: Request, caps: _Caps) -> Iterator[str]:
+def _blocks(request: RenderRequest, caps: _MarkdownLimits) -> Iterator[str]:
     if request.verdicts:
         yield f"## Boot image memory: {verdicts.overall(request.verdicts).lower()}"
         yield f"{verdicts.tally(request.verdicts)}."
@@ -59,7 +59,7 @@ def _blocks(request: Request, caps: _Caps) -> Iterator[str]:
         yield from _measurements(report, request, caps)
 
 
-def _verdicts(judged: Sequence[Verdict], caps: _Caps) -> Iterator[str]:
+def _verdicts(judged: Sequence[Verdict], caps: _MarkdownLimits) -> Iterator[str]:
     with_target = verdicts.spans_targets(judged)
     listed = list(filter(verdicts.needs_attention, verdicts.gravest_first(judged)))
     for rank, verdict in enumerate(listed[: caps.verdicts]):
@@ -75,7 +75,7 @@ def _explanation(details: str) -> str:
     return f"<pre>\n{html.escape(text, quote=False)}\n</pre>"
 
 
-def _measurements(report: Report, request: Request, caps: _Caps) -> Iterator[str]:
+def _measurements(report: Report, request: RenderRequest, caps: _MarkdownLimits) -> Iterator[str]:
     several = len(report.processes) > 1
     if several:
         yield f"{rankings.device_summary(report)}."
@@ -86,12 +86,12 @@ def _measurements(report: Report, request: Request, caps: _Caps) -> Iterator[str
         yield from (_table(ranking, caps) for ranking in rankings.of_process(process))
 
 
-def _warnings(warnings: Sequence[str], caps: _Caps, kind: str = "Warning") -> str:
+def _warnings(warnings: Sequence[str], caps: _MarkdownLimits, kind: str = "Warning") -> str:
     lines = [f"{kind}: {_code(warning)}" for warning in warnings[: caps.rows]]
     return "\n".join(f"- {line}" for line in [*lines, *_more(warnings, caps.rows)])
 
 
-def _table(ranking: Ranking, caps: _Caps) -> str:
+def _table(ranking: Ranking, caps: _MarkdownLimits) -> str:
     if not ranking.rows:
         return ""
     *figure_headers, name_header = ranking.headers

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from pytest_imgdiag.metrics.report import ProcessReport, Report
 
 
-class Request(NamedTuple):
+class RenderRequest(NamedTuple):
     # One for each target. There is none if nothing could be measured, or no rule needs a process.
     reports: Sequence[Report]
     verdicts: Sequence[Verdict]

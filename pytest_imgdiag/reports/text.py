@@ -11,7 +11,7 @@ from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, Di
 from pytest_imgdiag.metrics.report import ProcessReport, Report
 from pytest_imgdiag.reports import rankings, verdicts, wording
 from pytest_imgdiag.reports.rankings import Ranking
-from pytest_imgdiag.reports.request import Request
+from pytest_imgdiag.reports.request import RenderRequest
 from pytest_imgdiag.table import Cell, table
 from pytest_imgdiag.text import printable
 
@@ -20,7 +20,7 @@ Item = TypeVar("Item")
 Block = list[str]
 
 
-class _Caps(NamedTuple):
+class _TextLimits(NamedTuple):
     processes: int | None = None
     rows: int | None = None
     objects: int | None = None
@@ -28,11 +28,11 @@ class _Caps(NamedTuple):
     parts: int | None = None
 
 
-_SHORT = _Caps(processes=1, rows=10, objects=10, parts=3)
+_SHORT = _TextLimits(processes=1, rows=10, objects=10, parts=3)
 _MAX_FURTHER_FIELDS = 60
 
 
-def render(request: Request) -> str:
+def render(request: RenderRequest) -> str:
     """With verdicts it is about those, and has the measurements only in detail."""
     blocks = []
     for label, report in wording.labelled(request.reports).items():
@@ -62,8 +62,8 @@ def _verdicts(judged: Sequence[Verdict], detail: bool) -> Iterator[Block]:
     yield [*doubts, *notes, f"{verdicts.overall(judged)}. {verdicts.tally(judged)}."]
 
 
-def _measurements(report: Report, request: Request) -> Iterator[Block]:
-    caps = _Caps() if request.detail else _SHORT
+def _measurements(report: Report, request: RenderRequest) -> Iterator[Block]:
+    caps = _TextLimits() if request.detail else _SHORT
     if len(report.processes) > 1:
         yield [rankings.device_summary(report)]
         yield from (_table(ranking, caps) for ranking in rankings.of_device(report))
@@ -78,7 +78,7 @@ def _measurements(report: Report, request: Request) -> Iterator[Block]:
         yield ["--detail lists every process and row, and the false-dirty and clean classes."]
 
 
-def _process(title: str, process: ProcessReport, caps: _Caps) -> Iterator[Block]:
+def _process(title: str, process: ProcessReport, caps: _TextLimits) -> Iterator[Block]:
     yield [title, *(f"  {line}" for line in rankings.summary(process.totals))]
     fields, classes, causes = (_table(ranking, caps) for ranking in rankings.of_process(process))
     yield from (fields + _further_fields(process, caps), classes, causes)
@@ -90,7 +90,7 @@ def _process(title: str, process: ProcessReport, caps: _Caps) -> Iterator[Block]
     yield _listing("False-dirty pages", false_dirty, caps.parts, lambda item: _page(item, caps))
 
 
-def _further_fields(process: ProcessReport, caps: _Caps) -> Block:
+def _further_fields(process: ProcessReport, caps: _TextLimits) -> Block:
     """A new write to a page that was dirty anyway ranks low, but should still be seen."""
     names = list(process.fields)[caps.rows :] if caps.rows else []
     words = ", ".join(
@@ -102,7 +102,7 @@ def _further_fields(process: ProcessReport, caps: _Caps) -> Block:
     )
 
 
-def _table(ranking: Ranking, caps: _Caps) -> Block:
+def _table(ranking: Ranking, caps: _TextLimits) -> Block:
     if not ranking.rows:
         return []
     return table(*ranking, align=ranking.align, limit=caps.rows, indent="  ")
@@ -127,13 +127,13 @@ def _nested(
     return [title, *(indent + line for line in lines)]
 
 
-def _object(dirty: DirtyObject, caps: _Caps) -> Block:
+def _object(dirty: DirtyObject, caps: _TextLimits) -> Block:
     remarks = [dirty.status, dirty.runtime_owned and wording.RUNTIME_OWNED]
     title = ", ".join([wording.describe_object(dirty), *(str(text) for text in remarks if text)])
     return _nested(title, dirty.changes, caps.parts, _change)
 
 
-def _method(method: DirtyMethod, caps: _Caps) -> Block:
+def _method(method: DirtyMethod, caps: _TextLimits) -> Block:
     return _nested(method.name, method.changes, caps.parts, _change)
 
 
@@ -141,7 +141,7 @@ def _change(change: Change) -> Block:
     return [wording.describe_change(change)]
 
 
-def _page(page: DirtyPage, caps: _Caps) -> Block:
+def _page(page: DirtyPage, caps: _TextLimits) -> Block:
     return _nested(
         f"{page.address:#x} in {page.section} of {page.component}",
         page.suspects,
@@ -151,9 +151,9 @@ def _page(page: DirtyPage, caps: _Caps) -> Block:
 
 
 def _unchanged(process: ProcessReport) -> Iterator[Block]:
-    yield _table(rankings.of_components(process), _Caps())
+    yield _table(rankings.of_components(process), _TextLimits())
     if process.census is not None:
-        yield _table(_unchanged_classes(process.census), _Caps())
+        yield _table(_unchanged_classes(process.census), _TextLimits())
         names = process.census.false_dirty_method_names() or []
         yield _listing("False-dirty methods", names, None, lambda name: [name])
 

@@ -27,7 +27,7 @@ from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS, ZYGOTE, Metric, Metric
 from pytest_imgdiag.metrics.report import ComponentReport, ProcessReport, Report
 from pytest_imgdiag.packing.entries import upstream_line
 from pytest_imgdiag.packing.grammar import Grammar, grammar_of
-from pytest_imgdiag.reports.request import Request
+from pytest_imgdiag.reports.request import RenderRequest
 from pytest_imgdiag.text import printable
 
 Entry = TypeVar("Entry", DirtyObject, DirtyMethod)
@@ -35,7 +35,7 @@ Entry = TypeVar("Entry", DirtyObject, DirtyMethod)
 _SAMPLES = 5
 
 
-def render(request: Request) -> str:
+def render(request: RenderRequest) -> str:
     lines = [
         line
         for report in request.reports

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pytest_imgdiag.workflows.gate import Gate, Judgement
+from pytest_imgdiag.workflows.gate import Gate, TargetResult
 from pytest_imgdiag.workflows.targets import TargetOptions
 
 _FOLDER = Path(__file__).parent.parent / "demo"
@@ -10,7 +10,7 @@ SNAPSHOT = _FOLDER / "demo.imgsnap"
 BUDGETS = _FOLDER / "budgets.yaml"
 
 
-def judge_demo(*names: str) -> Judgement:
+def judge_demo(*names: str) -> TargetResult:
     """Judge the processes of these names, or both."""
     target = TargetOptions(snapshots=(SNAPSHOT,), names=names)
     (judgement,) = Gate([BUDGETS], target, _FOLDER).judge_all(target)

@@ -14,7 +14,7 @@ from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.packing.bins import Bins
 from pytest_imgdiag.packing.candidates import Choices, Reason
-from pytest_imgdiag.packing.dirty_list import DirtyList, Item
+from pytest_imgdiag.packing.dirty_list import DirtyList, ListedObject
 from pytest_imgdiag.packing.entries import upstream_line
 from pytest_imgdiag.packing.grammar import Grammar
 from pytest_imgdiag.packing.lint import Finding, Lint, lint_list
@@ -171,7 +171,7 @@ def _finding(lint: Lint, finding: Finding, label: str) -> list[str]:
     ]
 
 
-def _item(item: Item) -> dict[str, Any]:
+def _item(item: ListedObject) -> dict[str, Any]:
     return {
         "class": item.class_name,
         "path": item.path,

@@ -9,8 +9,8 @@ from textwrap import fill
 from typing import Literal
 
 from pytest_imgdiag.capture.discovery.image_store import ImageStore
-from pytest_imgdiag.capture.discovery.roster import EmptySweepError, Roster
-from pytest_imgdiag.capture.discovery.survey import Subject, Survey
+from pytest_imgdiag.capture.discovery.process_list import EmptySweepError, ProcessList
+from pytest_imgdiag.capture.discovery.survey import LiveProcess, Survey
 from pytest_imgdiag.capture.targets.adb import NO_SU, AdbTarget
 from pytest_imgdiag.capture.targets.base import ReadFile, Target
 from pytest_imgdiag.errors import BadFileError, MeasurementError
@@ -106,9 +106,9 @@ def _diagnose(diagnosis: Diagnosis, options: TargetOptions, takes_sample: bool) 
                 checks += [_describe_target(target.info), _check_root(target)]
                 stage = "processes"
                 if takes_sample:
-                    subjects = _find_art_processes(target, options)
-                    checks.append(Check("processes", "ok", _describe_processes(subjects)))
-                    options = replace(options, all_processes=False, pids=_sample(subjects))
+                    live_processes = _find_art_processes(target, options)
+                    checks.append(Check("processes", "ok", _describe_processes(live_processes)))
+                    options = replace(options, all_processes=False, pids=_sample(live_processes))
         stage = "capture"
         snapshot = take_snapshot(options)
         # Without the hooks, which would pass a mere trial on as a result.
@@ -143,33 +143,35 @@ def _check_root(target: Target) -> Check:
     return Check("root", "limited", "not root: run as root to read other users' processes")
 
 
-def _find_art_processes(target: Target, options: TargetOptions) -> list[Subject]:
+def _find_art_processes(target: Target, options: TargetOptions) -> list[LiveProcess]:
     """The children of every zygote or, where there are none, any lone ART processes."""
     store = ImageStore(target, options.sysroot, options.image)
     selection = Selection(zygote_pid=options.zygote_pid)
     survey = Survey(target, store, selection, needs_zygote=options.against != "image")
     try:
-        return Roster(survey, _EVERY_CHILD).subjects
+        return ProcessList(survey, _EVERY_CHILD).live_processes
     except EmptySweepError as error:
         with suppress(EmptySweepError):
-            return Roster(survey, _ANY_PROCESS).subjects
+            return ProcessList(survey, _ANY_PROCESS).live_processes
         raise MeasurementError(
             f"{error}\nnor any other ART process that this user can read: start one, "
             "give --adb for a device, or give --pid to examine a process"
         ) from error
 
 
-def _sample(subjects: list[Subject]) -> tuple[tuple[int, None], ...]:
+def _sample(live_processes: list[LiveProcess]) -> tuple[tuple[int, None], ...]:
     """The oldest process of each zygote, which is the least likely to exit."""
     # Start times are in clock ticks, so siblings often share one.
-    newest_first = sorted(subjects, key=lambda each: (each.stat.start_time, each.pid), reverse=True)
-    by_zygote = {subject.zygote: subject.pid for subject in newest_first}
+    newest_first = sorted(
+        live_processes, key=lambda each: (each.stat.start_time, each.pid), reverse=True
+    )
+    by_zygote = {live_process.zygote: live_process.pid for live_process in newest_first}
     return tuple((pid, None) for pid in sorted(by_zygote.values()))
 
 
-def _describe_processes(subjects: list[Subject]) -> str:
-    zygotes = {subject.zygote for subject in subjects if subject.zygote}
-    processes = counted(len(subjects), "ART process", "ART processes")
+def _describe_processes(live_processes: list[LiveProcess]) -> str:
+    zygotes = {live_process.zygote for live_process in live_processes if live_process.zygote}
+    processes = counted(len(live_processes), "ART process", "ART processes")
     return f"{processes}, {counted(len(zygotes), 'zygote')}"
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pytest_imgdiag.budgets.judging.coverage import Meter
+from pytest_imgdiag.budgets.judging.coverage import Coverage
 from pytest_imgdiag.budgets.limits import Limit
 from pytest_imgdiag.budgets.rules import (
     ALL_PROCESSES,
@@ -82,10 +82,10 @@ def trends(history: History, subject: Subject) -> list[Trend]:
         return []
     runs = ordered_runs(history)
     rule = Rule(subject, Limit(), history.folder, 0, history.folder)
-    meter = Meter([rule])
+    coverage = Coverage([rule])
 
     def value_of(process: ProcessReport) -> Number:
-        return meter.measure(subject, process).value
+        return coverage.measure(subject, process).value
 
     if any(rule.id in run.figures for run in runs):
         return figure_trends(history, rule.id)

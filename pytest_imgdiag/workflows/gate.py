@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Judgement:
+class TargetResult:
     """One target's verdicts, in the order of the rules."""
 
     verdicts: list[Verdict]
@@ -73,7 +73,7 @@ class Gate:
 
     def judge(
         self, label: str, attachment: Attachment | None, *, is_tested: bool = False
-    ) -> Judgement:
+    ) -> TargetResult:
         """Capture a target once and judge every rule. What cannot be measured is not raised.
 
         Each process must meet a rule, unless a test has measured the target.
@@ -91,12 +91,12 @@ class Gate:
             )
         except ImgdiagError as error:
             return replace(self.fail(label, error), snapshot=snapshot, report=report)
-        return Judgement(self._labelled(verdicts, label), snapshot, report, account=account)
+        return TargetResult(self._labelled(verdicts, label), snapshot, report, account=account)
 
-    def fail(self, label: str, error: ImgdiagError) -> Judgement:
+    def fail(self, label: str, error: ImgdiagError) -> TargetResult:
         """The judgement of a target that could not be measured."""
         verdicts = [_not_measured(rule, error) for rule in self.thresholds.rules]
-        return Judgement(self._labelled(verdicts, label), error=error)
+        return TargetResult(self._labelled(verdicts, label), error=error)
 
     def _labelled(self, verdicts: Sequence[Verdict], label: str) -> list[Verdict]:
         return [
@@ -104,7 +104,7 @@ class Gate:
             for rule, verdict in zip(self.thresholds.rules, verdicts, strict=True)
         ]
 
-    def judge_all(self, target: TargetOptions) -> list[Judgement]:
+    def judge_all(self, target: TargetOptions) -> list[TargetResult]:
         """Judge each source in turn. One that fails does not stop the others."""
         if not target.is_given:
             if self.thresholds.needs_process:

@@ -51,8 +51,8 @@ def check_recording(release: str | None, baseline: str | None, flag_prefix: str 
 def _figures(thresholds: Thresholds) -> dict[str, Number]:
     figures: dict[str, Number] = {}
     for rule in thresholds.rules:
-        if rule.gauge is not None:
-            value = rule.gauge.value()
+        if rule.figure_reader is not None:
+            value = rule.figure_reader.value()
             if figures.setdefault(rule.id, value) != value:
                 raise UsageError(
                     f"{rule.location}: another file measures something else as {rule.id}, "

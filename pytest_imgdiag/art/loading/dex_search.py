@@ -25,7 +25,7 @@ _FIRST_VERSION_WITH_VDEX = 31
 
 def find_names(image: Image, sources: Sequence[FileSource]) -> None:
     """Fill ``image.dex_names``. A dex that is absent is left out; a foreign one is refused."""
-    search = _Search(image, sources)
+    search = _DexSearch(image, sources)
     for cache in image.dex_caches:
         if cache.location in image.missing_dex_files and (names := search.names_for(cache)):
             image.dex_names[cache.location] = names
@@ -55,7 +55,7 @@ def names_fit(image: Image, cache: DexCache, names: DexNames) -> bool:
     )
 
 
-class _Search:
+class _DexSearch:
     def __init__(self, image: Image, sources: Sequence[FileSource]) -> None:
         self._image = image
         self._sources = sources

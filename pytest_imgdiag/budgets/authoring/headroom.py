@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 
-from pytest_imgdiag.budgets.judging.coverage import Meter
+from pytest_imgdiag.budgets.judging.coverage import Coverage
 from pytest_imgdiag.budgets.rules import (
     CAUSES,
     NAMING_SECTIONS,
@@ -40,15 +40,15 @@ class Headroom:
         rules = list(rules)
         self._report = report
         size = report.target.page_size
-        self._meters = {key: Meter(rules, image, size) for key, image in report.images.items()}
+        self._meters = {key: Coverage(rules, image, size) for key, image in report.images.items()}
         self._runtime_objects = cache(self._list_runtime_objects)
         self._at_worst = cache(self._with_runtime_writes)
 
     def allowance(self, subject: Subject, process: ProcessReport) -> Number:
         """Raises ``MeasurementError`` if the process does not have the metric."""
         section, name, metric, _ = subject
-        meter = self._meters[process.image]
-        measured = meter.measure(subject, process)
+        coverage = self._meters[process.image]
+        measured = coverage.measure(subject, process)
         value = measured.value
         if metric in _PRIVATE_TOTALS:
             # A swapped page may be private, and a limit that such pages could exceed is an error.
@@ -58,7 +58,7 @@ class Headroom:
         if section == CAUSES and name not in _RUNTIME_CAUSES and metric == "dirty_objects":
             return value
         if section in NAMING_SECTIONS and not counts_clean_objects(subject):
-            value = max(value, meter.measure(subject, self._at_worst(process)).value)
+            value = max(value, coverage.measure(subject, self._at_worst(process)).value)
             is_shuffled = process.against == IMAGE and matches(HASH_TABLES, name)
             return self._with_spare(metric, value, process) if is_shuffled else value
         if not name and metric in _OBJECT_TOTALS:

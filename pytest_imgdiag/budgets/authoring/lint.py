@@ -51,8 +51,8 @@ def _without_image(file: ThresholdFile) -> Iterator[Problem]:
         yield from _warnings(rule, overrides.losses(rule))
         yield from _warnings(rule, always_zero(rule, IMAGE if against_image else file.against))
         try:
-            if rule.gauge is not None:
-                rule.gauge.value()
+            if rule.figure_reader is not None:
+                rule.figure_reader.value()
         except ImgdiagError as error:
             yield Problem(ERROR, rule.location, str(error))
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pytest_imgdiag.budgets.authoring.headroom import Headroom
 from pytest_imgdiag.budgets.judging.check import check
-from pytest_imgdiag.budgets.judging.scope import audiences
+from pytest_imgdiag.budgets.judging.scope import scopes
 from pytest_imgdiag.budgets.limits import Limit, spell
 from pytest_imgdiag.budgets.reading.yaml_tree import MAX_FILE_BYTES
 from pytest_imgdiag.budgets.rules import ALL_PROCESSES, TOTALS, UNLISTED, Rule, Spelling, Thresholds
@@ -18,7 +18,7 @@ from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.text import printable
 
 # A number in a file. Through aliases and ``extend``, several rules can share one.
-_Place = tuple[Path, Spelling]
+_LimitPlace = tuple[Path, Spelling]
 
 _COPY_TOTALS = ("dirty_pages", "dirty_bytes", "private_dirty_pages", "private_dirty_bytes")
 _BLIND = "it misses pages rewritten with their own values, so also limit private_dirty_pages"
@@ -59,7 +59,7 @@ def plan(thresholds: Thresholds, reports: Sequence[Report], allow_raise: bool) -
     if all(found.value is None or found.error for found in evidence.values()):
         errors = (found.error for found in evidence.values() if found.error)
         raise MeasurementError(f"no limit was changed: {next(errors, 'no rule applies')}")
-    sharers: dict[_Place, list[Rule]] = {}
+    sharers: dict[_LimitPlace, list[Rule]] = {}
     for rule in thresholds.rules:
         for spelling in rule.spellings.values():
             sharers.setdefault((rule.path.resolve(), spelling), []).append(rule)
@@ -151,7 +151,7 @@ def _gather(thresholds: Thresholds, reports: Sequence[Report]) -> dict[Rule, _Ev
 def _allowances(
     report: Report | None, thresholds: Thresholds, verdicts: list[Verdict]
 ) -> Iterator[Number]:
-    audience_of = audiences(report, thresholds)
+    scope_of = scopes(report, thresholds)
     verdict_of = dict(zip(thresholds.rules, verdicts, strict=True))
     for file in thresholds.files:
         headrooms = {
@@ -161,11 +161,11 @@ def _allowances(
         }
         for rule in file.rules:
             verdict = verdict_of[rule]
-            if rule.gauge is not None or verdict.outcome is not Outcome.PASSED:
+            if rule.figure_reader is not None or verdict.outcome is not Outcome.PASSED:
                 yield verdict.value or 0
                 continue
             headroom = headrooms[rule.subject.of_zygote]
-            each = [headroom.allowance(rule.subject, p) for p in audience_of[rule].processes]
+            each = [headroom.allowance(rule.subject, p) for p in scope_of[rule].processes]
             yield sum(each) if rule.subject.section == ALL_PROCESSES else max(each)
 
 

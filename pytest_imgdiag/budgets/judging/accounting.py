@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pytest_imgdiag.budgets.judging.lookup import Lookup
-from pytest_imgdiag.budgets.judging.scope import Audience, labels
+from pytest_imgdiag.budgets.judging.scope import Scope, labels
 from pytest_imgdiag.budgets.rules import ALL_PROCESSES, NAMING_SECTIONS, Rule, Thresholds
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.errors import MeasurementError
@@ -39,24 +39,24 @@ def take_account(
     report: Report | None,
     thresholds: Thresholds,
     verdicts: Sequence[Verdict],
-    audience_of: Mapping[Rule, Audience],
+    scope_of: Mapping[Rule, Scope],
     lookups: Mapping[str, Lookup],
     may_leave_unjudged: bool,
 ) -> Account:
     """With ``may_leave_unjudged``, something else may judge a process that no file is meant for."""
-    own = {rule: each for rule, each in audience_of.items() if _is_on_own_figures(rule)}
+    own = {rule: each for rule, each in scope_of.items() if _is_on_own_figures(rule)}
     judged = {rule: _judged_by(rule, each.processes, lookups) for rule, each in own.items()}
     covered, addressed = _union(judged.values()), _union(each.processes for each in own.values())
     unjudged = [p for p in (report.processes if report else ()) if p not in covered]
-    account = Account(judged, None, list(_omissions(thresholds, verdicts, audience_of)))
+    account = Account(judged, None, list(_omissions(thresholds, verdicts, scope_of)))
     if not unjudged or any(verdict.outcome is Outcome.ERROR for verdict in verdicts):
         return account
 
     images = {process.image for process in unjudged}
     misses = {
         f"{rule.file.name} does not apply ({reason})": None
-        for rule, audience in own.items()
-        for image, reason in audience.mismatches.items()
+        for rule, scope in own.items()
+        for image, reason in scope.mismatches.items()
         if image in images
     }
     forgotten = [process for process in unjudged if process not in addressed]
@@ -117,7 +117,7 @@ def _union(groups: Iterable[Sequence[ProcessReport]]) -> dict[ProcessReport, Non
 
 
 def _omissions(
-    thresholds: Thresholds, verdicts: Sequence[Verdict], audience_of: Mapping[Rule, Audience]
+    thresholds: Thresholds, verdicts: Sequence[Verdict], scope_of: Mapping[Rule, Scope]
 ) -> Iterator[str]:
     skipped = {
         rule: verdict
@@ -129,10 +129,10 @@ def _omissions(
     for file in thresholds.files:
         others: dict[str, int] = {}
         for rule in filter(skipped.__contains__, file.rules):
-            audience = audience_of.get(rule)
-            if audience and audience.absent_key:
-                absent_processes[audience.absent_key] = None
-            elif audience and audience.processes:
+            scope = scope_of.get(rule)
+            if scope and scope.absent_key:
+                absent_processes[scope.absent_key] = None
+            elif scope and scope.processes:
                 absent_names[rule.subject.name] = None
             else:
                 reason = skipped[rule].headline.removeprefix(printable(f"{rule.id}: "))

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from pytest_imgdiag.budgets.judging.accounting import Account, take_account, with_account
 from pytest_imgdiag.budgets.judging.culprits import Explainer
-from pytest_imgdiag.budgets.judging.judge import Judge, Judgement, judge_gauge
+from pytest_imgdiag.budgets.judging.judge import Judge, Judgement, judge_file_rule
 from pytest_imgdiag.budgets.judging.lookup import Lookup
-from pytest_imgdiag.budgets.judging.scope import Audience, audiences, idle_files
+from pytest_imgdiag.budgets.judging.scope import Scope, idle_files, scopes
 from pytest_imgdiag.budgets.judging.wording import Wording
 from pytest_imgdiag.budgets.rules import Rule, Thresholds
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
@@ -47,51 +47,51 @@ def check_and_account(
 ) -> tuple[list[Verdict], Account]:
     """Judge every rule, and then make it an error if that left a process unjudged."""
     target = "" if report is None else report.target.name
-    audience_of = audiences(report, thresholds)
+    scope_of = scopes(report, thresholds)
     lookups = {key: Lookup(image) for key, image in report.images.items()} if report else {}
     wording = Wording(target, "" if baseline is None else baseline.release, max_culprits)
-    by_rule = {j.rule: wording.verdict(j) for j in _judge_gauges(report, thresholds, baseline)}
-    judgements = _judge_processes(report, thresholds, audience_of, lookups, baseline, max_culprits)
+    by_rule = {j.rule: wording.verdict(j) for j in _judge_file_rules(report, thresholds, baseline)}
+    judgements = _judge_processes(report, thresholds, scope_of, lookups, baseline, max_culprits)
     for judgement, explainer in judgements:
         by_rule[judgement.rule] = wording.verdict(judgement, explainer)
     verdicts = [by_rule[rule] for rule in thresholds.rules]
     may_be_idle = any(rule.optional or rule.process_optional for rule in thresholds.rules)
     if not may_be_idle and all(verdict.outcome is Outcome.SKIPPED for verdict in verdicts):
         verdicts = [_nothing_judged(verdict) for verdict in verdicts]
-    account = take_account(report, thresholds, verdicts, audience_of, lookups, may_leave_unjudged)
+    account = take_account(report, thresholds, verdicts, scope_of, lookups, may_leave_unjudged)
     return with_account(verdicts, account) if verdicts else [], account
 
 
-def _judge_gauges(
+def _judge_file_rules(
     report: Report | None, thresholds: Thresholds, baseline: Baseline | None
 ) -> Iterator[Judgement]:
     idle = idle_files(report, thresholds)
     for file in thresholds.files:
         for rule in file.rules:
-            if rule.gauge is not None and file in idle:
+            if rule.figure_reader is not None and file in idle:
                 yield Judgement(rule, skipped=idle[file])
-            elif rule.gauge is not None:
-                yield judge_gauge(rule, rule.gauge, baseline)
+            elif rule.figure_reader is not None:
+                yield judge_file_rule(rule, rule.figure_reader, baseline)
 
 
 def _judge_processes(
     report: Report | None,
     thresholds: Thresholds,
-    audience_of: Mapping[Rule, Audience],
+    scope_of: Mapping[Rule, Scope],
     lookups: dict[str, Lookup],
     baseline: Baseline | None,
     cap: int | None,
 ) -> Iterator[tuple[Judgement, Explainer | None]]:
     if report is None:
-        yield from ((Judgement(rule, errors=a.errors), None) for rule, a in audience_of.items())
+        yield from ((Judgement(rule, errors=a.errors), None) for rule, a in scope_of.items())
         return
     for file in thresholds.files:
         groups: dict[bool, list[Rule]] = {}
-        for rule in filter(audience_of.__contains__, file.rules):
+        for rule in filter(scope_of.__contains__, file.rules):
             groups.setdefault(rule.subject.of_zygote, []).append(rule)
         for of_zygote, rules in groups.items():
             judge = Judge(report, rules, of_zygote, baseline, lookups)
-            judgements = [judge.judge(rule, audience_of[rule]) for rule in rules]
+            judgements = [judge.judge(rule, scope_of[rule]) for rule in rules]
             explainer = Explainer(judge, judgements, cap)
             yield from ((judgement, explainer) for judgement in judgements)
 

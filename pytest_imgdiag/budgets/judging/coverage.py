@@ -35,14 +35,14 @@ from pytest_imgdiag.patterns import PatternSet, is_pattern
 from pytest_imgdiag.text import counted
 
 
-class Measured(NamedTuple):
+class CoveredValue(NamedTuple):
     value: Number
     # What could not be measured may add this much, for this reason.
     margin: Number = 0
     doubt: str = ""
 
 
-class Meter:
+class Coverage:
     """Measures for the rules of one file. Without an image, objects are matched by path alone."""
 
     def __init__(
@@ -67,14 +67,14 @@ class Meter:
         self._class_names: dict[str, list[str]] = {}
         self._covered: dict[tuple[ProcessReport, str], dict[str, list[Write]]] = {}
 
-    def measure(self, subject: Subject, process: ProcessReport) -> Measured:
+    def measure(self, subject: Subject, process: ProcessReport) -> CoveredValue:
         """Raises ``MeasurementError`` if the process does not have the metric."""
         section, name, metric, _ = subject
         if not name:
             return self._measure_total(process, metric)
         require_objects(process)
         if section == CAUSES:
-            return Measured(_available(process, process.causes.get(name, {metric: 0}), metric))
+            return CoveredValue(_available(process, process.causes.get(name, {metric: 0}), metric))
         if section == UNLISTED:
             return self._measure_unlisted(subject, process)
         if counts_clean_objects(subject):
@@ -82,7 +82,7 @@ class Meter:
         writes = self.covered(process, section).get(name, [])
         value = tally(process, writes, metric)
         if not self.may_hide_matches(subject):
-            return Measured(value)
+            return CoveredValue(value)
         unnamed = [
             write
             for key, group in _groups(process, section)
@@ -156,25 +156,27 @@ class Meter:
                 self._names_by_offset.setdefault(offset, []).append(name)
                 self._names_by_shortest_path.setdefault(shortest, []).append(name)
 
-    def _measure_total(self, process: ProcessReport, metric: str) -> Measured:
+    def _measure_total(self, process: ProcessReport, metric: str) -> CoveredValue:
         value = _available(process, process.totals, metric)
         swapped = int(process.totals.get("swapped_pages") or 0)
         unit = {"private_dirty_pages": 1, "private_dirty_bytes": self._page_size}.get(metric, 0)
-        return Measured(value, swapped * unit, f"{counted(swapped, 'swapped page')} may be private")
+        return CoveredValue(
+            value, swapped * unit, f"{counted(swapped, 'swapped page')} may be private"
+        )
 
-    def _measure_unlisted(self, subject: Subject, process: ProcessReport) -> Measured:
+    def _measure_unlisted(self, subject: Subject, process: ProcessReport) -> CoveredValue:
         values = {
             name: tally(process, writes, subject.metric)
             for name, writes in self.unlisted(process, subject.name).items()
         }
         highest = max(values.values(), default=0)
         if not self._patterns[subject.name]:
-            return Measured(highest)
+            return CoveredValue(highest)
         # A placeholder may stand for something that is listed.
         named = (value for name, value in values.items() if not is_placeholder(name))
         return self._doubted(max(named, default=0), highest)
 
-    def _measure_clean(self, subject: Subject, process: ProcessReport) -> Measured:
+    def _measure_clean(self, subject: Subject, process: ProcessReport) -> CoveredValue:
         census = process.census
         if census is None:
             raise MeasurementError(f"a report read from JSON has no {subject.metric} by class")
@@ -184,7 +186,7 @@ class Meter:
 
         keys = self._keys_matching(subject.name, census.population.counts)
         if not self.may_hide_matches(subject):
-            return Measured(value_of(keys))
+            return CoveredValue(value_of(keys))
         unnamed = filter(is_placeholder, census.population.counts)
         return self._doubted(value_of(keys), value_of({*keys, *unnamed}))
 
@@ -193,9 +195,9 @@ class Meter:
             return [key for key in keys if name in self._names_of_class(key)]
         return [name, class_object_key(name)]
 
-    def _doubted(self, value: Number, highest: Number) -> Measured:
+    def _doubted(self, value: Number, highest: Number) -> CoveredValue:
         missing = self._image.missing if self._image else []
-        return Measured(value, highest - value, missing_names(missing))
+        return CoveredValue(value, highest - value, missing_names(missing))
 
 
 def missing_names(missing: list[str]) -> str:

@@ -35,7 +35,7 @@ class Explainer:
             for reading, process in judgement.readings:
                 if process is not None and reading.outcome is Outcome.FAILED:
                     self._failures.setdefault(process, []).append((judgement.rule, reading))
-        self._standings: dict[ProcessReport, Callable[[Write], Standing]] = {}
+        self._relevances: dict[ProcessReport, Callable[[Write], Relevance]] = {}
 
     def offenders(self, rule: Rule, reading: Reading, process: ProcessReport) -> dict[str, int]:
         """The classes or fields that are over an ``unlisted`` limit, worst first."""
@@ -53,7 +53,7 @@ class Explainer:
         if metric == "clean_objects" or not (name or metric in TOTAL_METRICS):
             return []
         writes = self._writes(rule, reading, process)
-        lines = describe_writes(process, writes, self._standing_in(process), self._cap)
+        lines = describe_writes(process, writes, self._relevance_in(process), self._cap)
         if section == CAUSES:
             lines += describe_tables(process, name)
         elif section == UNLISTED and name == CLASSES:
@@ -67,58 +67,58 @@ class Explainer:
 
     def _writes(self, rule: Rule, reading: Reading, process: ProcessReport) -> list[Write]:
         section, name, metric, _ = rule.subject
-        meter = self._judge.meters[process.image]
+        coverage = self._judge.meters[process.image]
         if section == UNLISTED:
-            groups = meter.unlisted(process, name)
+            groups = coverage.unlisted(process, name)
             return [w for key in self.offenders(rule, reading, process) for w in groups[key]]
         if section == CAUSES:
             return process.writes_by_cause.get(name, [])
         if name:
-            writes = meter.covered(process, section).get(name, [])
+            writes = coverage.covered(process, section).get(name, [])
             return [w for w in writes if metric != OWN_CHANGES or not w[1].runtime_owned]
         objects = [] if metric in METHOD_METRICS else process.objects
         methods = [] if metric in OBJECT_METRICS else process.methods
         return writes_in([*objects, *methods])
 
-    def _standing_in(self, process: ProcessReport) -> Callable[[Write], Standing]:
-        if process not in self._standings:
-            self._standings[process] = self._rank(process)
-        return self._standings[process]
+    def _relevance_in(self, process: ProcessReport) -> Callable[[Write], Relevance]:
+        if process not in self._relevances:
+            self._relevances[process] = self._rank(process)
+        return self._relevances[process]
 
-    def _rank(self, process: ProcessReport) -> Callable[[Write], Standing]:
-        meter = self._judge.meters[process.image]
+    def _rank(self, process: ProcessReport) -> Callable[[Write], Relevance]:
+        coverage = self._judge.meters[process.image]
         # By the identity of their changes, which are not hashable.
-        standings: dict[int, Standing] = {}
+        relevances: dict[int, Relevance] = {}
 
-        def mark(writes: Iterable[Write], standing: Standing) -> None:
-            standings.update((id(change), standing) for _, change in writes)
+        def mark(writes: Iterable[Write], relevance: Relevance) -> None:
+            relevances.update((id(change), relevance) for _, change in writes)
 
         if self._has_names:
-            mark(writes_in(process.objects), Standing.UNLISTED)
+            mark(writes_in(process.objects), Relevance.UNLISTED)
         for section in NAMING_SECTIONS:
-            for name, writes in meter.covered(process, section).items():
-                mark(writes if meter.lists(section, name, process) else (), Standing.ORDINARY)
+            for name, writes in coverage.covered(process, section).items():
+                mark(writes if coverage.lists(section, name, process) else (), Relevance.ORDINARY)
         if counterparts := self._judge.counterparts(process):
             known = {f for run in counterparts.by_run for p in run for f in p.writes_by_field}
             for field, writes in process.writes_by_field.items():
-                mark(() if field in known else writes, Standing.NEW)
+                mark(() if field in known else writes, Relevance.NEW)
         failures = [
             (r, reading) for r, reading in self._failures.get(process, ()) if r.subject.name
         ]
         for rule, reading in failures:
             if rule.subject.section != UNLISTED:
-                mark(self._writes(rule, reading, process), Standing.OVER_LIMIT)
+                mark(self._writes(rule, reading, process), Relevance.OVER_LIMIT)
         for rule, reading in failures:
             if rule.subject.section == UNLISTED:
-                mark(self._writes(rule, reading, process), Standing.REFUSED)
+                mark(self._writes(rule, reading, process), Relevance.REFUSED)
         return lambda write: (
-            Standing.RUNTIME_OWNED
+            Relevance.RUNTIME_OWNED
             if write[1].runtime_owned
-            else standings.get(id(write[1]), Standing.ORDINARY)
+            else relevances.get(id(write[1]), Relevance.ORDINARY)
         )
 
 
-class Standing(IntEnum):
+class Relevance(IntEnum):
     """How a write stands with the rules, from the most suspect to the least."""
 
     # Unlisted, and over the limit for that.
@@ -131,11 +131,11 @@ class Standing(IntEnum):
 
 
 _NOTES = {
-    Standing.REFUSED: "unlisted",
-    Standing.OVER_LIMIT: "over its limit",
-    Standing.NEW: "new since the baseline",
-    Standing.UNLISTED: "unlisted",
-    Standing.RUNTIME_OWNED: "runtime-owned",
+    Relevance.REFUSED: "unlisted",
+    Relevance.OVER_LIMIT: "over its limit",
+    Relevance.NEW: "new since the baseline",
+    Relevance.UNLISTED: "unlisted",
+    Relevance.RUNTIME_OWNED: "runtime-owned",
 }
 
 
@@ -143,7 +143,7 @@ _NOTES = {
 class _Culprit:
     name: str
     writes: list[Write]
-    standing: Standing
+    relevance: Relevance
     objects: int
     pages: int
     sole_pages: int
@@ -152,7 +152,7 @@ class _Culprit:
 def describe_writes(
     process: ProcessReport,
     writes: Iterable[Write],
-    standing_of: Callable[[Write], Standing],
+    relevance_of: Callable[[Write], Relevance],
     cap: int | None,
 ) -> list[str]:
     """A few lines for each field or array, worst first."""
@@ -161,11 +161,11 @@ def describe_writes(
         groups.setdefault(_culprit_name(write), []).append(write)
     culprits = []
     for name, group in groups.items():
-        group.sort(key=standing_of)
+        group.sort(key=relevance_of)
         metrics = process.tally_writes(group)
         pages, sole = (int(metrics[key] or 0) for key in ("touched_pages", "sole_pages"))
         owners = len({owner for owner, _ in group})
-        culprits.append(_Culprit(name, group, standing_of(group[0]), owners, pages, sole))
+        culprits.append(_Culprit(name, group, relevance_of(group[0]), owners, pages, sole))
     culprits = _ranked(culprits)
     lines = [line for culprit in culprits[:cap] for line in _describe(culprit, cap is not None)]
     if cap is not None and (rest := [culprit.name for culprit in culprits[cap:]]):
@@ -214,8 +214,8 @@ def _culprit_name(write: Write) -> str:
 def _ranked(culprits: list[_Culprit]) -> list[_Culprit]:
     """Worst first, except that names which differ only in digits do not crowd out the others."""
 
-    def tier(culprit: _Culprit) -> Standing:
-        return max(culprit.standing, Standing.OVER_LIMIT)
+    def tier(culprit: _Culprit) -> Relevance:
+        return max(culprit.relevance, Relevance.OVER_LIMIT)
 
     culprits.sort(key=lambda c: (tier(c), -c.sole_pages, -c.pages, -c.objects, c.name))
     first = {re.sub(r"\d+", "", culprit.name): culprit.name for culprit in reversed(culprits)}
@@ -227,8 +227,8 @@ def _describe(culprit: _Culprit, is_capped: bool) -> list[str]:
     noun = "method" if isinstance(culprit.writes[0][0], DirtyMethod) else "object"
     facts = [f"{counted(culprit.objects, noun)} on {counted(culprit.pages, 'page')}"]
     facts += sorted({change.cause for _, change in culprit.writes})
-    if culprit.standing in _NOTES:
-        facts.append(_NOTES[culprit.standing])
+    if culprit.relevance in _NOTES:
+        facts.append(_NOTES[culprit.relevance])
     shown = culprit.writes[: _WRITES_SHOWN if is_capped else None]
     lines = [f"{_place(owner, change)}: {_transition(change)}" for owner, change in shown]
     if len(shown) < len(culprit.writes):

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from pytest_imgdiag.budgets.judging.coverage import Measured, Meter, require_objects
+from pytest_imgdiag.budgets.judging.coverage import Coverage, CoveredValue, require_objects
 from pytest_imgdiag.budgets.judging.futility import Futility, always_zero
 from pytest_imgdiag.budgets.judging.lookup import Lookup
 from pytest_imgdiag.budgets.judging.overrides import Overrides
-from pytest_imgdiag.budgets.judging.scope import Audience, labels
+from pytest_imgdiag.budgets.judging.scope import Scope, labels
 from pytest_imgdiag.budgets.limits import Limit, show
 from pytest_imgdiag.budgets.rules import (
     ALL_PROCESSES,
     NAMING_SECTIONS,
-    Gauge,
+    FigureReader,
     Rule,
     Subject,
     counts_clean_objects,
@@ -43,7 +43,7 @@ class Judgement:
 
 
 @dataclass(eq=False)
-class _Cohort:
+class _ProcessGroup:
     """Processes of one image with the same obstacles, so that a rule meets those once."""
 
     image: str
@@ -55,14 +55,16 @@ class _Cohort:
     dirty: dict[str, dict[str, list[ProcessReport]]] = field(default_factory=dict)
 
 
-class _Comparison(NamedTuple):
+class _LimitCheck(NamedTuple):
     counterparts: Counterparts | None
     error: str | None
 
 
-def judge_gauge(rule: Rule, gauge: Gauge, baseline: Baseline | None) -> Judgement:
+def judge_file_rule(
+    rule: Rule, figure_reader: FigureReader, baseline: Baseline | None
+) -> Judgement:
     try:
-        measured = Measured(gauge.value())
+        measured = CoveredValue(figure_reader.value())
         then = None if rule.limit.growth is None else _required(baseline).figure(rule.id)
     except ImgdiagError as error:
         return Judgement(rule, errors=[str(error)])
@@ -87,15 +89,15 @@ class Judge:
         self._baseline = baseline
         self._lookups = lookups
         self._overrides = Overrides(rules)
-        self._cohorts: dict[Audience, list[_Cohort]] = {}
-        self._comparisons: dict[tuple[str, str], _Comparison] = {}
+        self._groups: dict[Scope, list[_ProcessGroup]] = {}
+        self._comparisons: dict[tuple[str, str], _LimitCheck] = {}
         self._baseline_values: dict[tuple[Subject, Counterparts], Number] = {}
 
     @cached_property
-    def meters(self) -> dict[str, Meter]:
+    def meters(self) -> dict[str, Coverage]:
         """By image."""
         page_size, images = self._report.target.page_size, self._report.images
-        return {key: Meter(self._rules, image, page_size) for key, image in images.items()}
+        return {key: Coverage(self._rules, image, page_size) for key, image in images.items()}
 
     @cached_property
     def _futilities(self) -> dict[str, Futility]:
@@ -105,60 +107,60 @@ class Judge:
             for key, image in self._report.images.items()
         }
 
-    def judge(self, rule: Rule, audience: Audience) -> Judgement:
-        judgement = Judgement(rule, errors=list(audience.errors), skipped=audience.skipped)
+    def judge(self, rule: Rule, scope: Scope) -> Judgement:
+        judgement = Judgement(rule, errors=list(scope.errors), skipped=scope.skipped)
         judgement.warnings += _located(rule, self._overrides.losses(rule))
-        if audience.processes:
-            judgement.warnings += _located(rule, always_zero(rule, audience.processes[0].against))
+        if scope.processes:
+            judgement.warnings += _located(rule, always_zero(rule, scope.processes[0].against))
         if rule.subject.section == ALL_PROCESSES:
-            self._judge_sum(judgement, audience.processes)
+            self._judge_sum(judgement, scope.processes)
             return judgement
-        for cohort in self._cohorts_of(audience):
+        for group in self._groups_of(scope):
             try:
-                self._judge_cohort(judgement, cohort)
+                self._judge_group(judgement, group)
             except MeasurementError as error:
-                judgement.errors.append(f"{error} [{labels(cohort.processes)}]")
+                judgement.errors.append(f"{error} [{labels(group.processes)}]")
         if not judgement.errors and all(r.outcome is Outcome.PASSED for r, _ in judgement.readings):
-            judgement.warnings += _located(rule, self._futile(rule, audience))
+            judgement.warnings += _located(rule, self._futile(rule, scope))
         return judgement
 
-    def _futile(self, rule: Rule, audience: Audience) -> list[str]:
+    def _futile(self, rule: Rule, scope: Scope) -> list[str]:
         """Why a rule guards nothing, if that holds for the image of each of its processes."""
-        images = dict.fromkeys(cohort.image for cohort in self._cohorts_of(audience))
+        images = dict.fromkeys(group.image for group in self._groups_of(scope))
         each = [self._futilities[image].reasons(rule) for image in images]
         return each[0] if each and all(each) else []
 
-    def _judge_cohort(self, judgement: Judgement, cohort: _Cohort) -> None:
-        rule, processes = judgement.rule, cohort.processes
-        subject, meter = rule.subject, self.meters[cohort.image]
-        if subject.name and cohort.object_error:
-            raise MeasurementError(cohort.object_error)
+    def _judge_group(self, judgement: Judgement, group: _ProcessGroup) -> None:
+        rule, processes = judgement.rule, group.processes
+        subject, coverage = rule.subject, self.meters[group.image]
+        if subject.name and group.object_error:
+            raise MeasurementError(group.object_error)
         if subject.section in NAMING_SECTIONS:
-            dirty = self._dirty(cohort, subject.section).get(subject.name, [])
-            if not dirty and not self._lookups[cohort.image].applies(rule):
+            dirty = self._dirty(group, subject.section).get(subject.name, [])
+            if not dirty and not self._lookups[group.image].applies(rule):
                 judgement.skipped = (
                     f"nothing in the image matches {subject.name}, which is optional"
                 )
                 return
             # The others have 0, which no limit is below.
-            if not counts_clean_objects(subject) and not meter.may_hide_matches(subject):
+            if not counts_clean_objects(subject) and not coverage.may_hide_matches(subject):
                 processes = dirty
         grows = rule.limit.growth is not None
-        if grows and cohort.baseline_error:
-            judgement.errors.append(cohort.baseline_error)
+        if grows and group.baseline_error:
+            judgement.errors.append(group.baseline_error)
         if grows:
-            judgement.warnings += cohort.warnings
+            judgement.warnings += group.warnings
         failures: dict[str, list[ProcessReport]] = {}
         for process in processes:
             try:
-                measured = meter.measure(subject, process)
+                measured = coverage.measure(subject, process)
                 then = self._baseline_value(subject, process) if grows else None
                 reading = _reading(rule, process.pid, process.name, measured, then)
                 judgement.readings.append((reading, process))
             except MeasurementError as error:
                 failures.setdefault(str(error), []).append(process)
         judgement.errors += [f"{error} [{labels(failed)}]" for error, failed in failures.items()]
-        judgement.process_count += len(cohort.processes) - sum(map(len, failures.values()))
+        judgement.process_count += len(group.processes) - sum(map(len, failures.values()))
 
     def _judge_sum(self, judgement: Judgement, processes: list[ProcessReport]) -> None:
         if judgement.errors or not processes:
@@ -167,7 +169,7 @@ class Judge:
         try:
             parts = [self.meters[p.image].measure(rule.subject, p) for p in processes]
             value, margin = sum(part.value for part in parts), sum(part.margin for part in parts)
-            measured = Measured(value, margin, "swapped pages may be private")
+            measured = CoveredValue(value, margin, "swapped pages may be private")
             then = None if rule.limit.growth is None else self._baseline_sum(rule, processes)
             judgement.readings.append((_reading(rule, None, "all processes", measured, then), None))
             judgement.process_count = len(processes)
@@ -186,41 +188,41 @@ class Judge:
             by_abi[runs[0].abi] = baseline.total(runs, self._recorded(rule.subject, process))
         return sum(by_abi.values())
 
-    def _cohorts_of(self, audience: Audience) -> list[_Cohort]:
-        if audience not in self._cohorts:
-            cohorts: dict[object, _Cohort] = {}
-            for process in audience.processes:
+    def _groups_of(self, scope: Scope) -> list[_ProcessGroup]:
+        if scope not in self._groups:
+            groups: dict[object, _ProcessGroup] = {}
+            for process in scope.processes:
                 key = (process.image, _object_error(process), self._comparison(process).error)
-                if key not in cohorts:
-                    cohorts[key] = _Cohort(*key)
-                cohorts[key].processes.append(process)
-            for cohort in cohorts.values():
-                cohort.warnings = self._doubts(() if cohort.baseline_error else cohort.processes)
-            self._cohorts[audience] = list(cohorts.values())
-        return self._cohorts[audience]
+                if key not in groups:
+                    groups[key] = _ProcessGroup(*key)
+                groups[key].processes.append(process)
+            for group in groups.values():
+                group.warnings = self._doubts(() if group.baseline_error else group.processes)
+            self._groups[scope] = list(groups.values())
+        return self._groups[scope]
 
-    def _dirty(self, cohort: _Cohort, section: str) -> dict[str, list[ProcessReport]]:
-        if section not in cohort.dirty:
-            dirty = cohort.dirty[section] = {}
-            for process in cohort.processes:
-                for name in self.meters[cohort.image].covered(process, section):
+    def _dirty(self, group: _ProcessGroup, section: str) -> dict[str, list[ProcessReport]]:
+        if section not in group.dirty:
+            dirty = group.dirty[section] = {}
+            for process in group.processes:
+                for name in self.meters[group.image].covered(process, section):
                     dirty.setdefault(name, []).append(process)
-        return cohort.dirty[section]
+        return group.dirty[section]
 
     def counterparts(self, process: ProcessReport) -> Counterparts | None:
         """The same process in the baseline, if there is one."""
         return self._comparison(process).counterparts
 
-    def _comparison(self, process: ProcessReport) -> _Comparison:
+    def _comparison(self, process: ProcessReport) -> _LimitCheck:
         key = (process.image, process.name)
         if key not in self._comparisons:
             try:
                 baseline = _required(self._baseline)
                 runs = baseline.comparable_runs(self._report, process)
                 counterparts = baseline.counterparts(runs, process, self._of_zygote)
-                self._comparisons[key] = _Comparison(counterparts, None)
+                self._comparisons[key] = _LimitCheck(counterparts, None)
             except MeasurementError as error:
-                self._comparisons[key] = _Comparison(None, str(error))
+                self._comparisons[key] = _LimitCheck(None, str(error))
         return self._comparisons[key]
 
     def _doubts(self, processes: Iterable[ProcessReport]) -> list[str]:
@@ -258,7 +260,7 @@ def ceiling(limit: Limit, baseline: Number | None) -> Number | None:
 
 
 def _reading(
-    rule: Rule, pid: int | None, name: str, measured: Measured, baseline: Number | None
+    rule: Rule, pid: int | None, name: str, measured: CoveredValue, baseline: Number | None
 ) -> Reading:
     value, warn = measured.value, rule.limit.warn
     highest = rule.limit.max if baseline is None else ceiling(rule.limit, baseline)

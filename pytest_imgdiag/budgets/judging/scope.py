@@ -14,7 +14,7 @@ from pytest_imgdiag.text import counted
 
 
 @dataclass(eq=False)
-class Audience:
+class Scope:
     """Rules that judge the same processes share one."""
 
     processes: list[ProcessReport] = field(default_factory=list)
@@ -27,20 +27,20 @@ class Audience:
     mismatches: dict[str, str] = field(default_factory=dict)
 
 
-def audiences(report: Report | None, thresholds: Thresholds) -> dict[Rule, Audience]:
-    """The audience of every rule that needs a process."""
+def scopes(report: Report | None, thresholds: Thresholds) -> dict[Rule, Scope]:
+    """The scope of every rule that needs a process."""
     rules = [rule for rule in thresholds.rules if rule.needs_process]
     if report is None or not report.processes:
-        return dict.fromkeys(rules, Audience(errors=["no process was measured"]))
+        return dict.fromkeys(rules, Scope(errors=["no process was measured"]))
     files = [file for file in thresholds.files if any(rule.needs_process for rule in file.rules)]
     result = {}
-    for file, audience in _file_audiences(report, files).items():
+    for file, scope in _file_scopes(report, files).items():
         own = [rule for rule in file.rules if rule.needs_process]
-        result.update(dict.fromkeys(own, audience))
-        if audience.processes:
-            narrowed = _narrowed(report, file, own, audience)
+        result.update(dict.fromkeys(own, scope))
+        if scope.processes:
+            narrowed = _narrowed(report, file, own, scope)
             for each in narrowed.values():
-                each.mismatches = audience.mismatches
+                each.mismatches = scope.mismatches
             result.update(narrowed)
     return result
 
@@ -75,10 +75,10 @@ def _facts(report: Report, image: ImageInfo) -> Facts:
     return {**image_facts(image), "page_size": target.page_size, "fingerprint": target.fingerprint}
 
 
-def _file_audiences(report: Report, files: list[ThresholdFile]) -> dict[ThresholdFile, Audience]:
+def _file_scopes(report: Report, files: list[ThresholdFile]) -> dict[ThresholdFile, Scope]:
     unread = [process for process in report.gone if not process.has_ended]
     errors = _absences(unread, "running but not measured")
-    result = {file: Audience(errors=errors) for file in files}
+    result = {file: Scope(errors=errors) for file in files}
     for image_id, image in report.images.items():
         processes = [process for process in report.processes if process.image == image_id]
         if not processes:
@@ -88,13 +88,13 @@ def _file_audiences(report: Report, files: list[ThresholdFile]) -> dict[Threshol
         except MeasurementError as error:
             errors.append(f"{error}, for {labels(processes)}")
             continue
-        for file, audience in result.items():
+        for file, scope in result.items():
             if file in reasons:
-                audience.skipped = reasons[file]
+                scope.skipped = reasons[file]
                 if reason := mismatch(file.when, _facts(report, image)):
-                    audience.mismatches[image_id] = reason
+                    scope.mismatches[image_id] = reason
             else:
-                audience.processes += processes
+                scope.processes += processes
         if files and len(reasons) == len(files):
             why = "; ".join(f"{file.path.name}: {reasons[file]}" for file in files[:5])
             errors.append(
@@ -115,9 +115,9 @@ def _exclusions(files: list[ThresholdFile], facts: Facts) -> dict[ThresholdFile,
 
 
 def _narrowed(
-    report: Report, file: ThresholdFile, rules: list[Rule], everyone: Audience
-) -> dict[Rule, Audience]:
-    """The audiences of a file that applies."""
+    report: Report, file: ThresholdFile, rules: list[Rule], everyone: Scope
+) -> dict[Rule, Scope]:
+    """The scopes of a file that applies."""
     others = [process for process in everyone.processes if process.against != file.against]
     errors = list(everyone.errors)
     if others:
@@ -125,28 +125,28 @@ def _narrowed(
             f"the rules are for `against: {file.against}`, but {labels(others)} "
             f"was measured against the {others[0].against}; change one of the two"
         )
-    measured = Audience([p for p in everyone.processes if p.against == file.against], errors)
+    measured = Scope([p for p in everyone.processes if p.against == file.against], errors)
     result = dict.fromkeys(rules, measured)
     if zygote_rules := [rule for rule in rules if rule.subject.of_zygote]:
         result.update(dict.fromkeys(zygote_rules, _zygotes(report, everyone)))
     if report.gone:
         lost = _lost(report, "*")
         sums = [rule for rule in rules if rule.subject.section == ALL_PROCESSES]
-        result.update(dict.fromkeys(sums, Audience(measured.processes, [*errors, *lost])))
-    result.update(_Overrides(report, rules, measured).audiences())
+        result.update(dict.fromkeys(sums, Scope(measured.processes, [*errors, *lost])))
+    result.update(_ProcessRules(report, rules, measured).scopes())
     return result
 
 
-def _zygotes(report: Report, children: Audience) -> Audience:
+def _zygotes(report: Report, children: Scope) -> Scope:
     errors = list(children.errors)
     try:
         zygotes = {zygote.pid: zygote for zygote in report.zygotes}
     except ImgdiagError as error:
-        return Audience(errors=[*errors, f"the zygote could not be measured: {error}"])
+        return Scope(errors=[*errors, f"the zygote could not be measured: {error}"])
     if orphans := [child for child in children.processes if child.zygote_pid not in zygotes]:
         errors.append(f"no zygote was measured for {labels(orphans)}")
     pids = {child.zygote_pid for child in children.processes}
-    return Audience([zygote for pid, zygote in zygotes.items() if pid in pids], errors)
+    return Scope([zygote for pid, zygote in zygotes.items() if pid in pids], errors)
 
 
 def _lost(report: Report, pattern: str) -> list[str]:
@@ -159,10 +159,10 @@ def _absences(gone: list[GoneProcess], state: str) -> list[str]:
     return [f"{counted(len(gone), 'process', 'processes')} {state}: {named}"] if gone else []
 
 
-class _Overrides:
+class _ProcessRules:
     """The rules under ``processes``, and the base rules that they replace."""
 
-    def __init__(self, report: Report, rules: list[Rule], everyone: Audience) -> None:
+    def __init__(self, report: Report, rules: list[Rule], everyone: Scope) -> None:
         self._report = report
         self._everyone = everyone
         self._base = {rule.subject: rule for rule in rules if rule.process is None}
@@ -177,7 +177,7 @@ class _Overrides:
             self._groups.setdefault(tuple(keys.matching(process.name)), []).append(process)
         self._matched = {key for group in self._groups for key in group}
 
-    def audiences(self) -> dict[Rule, Audience]:
+    def scopes(self) -> dict[Rule, Scope]:
         won: dict[Rule, list[tuple[str, ...]]] = {}
         replaced: dict[Subject, list[tuple[str, ...]]] = {}
         conflicts: dict[Rule, list[str]] = {}
@@ -190,7 +190,7 @@ class _Overrides:
                 for rule in rivals:
                     conflicts.setdefault(rule, []).append(_conflict(rivals, processes))
 
-        shared: dict[object, Audience] = {}
+        shared: dict[object, Scope] = {}
         result = {}
         for key, rules in self._by_key.items():
             errors = self._everyone.errors + self._key_errors(key, rules[0].process_optional)
@@ -200,13 +200,13 @@ class _Overrides:
                 if identity not in shared:
                     absent = None if key in self._matched else key
                     members = self._members(groups)
-                    shared[identity] = Audience(members, own, self._why_none(key), absent)
+                    shared[identity] = Scope(members, own, self._why_none(key), absent)
                 result[rule] = shared[identity]
         for subject in replaced.keys() & self._base.keys():
             taken = frozenset(replaced[subject])
             if taken not in shared:
                 left = self._members(group for group in self._groups if group not in taken)
-                shared[taken] = Audience(left, self._everyone.errors, "every process overrides it")
+                shared[taken] = Scope(left, self._everyone.errors, "every process overrides it")
             result[self._base[subject]] = shared[taken]
         return result
 

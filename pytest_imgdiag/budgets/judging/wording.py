@@ -89,8 +89,8 @@ class Wording:
         process: ProcessReport | None,
     ) -> list[str]:
         rule = judgement.rule
-        if rule.gauge is not None:
-            return capped(rule.gauge.culprits(), self._cap)
+        if rule.figure_reader is not None:
+            return capped(rule.figure_reader.culprits(), self._cap)
         if rule.subject.section == ALL_PROCESSES:
             shares = sorted(judgement.shares, key=lambda share: -share.value)
             lines = [f"{s.label}: {show(rule.subject.metric, s.value)}" for s in shares]

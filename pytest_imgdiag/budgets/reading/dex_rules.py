@@ -40,7 +40,7 @@ class _Measurement:
 
 
 @dataclass(frozen=True)
-class _Gauge:
+class _DexFigureReader:
     measurement: _Measurement
     section: str | None
     metric: str
@@ -94,7 +94,9 @@ def read_dex_rules(node: Node, context: Context) -> Iterator[Rule]:
                     raise metrics.error(f"{_TOUCHED_PAGES} needs a profile; add one under {name}")
                 if rule.optional:
                     raise metrics.error("a dex rule cannot be optional; remove that key")
-                yield replace(rule, gauge=_Gauge(measurement, section, rule.subject.metric))
+                yield replace(
+                    rule, figure_reader=_DexFigureReader(measurement, section, rule.subject.metric)
+                )
 
 
 def _read_measurement(name: str, entry: Node, entries: dict[str, Node]) -> _Measurement:

@@ -48,7 +48,7 @@ def find_headers(
     target: Target, pid: int, mappings: Sequence[Mapping]
 ) -> tuple[list[LiveHeader], list[BadFileError]]:
     """Every image header in the process, in address order, and the faults of app images'."""
-    search = _Search(target, pid)
+    search = _HeaderSearch(target, pid)
     regions = [mapping for mapping in mappings if may_hold_image(mapping)]
     search.probe((region.start, region) for region in regions)
     # Anonymous neighbours merge, so one mapping can hold several components and holes.
@@ -76,7 +76,7 @@ def may_hold_image(mapping: Mapping) -> bool:
     return is_unnamed or image_name(mapping) is not None
 
 
-class _Search:
+class _HeaderSearch:
     def __init__(self, target: Target, pid: int) -> None:
         self._target = target
         self._pid = pid

@@ -75,7 +75,7 @@ class Placement:
 
 
 @dataclass(eq=False)
-class Layout:
+class ImagePlacement:
     boot: Placement
     apps: list[Placement]
     # All of the process's, unless it inherited the layout: then those that prove it.
@@ -93,14 +93,14 @@ class Layout:
         others = [m for each in self.placements for m in each.mappings if ".art" not in m.name]
         return (".art", "memfd:", *(f"{mapping.start:08x}-" for mapping in others))
 
-    def inherited_by(self, lines: list[Mapping]) -> "Layout | None":
+    def inherited_by(self, lines: list[Mapping]) -> "ImagePlacement | None":
         """A child's layout, if it has the same image mappings and no image of its own."""
         if not self._anchors <= {_origin(line) for line in lines}:
             return None
         if _image_files(lines) != self._image_files:
             return None
         boot, *apps = (placement.within(lines) for placement in self.placements)
-        return Layout(boot, apps, lines, is_inherited=True, warnings=self.warnings)
+        return ImagePlacement(boot, apps, lines, is_inherited=True, warnings=self.warnings)
 
     @cached_property
     def _anchors(self) -> set[tuple[object, ...]]:
@@ -116,7 +116,9 @@ class Layout:
         return _image_files(self.mappings)
 
 
-def find_layout(target: Target, store: ImageStore, pid: int, mappings: list[Mapping]) -> Layout:
+def find_layout(
+    target: Target, store: ImageStore, pid: int, mappings: list[Mapping]
+) -> ImagePlacement:
     """Find a process's images from its whole maps."""
     headers, faults = find_headers(target, pid, mappings)
     boot_headers = [live for live in headers if not live.header.is_app_image]
@@ -134,7 +136,7 @@ def find_layout(target: Target, store: ImageStore, pid: int, mappings: list[Mapp
                 apps.append(_place([live], *store.app_image(live, boot.table, files)))
             except BadFileError as error:
                 faults.append(error)
-    return Layout(
+    return ImagePlacement(
         boot,
         [app.within(mappings) for app in apps],
         mappings,

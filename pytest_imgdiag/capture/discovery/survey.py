@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from pytest_imgdiag.capture.discovery.image_store import ImageStore
 from pytest_imgdiag.capture.discovery.lineage import Descent, Lineage
-from pytest_imgdiag.capture.discovery.placement import Layout, find_layout
+from pytest_imgdiag.capture.discovery.placement import ImagePlacement, find_layout
 from pytest_imgdiag.capture.procfs import (
     NotArtError,
     ProcessError,
@@ -26,13 +26,13 @@ from pytest_imgdiag.text import printable
 
 
 @dataclass(eq=False)
-class Subject:
+class LiveProcess:
     """A process that is ready to be read."""
 
     stat: ProcessStat
     name: str
-    layout: Layout
-    zygote: "Subject | None" = None
+    layout: ImagePlacement
+    zygote: "LiveProcess | None" = None
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -59,8 +59,8 @@ class Survey:
         # Those whose command line is closed to this user.
         self.nameless: set[int] = set()
         self._command_lines: dict[int, list[str]] = {}
-        self._layouts: dict[int, Layout | ProcessError] = {}
-        self._zygotes: dict[int, Subject] = {}
+        self._layouts: dict[int, ImagePlacement | ProcessError] = {}
+        self._zygotes: dict[int, LiveProcess] = {}
 
     def name(self, pid: int) -> str:
         return self.arguments(pid)[0] or (self.stats[pid].command if pid in self.stats else "")
@@ -90,7 +90,7 @@ class Survey:
             self.explained(VanishedError(pid, f"{result.fault.value} ({printable(result.detail)})"))
         return result
 
-    def layouts(self, pids: Iterable[int]) -> dict[int, Layout | ProcessError]:
+    def layouts(self, pids: Iterable[int]) -> dict[int, ImagePlacement | ProcessError]:
         """Inspect processes from their whole maps."""
         pids = list(dict.fromkeys(pids))
         for pid in pids:
@@ -108,7 +108,7 @@ class Survey:
             )
         return {pid: self._layouts[pid] for pid in pids}
 
-    def subjects(self, pids: list[int]) -> dict[int, Subject | ProcessError]:
+    def live_processes(self, pids: list[int]) -> dict[int, LiveProcess | ProcessError]:
         live = [pid for pid in pids if not self._absence(pid)]
         self.lineage.fetch(live)
         descents = {pid: self.descent(pid) for pid in live}
@@ -119,21 +119,23 @@ class Survey:
                 for pid, descent in descents.items()
                 if pid not in self._layouts
                 and self.stats[pid].is_fork
-                and isinstance(layout := zygotes.get(descent.zygote or 0), Layout)
+                and isinstance(layout := zygotes.get(descent.zygote or 0), ImagePlacement)
                 # Its children need the whole of its maps.
                 and not self.lineage.is_child_zygote(pid)
             }
         )
-        subjects: dict[int, Subject | ProcessError] = {}
+        live_processes: dict[int, LiveProcess | ProcessError] = {}
         for pid, layout in self.layouts(pids).items():
             if isinstance(layout, NotArtError) and self._is_fork_of_art(pid):
-                subjects[pid] = ProcessError(pid, "is a fork of ART, but no boot image was found")
+                live_processes[pid] = ProcessError(
+                    pid, "is a fork of ART, but no boot image was found"
+                )
             elif isinstance(layout, ProcessError):
-                subjects[pid] = layout
+                live_processes[pid] = layout
             else:
-                subject = Subject(self.stats[pid], self.name(pid), layout)
-                subjects[pid] = self._with_zygote(subject, descents[pid])
-        return subjects
+                live_process = LiveProcess(self.stats[pid], self.name(pid), layout)
+                live_processes[pid] = self._with_zygote(live_process, descents[pid])
+        return live_processes
 
     def descent(self, pid: int) -> Descent:
         """The zygote that the selection names, or else the one that the process descends from."""
@@ -154,7 +156,7 @@ class Survey:
             return False
         return True
 
-    def _inspect(self, pid: int, maps: bytes | ReadFailure) -> Layout | ProcessError:
+    def _inspect(self, pid: int, maps: bytes | ReadFailure) -> ImagePlacement | ProcessError:
         try:
             return find_layout(self._target, self._store, pid, maps_of(pid, maps))
         except ProcessError as error:
@@ -174,7 +176,7 @@ class Survey:
         name = self._target.info.name
         return "this machine" if name == "local" else name
 
-    def _inherit(self, zygotes: dict[int, Layout]) -> None:
+    def _inherit(self, zygotes: dict[int, ImagePlacement]) -> None:
         """Spare children the search, where a few lines of their maps show the zygote's images."""
         requests = [ReadLines(proc_path(pid, "maps"), each.proof) for pid, each in zygotes.items()]
         results = self._target.read(requests) if requests else ()
@@ -182,25 +184,27 @@ class Survey:
             if isinstance(lines, bytes) and (layout := zygote.inherited_by(parse_maps(lines))):
                 self._layouts[pid] = layout
 
-    def _with_zygote(self, subject: Subject, descent: Descent) -> Subject | ProcessError:
+    def _with_zygote(
+        self, live_process: LiveProcess, descent: Descent
+    ) -> LiveProcess | ProcessError:
         fault = descent.fault
         if pid := descent.zygote:
             layout = self._layouts[pid]
             if isinstance(layout, ProcessError):
                 fault = str(layout)
-            elif layout.boot.is_same_as(subject.layout.boot):
+            elif layout.boot.is_same_as(live_process.layout.boot):
                 if pid not in self._zygotes:
-                    self._zygotes[pid] = Subject(self.stats[pid], self.name(pid), layout)
-                subject.zygote = self._zygotes[pid]
-                subject.warnings += self._doubts(subject.stat, self.stats[pid])
+                    self._zygotes[pid] = LiveProcess(self.stats[pid], self.name(pid), layout)
+                live_process.zygote = self._zygotes[pid]
+                live_process.warnings += self._doubts(live_process.stat, self.stats[pid])
             else:
                 fault = f"process {pid} does not map the same image at the same address"
         if fault:
             if self.needs_zygote or self.zygote_pid is not None:
                 remedy = "" if self.zygote_pid else "; --against image needs no zygote"
-                return without_zygote(subject.pid, fault + remedy)
-            subject.warnings.append(f"its zygote was not captured: {fault}")
-        return subject
+                return without_zygote(live_process.pid, fault + remedy)
+            live_process.warnings.append(f"its zygote was not captured: {fault}")
+        return live_process
 
     def _doubts(self, stat: ProcessStat, reference: ProcessStat) -> list[str]:
         """Why the reference may not be the process's own zygote."""

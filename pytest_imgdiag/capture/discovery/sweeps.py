@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterator
 
-from pytest_imgdiag.capture.discovery.placement import Layout
-from pytest_imgdiag.capture.discovery.survey import Subject, Survey
+from pytest_imgdiag.capture.discovery.placement import ImagePlacement
+from pytest_imgdiag.capture.discovery.survey import LiveProcess, Survey
 from pytest_imgdiag.capture.procfs import DeniedError, NotArtError, ProcessError
 from pytest_imgdiag.snapshot.selection import Selection, name_matches
 from pytest_imgdiag.text import counted, printable
 
-Found = dict[int, Subject | ProcessError]
+Found = dict[int, LiveProcess | ProcessError]
 
 
 class Sweeps:
@@ -48,14 +48,16 @@ class Sweeps:
         survey = self._survey
         pids = [stat.pid for stat in self._stats]
         survey.fetch_names(pids)
-        found = self._subjects([pid for pid in pids if name_matches(survey.name(pid), pattern)])
+        found = self._live_processes(
+            [pid for pid in pids if name_matches(survey.name(pid), pattern)]
+        )
         self._unchecked |= survey.nameless - found.keys()
         # A child can have its zygote's name.
         zygotes = _zygotes_of(found)
         for pid in sorted(zygotes & found.keys() - {survey.zygote_pid}):
             if not self._lineage.claims_zygote(pid):
                 self._left_out[pid] = "it was taken for the zygote of the processes that it forked"
-        return {pid: subject for pid, subject in found.items() if pid not in zygotes}
+        return {pid: live_process for pid, live_process in found.items() if pid not in zygotes}
 
     def _children_of(self, parent: int) -> Found:
         """With their own forks, as in a snapshot, which knows only the zygote of each process."""
@@ -70,7 +72,7 @@ class Sweeps:
         ]
         lineage.fetch(forks)
         descents = {pid: lineage.descent(pid) for pid in forks}
-        return self._subjects(
+        return self._live_processes(
             children
             + [pid for pid, each in descents.items() if each.zygote == parent or each.fault]
         )
@@ -79,14 +81,14 @@ class Sweeps:
         survey, lineage = self._survey, self._lineage
         stats = [stat for stat in self._stats if stat.parent]
         parents = survey.layouts(stat.parent for stat in stats)
-        children = [stat.pid for stat in stats if isinstance(parents[stat.parent], Layout)]
+        children = [stat.pid for stat in stats if isinstance(parents[stat.parent], ImagePlacement)]
         # These may have a zygote that has exited or cannot be read, which must not hide them.
         doubtful = [
             stat.pid
             for stat in stats
             if stat.is_fork
             and not stat.has_exited
-            and not isinstance(parents[stat.parent], Layout)
+            and not isinstance(parents[stat.parent], ImagePlacement)
             and (lineage.is_orphan(stat) or not isinstance(parents[stat.parent], NotArtError))
         ]
         own = survey.layouts(doubtful)
@@ -94,7 +96,7 @@ class Sweeps:
         survey.fetch_names([*children, *doubtful, *(survey.stats[pid].parent for pid in closed)])
         unknown = {pid for pid in closed if not lineage.may_have_zygote(pid)}
         self._unchecked |= unknown
-        found = self._subjects([pid for pid in children + doubtful if pid not in unknown])
+        found = self._live_processes([pid for pid in children + doubtful if pid not in unknown])
         zygotes = _zygotes_of(found)
         apps: Found = {}
         for pid, each in found.items():
@@ -116,10 +118,10 @@ class Sweeps:
         parent = self._survey.stats[pid].parent
         return parent == self._survey.zygote_pid or self._lineage.is_zygote(parent)
 
-    def _subjects(self, pids: list[int]) -> Found:
+    def _live_processes(self, pids: list[int]) -> Found:
         """Of the zombies only a zygote's are kept, to be listed as gone: they were apps."""
         stats = self._survey.stats
-        return self._survey.subjects(
+        return self._survey.live_processes(
             [
                 pid
                 for pid in pids
@@ -130,4 +132,6 @@ class Sweeps:
 
 
 def _zygotes_of(found: Found) -> set[int]:
-    return {each.zygote.pid for each in found.values() if isinstance(each, Subject) and each.zygote}
+    return {
+        each.zygote.pid for each in found.values() if isinstance(each, LiveProcess) and each.zygote
+    }

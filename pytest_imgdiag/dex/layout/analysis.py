@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pytest_imgdiag.dex import profiles
-from pytest_imgdiag.dex.class_data import Members, read_members
+from pytest_imgdiag.dex.class_data import ClassMembers, read_members
 from pytest_imgdiag.dex.containers import MAX_CONTAINER_BYTES, check_start, read_dex_files
 from pytest_imgdiag.dex.dex_file import DexFile
 from pytest_imgdiag.dex.layout.needs import find_needs
 from pytest_imgdiag.dex.layout.pages import Layout, PageUse
-from pytest_imgdiag.dex.sections import Section, read_sections
+from pytest_imgdiag.dex.sections import DexSection, read_sections
 from pytest_imgdiag.errors import BadFileError, UsageError
 from pytest_imgdiag.files import StrPath, read_file
 from pytest_imgdiag.text import counted
@@ -38,7 +38,7 @@ class ClassPages:
 @dataclass(frozen=True)
 class DexAnalysis:
     dex: DexFile
-    sections: list[Section]
+    sections: list[DexSection]
     pages: ClassPages | None = None
 
     @property
@@ -111,14 +111,14 @@ def analyze_layout(
     return Analysis(plain.path, page_size, laid_out, profile, warnings)
 
 
-def _everything(members: Members) -> profiles.Selection:
-    return profiles.Selection(
+def _everything(members: ClassMembers) -> profiles.ProfiledMembers:
+    return profiles.ProfiledMembers(
         np.ones(len(members.class_data_sizes), bool), np.ones(len(members.method_ids), bool)
     )
 
 
 def _lay_out(
-    plain: DexAnalysis, members: Members, selection: profiles.Selection, page_size: int
+    plain: DexAnalysis, members: ClassMembers, selection: profiles.ProfiledMembers, page_size: int
 ) -> DexAnalysis:
     needs = find_needs(plain.dex, members, *selection)
     layout = Layout(needs, [section for section in plain.sections if section.items], page_size)
@@ -130,8 +130,8 @@ def _lay_out(
 def _check_selections(
     profile: str,
     path: str,
-    selections: list[profiles.Selection],
-    members: list[Members],
+    selections: list[profiles.ProfiledMembers],
+    members: list[ClassMembers],
     strict: bool,
 ) -> list[str]:
     """Refuse a profile that selects nothing, and warn of what one leaves out."""

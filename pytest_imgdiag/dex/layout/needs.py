@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_imgdiag.columns import Column, distinct, expand, gather
-from pytest_imgdiag.dex.class_data import Members
+from pytest_imgdiag.dex.class_data import ClassMembers
 from pytest_imgdiag.dex.code_items import read_code_items
 from pytest_imgdiag.dex.dex_file import DexFile
 from pytest_imgdiag.dex.names import MAX_PARAMETERS
@@ -30,7 +30,7 @@ class Needs(NamedTuple):
     marked_sizes: Column  # less than the size, for an annotations directory
 
 
-def find_needs(dex: DexFile, members: Members, classes: Column, methods: Column) -> Needs:
+def find_needs(dex: DexFile, members: ClassMembers, classes: Column, methods: Column) -> Needs:
     """Walk the class defs, and those of their methods, that these two masks choose."""
     if len(classes) > _MAX_CLASS_DEFS:
         raise dex.damaged(f"it has {len(classes):,} class defs")
@@ -62,7 +62,7 @@ class _Walk:
     def want(self, table: str, classes: Column, indexes: Column) -> None:
         self._wanted.setdefault(table, []).append(classes << 32 | indexes.astype(np.int64))
 
-    def class_defs(self, classes: Column, members: Members) -> None:
+    def class_defs(self, classes: Column, members: ClassMembers) -> None:
         self.want("class_defs", classes, classes)
         _, records = self._take("class_defs")
         for table, field in (

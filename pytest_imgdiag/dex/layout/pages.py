@@ -7,7 +7,7 @@ import numpy as np
 
 from pytest_imgdiag.columns import Column, distinct
 from pytest_imgdiag.dex.layout.needs import Needs
-from pytest_imgdiag.dex.sections import SECTION_NAMES, Section, pages_for
+from pytest_imgdiag.dex.sections import SECTION_NAMES, DexSection, pages_for
 
 
 class Marks(NamedTuple):
@@ -30,7 +30,7 @@ class PageUse(NamedTuple):
 @dataclass(frozen=True)
 class Layout:
     needs: Needs
-    sections: list[Section]  # those that have items, by offset
+    sections: list[DexSection]  # those that have items, by offset
     page_size: int
 
     def marks(self, *, as_dexlayout: bool = False) -> Marks:

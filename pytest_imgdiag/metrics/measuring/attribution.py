@@ -12,13 +12,13 @@ from pytest_imgdiag.metrics.measuring.load_rewrites import rewritten_at_load
 from pytest_imgdiag.metrics.measuring.method_causes import CAUSES, MemberChanges, member_changes
 from pytest_imgdiag.metrics.measuring.native_pointers import NativePointers
 from pytest_imgdiag.metrics.measuring.pages import (
-    Comparison,
+    PageDiff,
     PageStates,
     compare_with_file,
     compare_with_process,
     page_states,
 )
-from pytest_imgdiag.metrics.measuring.totals import Measured, summarize
+from pytest_imgdiag.metrics.measuring.totals import ImageDifferences, summarize
 from pytest_imgdiag.metrics.names import BEFORE, ZYGOTE, Cause, Metrics
 from pytest_imgdiag.metrics.report import ProcessReport
 from pytest_imgdiag.snapshot.model import CapturedProcess, MappedImage
@@ -85,7 +85,7 @@ def attribute(
 
 
 def _set_load_apart(
-    comparison: Comparison, differing: Ints, members: MemberChanges
+    comparison: PageDiff, differing: Ints, members: MemberChanges
 ) -> tuple[Ints, Metrics]:
     """The differing addresses that are not the loader's, and the metrics of those that are."""
     index = comparison.index
@@ -111,15 +111,15 @@ def _set_load_apart(
 
 def _with_false_dirty(
     index: ImageIndex, states: PageStates, differing: Ints, objects: Ints, methods: Ints
-) -> Measured:
+) -> ImageDifferences:
     if states.dirty is None:
-        return Measured(states, differing, objects, methods, None, None)
+        return ImageDifferences(states, differing, objects, methods, None, None)
     pages = np.flatnonzero(states.dirty)
     touching_objects, touching_methods = (
         index.objects.on_pages(pages),
         index.methods.on_pages(pages),
     )
-    return Measured(
+    return ImageDifferences(
         states,
         differing,
         objects,
@@ -130,7 +130,7 @@ def _with_false_dirty(
 
 
 def _list_pages(
-    comparison: Comparison, states: PageStates, bytes_by_page: Ints, against_image: bool
+    comparison: PageDiff, states: PageStates, bytes_by_page: Ints, against_image: bool
 ) -> list[DirtyPage]:
     index = comparison.index
     pages = np.flatnonzero(states.differing if states.dirty is None else states.dirty)

@@ -13,7 +13,7 @@ from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, Ta
 from pytest_imgdiag.metrics.measuring.causes import cause_in_object, cause_in_section
 from pytest_imgdiag.metrics.measuring.method_causes import CAUSES, MemberChanges
 from pytest_imgdiag.metrics.measuring.native_pointers import NativePointers
-from pytest_imgdiag.metrics.measuring.pages import Comparison
+from pytest_imgdiag.metrics.measuring.pages import PageDiff
 from pytest_imgdiag.metrics.measuring.values import address_value, java_value
 from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS
 from pytest_imgdiag.text import quoted
@@ -23,7 +23,7 @@ class ChangeReader:
     """Each method takes the sorted file addresses of the differing bytes that concern it."""
 
     def __init__(
-        self, comparison: Comparison, pointers: NativePointers, *, against_zygote: bool
+        self, comparison: PageDiff, pointers: NativePointers, *, against_zygote: bool
     ) -> None:
         self._comparison = comparison
         self._index = comparison.index

@@ -5,12 +5,12 @@ import numpy as np
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.objects import LOCK_WORD, REFERENCE_SIZE
 from pytest_imgdiag.columns import Flags, Ints, distinct, rows_holding
-from pytest_imgdiag.metrics.measuring.pages import Comparison
+from pytest_imgdiag.metrics.measuring.pages import PageDiff
 
 _OBJECT_HEADER = LOCK_WORD + 4
 
 
-def rewritten_at_load(comparison: Comparison, differing: Ints) -> Flags:
+def rewritten_at_load(comparison: PageDiff, differing: Ints) -> Flags:
     """Which of the addresses that differ from the image file are the loader's doing."""
     image = comparison.index.image
     ranges = [*_fixed_ranges(image), *_redirected_strings(comparison, differing)]
@@ -41,7 +41,7 @@ def _body(image: Image, address: int) -> tuple[int, int]:
     )
 
 
-def _redirected_strings(comparison: Comparison, differing: Ints) -> list[tuple[int, int]]:
+def _redirected_strings(comparison: PageDiff, differing: Ints) -> list[tuple[int, int]]:
     """References that now lead to an equal String, the one that was interned first."""
     image = comparison.index.image
     string_class = image.class_root("java.lang.String")

@@ -17,7 +17,7 @@ from pytest_imgdiag.art.records import (
 )
 from pytest_imgdiag.columns import Flags, Ints, rows_holding, rows_of, run_starts
 from pytest_imgdiag.metrics.measuring.native_pointers import NativePointers
-from pytest_imgdiag.metrics.measuring.pages import Comparison
+from pytest_imgdiag.metrics.measuring.pages import PageDiff
 from pytest_imgdiag.metrics.names import Cause
 
 CAUSES = tuple(Cause)
@@ -42,7 +42,7 @@ class MemberChanges:
 
 
 def member_changes(
-    comparison: Comparison,
+    comparison: PageDiff,
     differing: Ints,
     pointers: NativePointers,
     *,
@@ -79,7 +79,7 @@ def _values(halves: np.ndarray, positions: Ints, counts: Ints) -> Ints:
 
 
 def _causes(
-    comparison: Comparison,
+    comparison: PageDiff,
     changes: MemberChanges,
     differing: Ints,
     pointers: NativePointers,

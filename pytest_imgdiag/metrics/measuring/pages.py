@@ -18,7 +18,7 @@ from pytest_imgdiag.snapshot.pagemap import (
 
 
 @dataclass
-class Comparison:
+class PageDiff:
     """``before`` and ``after`` hold ``pages``, end to end. No other page differs."""
 
     index: ImageIndex
@@ -54,14 +54,14 @@ class Comparison:
 
 def compare_with_process(
     index: ImageIndex, mapped: MappedImage, relocation: Relocation, reference: MappedImage
-) -> Comparison:
+) -> PageDiff:
     """Against the zygote or an earlier self. Both share one address, so nothing is undone."""
     pages = mapped.pages if mapped.base is reference else np.arange(len(index.table))
     before, after = reference.read_pages(pages), mapped.read_pages(pages)
-    return Comparison(index, mapped, relocation, pages, before.ravel(), after.ravel())
+    return PageDiff(index, mapped, relocation, pages, before.ravel(), after.ravel())
 
 
-def compare_with_file(index: ImageIndex, mapped: MappedImage, relocation: Relocation) -> Comparison:
+def compare_with_file(index: ImageIndex, mapped: MappedImage, relocation: Relocation) -> PageDiff:
     """Against the image files, with each pointer moved as the loader moved it."""
     table = index.table
     pages = np.arange(len(table))
@@ -75,7 +75,7 @@ def compare_with_file(index: ImageIndex, mapped: MappedImage, relocation: Reloca
     # A component without a file has nothing to differ from; its metrics are null.
     has_no_file = np.array([part.file is None for part in index.image.components])[table.components]
     before[has_no_file] = after[has_no_file]
-    return Comparison(index, mapped, relocation, pages, before.ravel(), after.ravel())
+    return PageDiff(index, mapped, relocation, pages, before.ravel(), after.ravel())
 
 
 @dataclass

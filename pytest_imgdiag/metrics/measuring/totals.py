@@ -18,7 +18,7 @@ _CONTENT_METRICS = ("differing_bytes", "differing_int32s", "differing_pages", "f
 
 
 @dataclass
-class Measured:
+class ImageDifferences:
     """What one comparison found. Rows are of the image's objects and methods."""
 
     pages: PageStates
@@ -30,7 +30,7 @@ class Measured:
 
 
 def summarize(
-    index: ImageIndex, measured: Measured, *, against_image: bool
+    index: ImageIndex, measured: ImageDifferences, *, against_image: bool
 ) -> tuple[Metrics, dict[str, ComponentReport], dict[str, str]]:
     """The totals, the components, and why any total is ``None``."""
     columns = _by_section(index, measured)
@@ -61,7 +61,7 @@ def summarize(
     return _metrics(matrix.sum(axis=0).tolist(), unavailable), components, unavailable
 
 
-def _by_section(index: ImageIndex, measured: Measured) -> dict[str, Ints | None]:
+def _by_section(index: ImageIndex, measured: ImageDifferences) -> dict[str, Ints | None]:
     image, states, section_count = index.image, measured.pages, len(index.section_names)
 
     def pages(flags: Flags | None, each: int = 1) -> Ints | None:

@@ -24,7 +24,7 @@ from pytest_imgdiag.metrics.names import Metrics
 from pytest_imgdiag.metrics.report import ComponentInfo, ImageInfo, ProcessReport, Report
 from pytest_imgdiag.metrics.to_json import Json
 from pytest_imgdiag.reports import wording
-from pytest_imgdiag.reports.request import Request
+from pytest_imgdiag.reports.request import RenderRequest
 from pytest_imgdiag.text import counted, printable
 
 Row = list[Any]
@@ -33,7 +33,7 @@ Row = list[Any]
 _MAX_ELEMENTS = 16
 
 
-def page_data(request: Request) -> Json:
+def page_data(request: RenderRequest) -> Json:
     packer = _Packer()
     targets = [
         packer.target(label, report, request.zygotes_of(report))

@@ -10,7 +10,7 @@ from pytest_imgdiag.reports import verdicts, wording
 from pytest_imgdiag.reports.html import charts
 from pytest_imgdiag.reports.html.charts import charted
 from pytest_imgdiag.reports.html.data import page_data
-from pytest_imgdiag.reports.request import Request
+from pytest_imgdiag.reports.request import RenderRequest
 from pytest_imgdiag.text import printable
 
 _MAX_OFFENDERS = 8
@@ -25,7 +25,7 @@ class _Offender(NamedTuple):
     label: str
 
 
-def render(request: Request) -> str:
+def render(request: RenderRequest) -> str:
     judged = verdicts.gravest_first(request.verdicts)
     findings = list(filter(verdicts.needs_attention, judged))
     quiet = judged[len(findings) :]
@@ -70,7 +70,7 @@ def _template() -> jinja2.Template:
     return environment.get_template("report.html.j2")
 
 
-def _offenders(verdict: Verdict, request: Request) -> list[_Offender]:
+def _offenders(verdict: Verdict, request: RenderRequest) -> list[_Offender]:
     report = verdicts.report_of(verdict, request.reports)
     if report is None:
         return []

@@ -9,7 +9,7 @@ import numpy as np
 from pytest_imgdiag.dex.descriptors import java_name
 from pytest_imgdiag.heap.explorer import Heap, Reference
 from pytest_imgdiag.heap.graph import JAVA_LANG_STRING
-from pytest_imgdiag.heap.histogram import Blocks, Tally
+from pytest_imgdiag.heap.histogram import Blocks, ClassCount
 from pytest_imgdiag.heap.retained import retained_by
 from pytest_imgdiag.metrics.measuring.values import address_value, java_value
 
@@ -26,12 +26,12 @@ def document(heap: Heap, **content: Any) -> Json:
     }
 
 
-def tallies_json(tallies: Mapping[str, Tally], top: int | None) -> Json:
+def tallies_json(tallies: Mapping[str, ClassCount], top: int | None) -> Json:
     return {name: _tally(tally) for name, tally in islice(tallies.items(), top)}
 
 
-def totals_json(tallies: Mapping[str, Tally]) -> Json:
-    return _tally(Tally(*map(sum, zip(*tallies.values(), strict=True))))
+def totals_json(tallies: Mapping[str, ClassCount]) -> Json:
+    return _tally(ClassCount(*map(sum, zip(*tallies.values(), strict=True))))
 
 
 def blocks_json(blocks: Blocks) -> Json:
@@ -129,7 +129,7 @@ def object_json(heap: Heap, row: int, limit: int) -> Json:
     }
 
 
-def _tally(tally: Tally) -> Json:
+def _tally(tally: ClassCount) -> Json:
     return {"count": tally.objects, "bytes": tally.bytes}
 
 

@@ -8,7 +8,7 @@ from pytest_imgdiag.columns import Flags
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.heap.explorer import Heap
 from pytest_imgdiag.heap.histogram import (
-    Tally,
+    ClassCount,
     class_histogram,
     difference,
     ranked,
@@ -67,14 +67,14 @@ def _counted(heap: Heap, options: HistogramOptions) -> Flags:
 
 def _tallies(
     heap: Heap, is_counted: Flags, options: HistogramOptions
-) -> dict[str, dict[str, Tally]]:
+) -> dict[str, dict[str, ClassCount]]:
     tallies = {"classes": class_histogram(heap.graph, is_counted, options.by_length)}
     if options.strings:
         tallies["strings"] = string_histogram(heap.graph, is_counted)
     return tallies
 
 
-def _ranked_json(tallies: dict[str, dict[str, Tally]], options: HistogramOptions) -> Json:
+def _ranked_json(tallies: dict[str, dict[str, ClassCount]], options: HistogramOptions) -> Json:
     tables = {key: ranked(table, options.sort) for key, table in tallies.items()}
     return {
         "totals": totals_json(tallies["classes"]),

@@ -32,7 +32,7 @@ _FUNCTIONS = (
 )
 
 
-class Step(NamedTuple):
+class ShellStep(NamedTuple):
     script: str
     # How many bytes it must print, where that is known.
     size: int | None = None
@@ -44,24 +44,26 @@ class Result(NamedTuple):
     error: str
 
 
-def command_step(*words: str) -> Step:
+def command_step(*words: str) -> ShellStep:
     """One command, whose words stay text whatever they hold."""
-    return Step(f"t {shlex.join(words)}")
+    return ShellStep(f"t {shlex.join(words)}")
 
 
-def blocks_step(path: str, runs: Sequence[tuple[int, int, int]]) -> Step:
+def blocks_step(path: str, runs: Sequence[tuple[int, int, int]]) -> ShellStep:
     """Runs of a file, each ``(block size, first block, block count)``."""
     operands = " ".join(f"{number:d}" for run in runs for number in run)
-    return Step(f"b {shlex.quote(path)} {operands}", sum(size * count for size, _, count in runs))
+    return ShellStep(
+        f"b {shlex.quote(path)} {operands}", sum(size * count for size, _, count in runs)
+    )
 
 
-def run_steps(shell: RootShell, steps: Sequence[Step]) -> list[Result]:
+def run_steps(shell: RootShell, steps: Sequence[ShellStep]) -> list[Result]:
     """Run the steps in order. One that fails does not stop the rest."""
     return [result for batch in _batches(steps) for result in _run_batch(shell, batch)]
 
 
-def _batches(steps: Sequence[Step]) -> Iterator[list[Step]]:
-    batch: list[Step] = []
+def _batches(steps: Sequence[ShellStep]) -> Iterator[list[ShellStep]]:
+    batch: list[ShellStep] = []
     script_size = reply_size = 0
     for step in steps:
         quoted_size = len(os.fsencode(shlex.quote(step.script))) + 1
@@ -75,7 +77,7 @@ def _batches(steps: Sequence[Step]) -> Iterator[list[Step]]:
         yield batch
 
 
-def _run_batch(shell: RootShell, steps: Sequence[Step]) -> list[Result]:
+def _run_batch(shell: RootShell, steps: Sequence[ShellStep]) -> list[Result]:
     # A new random key cannot be in the memory that is read.
     key = os.urandom(8).hex()
     reply = shell.run(f"k={key};{_FUNCTIONS}" + ";".join(f"{step.script};m" for step in steps))

@@ -6,7 +6,7 @@ from itertools import islice
 
 from pytest_imgdiag.capture.targets.adb.batch import (
     Result,
-    Step,
+    ShellStep,
     blocks_step,
     command_step,
     run_steps,
@@ -58,7 +58,7 @@ def can_exist(path: str) -> bool:
         return False
 
 
-def _steps(request: Request) -> Iterator[Step]:
+def _steps(request: Request) -> Iterator[ShellStep]:
     match request:
         case ReadFile(path):
             yield command_step("cat", "--", path)
@@ -69,7 +69,7 @@ def _steps(request: Request) -> Iterator[Step]:
             yield from _block_steps(request)
 
 
-def _block_steps(request: ReadBlocks) -> Iterator[Step]:
+def _block_steps(request: ReadBlocks) -> Iterator[ShellStep]:
     runs: list[tuple[int, int, int]] = []
     step_size = 0
     for span in _spans(request):
@@ -121,7 +121,7 @@ def _dd_runs(block_size: int, start: int, end: int) -> Iterator[tuple[int, int, 
             yield size, skip, min(most, stop // size - skip)
 
 
-def _answer(request: Request, steps: list[Step], results: list[Result]) -> bytes | ReadFailure:
+def _answer(request: Request, steps: list[ShellStep], results: list[Result]) -> bytes | ReadFailure:
     if not can_exist(request.path):
         return ReadFailure(Fault.NOT_FOUND, request.path)
     for step, (output, status, error) in zip(steps, results, strict=True):

@@ -11,7 +11,7 @@ from functools import cached_property
 from pytest_imgdiag.art.loading.file_source import BUILD_FILE_SUFFIXES
 from pytest_imgdiag.capture.targets.adb import file_cache
 from pytest_imgdiag.capture.targets.adb.address import server_address
-from pytest_imgdiag.capture.targets.adb.batch import Step, command_step, run_steps
+from pytest_imgdiag.capture.targets.adb.batch import ShellStep, command_step, run_steps
 from pytest_imgdiag.capture.targets.adb.device import find_device
 from pytest_imgdiag.capture.targets.adb.pause import NO_SUCH_PROCESS, stopped
 from pytest_imgdiag.capture.targets.adb.reads import can_exist, read_all
@@ -26,11 +26,11 @@ DEFAULT_TIMEOUT = 600.0
 
 # Older Android has no getconf, and adbd on Linux has no getprop.
 _FACTS = (
-    Step("getconf PAGESIZE 2>/dev/null;true"),
-    Step("t grep -m 1 KernelPageSize /proc/$$/smaps"),
+    ShellStep("getconf PAGESIZE 2>/dev/null;true"),
+    ShellStep("t grep -m 1 KernelPageSize /proc/$$/smaps"),
     command_step("cat", "/proc/sys/kernel/osrelease"),
-    Step("getprop ro.product.cpu.abi 2>/dev/null||uname -m;true"),
-    Step("getprop ro.build.fingerprint 2>/dev/null;true"),
+    ShellStep("getprop ro.product.cpu.abi 2>/dev/null||uname -m;true"),
+    ShellStep("getprop ro.build.fingerprint 2>/dev/null;true"),
 )
 _STOP_POLL_SECONDS = 0.02
 
@@ -81,7 +81,7 @@ class AdbTarget(LiveTarget):
 
     def _read_stats(self, folder: str) -> bytes:
         # cat fails for each process that exits under it, and goes on.
-        (table,) = run_steps(self._shell, [Step(f"t cat {folder}/[0-9]*/stat")])
+        (table,) = run_steps(self._shell, [ShellStep(f"t cat {folder}/[0-9]*/stat")])
         has_exited = folder != "/proc" and ("No such" in table.error)
         if not (table.output or has_exited):
             raise self._error(f"cannot list the processes: {table.error}")
@@ -142,7 +142,9 @@ class AdbTarget(LiveTarget):
             time.sleep(_STOP_POLL_SECONDS)
 
     def _having_threads(self, pids: Sequence[int], state: str) -> list[int]:
-        steps = [Step(f"t grep -l '^State:.{state}' /proc/{pid:d}/task/*/status") for pid in pids]
+        steps = [
+            ShellStep(f"t grep -l '^State:.{state}' /proc/{pid:d}/task/*/status") for pid in pids
+        ]
         results = run_steps(self._shell, steps)
         return [pid for pid, result in zip(pids, results, strict=True) if result.output]
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from pytest_imgdiag.capture.discovery.survey import Subject, Survey, without_zygote
+from pytest_imgdiag.capture.discovery.survey import LiveProcess, Survey, without_zygote
 from pytest_imgdiag.capture.discovery.sweeps import Found, Sweeps
 from pytest_imgdiag.capture.procfs import NotArtError, ProcessError
 from pytest_imgdiag.errors import MeasurementError, UsageError
@@ -15,7 +15,7 @@ class EmptySweepError(MeasurementError):
     """A name or a sweep is left without any process to measure."""
 
 
-class Roster:
+class ProcessList:
     """Each pid must be measured, and at least one process of each name and of each sweep."""
 
     def __init__(self, survey: Survey, selection: Selection) -> None:
@@ -26,18 +26,18 @@ class Roster:
         self._explicit = dict(selection.pids)
         self._swept: dict[str, list[int]] = {}
         self._failures: dict[int, ProcessError] = {}
-        self._subjects: dict[int, Subject] = {}
+        self._live_processes: dict[int, LiveProcess] = {}
         self.gone: list[GoneProcess] = []
         self.warnings: list[str] = []
         self._enrol(selection)
 
     @property
-    def subjects(self) -> list[Subject]:
-        return list(self._subjects.values())
+    def live_processes(self) -> list[LiveProcess]:
+        return list(self._live_processes.values())
 
     @property
-    def zygotes(self) -> list[Subject]:
-        return list(dict.fromkeys(each.zygote for each in self.subjects if each.zygote))
+    def zygotes(self) -> list[LiveProcess]:
+        return list(dict.fromkeys(each.zygote for each in self.live_processes if each.zygote))
 
     def own_name(self, pid: int) -> str:
         """The name that a process has, whatever the selection calls it."""
@@ -49,24 +49,24 @@ class Roster:
     def drop(self, error: ProcessError) -> None:
         """Record that a process failed, and with it any that it is the zygote of."""
         error = self._survey.explained(error)
-        for child in self.subjects:
+        for child in self.live_processes:
             if child.zygote and child.zygote.pid == error.pid:
                 self._fail(without_zygote(child.pid, error))
-        if error.pid in self._subjects:
+        if error.pid in self._live_processes:
             self._fail(error)
         self._check_sweeps()
 
     def refresh(self, survey: Survey) -> None:
         """Look at the same processes again after a wait: their images and names can change."""
-        for pid, found in survey.subjects(list(self._subjects)).items():
-            earlier = self._subjects[pid]
+        for pid, found in survey.live_processes(list(self._live_processes)).items():
+            earlier = self._live_processes[pid]
             if isinstance(found, ProcessError):
                 self._fail(found)
             elif earlier.zygote and not found.zygote and survey.needs_zygote:
                 self._fail(without_zygote(pid, ProcessError(earlier.zygote.pid, EXITED)))
             else:
                 # The earlier stat stays, so that a reused pid is noticed at the end.
-                self._subjects[pid] = replace(
+                self._live_processes[pid] = replace(
                     found,
                     stat=earlier.stat,
                     name=self._explicit.get(pid) or found.name,
@@ -77,7 +77,7 @@ class Roster:
 
     def _name_latecomers(self, survey: Survey) -> None:
         """A process can start during a wait, or leave a USAP pool and take an app's name."""
-        known = {*self._subjects, *self._failures}
+        known = {*self._live_processes, *self._failures}
         selection = replace(
             self._selection,
             children_of=tuple(pid for pid in self._selection.children_of if pid in survey.stats),
@@ -87,31 +87,31 @@ class Roster:
             "it matched the selection only after the wait had begun"
             for _, found in Sweeps(survey).of(selection)
             for pid, each in found.items()
-            if pid not in known and isinstance(each, Subject)
+            if pid not in known and isinstance(each, LiveProcess)
         }
         self.warnings += late.values()
 
     def _fail(self, error: ProcessError) -> None:
         if error.pid in self._explicit:
             raise error
-        self._subjects.pop(error.pid, None)
+        self._live_processes.pop(error.pid, None)
         self._failures[error.pid] = error
         self.gone.append(GoneProcess(error.pid, self.own_name(error.pid), error.reason))
 
     def _check_sweeps(self) -> None:
         for wanted, pids in self._swept.items():
-            if not any(pid in self._subjects for pid in pids):
+            if not any(pid in self._live_processes for pid in pids):
                 causes = [f": {self._failures[pid]}" for pid in pids if pid in self._failures]
                 raise EmptySweepError(f"found no {wanted} to measure{''.join(causes[:1])}")
 
     def _enrol(self, selection: Selection) -> None:
-        self._admit(self._survey.subjects(list(self._explicit)))
+        self._admit(self._survey.live_processes(list(self._explicit)))
         sweeps = Sweeps(self._survey)
         for wanted, found in sweeps.of(selection):
             self._sweep(wanted, found)
-        self.warnings += sweeps.warnings({*self._subjects, *self._failures})
+        self.warnings += sweeps.warnings({*self._live_processes, *self._failures})
         for pid, name in self._explicit.items():
-            self._subjects[pid].name = name or self._subjects[pid].name
+            self._live_processes[pid].name = name or self._live_processes[pid].name
 
     def _sweep(self, wanted: str, found: Found) -> None:
         self._swept[wanted] = list(found)
@@ -121,8 +121,8 @@ class Roster:
 
     def _admit(self, found: Found) -> None:
         self._survey.fetch_names(pid for pid in found if pid in self._survey.stats)
-        for pid, subject in found.items():
-            if isinstance(subject, ProcessError):
-                self._fail(subject)
+        for pid, live_process in found.items():
+            if isinstance(live_process, ProcessError):
+                self._fail(live_process)
             else:
-                self._subjects.setdefault(pid, subject)
+                self._live_processes.setdefault(pid, live_process)

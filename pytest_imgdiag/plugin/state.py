@@ -13,13 +13,13 @@ from pytest_imgdiag.errors import ImgdiagError, MeasurementError, UsageError
 from pytest_imgdiag.plugin.fixture_targets import FixtureTarget
 from pytest_imgdiag.plugin.settings import NEEDS_A_TARGET, Settings
 from pytest_imgdiag.workflows.attachment import Attachment
-from pytest_imgdiag.workflows.gate import Gate, Judgement
+from pytest_imgdiag.workflows.gate import Gate, TargetResult
 
 # The label under which rules that need no process are judged when there is no target.
 NO_TARGET = ""
 
 
-class Run:
+class PluginState:
     """The targets by label, each opened on first use and judged at most once."""
 
     def __init__(
@@ -46,7 +46,7 @@ class Run:
         self.fixture_targets = dict(fixture_targets)
         self.labels = [*sources, *fixture_targets] or [NO_TARGET]
         self.rules = self.gate.thresholds.rules if self.gate else []
-        self.judgements: dict[str, Judgement] = {}
+        self.judgements: dict[str, TargetResult] = {}
         # The targets that a test has measured, and the last item of each target.
         self.tested: set[str] = set()
         self.last_ids: dict[str, str] = {}
@@ -95,7 +95,7 @@ class Run:
             attachment = self._open(label, item)
             assert attachment
             snapshot = attachment.capture()
-            self.judgements[label] = Judgement([], snapshot, attachment.report(snapshot))
+            self.judgements[label] = TargetResult([], snapshot, attachment.report(snapshot))
 
     def _open(self, label: str, item: pytest.Function) -> Attachment | None:
         if target := self.fixture_targets.get(label):
