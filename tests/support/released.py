@@ -6,7 +6,7 @@ from pathlib import Path
 from tests.dex.builders import tiny_dex
 
 _TESTS = Path(__file__).parents[1]
-SNAPSHOT = _TESTS / "capture/fixtures/format-1.imgsnap"
+SNAPSHOT = _TESTS / "snapshot/fixtures/format-1.imgsnap"
 FIXTURES = _TESTS / "reliability/fixtures"
 
 

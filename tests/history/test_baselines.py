@@ -1,0 +1,109 @@
+"""Rules that limit growth over a recorded release."""
+
+from dataclasses import replace
+
+import pytest
+
+from pytest_imgdiag.history.folder import load_history
+from pytest_imgdiag.workflows.recording import record
+from tests.budgets.reports import with_image, with_process, with_totals
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "history"
+
+
+@pytest.fixture
+def baseline_of(folder):
+    def baseline_of(*reports):
+        record(reports, "1.0", folder)
+        return load_history(folder).baseline("1.0")
+
+    return baseline_of
+
+
+@pytest.mark.parametrize(
+    ("limit", "pages", "outcome"),
+    [
+        *(("{growth: 10%}", 22, "passed"), ("{growth: 10%}", 23, "failed")),
+        *(("{growth: 10%, noise: 4}", 24, "passed"), ("{growth: 10%, noise: 4}", 25, "failed")),
+        *(("{growth: 25%, noise: 1}", 25, "passed"), ("{growth: 3}", 24, "failed")),
+        *(("{max: 19, growth: 50%}", 20, "failed"), ("{noise: 1}", 22, "failed")),
+    ],
+)
+def test_growth_is_over_the_median(good, baseline_of, judge_one, limit, pages, outcome):
+    baseline = baseline_of(*(with_totals(good, dirty_pages=n) for n in (90, 20, 19)))
+    text = f"totals: {{dirty_pages: {limit}}}"
+    verdict = judge_one(with_totals(good, dirty_pages=pages), text, baseline)
+    assert (verdict.outcome, verdict.readings[0].baseline) == (outcome, 20)
+
+
+def test_what_was_clean_in_the_baseline_counts_0(good, regressed, baseline_of, judge):
+    text = """
+    totals: {dirty_pages: {growth: 0}}
+    fields: {fixture.Counters.regressed: {dirty_objects: {growth: 500%}}}
+    """
+    total, field = judge(with_process(regressed, name="good"), text, baseline_of(good)).values()
+    assert "1 is over the limit of 0 (0 in 1.0, growth 500%) by 1" in field.headline
+    assert "fixture.Slots$S016.n: 1 object on 1 page, static_write, new since" in total.details
+
+
+def test_a_run_keeps_every_figure_that_a_rule_can_limit(regressed, baseline_of, judge):
+    spread = "dirty_objects: &g {growth: 0}, differing_bytes: *g, touched_pages: *g, sole_pages: *g"
+    text = f"""
+    classes: {{fixture.*: {{{spread}, dirty_object_bytes: *g}}}}
+    fields: {{java.*: {{{spread}}}}}
+    objects: {{fixture.Table.BIG: {{{spread}}}, fixture.Mutable.*: {{{spread}}}}}
+    causes: {{static_write: {{{spread}}}}}
+    unlisted: {{classes: {{{spread}}}, fields: {{{spread}}}}}
+    all_processes: {{dirty_pages: *g}}
+    zygote: {{fields: {{java.*: {{{spread}}}}}}}
+    """
+    verdicts = judge(regressed, text, baseline_of(regressed))
+    assert len(verdicts) == 34
+    for verdict in verdicts.values():
+        assert verdict.outcome == "passed", verdict.message
+        assert verdict.readings[0].baseline == verdict.value
+
+
+def test_repeated_names_are_compared_with_their_worst(both, baseline_of, judge_one):
+    report = with_process(both, name="app")
+    assert judge_one(report, "totals: {dirty_pages: {growth: 0}}", baseline_of(report)).ok
+
+
+@pytest.mark.parametrize(
+    ("vary", "message"),
+    [
+        (lambda r: with_image(r, abi="arm64"), "the ABI arm64, not x86_64"),
+        (lambda r: replace(r, target=replace(r.target, page_size=16384)), "page size 16384"),
+        (lambda r: with_process(r, against="image"), "against the image"),
+        (lambda r: with_process(r, name="other"), "no process named good"),
+        (None, "needs a baseline"),
+    ],
+)
+def test_an_unlike_baseline_is_an_error(good, baseline_of, judge, vary, message):
+    text = """
+    totals: {dirty_pages: {max: 99, growth: 5%}}
+    classes: {java.util.ArrayList: {dirty_objects: {growth: 0}}}
+    """
+    for verdict in judge(good, text, vary and baseline_of(vary(good))).values():
+        assert verdict.outcome == "error"
+        assert message in verdict.headline
+
+
+def test_a_metric_that_the_baseline_lacks_is_an_error(good, baseline_of, judge_one):
+    baseline = baseline_of(with_totals(good, dirty_pages=None))
+    verdict = judge_one(good, "totals: {dirty_pages: {growth: 5%}}", baseline)
+    assert "in the baseline, dirty_pages could not be measured" in verdict.headline
+
+
+def test_a_very_different_age_is_a_warning(good, baseline_of, judge_one):
+    baseline, text = (
+        baseline_of(with_process(good, age_seconds=60)),
+        "totals: {dirty_pages: {growth: 0}}",
+    )
+    assert not judge_one(with_process(good, age_seconds=90), text, baseline).warnings
+    verdict = judge_one(with_process(good, age_seconds=2), text, baseline)
+    assert verdict.outcome == "passed"
+    assert "is 2 s, but was 60 s" in verdict.warnings[0]
