@@ -19,7 +19,7 @@ _SCALARS = {NoneType, bool, int, float, str}
 
 
 class StoredReader:
-    """Raises ``KeyError`` for what is missing, and ``ValueError`` for a wrong type or range."""
+    """Reads typed JSON. A gap is a ``KeyError``; a wrong type or range is a ``ValueError``."""
 
     def __init__(self, integers: range, *, any_float: bool = False) -> None:
         """Floats lie within the bounds of ``integers`` too, unless ``any_float`` is set."""

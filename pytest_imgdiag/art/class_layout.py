@@ -46,7 +46,7 @@ _MAX_FIELDS = 64
 
 @dataclass(frozen=True)
 class ClassLayout:
-    """``layout["objectSize"]`` is the offset of that Java field in a Class object."""
+    """Where a Class object has each Java field: ``layout["objectSize"]`` is an offset."""
 
     offsets: Mapping[str, int]
     types: Mapping[str, str]

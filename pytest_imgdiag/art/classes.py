@@ -61,7 +61,7 @@ class _Dex:
 
 
 class Classes:
-    """Every method takes the address of a Class object, unless it says otherwise."""
+    """The names and fields of classes, each given by the address of its Class object."""
 
     def __init__(self, image: Image) -> None:
         self._image = image

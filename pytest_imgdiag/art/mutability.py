@@ -21,7 +21,7 @@ _REPLACEABLE = ("java.lang.System.in", "java.lang.System.out", "java.lang.System
 
 
 class Mutability:
-    """Every method takes the address of a Class object."""
+    """Says what Java can write in a class, given by the address of its Class object."""
 
     def __init__(self, image: Image) -> None:
         self._image = image

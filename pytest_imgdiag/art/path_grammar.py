@@ -17,7 +17,7 @@ _MAX_CLASS_NAME = 0xFFFF
 
 
 class PathStep(NamedTuple):
-    """An element if it has an index, else a field."""
+    """One step of a path: to an array element if it has an index, else to a field."""
 
     name: str = ""
     index_in_array: int | None = None

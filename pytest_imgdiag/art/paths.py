@@ -31,7 +31,7 @@ class _Tree(NamedTuple):
 
 
 class ImagePaths:
-    """Addresses are those of the image files, and so are the references that are followed."""
+    """The paths to an image's objects, by the addresses and references of its files."""
 
     def __init__(self, image: Image) -> None:
         self.image = image

@@ -36,7 +36,7 @@ ENTRY_POINT = "entry_point_from_quick_compiled_code_"
 
 @dataclass(frozen=True)
 class MethodLayout:
-    """``layout["data_"]`` is the offset of that member in an ArtMethod."""
+    """Where an ArtMethod has each member: ``layout["data_"]`` is an offset."""
 
     # Name to (offset, size), in address order.
     members: Mapping[str, tuple[int, int]]

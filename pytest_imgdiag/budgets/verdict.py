@@ -14,7 +14,7 @@ from pytest_imgdiag.metrics.names import Number
 
 
 class Outcome(str, Enum):
-    """From the mildest to the gravest. Each compares equal to its name in lower case."""
+    """How a rule ended, from mildest to gravest. Each equals its name in lower case."""
 
     SKIPPED = "skipped"
     PASSED = "passed"

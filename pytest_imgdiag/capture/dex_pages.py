@@ -42,7 +42,7 @@ class _StoredDex(NamedTuple):
 
 
 class DexPageReader:
-    """Reads each file once, however many processes map it."""
+    """Finds the resident dex pages. It reads a file once, however many processes map it."""
 
     def __init__(self, target: Target) -> None:
         self._target = target

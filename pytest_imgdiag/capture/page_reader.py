@@ -73,7 +73,7 @@ class ImageRead:
 
 
 class PageReader:
-    """Each step is one batch for all its readings. ``failed`` hears of processes that fail."""
+    """Reads images' pages, one batch for each step. ``failed`` hears of failed processes."""
 
     def __init__(self, target: Target, failed: Callable[[ProcessError], None]) -> None:
         self._target = target

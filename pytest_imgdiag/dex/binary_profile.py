@@ -33,7 +33,7 @@ class DexProfile:
 
 
 class _Cursor:
-    """Raises struct.error at the end of the data."""
+    """A position in a profile. Reading past the end raises ``struct.error``."""
 
     def __init__(self, data: bytes, position: int = 0) -> None:
         self._data = data

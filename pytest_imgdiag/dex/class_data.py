@@ -9,7 +9,7 @@ from pytest_imgdiag.dex.dex_file import DexFile
 
 
 class ClassMembers(NamedTuple):
-    """The owner of a field or method is a class def index."""
+    """The fields and methods of a dex's classes. Each owner is a class def index."""
 
     class_data_sizes: Column
     field_owners: Column
@@ -20,7 +20,7 @@ class ClassMembers(NamedTuple):
 
 
 class Leb128Reader:
-    """Raises IndexError at the end of the data, or at a number of more than five bytes."""
+    """Reads LEB128 numbers. The data's end, or over five bytes, raises ``IndexError``."""
 
     def __init__(self, data: memoryview, position: int) -> None:
         self._data = data

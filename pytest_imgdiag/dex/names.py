@@ -35,7 +35,7 @@ _TABLE_COLUMNS = (slice(1, 3), slice(3, 6), slice(6, 9))
 
 
 class DexNames:
-    """Looks names up on demand. Offsets count from ``base`` in ``buffer`` and stop at ``end``."""
+    """A dex's names, read on demand. Offsets count from ``base`` in ``buffer`` to ``end``."""
 
     def __init__(
         self, source: str, buffer: bytes, base: int, end: int, strings: Column, ids: IdColumns

@@ -47,7 +47,7 @@ _MAX_MAP_ITEMS = 64
 
 
 class DexSection(NamedTuple):
-    """``offset`` counts from the dex's ``base``; ``bytes`` is the distance to the next section."""
+    """A section at ``offset`` from the dex's ``base``, ``bytes`` before the next one."""
 
     name: str
     offset: int

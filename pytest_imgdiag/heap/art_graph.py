@@ -90,7 +90,7 @@ def _lost_references(graph: Graph, memory: ProcessMemory) -> int:
 
 
 class ArtGraph(Graph):
-    """Rows are in address order, and positions are addresses. The boot image is ``places[0]``."""
+    """ART's objects in address order. Positions are addresses; ``places[0]`` is boot.art."""
 
     is_big_endian = False
     reference_size = REFERENCE_SIZE

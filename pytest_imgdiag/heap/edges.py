@@ -20,7 +20,7 @@ _REFERENT = ("java.lang.ref.Reference", "referent")
 
 @dataclass(frozen=True)
 class Edges:
-    """By holder, then by offset. An object's reference to its own class is not among them."""
+    """References by holder, then by offset, without those from an object to its class."""
 
     object_count: int
     holders: Ints
@@ -97,7 +97,7 @@ def _element_slots(graph: Graph) -> tuple[Ints, Ints]:
 
 
 class Links:
-    """Everything here is computed on first use, so that a histogram pays for none of it."""
+    """A graph's edges and roots, computed on first use: a histogram needs neither."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph

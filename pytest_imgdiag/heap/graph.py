@@ -28,7 +28,7 @@ SmallInts = NDArray[np.int32]
 
 
 class Kind(str, Enum):
-    """Each equals its name in the output, as ART's own test of FollowReferences spells it."""
+    """A kind of reference. Each equals its name in ART's own test of FollowReferences."""
 
     CLASS = "class"
     FIELD = "field"
@@ -78,7 +78,7 @@ class JavaClass:
 
 
 class Roots(NamedTuple):
-    """Columns. A thread or a frame's depth is -1 where the root has none."""
+    """The roots, as columns. A thread or a frame's depth is -1 where a root has none."""
 
     rows: Ints
     kinds: Sequence[Kind]
@@ -87,7 +87,7 @@ class Roots(NamedTuple):
 
 
 class Graph(ABC):
-    """An object's fields, or its elements, lie at offsets from its ``bodies`` position."""
+    """Objects as rows. Fields and elements lie at offsets from the ``bodies`` position."""
 
     # What the objects were read from, for messages.
     name: str

@@ -15,7 +15,7 @@ _ADDRESS = re.compile(r"0[xX][0-9a-fA-F]{1,16}")
 
 
 class Route(NamedTuple):
-    """``rows`` begins with a Class object or a root, and has one entry more than ``steps``."""
+    """The ``rows`` from a Class object or a root to an object, and the ``steps`` between."""
 
     rows: list[int]
     steps: list[PathStep]
@@ -23,7 +23,7 @@ class Route(NamedTuple):
 
 
 class GraphPaths:
-    """A path that cannot begin with the name of a class begins with an address."""
+    """Spells and follows paths. One that has no class to begin with begins with an address."""
 
     def __init__(self, links: Links) -> None:
         self._links, self._graph = links, links.graph

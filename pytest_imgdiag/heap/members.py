@@ -28,7 +28,7 @@ def is_slot(field: Field) -> bool:
 
 
 class Members:
-    """Each table of members is keyed by offset, and is in JVMTI's order."""
+    """The members of a graph's objects. Each table is keyed by offset, in JVMTI's order."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph

@@ -10,7 +10,7 @@ from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS
 
 
 class Catalog:
-    """Names are read on demand: listing every field of a device's image takes half a second."""
+    """The names in an image, read on demand: a device's fields take half a second to list."""
 
     def __init__(self, image: Image, paths: ImagePaths) -> None:
         self.image = image

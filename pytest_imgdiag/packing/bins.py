@@ -41,7 +41,7 @@ class Bin(IntEnum):
 
 
 class Bins:
-    """Columns have one row per object of the image."""
+    """The bin of each object of an image, as columns."""
 
     def __init__(self, paths: ImagePaths) -> None:
         self.paths = paths

@@ -43,7 +43,7 @@ def files_with_named_ids(config: pytest.Config) -> set[Path]:
 
 
 class Collection:
-    """Nothing here touches a target."""
+    """Adds the rule items to pytest's collection, without touching a target."""
 
     def __init__(self, run: PluginState) -> None:
         self._run = run

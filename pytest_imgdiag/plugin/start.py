@@ -40,7 +40,7 @@ class _RulesComeLater(pytest.File):
 
 
 class Startup:
-    """With a target from flags, the run starts before collection. Otherwise it starts after."""
+    """Starts the run: before collection if flags give the target, and otherwise after it."""
 
     def __init__(self, session: pytest.Session, collectors: Sequence[pytest.Collector]) -> None:
         self._config, self._collectors = session.config, collectors

@@ -23,7 +23,7 @@ CHANNEL, WANTS_STEP_SUMMARY = "imgdiag_channel", "imgdiag_wants_step_summary"
 
 
 class Watch:
-    """A target that a fixture supplies shows only in collection, and under xdist on the workers."""
+    """Waits for a fixture's target, which shows in collection, under xdist on the workers."""
 
     def __init__(self, session: pytest.Session) -> None:
         self._session = session

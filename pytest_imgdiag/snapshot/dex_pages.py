@@ -16,7 +16,7 @@ _read = StoredReader(range(2**64))
 
 
 class ResidentSection(NamedTuple):
-    """Pages count from the start of the file. ``residency`` has a 1 or a 0 for each."""
+    """A section's pages, counted from the file's start. ``residency`` has 1 or 0 for each."""
 
     name: str
     first_page: int
@@ -33,7 +33,7 @@ class ResidentSection(NamedTuple):
 
 
 class MappedDex(NamedTuple):
-    """A page that two sections share is in both, and counts once here."""
+    """A mapped dex file. A page that two sections share is in both, and counts once here."""
 
     file: str
     name: str

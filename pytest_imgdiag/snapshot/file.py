@@ -147,7 +147,7 @@ class _Encoder:
 
 
 class _Decoder:
-    """Trusts nothing in the manifest. Keys that it does not know are passed over."""
+    """Reads a manifest without trusting it, and passes over keys that it does not know."""
 
     def __init__(self, archive: ArchiveReader) -> None:
         self._archive = archive

@@ -20,7 +20,7 @@ class NamedPid(NamedTuple):
 
 @dataclass(frozen=True)
 class Selection:
-    """The union of its parts. ``zygote_pid`` replaces each process's parent as the reference."""
+    """Processes to measure: all that any part names. ``zygote_pid`` sets their reference."""
 
     pids: tuple[NamedPid, ...] = ()
     names: tuple[str, ...] = ()

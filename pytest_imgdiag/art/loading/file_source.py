@@ -12,7 +12,7 @@ BUILD_FILE_SUFFIXES = (".art", ".vdex", ".oat", ".odex", ".jar", ".apk", ".dex")
 
 
 class FileSource:
-    """``read`` returns ``None`` for a file that is not there. ``paths`` are known to exist."""
+    """A place with files. ``paths`` exist, and ``read`` gives ``None`` for a missing one."""
 
     def __init__(self, read: Callable[[str], bytes | None], paths: Iterable[str] = ()) -> None:
         self.read = read

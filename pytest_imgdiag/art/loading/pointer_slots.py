@@ -20,7 +20,7 @@ _HASH_SET_BUCKETS = 8
 
 
 class PointerSlots(NamedTuple):
-    """Addresses of u32 words. Pointers in an image file fit in their low word."""
+    """The addresses of the u32 words to relocate. A pointer in a file fits its low word."""
 
     exact: Ints
     # Words whose meaning is defined in a missing component. Any of them may be a pointer.

@@ -34,7 +34,7 @@ _RUNTIME_CAUSES = (Cause.LOCK, Cause.INSTANCE_WRITE, Cause.STATIC_WRITE)
 
 
 class Headroom:
-    """For the rules of one file that judge processes, or for those that judge zygotes."""
+    """Chooses the limits of one file's rules, either for processes or for zygotes."""
 
     def __init__(self, report: Report, rules: Iterable[Rule]) -> None:
         rules = list(rules)

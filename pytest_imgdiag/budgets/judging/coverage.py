@@ -43,7 +43,7 @@ class CoveredValue(NamedTuple):
 
 
 class Coverage:
-    """Measures for the rules of one file. Without an image, objects are matched by path alone."""
+    """Adds up what one file's rules cover. Without an image, only paths match objects."""
 
     def __init__(
         self, rules: Iterable[Rule], image: ImageInfo | None = None, page_size: int = 0

@@ -119,7 +119,7 @@ class Explainer:
 
 
 class Relevance(IntEnum):
-    """How a write stands with the rules, from the most suspect to the least."""
+    """How likely a write is to be the cause of a failure, from the most to the least."""
 
     # Unlisted, and over the limit for that.
     REFUSED = 0

@@ -50,7 +50,7 @@ def always_zero(rule: Rule, against: str) -> list[str]:
 
 
 class Futility:
-    """For the rules of one file in one image."""
+    """Finds the rules of one file that cannot fail in one image."""
 
     def __init__(self, rules: Sequence[Rule], image: ImageInfo, lookup: Lookup) -> None:
         self._image = image

@@ -8,7 +8,7 @@ from pytest_imgdiag.patterns import PatternSet, is_pattern
 
 
 class Overrides:
-    """For the rules of one file."""
+    """Finds the limits that one file's rules drop by replacing other rules."""
 
     def __init__(self, rules: Iterable[Rule]) -> None:
         self._rules = {(rule.subject, rule.process): rule for rule in rules}

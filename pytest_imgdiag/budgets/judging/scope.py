@@ -15,7 +15,7 @@ from pytest_imgdiag.text import counted
 
 @dataclass(eq=False)
 class Scope:
-    """Rules that judge the same processes share one."""
+    """The processes that a rule judges. Rules with the same processes share one object."""
 
     processes: list[ProcessReport] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)

@@ -93,7 +93,7 @@ class ProcessFiles:
 
 
 class FileSearch:
-    """Looks among a process's mapped files, then on this machine, then beside the mapped files."""
+    """Seeks an image's file among the mapped files, on this machine, then beside those."""
 
     def __init__(self, target: Target, sysroot: StrPath | None, image: StrPath | None) -> None:
         self._target = target

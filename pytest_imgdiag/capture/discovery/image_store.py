@@ -17,7 +17,7 @@ _ABI_FAMILIES = (("arm", "arm64"), ("x86", "x86_64"), ("mips", "mips64"))
 
 
 class ImageStore:
-    """Methods raise ``BadFileError`` for a file that is missing, damaged or of another build."""
+    """The images indexed so far. A missing, damaged or foreign file is a ``BadFileError``."""
 
     def __init__(self, target: Target, sysroot: StrPath | None, image: StrPath | None) -> None:
         self._info = target.info

@@ -25,7 +25,7 @@ class Processes(Protocol):
 
 
 class Descent(NamedTuple):
-    """A process has a zygote, or has lost it through a ``fault``, or with neither is lone."""
+    """A process's zygote, or the ``fault`` that lost it. With neither, it never had one."""
 
     zygote: int | None = None
     fault: str | None = None
@@ -34,7 +34,7 @@ class Descent(NamedTuple):
 
 
 class Lineage:
-    """Having forked makes no process a zygote: apps fork helpers, which fork in their turn."""
+    """Tells zygotes from apps. Forking is no proof: apps fork helpers, which fork too."""
 
     def __init__(self, processes: Processes) -> None:
         self._processes = processes

@@ -16,7 +16,7 @@ class EmptySweepError(MeasurementError):
 
 
 class ProcessList:
-    """Each pid must be measured, and at least one process of each name and of each sweep."""
+    """The processes to measure: every pid, and at least one for each name and each sweep."""
 
     def __init__(self, survey: Survey, selection: Selection) -> None:
         if selection.is_empty:

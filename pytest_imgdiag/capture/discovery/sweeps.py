@@ -12,7 +12,7 @@ Found = dict[int, LiveProcess | ProcessError]
 
 
 class Sweeps:
-    """Whatever a sweep passes over, but for a known zygote of its processes, gets a warning."""
+    """Finds a sweep's processes, and warns of all that it leaves out but their zygotes."""
 
     def __init__(self, survey: Survey) -> None:
         self._survey = survey

@@ -26,7 +26,7 @@ _USUAL_NAME_SIZE, _MAX_NAME_SIZE = 128, 1 << 16
 
 
 class NativeMemory:
-    """Each call is one round trip, for the pages not yet seen. What is unmapped reads as 0."""
+    """A live process's memory. A call fetches new pages at once; unmapped ones read as 0."""
 
     def __init__(
         self, target: Target, pid: int, mappings: Sequence[Mapping], pointer_size: int

@@ -31,7 +31,7 @@ _ART_NATIVE_ROOTS = "runtimeInternalObjects"
 
 
 class HprofClasses:
-    """``classes`` begins with those that have a record, which lie at ``positions``."""
+    """A dump's ``classes``. Those that have a record come first, and lie at ``positions``."""
 
     def __init__(self, shapes: RecordShapes, positions: Ints) -> None:
         self._shapes, self._file = shapes, shapes.file

@@ -28,7 +28,7 @@ def check_start(data: bytes, name: str) -> None:
 
 
 class HprofFile:
-    """Positions count from the start of ``data``. Ids are read as signed, like every address."""
+    """A dump's outer records, by position in ``data``. Ids are signed, like all addresses."""
 
     def __init__(self, data: bytes, name: str) -> None:
         self.data = data

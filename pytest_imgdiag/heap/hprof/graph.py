@@ -39,7 +39,7 @@ _AREA_GAP = 1 << 20
 
 
 class HprofGraph(Graph):
-    """Rows are in file order. Only what a histogram needs is read at once."""
+    """A dump's objects in file order. Only what a histogram needs is read at once."""
 
     is_big_endian = True
 

@@ -65,7 +65,7 @@ class ClassDump(NamedTuple):
 
 
 class RecordShapes:
-    """Offsets count from a record's tag. A size of 0 means that no record can begin there."""
+    """Records' sizes and offsets, from their tags. No record begins where the size is 0."""
 
     def __init__(self, file: HprofFile) -> None:
         self.file = file

@@ -20,7 +20,7 @@ from pytest_imgdiag.text import quoted
 
 
 class ChangeReader:
-    """Each method takes the sorted file addresses of the differing bytes that concern it."""
+    """Makes changes of differing bytes, which it takes as sorted file addresses."""
 
     def __init__(
         self, comparison: PageDiff, pointers: NativePointers, *, against_zygote: bool

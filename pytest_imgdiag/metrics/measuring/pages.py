@@ -19,7 +19,7 @@ from pytest_imgdiag.snapshot.pagemap import (
 
 @dataclass
 class PageDiff:
-    """``before`` and ``after`` hold ``pages``, end to end. No other page differs."""
+    """The ``pages`` that differ, with their bytes end to end in ``before`` and ``after``."""
 
     index: ImageIndex
     mapped: MappedImage
