@@ -45,7 +45,7 @@ class Edges:
         return Edges(self.object_count, *columns)
 
     def search(self, roots: Ints) -> Ints:
-        """The result of ``first_edges``. A root may be given more than once."""
+        """For each row, the edge that first reaches it from the roots, which may repeat."""
         firsts = np.sort(np.unique(roots, return_index=True)[1])
         return first_edges(self.starts, self.targets, roots[firsts])
 
