@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,13 @@ def test_every_public_name_loads_and_is_documented():
     for name in pytest_imgdiag.__all__:
         assert getattr(pytest_imgdiag, name).__name__ == name
         assert f"`{name}" in manual
+
+
+def test_type_checkers_see_the_names_that_load():
+    source = Path(pytest_imgdiag.__file__).read_text()
+    declared = re.findall(r"from (\S+) import (\w+) as \2$", source, re.MULTILINE)
+    loaded = [(getattr(pytest_imgdiag, name).__module__, name) for name in pytest_imgdiag.__all__]
+    assert sorted(declared) == sorted(loaded)
 
 
 def test_the_library_gates_a_snapshot_without_pytest():
