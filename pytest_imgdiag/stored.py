@@ -11,6 +11,7 @@ from inspect import signature
 from types import NoneType, SimpleNamespace, UnionType
 from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
+Json = dict[str, Any]
 T = TypeVar("T")
 _Convert = Callable[[Any, str], Any]
 # For each field: how to read it, and whether it lacks a default.

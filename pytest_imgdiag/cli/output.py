@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+import functools
+import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import click
 
-from pytest_imgdiag.cli.guard import guarded
+from pytest_imgdiag.cli.guard import Command, guarded
 from pytest_imgdiag.errors import BadFileError, ImgdiagError
 from pytest_imgdiag.files import write_file
+from pytest_imgdiag.stored import Json
 from pytest_imgdiag.text import printable
 
 if TYPE_CHECKING:
     from pytest_imgdiag.budgets.verdict import Verdict
     from pytest_imgdiag.metrics.report import Report
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+T = TypeVar("T")
 
 # As a shell reports a death by SIGPIPE. click's own 1 would read as "over budget".
 _EXIT_CLOSED_PIPE = 141
@@ -45,6 +48,27 @@ def output_option(command: Command) -> Command:
         type=click.Path(dir_okay=False, readable=False, path_type=Path),
         help="Write to this file instead of standard output.",
     )(guarded(command))
+
+
+class Printer(NamedTuple):
+    """How and where a command prints its result."""
+
+    output_format: str
+    output: Path | None = None
+
+    def show(self, result: T, as_text: Callable[[T], str], as_json: Callable[[T], Json]) -> None:
+        is_json = self.output_format == "json"
+        emit(json.dumps(as_json(result), indent=2) if is_json else as_text(result), self.output)
+
+
+def text_or_json(command: Callable[..., None]) -> Callable[..., None]:
+    """Add ``--format text|json`` and ``-o``, passed together as ``printer``."""
+
+    @functools.wraps(command)
+    def with_printer(output_format: str, output: Path | None, **options: Any) -> None:
+        command(printer=Printer(output_format, output), **options)
+
+    return format_option("text", "json")(output_option(with_printer))
 
 
 def emit(text: str, output: Path | None) -> None:
@@ -79,6 +103,7 @@ def warn_of_problems(
 ) -> None:
     """Print the warnings of reports and verdicts, if the format has no place for them."""
     if output_format in ("csv", "metrics", "upstream"):
+        # Local, since every command loads this module and these load numpy.
         from pytest_imgdiag.reports.verdicts import doubts
         from pytest_imgdiag.reports.wording import describe_all_problems
 

@@ -20,7 +20,7 @@ class Budget:
         self._item, self._target = item, target
         hooks = target.options.hooks
         with errors_as_failures():
-            self._thresholds = _thresholds_of(item, hooks.adds_metrics)
+            self._thresholds = _thresholds_of(item, hooks.extra_metrics)
             self._before = first_capture(item, MARKER, target)
             # Nothing differs yet, but a rule that cannot be judged already shows.
             unchanged = hooks.add_metrics(measure(self._before, before=self._before))
@@ -40,13 +40,12 @@ def _fail_on(verdicts: list[Verdict]) -> None:
         pytest.fail("\n\n".join(verdict.message for verdict in verdicts), pytrace=False)
 
 
-def _thresholds_of(item: pytest.Item, has_plugin_metrics: bool) -> Thresholds:
+def _thresholds_of(item: pytest.Item, extra_metrics: tuple[()] | None) -> Thresholds:
     """The test's own markers, else its class's, else its module's."""
     found = list(item.iter_markers_with_node(MARKER))
     marks = [mark for node, mark in found if node is found[0][0]]
     if any(mark.args or not mark.kwargs for mark in marks):
         raise UsageError(f"{MARKER} takes limits by name, as in {MARKER}(dirty_pages=4)")
     origin = f"{MARKER} of {item.name}"
-    extra_metrics = None if has_plugin_metrics else ()
     each = [thresholds_from_mapping(m.kwargs, origin, extra_metrics=extra_metrics) for m in marks]
     return Thresholds([file for thresholds in each for file in thresholds.files])

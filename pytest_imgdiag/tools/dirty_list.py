@@ -1,11 +1,9 @@
 """Makes and checks the dirty-image-objects list of a target, and prints the result."""
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.loading.image_files import open_image
@@ -19,9 +17,11 @@ from pytest_imgdiag.packing.entries import upstream_line
 from pytest_imgdiag.packing.grammar import Grammar
 from pytest_imgdiag.packing.lint import Finding, Lint, lint_list
 from pytest_imgdiag.packing.planning import plan_list
+from pytest_imgdiag.stored import Json
 from pytest_imgdiag.table import table
 from pytest_imgdiag.text import byte_size, counted, printable
-from pytest_imgdiag.workflows.targets import TargetOptions, take_snapshot
+from pytest_imgdiag.workflows.attachment import take_snapshot
+from pytest_imgdiag.workflows.targets import TargetOptions
 
 _MAX_PROCESSES = 10
 _MAX_ENTRY_WIDTH = 300
@@ -92,9 +92,9 @@ def list_text(dirty_list: DirtyList, output: str | None) -> str:
     return "\n".join(lines)
 
 
-def list_json(dirty_list: DirtyList, output: str | None) -> str:
+def list_json(dirty_list: DirtyList, output: str | None) -> Json:
     prediction = dirty_list.prediction
-    document = {
+    return {
         "schema": 1,
         "file": output,
         "grammar": dirty_list.grammar.value,
@@ -120,7 +120,6 @@ def list_json(dirty_list: DirtyList, output: str | None) -> str:
         ],
         "warnings": dirty_list.warnings,
     }
-    return json.dumps(document, indent=2)
 
 
 def upstream_text(reports: Sequence[Report], grammar: Grammar | None) -> str:
@@ -150,8 +149,8 @@ def lint_text(lint: Lint) -> str:
     return "\n".join(map(printable, lines))
 
 
-def lint_json(lint: Lint) -> str:
-    document = {
+def lint_json(lint: Lint) -> Json:
+    return {
         "schema": 1,
         "file": lint.path,
         "grammar": lint.grammar.value,
@@ -161,7 +160,6 @@ def lint_json(lint: Lint) -> str:
         "notes": list(map(asdict, lint.notes)),
         "unchecked": list(map(asdict, lint.unchecked)),
     }
-    return json.dumps(document, indent=2)
 
 
 def _finding(lint: Lint, finding: Finding, label: str) -> list[str]:
@@ -171,7 +169,7 @@ def _finding(lint: Lint, finding: Finding, label: str) -> list[str]:
     ]
 
 
-def _item(item: ListedObject) -> dict[str, Any]:
+def _item(item: ListedObject) -> Json:
     return {
         "class": item.class_name,
         "path": item.path,

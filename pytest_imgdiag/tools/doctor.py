@@ -1,6 +1,5 @@
 """Finds out what can be measured on a target, by trying, and says what it found."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
@@ -20,9 +19,10 @@ from pytest_imgdiag.metrics.report import ImageInfo, Report
 from pytest_imgdiag.snapshot import pagemap
 from pytest_imgdiag.snapshot.model import Snapshot, TargetInfo
 from pytest_imgdiag.snapshot.selection import Selection
+from pytest_imgdiag.stored import Json
 from pytest_imgdiag.text import byte_size, counted, printable
-from pytest_imgdiag.workflows.attachment import open_target
-from pytest_imgdiag.workflows.targets import TargetOptions, take_snapshot
+from pytest_imgdiag.workflows.attachment import open_target, take_snapshot
+from pytest_imgdiag.workflows.targets import TargetOptions
 
 _SCHEMA = 1
 _STATUS_WIDTH = 9
@@ -56,9 +56,9 @@ class Diagnosis:
         return bool(self.measurable)
 
 
-def render_json(diagnoses: Sequence[Diagnosis]) -> str:
+def diagnoses_json(diagnoses: Sequence[Diagnosis]) -> Json:
     targets = [{**asdict(each), "can_measure": each.can_measure} for each in diagnoses]
-    return json.dumps({"schema": _SCHEMA, "targets": targets}, indent=2)
+    return {"schema": _SCHEMA, "targets": targets}
 
 
 def render_text(diagnoses: Sequence[Diagnosis]) -> str:

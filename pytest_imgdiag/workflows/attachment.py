@@ -19,7 +19,6 @@ from pytest_imgdiag.workflows.targets import TargetOptions, parse_target
 
 if TYPE_CHECKING:
     from pytest_imgdiag.capture.capturer import Capturer
-    from pytest_imgdiag.metrics.report import Report
 
 
 class Attachment:
@@ -54,6 +53,7 @@ class Attachment:
 
     def report(self, snapshot: Snapshot | None = None) -> Report:
         """Measure a snapshot, by default a new one."""
+        # Local, since a capture that is only saved measures nothing.
         from pytest_imgdiag.metrics.measuring.measure import measure
 
         return self._finish(measure(snapshot or self.capture(), self.options.against))
@@ -69,6 +69,7 @@ class Attachment:
 
     def report_since(self, before: Snapshot) -> Report:
         """Capture the processes of an earlier snapshot again, and measure each against itself."""
+        # Local, as in ``report``.
         from pytest_imgdiag.metrics.measuring.measure import measure
 
         pids = tuple(NamedPid(process.pid, process.name) for process in before.processes)
@@ -109,6 +110,7 @@ class Attachment:
 
     @cached_property
     def _capturer(self) -> Capturer:
+        # Local, since a replay reads no process.
         from pytest_imgdiag.capture.capturer import Capturer
 
         self._target = open_target(self.options)
@@ -121,6 +123,7 @@ class Attachment:
 
     @cached_property
     def _recorded(self) -> Snapshot:
+        # Local, since a live capture opens no archive.
         from pytest_imgdiag.snapshot.file import load_snapshot
 
         return load_snapshot(self.options.snapshots[0])
@@ -128,8 +131,15 @@ class Attachment:
 
 def open_target(options: TargetOptions) -> Target:
     """The machine of one live source: a plugin's, an adb device or this one."""
-    if supplied := options.hooks.supply_target(options):
+    supplied = options.hooks.call("pytest_imgdiag_target", options=options)
+    if supplied is not None and not isinstance(supplied, Target):
+        raise MeasurementError(
+            f"pytest_imgdiag_target returned a {type(supplied).__name__}; "
+            "return a pytest_imgdiag.Target or None"
+        )
+    if supplied:
         return supplied
+    # Each import is local, so that only the kind of target in use is loaded.
     if options.adb or options.serials:
         from pytest_imgdiag.capture.targets.adb import AdbTarget
 
@@ -208,3 +218,9 @@ def take_report(options: TargetOptions) -> Report:
     """The report of the only source."""
     with Attachment(options) as attachment:
         return attachment.report()
+
+
+def take_snapshot(options: TargetOptions) -> Snapshot:
+    """The snapshot of the only source."""
+    with Attachment(options) as attachment:
+        return attachment.capture()

@@ -1,30 +1,25 @@
 """Judging targets by threshold files."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from pytest_imgdiag.budgets.judging.accounting import Account
 from pytest_imgdiag.budgets.judging.check import check_and_account
 from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.budgets.rules import Rule
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.errors import BadFileError, ImgdiagError, UsageError
+from pytest_imgdiag.history.folder import History, load_history
+from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.reports.formats import render
+from pytest_imgdiag.snapshot.model import Snapshot
 from pytest_imgdiag.text import printable
 from pytest_imgdiag.workflows.attachment import Attachment
 from pytest_imgdiag.workflows.outputs import STEP_SUMMARY
 from pytest_imgdiag.workflows.targets import TargetOptions, short_labels
-
-if TYPE_CHECKING:
-    from pytest_imgdiag.budgets.judging.accounting import Account
-    from pytest_imgdiag.history.folder import History
-    from pytest_imgdiag.metrics.report import Report
-    from pytest_imgdiag.snapshot.model import Snapshot
 
 
 @dataclass
@@ -55,7 +50,7 @@ class Gate:
         p = target.flag_prefix
         if baseline is not None and history is None:
             raise UsageError(f"{p}baseline needs {p}history, the folder of recorded releases")
-        extra_metrics = None if any_metric or target.hooks.adds_metrics else ()
+        extra_metrics = None if any_metric else target.hooks.extra_metrics
         self.thresholds = load_thresholds(*paths, extra_metrics=extra_metrics)
         # What stands for each file in ids.
         self.file_labels = _file_labels([file.path for file in self.thresholds.files], root)
@@ -65,11 +60,7 @@ class Gate:
 
     @cached_property
     def history(self) -> History | None:
-        if self._history is None:
-            return None
-        from pytest_imgdiag.history.folder import load_history
-
-        return load_history(self._history)
+        return None if self._history is None else load_history(self._history)
 
     def judge(
         self, label: str, attachment: Attachment | None, *, is_tested: bool = False

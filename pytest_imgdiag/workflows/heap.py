@@ -1,22 +1,22 @@
 """Opens the object graph of an image, a dump, a snapshot or a live process."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
+from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.files import StrPath, read_file, read_start
+from pytest_imgdiag.heap.art_graph import image_graph, process_graph
 from pytest_imgdiag.heap.explorer import Heap
 from pytest_imgdiag.heap.hprof import dump_file
 from pytest_imgdiag.heap.hprof.graph import HprofGraph
+from pytest_imgdiag.snapshot.file import load_snapshot
+from pytest_imgdiag.snapshot.model import Snapshot
+from pytest_imgdiag.snapshot.selection import NamedPid, Selection, select_from
 from pytest_imgdiag.text import printable
-from pytest_imgdiag.workflows.targets import TargetOptions, take_snapshot
-
-if TYPE_CHECKING:
-    from pytest_imgdiag.snapshot.model import Snapshot
+from pytest_imgdiag.workflows.attachment import take_snapshot
+from pytest_imgdiag.workflows.targets import TargetOptions
 
 _MAX_PROCESSES_LISTED = 8
 _KINDS = {dump_file.MAGIC: "hprof", b"art\n": "image", b"imgsnap": "snapshot"}
@@ -29,9 +29,6 @@ def load_heap(
 
     ``pid`` picks one of a snapshot's processes. ``sysroot`` is where else to find an image's jars.
     """
-    from pytest_imgdiag.snapshot.file import load_snapshot
-    from pytest_imgdiag.snapshot.selection import NamedPid, Selection, select_from
-
     if isinstance(source, str | os.PathLike):
         kind = _kind_of(source)
         if kind != "snapshot":
@@ -58,9 +55,6 @@ def open_baseline(path: StrPath, target: TargetOptions) -> Heap:
     """A file to compare with. Of a snapshot's processes, the target's own selection picks one."""
     if _kind_of(path) != "snapshot":
         return load_heap(path, sysroot=target.sysroot)
-    from pytest_imgdiag.snapshot.file import load_snapshot
-    from pytest_imgdiag.snapshot.selection import NamedPid, Selection, select_from
-
     snapshot = load_snapshot(path)
     if len(snapshot.processes) > 1:
         pids = tuple(NamedPid(*pid) for pid in target.pids)
@@ -87,16 +81,10 @@ def _hprof_heap(path: StrPath) -> Heap:
 
 
 def _image_heap(path: StrPath, sysroot: StrPath | None) -> Heap:
-    from pytest_imgdiag.art.loading.image_files import open_image
-    from pytest_imgdiag.heap.art_graph import image_graph
-
     return Heap(image_graph(open_image(path, sysroot), os.fspath(path)))
 
 
 def _process_heap(snapshot: Snapshot, against: str | None) -> Heap:
-    from pytest_imgdiag.heap.art_graph import process_graph
-    from pytest_imgdiag.metrics.measuring.measure import measure
-
     process, *others = snapshot.processes
     if others:
         listed = snapshot.processes[:_MAX_PROCESSES_LISTED]
@@ -106,6 +94,9 @@ def _process_heap(snapshot: Snapshot, against: str | None) -> Heap:
         )
 
     def find_dirty() -> list[int]:
+        # Local, since only some questions ask what is dirty.
+        from pytest_imgdiag.metrics.measuring.measure import measure
+
         without_heap = replace(snapshot, processes=[replace(process, extras={})])
         (report,) = measure(without_heap, against).processes
         parts = (report, *report.app_images.values())

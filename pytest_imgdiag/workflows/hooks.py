@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import math
+import traceback
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
-from pytest_imgdiag.capture.targets.base import Target
 from pytest_imgdiag.errors import ImgdiagError, MeasurementError
 
 if TYPE_CHECKING:
     from pluggy import HookRelay
 
     from pytest_imgdiag.metrics.report import ProcessReport, Report
-    from pytest_imgdiag.workflows.targets import TargetOptions
 
 _METRICS = "pytest_imgdiag_metrics"
 
@@ -30,14 +29,10 @@ class Hooks:
     def adds_metrics(self) -> bool:
         return self._relay is not None and bool(getattr(self._relay, _METRICS).get_hookimpls())
 
-    def supply_target(self, options: TargetOptions) -> Target | None:
-        target = self._call("pytest_imgdiag_target", options=options)
-        if target is not None and not isinstance(target, Target):
-            raise MeasurementError(
-                f"pytest_imgdiag_target returned a {type(target).__name__}; "
-                "return a pytest_imgdiag.Target or None"
-            )
-        return target
+    @property
+    def extra_metrics(self) -> tuple[()] | None:
+        """For ``load_thresholds``. A plugin names its metrics only once it has measured."""
+        return None if self.adds_metrics else ()
 
     def add_metrics(self, report: Report) -> Report:
         """The zygotes get theirs when they are measured, which is on first use."""
@@ -61,15 +56,15 @@ class Hooks:
         return zygotes
 
     def _measure(self, process: ProcessReport, report: Report) -> None:
-        for metrics in self._call(_METRICS, process=process, report=report) or ():
+        for metrics in self.call(_METRICS, process=process, report=report) or ():
             _add_metrics(process, metrics)
 
     def finish(self, report: Report) -> Report:
         """Add the plugins' metrics to a new report, and hand it to them."""
-        self._call("pytest_imgdiag_report", report=self.add_metrics(report))
+        self.call("pytest_imgdiag_report", report=self.add_metrics(report))
         return report
 
-    def _call(self, hook: str, **arguments: object) -> Any:
+    def call(self, hook: str, **arguments: object) -> Any:
         if self._relay is None:
             return None
         try:
@@ -81,8 +76,6 @@ class Hooks:
 
 
 def _with_place(error: Exception) -> str:
-    import traceback
-
     place = traceback.extract_tb(error.__traceback__)[-1]
     return f"{error!r} at {place.filename}:{place.lineno}"
 

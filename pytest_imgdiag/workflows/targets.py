@@ -1,4 +1,4 @@
-"""What to measure, and taking snapshots of it."""
+"""What to measure."""
 
 from __future__ import annotations
 
@@ -6,14 +6,11 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.workflows.flags import TARGET_FLAGS, Flag
 from pytest_imgdiag.workflows.hooks import Hooks
-
-if TYPE_CHECKING:
-    from pytest_imgdiag.snapshot.model import Snapshot
 
 
 @dataclass(frozen=True)
@@ -24,7 +21,7 @@ class TargetOptions:
     serials: tuple[str, ...] = ()
     snapshots: tuple[Path, ...] = ()
 
-    # Each a pid and the name to give it, if any.
+    # Each a pid and the name to give it, if any. A bare pid is given none.
     pids: tuple[tuple[int, str | None], ...] = ()
     names: tuple[str, ...] = ()
     children_of: tuple[int, ...] = ()
@@ -49,6 +46,18 @@ class TargetOptions:
     hooks: Hooks = field(default_factory=Hooks, repr=False, compare=False)
     # How the user spells a flag, for messages.
     flag_prefix: str = field(default="--", repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        # Options made by hand may have one value for several, or pids as the flag takes them.
+        for flag in TARGET_FLAGS:
+            if flag.repeatable:
+                values = tuple(_each(getattr(self, flag.field)))
+                if flag.field == "pids":
+                    values = tuple(
+                        pid if isinstance(pid, tuple | list) else _parse(flag, str(pid), "")
+                        for pid in values
+                    )
+                object.__setattr__(self, flag.field, values)
 
     @property
     def selects(self) -> bool:
@@ -94,13 +103,13 @@ class TargetOptions:
         return first
 
 
-def parse_target(given: Mapping[str, Any], **others: Any) -> TargetOptions:
+def parse_target(given: Mapping[str, object], **others: Any) -> TargetOptions:
     """Make options of what was given for the flags of TARGET."""
     options = TargetOptions(**others)
     return replace(options, **parse_flags(TARGET_FLAGS, given, options.flag_prefix))
 
 
-def parse_flags(flags: Sequence[Flag], given: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+def parse_flags(flags: Sequence[Flag], given: Mapping[str, object], prefix: str) -> dict[str, Any]:
     """Turn each flag's switch, text or texts into its value. Both go by ``Flag.field``."""
     values: dict[str, Any] = {}
     for flag in flags:
@@ -140,16 +149,3 @@ def short_labels(paths: Sequence[Path]) -> dict[Path, str]:
     while len({path[-depth:] for path in parts.values()}) < count:
         depth += 1
     return {path: Path(*own[-depth:]).as_posix() for path, own in parts.items()}
-
-
-def take_snapshots(options: TargetOptions) -> list[Snapshot]:
-    """One snapshot for each source."""
-    return [take_snapshot(source) for source in options.by_source().values()]
-
-
-def take_snapshot(options: TargetOptions) -> Snapshot:
-    """The snapshot of the only source."""
-    from pytest_imgdiag.workflows.attachment import Attachment
-
-    with Attachment(options) as attachment:
-        return attachment.capture()

@@ -1,6 +1,7 @@
 """The files of /proc, threshold files and dirty-image-objects lists."""
 
 import copy
+import json
 import re
 from contextlib import suppress
 
@@ -122,7 +123,7 @@ def dirty_list(scratch, test_data):
         for way in ways:
             found = lint_list(path, *way)
             lint_text(found)
-            lint_json(found)
+            json.dumps(lint_json(found))
 
     shipped = samples(test_data, "recordings-14/*/dirty-image-objects")
     lines = [line for each in shipped for line in each.splitlines()[-2:]]

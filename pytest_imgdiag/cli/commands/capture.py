@@ -9,7 +9,8 @@ from pytest_imgdiag.cli.output import warn
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.snapshot.file import save_snapshot
 from pytest_imgdiag.text import counted, printable
-from pytest_imgdiag.workflows.targets import TargetOptions, take_snapshot
+from pytest_imgdiag.workflows.attachment import take_snapshot
+from pytest_imgdiag.workflows.targets import TargetOptions
 
 
 @click.command("capture")

@@ -5,24 +5,19 @@ from pathlib import Path
 import click
 
 from pytest_imgdiag.budgets.verdict import exit_status
+from pytest_imgdiag.cli.gate_options import history_option, threshold_paths, thresholds_option
 from pytest_imgdiag.cli.guard import GateCommand
 from pytest_imgdiag.cli.output import complain, emit, format_option, output_option, warn_of_problems
 from pytest_imgdiag.cli.target_options import target_options
-from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.files import write_file
 from pytest_imgdiag.reports.formats import render
-from pytest_imgdiag.workflows.flags import DEFAULT_THRESHOLDS
 from pytest_imgdiag.workflows.gate import Gate, append_step_summary
 from pytest_imgdiag.workflows.targets import TargetOptions
 
 
 @click.command("check", cls=GateCommand)
 @target_options
-@click.option(
-    "--thresholds",
-    "paths",
-    multiple=True,
-    metavar="PATH",
+@thresholds_option(
     help="A threshold file, or a folder of them; by default thresholds/. Repeatable.",
 )
 @click.option(
@@ -31,7 +26,7 @@ from pytest_imgdiag.workflows.targets import TargetOptions
     help="Write one JUnit case for each rule to this file.",
 )
 @click.option("--baseline", metavar="RELEASE", help="Judge growth against this release.")
-@click.option("--history", type=Path, metavar="DIR", help="The folder of recorded releases.")
+@history_option()
 @format_option("text", "json", "markdown", "csv", "metrics", "html")
 @output_option
 def command(
@@ -44,10 +39,8 @@ def command(
     output: Path | None,
 ) -> None:
     """Judge processes by threshold files."""
-    if not all(paths) or not (paths or Path(DEFAULT_THRESHOLDS).is_dir()):
-        raise UsageError("give --thresholds a file; `imgdiag budgets init` writes one")
-    files = [Path(path) for path in paths or [DEFAULT_THRESHOLDS]]
-    gate = Gate(files, target, Path.cwd(), baseline, history)
+    files = threshold_paths(paths, "give --thresholds a file; `imgdiag budgets init` writes one")
+    gate = Gate(list(map(Path, files)), target, Path.cwd(), baseline, history)
     judgements = gate.judge_all(target)
     reports = [judgement.report for judgement in judgements if judgement.report]
     verdicts = [verdict for judgement in judgements for verdict in judgement.verdicts]
@@ -56,6 +49,7 @@ def command(
         complain(error)
     warn_of_problems(reports, output_format, verdicts)
     if junit:
+        # Local, since the XML library is slow to import.
         from pytest_imgdiag.reports.junit import render_junit
 
         write_file(junit, render_junit(verdicts))

@@ -1,16 +1,20 @@
 """``imgdiag dex``: the sections of dex files, and the pages that their classes need."""
 
-import json
+from functools import partial
 from pathlib import Path
 
 import click
 
 from pytest_imgdiag.cli.guard import guarded
-from pytest_imgdiag.cli.output import emit, format_option, output_option, warn
+from pytest_imgdiag.cli.output import (
+    Printer,
+    format_option,
+    text_or_json,
+    warn,
+)
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.dex.layout.analysis import (
     DEFAULT_PAGE_SIZE,
-    Analysis,
     analyze_layout,
     analyze_sections,
 )
@@ -39,11 +43,10 @@ def command() -> None:
 @command.command()
 @click.argument("file")
 @_page_size_option
-@format_option("text", "json")
-@output_option
-def sections(file: str, page_size: int, output_format: str, output: Path | None) -> None:
+@text_or_json
+def sections(file: str, page_size: int, printer: Printer) -> None:
     """List the sections of a dex, jar, APK or vdex FILE."""
-    emit(_render(analyze_sections(file, page_size), output_format), output)
+    printer.show(analyze_sections(file, page_size), render_analysis, analysis_document)
 
 
 @command.command()
@@ -72,24 +75,14 @@ def layout(
     warn(analysis.warnings)
     for path in write_layout(analysis, output) if output else ():
         click.echo(f"Wrote {printable(str(path))}", err=True)
-    emit(_render(analysis, output_format), None)
+    Printer(output_format).show(analysis, render_analysis, analysis_document)
 
 
 @command.command()
 @target_options
-@format_option("text", "json")
-@output_option
-def resident(target: TargetOptions, output_format: str, output: Path | None) -> None:
+@text_or_json
+def resident(target: TargetOptions, printer: Printer) -> None:
     """Show which pages of their mapped dex files processes have resident, by section."""
     residents, page_size, warnings = take_residency(target)
     warn(warnings)
-    if output_format == "json":
-        emit(json.dumps(resident_document(residents, page_size), indent=2), output)
-    else:
-        emit(render_resident(residents), output)
-
-
-def _render(analysis: Analysis, output_format: str) -> str:
-    if output_format == "json":
-        return json.dumps(analysis_document(analysis), indent=2)
-    return render_analysis(analysis)
+    printer.show(residents, render_resident, partial(resident_document, page_size=page_size))

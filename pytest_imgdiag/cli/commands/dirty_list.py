@@ -1,10 +1,11 @@
 """``imgdiag dirty-list``: write or check a list for ``dex2oat --dirty-image-objects``."""
 
+from functools import partial
 from pathlib import Path
 
 import click
 
-from pytest_imgdiag.cli.output import emit, format_option, warn
+from pytest_imgdiag.cli.output import Printer, emit, format_option, warn
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.errors import EXIT_OVER_BUDGET, MeasurementError, UsageError
 from pytest_imgdiag.files import write_file
@@ -83,7 +84,7 @@ def command(
             "--lint takes none of --add, --add-suspects, --only-changed and --format upstream"
         )
     findings = check_list(lint, target, grammar, base_image)
-    emit((lint_json if output_format == "json" else lint_text)(findings), output)
+    Printer(output_format, output).show(findings, lint_text, lint_json)
     if findings.unchecked:
         raise MeasurementError(
             f"{counted(len(findings.unchecked), 'entry', 'entries')} could not be looked up, as "
@@ -116,5 +117,6 @@ def _write(
     if output_format == "upstream":
         emit(upstream_text(reports, grammar), None)
     else:
-        summary = list_json if output_format == "json" else list_text
-        emit(summary(dirty_list, str(output) if output else None), None)
+        name = str(output) if output else None
+        as_text, as_json = partial(list_text, output=name), partial(list_json, output=name)
+        Printer(output_format).show(dirty_list, as_text, as_json)

@@ -8,11 +8,19 @@ from typing import Any
 
 import click
 
-from pytest_imgdiag.cli.output import emit, format_option, output_option, warn
+from pytest_imgdiag.cli.output import (
+    Printer,
+    emit,
+    format_option,
+    output_option,
+    text_or_json,
+    warn,
+)
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.heap.explorer import Heap, Reference
 from pytest_imgdiag.heap.histogram import SORT_KEYS
 from pytest_imgdiag.heap.jvmti import Visit
+from pytest_imgdiag.stored import Json
 from pytest_imgdiag.tools.heap import documents, text
 from pytest_imgdiag.tools.heap.histogram import HistogramOptions, histogram_document
 from pytest_imgdiag.tools.heap.references import reference_line, render_dot
@@ -50,20 +58,15 @@ def command() -> None:
 @click.option("--space", "spaces", multiple=True, help="Count only this space. Repeatable.")
 @click.option("--reachable", is_flag=True, help="Count only what a class or a root reaches.")
 @click.option("--baseline", metavar="FILE", help="Subtract this dump, snapshot or image.")
-@format_option("text", "json")
-@output_option
+@text_or_json
 def histogram(
-    target: TargetOptions,
-    hprof: str | None,
-    baseline: str | None,
-    output_format: str,
-    output: Path | None,
-    **options: Any,
+    target: TargetOptions, hprof: str | None, baseline: str | None, printer: Printer, **options: Any
 ) -> None:
     """Count objects and their bytes by class."""
     before = None if baseline is None else open_baseline(baseline, target)
     document = histogram_document(open_heap(target, hprof), HistogramOptions(**options), before)
-    _print(document, text.render_histogram, output_format, output)
+    warn(document["warnings"])
+    printer.show(document, text.render_histogram, dict)
 
 
 def _parse_tags(_: object, __: object, texts: tuple[str, ...]) -> list[tuple[str, int]]:
@@ -136,20 +139,22 @@ def _add_object_command(
     name: str,
     summary: str,
     listed: str,
-    describe: Callable[[Heap, int, int], documents.Json],
-    render_text: Callable[[documents.Json], str],
+    describe: Callable[[Heap, int, int], Json],
+    render_text: Callable[[Json], str],
 ) -> None:
     @command.command(name, help=f"{summary}\n\nOBJECT is a path or an address.")
     @click.argument("place", metavar="OBJECT")
     @target_options
     @_hprof_option
     @_count_option("--limit", f"List at most N {listed}.", _LISTED)
-    @format_option("text", "json")
-    @output_option
-    def show(place: str, target: TargetOptions, hprof: str | None, limit: int, **how: Any) -> None:
+    @text_or_json
+    def show(
+        place: str, target: TargetOptions, hprof: str | None, limit: int, printer: Printer
+    ) -> None:
         heap = open_heap(target, hprof)
-        content = describe(heap, heap.row_of(place), limit)
-        _print(documents.document(heap, **content), render_text, **how)
+        document = documents.document(heap, **describe(heap, heap.row_of(place), limit))
+        warn(document["warnings"])
+        printer.show(document, render_text, dict)
 
 
 _add_object_command(
@@ -166,15 +171,3 @@ _add_object_command(
     documents.object_json,
     text.render_object,
 )
-
-
-def _print(
-    document: documents.Json,
-    render_text: Callable[[documents.Json], str],
-    output_format: str,
-    output: Path | None,
-) -> None:
-    warn(document["warnings"])
-    emit(
-        json.dumps(document, indent=2) if output_format == "json" else render_text(document), output
-    )

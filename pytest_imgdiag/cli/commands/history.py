@@ -1,13 +1,14 @@
 """``imgdiag history``: the trend over releases."""
 
-import json
+from functools import partial
 from pathlib import Path
 
 import click
 
 from pytest_imgdiag.budgets.reading.typed_names import class_name, member_name
 from pytest_imgdiag.budgets.rules import CLASSES, FIELDS, OBJECTS
-from pytest_imgdiag.cli.output import emit, format_option, output_option
+from pytest_imgdiag.cli.gate_options import history_option
+from pytest_imgdiag.cli.output import Printer, text_or_json
 from pytest_imgdiag.history.folder import load_history
 from pytest_imgdiag.tools.history import render_timeline, timeline_json
 from pytest_imgdiag.trends.comparison import Item
@@ -15,9 +16,8 @@ from pytest_imgdiag.trends.timeline import timeline
 
 
 @click.command("history")
-@click.option(
-    "--history",
-    "folder",
+@history_option(
+    metavar=None,
     required=True,
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="The history's folder.",
@@ -27,17 +27,15 @@ from pytest_imgdiag.trends.timeline import timeline
 @click.option("--field", "fields", multiple=True, metavar="PATTERN", help="Follow a field.")
 @click.option("--object", "paths", multiple=True, metavar="PATTERN", help="Follow a path.")
 @click.option("--detail", is_flag=True, help="List everything, however long.")
-@format_option("text", "json")
-@output_option
+@text_or_json
 def command(
-    folder: Path,
+    history: Path,
     process: str,
     classes: tuple[str, ...],
     fields: tuple[str, ...],
     paths: tuple[str, ...],
     detail: bool,
-    output_format: str,
-    output: Path | None,
+    printer: Printer,
 ) -> None:
     """Show the trend, and the first release in which each class and field turned dirty."""
     watched = [
@@ -45,8 +43,5 @@ def command(
         *(Item(FIELDS, member_name(name)) for name in fields if name),
         *(Item(OBJECTS, member_name(name)) for name in paths if name),
     ]
-    result = timeline(load_history(folder), process, watched)
-    if output_format == "json":
-        emit(json.dumps(timeline_json(result), indent=2), output)
-    else:
-        emit(render_timeline(result, detail=detail), output)
+    result = timeline(load_history(history), process, watched)
+    printer.show(result, partial(render_timeline, detail=detail), timeline_json)

@@ -1,13 +1,16 @@
 """``imgdiag inspect``: what image files hold."""
 
-import json
-from pathlib import Path
+from functools import partial
 
 import click
 
 from pytest_imgdiag.art.component import INSTRUCTION_SETS
 from pytest_imgdiag.art.loading.image_files import open_image
-from pytest_imgdiag.cli.output import emit, format_option, output_option, warn
+from pytest_imgdiag.cli.output import (
+    Printer,
+    text_or_json,
+    warn,
+)
 from pytest_imgdiag.tools.inspect import inventory, render_inventory
 
 
@@ -22,15 +25,9 @@ from pytest_imgdiag.tools.inspect import inventory, render_inventory
     help="Which boot image of a tree to read. The default is a 64-bit one.",
 )
 @click.option("--detail", is_flag=True, help="Print the header and sections of every component.")
-@format_option("text", "json")
-@output_option
+@text_or_json
 def command(
-    path: str,
-    sysroot: str | None,
-    abi: str | None,
-    detail: bool,
-    output_format: str,
-    output: Path | None,
+    path: str, sysroot: str | None, abi: str | None, detail: bool, printer: Printer
 ) -> None:
     """Show the header, sections, components and counts of an image.
 
@@ -38,7 +35,4 @@ def command(
     """
     document = inventory(open_image(path, sysroot, abi))
     warn(document["warnings"])
-    if output_format == "json":
-        emit(json.dumps(document, indent=2), output)
-    else:
-        emit(render_inventory(document, detail=detail), output)
+    printer.show(document, partial(render_inventory, detail=detail), dict)

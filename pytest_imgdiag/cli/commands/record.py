@@ -1,12 +1,12 @@
 """``imgdiag record``: store a release's measurement."""
 
-import json
 from pathlib import Path
 
 import click
 
 from pytest_imgdiag.budgets.reading.load import load_thresholds
-from pytest_imgdiag.cli.output import emit, format_option, output_option, warn
+from pytest_imgdiag.cli.gate_options import history_option, thresholds_option
+from pytest_imgdiag.cli.output import Printer, text_or_json, warn
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.history.folder import check_release_name, files_beside
 from pytest_imgdiag.reports.wording import describe_problems
@@ -19,25 +19,17 @@ from pytest_imgdiag.workflows.targets import TargetOptions
 @click.command("record")
 @target_options
 @click.option("--release", required=True, help="The release's name, which is any text.")
-@click.option("--history", required=True, type=Path, metavar="DIR", help="The history's folder.")
+@history_option(required=True, help="The history's folder.")
 @click.option("--replace", is_flag=True, help="Drop the release's earlier runs on this device.")
-@click.option(
-    "--thresholds",
-    "paths",
-    multiple=True,
-    metavar="PATH",
-    help="Also store the figures of this file's dex rules. Repeatable.",
-)
-@format_option("text", "json")
-@output_option
+@thresholds_option(help="Also store the figures of this file's dex rules. Repeatable.")
+@text_or_json
 def command(
     target: TargetOptions,
     release: str,
     history: Path,
     replace: bool,
     paths: tuple[str, ...],
-    output_format: str,
-    output: Path | None,
+    printer: Printer,
 ) -> None:
     """Add a run of a release to a history."""
     check_release_name(release)
@@ -51,8 +43,8 @@ def command(
             f"{path} stays, since record did not write it there; move it out of the history"
             for path in sorted(kept)
         )
-    if output_format == "json":
-        document = {"schema": 1, "release": release, "files": [str(path) for path in files]}
-        emit(json.dumps(document, indent=2), output)
-    else:
-        emit("\n".join(printable(f"recorded {path}") for path in files), output)
+    printer.show(
+        list(map(str, files)),
+        lambda names: "\n".join(printable(f"recorded {name}") for name in names),
+        lambda names: {"schema": 1, "release": release, "files": names},
+    )

@@ -10,7 +10,8 @@ from pytest_imgdiag.snapshot.model import CapturedProcess
 from pytest_imgdiag.table import table
 from pytest_imgdiag.text import counted, printable
 from pytest_imgdiag.tools.dex.documents import SCHEMA
-from pytest_imgdiag.workflows.targets import TargetOptions, take_snapshot
+from pytest_imgdiag.workflows.attachment import take_snapshot
+from pytest_imgdiag.workflows.targets import TargetOptions
 
 Residents = Sequence[tuple[CapturedProcess, DexPages]]
 
