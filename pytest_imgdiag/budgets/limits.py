@@ -4,13 +4,7 @@ import re
 from dataclasses import dataclass
 from decimal import Decimal
 
-from pytest_imgdiag.metrics.names import (
-    CAUSE_METRICS,
-    CLASS_METRICS,
-    OWN_CHANGES,
-    TOTAL_METRICS,
-    Number,
-)
+from pytest_imgdiag.metrics.names import Number, metric_type
 from pytest_imgdiag.text import byte_size
 
 _QUANTITY = re.compile(
@@ -19,7 +13,6 @@ _QUANTITY = re.compile(
     re.IGNORECASE,
 )
 _SCALES = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
-_BUILT_IN_METRICS = {*TOTAL_METRICS, *CLASS_METRICS, *CAUSE_METRICS, OWN_CHANGES, "pages"}
 
 
 @dataclass(frozen=True)
@@ -50,23 +43,24 @@ class Limit:
 
 
 def is_size(metric: str) -> bool:
-    return metric.endswith("bytes")
+    return metric_type(metric).unit == "bytes"
 
 
 def parse_amount(metric: str, text: str) -> Number:
     """Read ``60``, ``1e3``, ``64kb`` or ``1.5 MiB``. A ``ValueError`` carries the remedy."""
-    example = "4096 or 160 KiB" if is_size(metric) else "0 or 60"
+    unit = metric_type(metric).unit
+    example = "4096 or 160 KiB" if unit == "bytes" else "0 or 60"
     found = _QUANTITY.fullmatch(text)
     if found is None:
         raise ValueError(f"write a number of 0 or more, without separators, such as {example}")
     if found["unit"] == "%":
-        if metric != "dirty_density":
+        if unit != "share":
             raise ValueError("a percentage belongs under growth, as in {growth: 5%}")
         return float(Decimal(found["number"]) / 100)
     number = Decimal(found["number"]) * _SCALES[(found["prefix"] or "").lower()]
-    if found["unit"] and not is_size(metric) and metric in _BUILT_IN_METRICS:
+    if found["unit"] and unit not in ("bytes", "number"):
         raise ValueError(f"{metric} is not a size, so write it without a unit")
-    if metric == "dirty_density" or not (metric in _BUILT_IN_METRICS or is_size(metric)):
+    if unit in ("share", "number"):
         return int(number) if number == int(number) else float(number)
     # Half the world writes a thousand as 1.000.
     if not found["prefix"] and (number != int(number) or re.search(r"\.\d{3}$", found["number"])):

@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
-from pytest_imgdiag.metrics.names import PAGE_METRICS, Metrics
+from pytest_imgdiag.metrics.names import INFORMATIONAL_METRICS, PAGE_METRICS, Metrics
 from pytest_imgdiag.metrics.report import Report
 
 # ``private_pages`` and the like would count a shared frame once for each process that maps it.
 _SUMMED = (
-    *(name for name in PAGE_METRICS if name not in ("private_pages", "swapped_pages")),
+    *(name for name in PAGE_METRICS if name not in INFORMATIONAL_METRICS),
     *("dirty_objects", "dirty_object_bytes", "dirty_methods"),
 )
 

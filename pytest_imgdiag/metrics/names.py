@@ -1,33 +1,79 @@
-"""The names of the metrics and causes, which are public in JSON and in threshold files."""
+"""The table of metrics, and the causes. Their names are public in JSON and in threshold files."""
 
 from enum import Enum
+from typing import Literal, NamedTuple
 
 ZYGOTE, IMAGE, BEFORE = "zygote", "image", "before"
 
+Number = int | float
 # A metric that could not be measured is None.
-Metric = int | float | None
+Metric = Number | None
 Metrics = dict[str, Metric]
-
-PAGE_METRICS = (
-    *("dirty_pages", "dirty_bytes", "false_dirty_pages", "uncertain_pages"),
-    *("private_dirty_pages", "private_dirty_bytes", "private_pages", "swapped_pages"),
-    *("differing_bytes", "differing_int32s", "differing_pages"),
-)
-OBJECT_METRICS = (
-    *("dirty_objects", "dirty_object_bytes"),
-    *("false_dirty_objects", "false_dirty_object_bytes", "clean_objects"),
-)
-METHOD_METRICS = ("dirty_methods", "dirty_method_bytes", "false_dirty_methods")
-_SPREAD_METRICS = ("differing_bytes", "touched_pages", "sole_pages")
-
-TOTAL_METRICS = (*PAGE_METRICS, *OBJECT_METRICS, "dirty_density", *METHOD_METRICS)
-CLASS_METRICS = (*OBJECT_METRICS, *_SPREAD_METRICS)
-FIELD_METRICS = ("dirty_objects", *_SPREAD_METRICS)
-CAUSE_METRICS = ("dirty_objects", "dirty_methods", *_SPREAD_METRICS)
 # For rules only: the changed fields and array elements, less those that the runtime owns.
 OWN_CHANGES = "own_changes"
+_PageState = Literal["differing", "private", "private dirty", "swapped", "uncertain"]
+
+
+class MetricType(NamedTuple):
+    """``dirty_object_bytes`` is the bytes of the objects that are dirty."""
+
+    unit: Literal["bytes", "int32s", "pages", "objects", "methods", "changes", "share", "number"]
+    of: Literal["page", "object", "method", None] = None
+    state: _PageState | Literal["dirty", "false dirty", "clean", None] = None
+    # What a report gives it for.
+    applies_to: tuple[str, ...] = ("total",)
+
+
+_ITEMS = ("class", "field", "cause")
+METRICS = {
+    "dirty_pages": MetricType("pages", "page", "dirty"),
+    "dirty_bytes": MetricType("bytes", "page", "dirty"),
+    "false_dirty_pages": MetricType("pages", "page", "false dirty"),
+    "uncertain_pages": MetricType("pages", "page", "uncertain"),
+    "private_dirty_pages": MetricType("pages", "page", "private dirty"),
+    "private_dirty_bytes": MetricType("bytes", "page", "private dirty"),
+    "private_pages": MetricType("pages", "page", "private"),
+    "swapped_pages": MetricType("pages", "page", "swapped"),
+    "differing_bytes": MetricType("bytes", "page", "differing", ("total", *_ITEMS)),
+    "differing_int32s": MetricType("int32s", "page", "differing"),
+    "differing_pages": MetricType("pages", "page", "differing"),
+    "touched_pages": MetricType("pages", "page", "differing", _ITEMS),
+    "sole_pages": MetricType("pages", "page", "differing", _ITEMS),
+    "dirty_objects": MetricType("objects", "object", "dirty", ("total", *_ITEMS)),
+    "dirty_object_bytes": MetricType("bytes", "object", "dirty", ("total", "class")),
+    "false_dirty_objects": MetricType("objects", "object", "false dirty", ("total", "class")),
+    "false_dirty_object_bytes": MetricType("bytes", "object", "false dirty", ("total", "class")),
+    "clean_objects": MetricType("objects", "object", "clean", ("total", "class")),
+    "dirty_density": MetricType("share"),
+    "dirty_methods": MetricType("methods", "method", "dirty", ("total", "cause")),
+    "dirty_method_bytes": MetricType("bytes", "method", "dirty"),
+    "false_dirty_methods": MetricType("methods", "method", "false dirty"),
+    OWN_CHANGES: MetricType("changes", applies_to=()),
+    # The sizes of a dex section.
+    "bytes": MetricType("bytes", applies_to=()),
+    "pages": MetricType("pages", applies_to=()),
+}
+
+
+def metric_type(metric: str) -> MetricType:
+    """A plugin gives only a name, so its metric is a size if that ends in ``bytes``."""
+    return METRICS.get(metric) or MetricType("bytes" if metric.endswith("bytes") else "number")
+
+
+def _metrics_of(item: str) -> tuple[str, ...]:
+    """Totals start with the pages, and classes, fields and causes end with them."""
+    found = (name for name, metric in METRICS.items() if item in metric.applies_to)
+    return tuple(sorted(found, key=lambda name: item != "total" and METRICS[name].of == "page"))
+
+
+TOTAL_METRICS, CLASS_METRICS, FIELD_METRICS, CAUSE_METRICS = map(_metrics_of, ("total", *_ITEMS))
+PAGE_METRICS = tuple(m for m in TOTAL_METRICS if METRICS[m].of == "page")
+OBJECT_METRICS = tuple(m for m in TOTAL_METRICS if METRICS[m].of == "object")
+METHOD_METRICS = tuple(m for m in TOTAL_METRICS if METRICS[m].of == "method")
+# They count the pages that the kernel copied, whatever those hold.
+COPY_METRICS = tuple(m for m in PAGE_METRICS if METRICS[m].state in ("dirty", "private dirty"))
 # They depend on other processes, so no rule may limit them.
-INFORMATIONAL_METRICS = ("private_pages", "swapped_pages")
+INFORMATIONAL_METRICS = tuple(m for m in PAGE_METRICS if METRICS[m].state in ("private", "swapped"))
 
 JAVA_LANG_CLASS = "java.lang.Class"
 
@@ -63,6 +109,3 @@ def represented_class(key: str) -> str | None:
     """X for ``java.lang.Class<X>``, else ``None``."""
     prefix = f"{JAVA_LANG_CLASS}<"
     return key[len(prefix) : -1] if key.startswith(prefix) and key.endswith(">") else None
-
-
-Number = int | float

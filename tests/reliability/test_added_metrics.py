@@ -22,7 +22,7 @@ from tests.support.released import FIXTURES, SNAPSHOT
 FORMS = ("report", "check")
 # In each file, the line that the addition follows.
 ADDITIONS = [
-    ("metrics/names.py", "PAGE_METRICS = (\n", '    "new_pages",\n'),
+    ("metrics/names.py", "\nMETRICS = {\n", '    "new_pages": MetricType("pages", "page"),\n'),
     (
         "metrics/measuring/totals.py",
         '"swapped_pages": pages(states.swapped),\n',

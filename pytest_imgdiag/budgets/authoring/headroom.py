@@ -14,6 +14,7 @@ from pytest_imgdiag.budgets.rules import (
     Subject,
     counts_clean_objects,
 )
+from pytest_imgdiag.metrics import names
 from pytest_imgdiag.metrics.catalog import Catalog
 from pytest_imgdiag.metrics.findings import Change, DirtyObject
 from pytest_imgdiag.metrics.names import IMAGE, JAVA_LANG_CLASS, TOTAL_METRICS, Cause, Number
@@ -27,8 +28,6 @@ SPARE_COUNT, SPARE_SHARE = 6, 0.15
 SPARE_DEX_CACHE_PAGES = 9
 # ART seeds identity hashes from the clock, so each start fills hash tables in another order.
 HASH_TABLES = "java.util.*Hash*"
-_OBJECT_TOTALS = ("dirty_objects", "dirty_object_bytes")
-_PRIVATE_TOTALS = ("private_dirty_pages", "private_dirty_bytes")
 # What the runtime's own writes are put down to.
 _RUNTIME_CAUSES = (Cause.LOCK, Cause.INSTANCE_WRITE, Cause.STATIC_WRITE)
 
@@ -50,7 +49,8 @@ class Headroom:
         coverage = self._meters[process.image]
         measured = coverage.measure(subject, process)
         value = measured.value
-        if metric in _PRIVATE_TOTALS:
+        kind = names.metric_type(metric)
+        if kind.state == "private dirty":
             # A swapped page may be private, and a limit that such pages could exceed is an error.
             return self._with_spare(metric, value + measured.margin, process)
         if section == UNLISTED or (not name and metric not in TOTAL_METRICS):
@@ -61,21 +61,22 @@ class Headroom:
             value = max(value, coverage.measure(subject, self._at_worst(process)).value)
             is_shuffled = process.against == IMAGE and matches(HASH_TABLES, name)
             return self._with_spare(metric, value, process) if is_shuffled else value
-        if not name and metric in _OBJECT_TOTALS:
+        if not name and (kind.of, kind.state) == ("object", "dirty"):
             worst = self._at_worst(process)
             value = worst.tally_objects(worst.objects)[metric] or 0
             return self._with_spare(metric, value, process) if process.against == IMAGE else value
         return self._with_spare(metric, value, process)
 
     def _with_spare(self, metric: str, value: Number, process: ProcessReport) -> Number:
-        if metric == "dirty_density":
+        unit = names.metric_type(metric).unit
+        if unit == "share":
             return math.ceil(value * (1 + SPARE_SHARE) * 1000) / 1000
-        if metric in ("dirty_bytes", "private_dirty_bytes"):
+        if unit == "bytes" and metric in names.COPY_METRICS:
             page_size = self._report.target.page_size
             return self._with_spare("pages", value / page_size, process) * page_size
         # Other sizes get room for as many small objects.
-        floor = SPARE_COUNT * (32 if metric.endswith("bytes") else 1)
-        if metric.endswith("pages") and _has_dex_cache_arrays(self._report.images[process.image]):
+        floor = SPARE_COUNT * (32 if unit == "bytes" else 1)
+        if unit == "pages" and _has_dex_cache_arrays(self._report.images[process.image]):
             floor += SPARE_DEX_CACHE_PAGES
         return math.ceil(value + max(floor, value * SPARE_SHARE))
 

@@ -11,13 +11,12 @@ from pytest_imgdiag.budgets.judging.scope import image_facts
 from pytest_imgdiag.budgets.reading.conditions import mismatch
 from pytest_imgdiag.budgets.rules import NAMING_SECTIONS, Rule, ThresholdFile, Thresholds
 from pytest_imgdiag.errors import ImgdiagError
-from pytest_imgdiag.metrics.names import IMAGE
+from pytest_imgdiag.metrics.names import COPY_METRICS, IMAGE
 from pytest_imgdiag.metrics.report import ImageInfo
 from pytest_imgdiag.patterns import matches
 from pytest_imgdiag.text import printable
 
 ERROR, WARNING = "error", "warning"
-_PHYSICAL_METRICS = ("dirty_pages", "dirty_bytes", "private_dirty_pages", "private_dirty_bytes")
 
 
 class Problem(NamedTuple):
@@ -45,7 +44,7 @@ def _without_image(file: ThresholdFile) -> Iterator[Problem]:
     overrides = Overrides(file.rules)
     for rule in file.rules:
         against_image = rule.subject.of_zygote or file.against == IMAGE
-        if against_image and rule.subject.metric in _PHYSICAL_METRICS:
+        if against_image and rule.subject.metric in COPY_METRICS:
             advice = "against the image, loading alone copies most pages; use differing_pages"
             yield from _warnings(rule, [advice])
         yield from _warnings(rule, overrides.losses(rule))

@@ -13,14 +13,13 @@ from pytest_imgdiag.budgets.rules import ALL_PROCESSES, TOTALS, UNLISTED, Rule, 
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.errors import BadFileError, MeasurementError
 from pytest_imgdiag.files import read_file, write_file
-from pytest_imgdiag.metrics.names import ZYGOTE, Number
+from pytest_imgdiag.metrics.names import COPY_METRICS, ZYGOTE, Number
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.text import printable
 
 # A number in a file. Through aliases and ``extend``, several rules can share one.
 _LimitPlace = tuple[Path, Spelling]
 
-_COPY_TOTALS = ("dirty_pages", "dirty_bytes", "private_dirty_pages", "private_dirty_bytes")
 _BLIND = "it misses pages rewritten with their own values, so also limit private_dirty_pages"
 
 
@@ -92,7 +91,7 @@ def _blind_rules(thresholds: Thresholds, evidence: dict[Rule, _Evidence]) -> Ite
     """The ``differing_pages`` of each file in which no rule counts the pages that were copied."""
     for file in thresholds.files:
         totals = [r for r in file.rules if r.subject.section == TOTALS and not r.subject.of_zygote]
-        if file.against != ZYGOTE or any(rule.subject.metric in _COPY_TOTALS for rule in totals):
+        if file.against != ZYGOTE or any(rule.subject.metric in COPY_METRICS for rule in totals):
             continue
         for rule in totals:
             is_judged = rule.limit.max is not None and evidence[rule].value is not None

@@ -6,7 +6,7 @@ from functools import cached_property
 from pytest_imgdiag.budgets.judging.lookup import Lookup
 from pytest_imgdiag.budgets.judging.overrides import Overrides
 from pytest_imgdiag.budgets.judging.reach import Reach, Reaches
-from pytest_imgdiag.budgets.limits import Limit, is_size, show
+from pytest_imgdiag.budgets.limits import Limit, show
 from pytest_imgdiag.budgets.rules import (
     ALL_PROCESSES,
     CAUSES,
@@ -15,8 +15,14 @@ from pytest_imgdiag.budgets.rules import (
     UNLISTED,
     Rule,
 )
-from pytest_imgdiag.metrics import names
-from pytest_imgdiag.metrics.names import IMAGE, OWN_CHANGES, Cause, Number, represented_class
+from pytest_imgdiag.metrics.names import (
+    IMAGE,
+    METRICS,
+    OWN_CHANGES,
+    Cause,
+    Number,
+    represented_class,
+)
 from pytest_imgdiag.metrics.report import ImageInfo
 from pytest_imgdiag.patterns import is_pattern
 
@@ -31,7 +37,6 @@ _NEVER = {
     "dirty_objects": (*_IN_METHODS, *_IN_TABLES),
     "dirty_methods": (*_IN_OBJECTS, *_IN_TABLES),
 }
-_BUILT_IN = {*names.TOTAL_METRICS, *names.CLASS_METRICS}
 _LARGEST_PAGE = 16384
 
 
@@ -41,7 +46,8 @@ def always_zero(rule: Rule, against: str) -> list[str]:
     if section == CAUSES and name == Cause.LOAD and against != IMAGE:
         why, advice = "load counts only against the image", "move the rule under `zygote:`"
     elif section == CAUSES and name in _NEVER.get(metric, ()):
-        why, advice = f"{name} changes no {metric[6:-1]}", "write touched_pages or differing_bytes"
+        why = f"{name} changes no {METRICS[metric].of}"
+        advice = "write touched_pages or differing_bytes"
     elif metric == "uncertain_pages" and against == IMAGE:
         why, advice = "no page is uncertain against the image", "write differing_pages"
     else:
@@ -120,12 +126,8 @@ class Futility:
         pages = sum(component.page_count for component in components)
         size = sum(-(-component.size // _LARGEST_PAGE) * _LARGEST_PAGE for component in components)
         units = {"pages": pages, "objects": len(catalog.image.objects)}
-        units |= {"methods": len(catalog.image.methods), "int32s": size // 4}
-        return {
-            metric: size if is_size(metric) else units[unit]
-            for metric in _BUILT_IN
-            if (unit := metric.rpartition("_")[2]) in units or is_size(metric)
-        }
+        units |= {"methods": len(catalog.image.methods), "int32s": size // 4, "bytes": size}
+        return {name: units[m.unit] for name, m in METRICS.items() if m.of and m.unit in units}
 
 
 def _lowest(limit: Limit) -> Number:

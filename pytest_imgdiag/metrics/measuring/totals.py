@@ -7,13 +7,13 @@ import numpy as np
 from pytest_imgdiag.columns import Flags, Ints, run_starts
 from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
 from pytest_imgdiag.metrics.measuring.pages import PageStates
-from pytest_imgdiag.metrics.names import METHOD_METRICS, OBJECT_METRICS, TOTAL_METRICS, Metrics
+from pytest_imgdiag.metrics.names import METRICS, TOTAL_METRICS, Metrics
 from pytest_imgdiag.metrics.report import ComponentReport
 
 NO_FRAMES = "needs page frame numbers, which the kernel shows only to root with CAP_SYS_ADMIN"
 NO_MAP_COUNTS = "needs /proc/kpagecount, and so root, on a kernel before Linux 4.2"
 
-_SUMMED = [metric for metric in TOTAL_METRICS if metric != "dirty_density"]
+_SUMMED = [metric for metric in TOTAL_METRICS if METRICS[metric].unit != "share"]
 _CONTENT_METRICS = ("differing_bytes", "differing_int32s", "differing_pages", "false_dirty_pages")
 
 
@@ -35,7 +35,9 @@ def summarize(
     """The totals, the components, and why any total is ``None``."""
     columns = _by_section(index, measured)
     unavailable = {
-        metric: NO_MAP_COUNTS if metric.startswith("private") else NO_FRAMES
+        name: NO_MAP_COUNTS
+        if METRICS[metric].state in ("private", "private dirty")
+        else NO_FRAMES
         for metric in _SUMMED
         if columns[metric] is None
     }
@@ -108,12 +110,12 @@ def _by_section(index: ImageIndex, measured: ImageDifferences) -> dict[str, Ints
 
 def _unknown_without_file(known: Metrics, against_image: bool) -> list[str]:
     """Without its file a component's objects are unknown, yet unchanged pages hold no dirty one."""
-    entries = [*OBJECT_METRICS, *METHOD_METRICS]
+    entries = [metric for metric in _SUMMED if METRICS[metric].of in ("object", "method")]
     if against_image:
         return [*entries, *_CONTENT_METRICS]
     if known["differing_bytes"]:
         return entries
-    return [metric for metric in entries if not metric.startswith("dirty_")]
+    return [metric for metric in entries if METRICS[metric].state != "dirty"]
 
 
 def _metrics(values: list[int], unknown: dict[str, str]) -> Metrics:
