@@ -35,11 +35,9 @@ def summarize(
     """The totals, the components, and why any total is ``None``."""
     columns = _by_section(index, measured)
     unavailable = {
-        name: NO_MAP_COUNTS
-        if METRICS[metric].state in ("private", "private dirty")
-        else NO_FRAMES
-        for metric in _SUMMED
-        if columns[metric] is None
+        name: NO_MAP_COUNTS if METRICS[name].state in ("private", "private dirty") else NO_FRAMES
+        for name in _SUMMED
+        if columns[name] is None
     }
     zeros = np.zeros(len(index.section_names), np.int64)
     matrix = np.array([zeros if columns[m] is None else columns[m] for m in _SUMMED]).T
