@@ -6,9 +6,11 @@ import re
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import NamedTuple, Protocol
 
-from pytest_imgdiag.art.class_layout import CLASS_ROOT_NAMES
+from pytest_imgdiag.art.address_space import AddressSpace
+from pytest_imgdiag.art.class_layout import CLASS_ROOT_NAMES, ClassLayout
+from pytest_imgdiag.art.component import Component
 from pytest_imgdiag.art.fields import ANY_REFERENCE, EMBEDDED_TABLES, UNNAMED, Field, element_at
 from pytest_imgdiag.art.objects import (
     ARRAY_DATA,
@@ -19,15 +21,14 @@ from pytest_imgdiag.art.objects import (
     STRING_DATA,
     STRING_HASH,
     WIDE_ARRAY_DATA,
+    SizeRules,
     read_string,
 )
-from pytest_imgdiag.art.records import ACC_STATIC, DEX_METHOD_INDEX, read_fields
-from pytest_imgdiag.columns import round_up
+from pytest_imgdiag.art.records import ACC_STATIC, DEX_METHOD_INDEX, MethodLayout, read_fields
+from pytest_imgdiag.art.versions import ImageFormat
+from pytest_imgdiag.columns import Ints, round_up
 from pytest_imgdiag.dex.descriptors import java_name
 from pytest_imgdiag.dex.names import DexNames
-
-if TYPE_CHECKING:
-    from pytest_imgdiag.art.image import Image
 
 MAX_HIERARCHY_DEPTH = 256
 
@@ -40,10 +41,39 @@ _MIRRORED_FIELDS = {
 }
 
 
+class DexCache(NamedTuple):
+    address: int
+    location: str
+    component: Component
+
+
+class _Image(Protocol):
+    """What classes are read from. An ``Image`` is one, and holds its ``Classes`` in turn."""
+
+    memory: AddressSpace
+    format: ImageFormat
+    layout: ClassLayout
+    size_rules: SizeRules
+    method_layout: MethodLayout
+    class_roots: Ints
+    classes: Classes
+    dex_names: dict[str, DexNames]
+
+    @property
+    def boot(self) -> _Image | None: ...
+    @property
+    def missing_dex_files(self) -> tuple[str, ...]: ...
+    @property
+    def class_addresses(self) -> Ints: ...
+    @property
+    def dex_caches(self) -> tuple[DexCache, ...]: ...
+    def class_root(self, name: str) -> int: ...
+
+
 @dataclass
 class _Dex:
     location: str
-    owner: Image
+    owner: _Image
 
     @property
     def names(self) -> DexNames | None:
@@ -63,7 +93,7 @@ class _Dex:
 class Classes:
     """The names and fields of classes, each given by the address of its Class object."""
 
-    def __init__(self, image: Image) -> None:
+    def __init__(self, image: _Image) -> None:
         self._image = image
         self._word = image.memory.word
         self._layout = image.layout
@@ -248,7 +278,7 @@ class Classes:
         ]
 
 
-def unnamed_fields(image: Image, klass: int, records: list[tuple[bool, int, int]]) -> list[Field]:
+def unnamed_fields(image: _Image, klass: int, records: list[tuple[bool, int, int]]) -> list[Field]:
     """``records`` holds each field's staticness, offset and dex index, sorted."""
     owner, layout, word = image.classes.name(klass), image.layout, image.memory.word
     known = _MIRRORED_FIELDS.get(owner, {})

@@ -115,7 +115,7 @@ class Component:
         return blocks
 
     def _inflate(self, stored: Bytes, size: int) -> Bytes:
-        import lz4.block
+        import lz4.block  # Local, since most images are not compressed.
 
         try:
             inflated = lz4.block.decompress(stored.data, uncompressed_size=size)

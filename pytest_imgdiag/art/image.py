@@ -4,13 +4,12 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from pytest_imgdiag.art.address_space import AddressSpace
 from pytest_imgdiag.art.class_layout import CLASS_ROOT_NAMES, ClassLayout, discover_class_layout
-from pytest_imgdiag.art.classes import Classes
+from pytest_imgdiag.art.classes import Classes, DexCache
 from pytest_imgdiag.art.component import Component
 from pytest_imgdiag.art.header import BITMAP, MAX_ALIGNMENT, MIN_ALIGNMENT
 from pytest_imgdiag.art.objects import ARRAY_DATA, ARRAY_LENGTH, Objects, SizeRules, index_objects
@@ -22,12 +21,6 @@ from pytest_imgdiag.errors import BadFileError
 _DEX_CACHES, _CLASS_ROOTS = 0, 1
 _MAX_ROOT_ARRAY = 4096
 _USUAL_ABSENTEE = "boot-framework.art"
-
-
-class DexCache(NamedTuple):
-    address: int
-    location: str
-    component: Component
 
 
 class Image:

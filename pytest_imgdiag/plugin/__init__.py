@@ -61,7 +61,7 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None]:
     item.fixturenames = list(dict.fromkeys([*item.fixturenames, TARGET_FIXTURE]))
     yield
     if not item.config.getoption("setuponly", False):
-        from pytest_imgdiag.plugin.budget_marker import Budget
+        from pytest_imgdiag.plugin.budget_marker import Budget  # Local, since it loads numpy.
 
         item.stash[_BUDGET] = Budget(item, item.funcargs[TARGET_FIXTURE])  # type: ignore[arg-type]
     return None

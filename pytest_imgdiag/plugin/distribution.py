@@ -5,10 +5,20 @@ from typing import Any
 
 import pytest
 
+from pytest_imgdiag.errors import UsageError
+
 
 def keep_targets_together(config: pytest.Config, label_by_id: Mapping[str, str]) -> None:
     """Change the scheduler, once a worker has collected and before anything is scheduled."""
-    # xdist is optional.
+    import xdist  # Local, since xdist is optional.
+
+    # Were its private members to change, rules could run ahead of the tests that they judge.
+    if not xdist.__version__.startswith("3."):
+        raise UsageError(
+            f"pytest-xdist {xdist.__version__} is not supported; "
+            "install 'pytest-xdist>=3.6,<4', or run without -n"
+        )
+    # Local too, since another version may lack them.
     from xdist.scheduler import LoadScheduling, LoadScopeScheduling, WorkStealingScheduling
 
     controller: Any = config.pluginmanager.get_plugin("dsession")

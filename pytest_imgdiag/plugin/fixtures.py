@@ -16,12 +16,14 @@ if TYPE_CHECKING:
     from pytest_imgdiag.dex.layout.report import DexReport
     from pytest_imgdiag.metrics.report import Report
     from pytest_imgdiag.plugin.meter import Meter
-    from pytest_imgdiag.plugin.state import PluginState
     from pytest_imgdiag.workflows.attachment import Attachment
+    from pytest_imgdiag.workflows.gate import Gate
 
 MARKER = "imgdiag_budget"
 TARGET_FIXTURE = "imgdiag_target"
-RUN: pytest.StashKey[PluginState] = pytest.StashKey()
+# Both are set once a run has a target or threshold files.
+ATTACHMENTS: pytest.StashKey[dict[str, Attachment]] = pytest.StashKey()
+GATE: pytest.StashKey[Gate | None] = pytest.StashKey()
 _NO_TARGET = "imgdiag has no target; give --imgdiag-pid, --imgdiag-name or --imgdiag-snapshot"
 
 
@@ -34,7 +36,7 @@ def target_definitions(node: pytest.Item | pytest.Collector) -> Sequence[pytest.
 @contextmanager
 def errors_as_failures() -> Iterator[None]:
     """End the test's current phase with the message alone. In set-up that is an error."""
-    from pytest_imgdiag.errors import ImgdiagError
+    from pytest_imgdiag.errors import ImgdiagError  # Local, to keep pytest's start short.
 
     try:
         yield
@@ -45,12 +47,12 @@ def errors_as_failures() -> Iterator[None]:
 @pytest.fixture(scope="session")
 def imgdiag_target(request: pytest.FixtureRequest) -> Attachment:
     """The selected processes: ``.capture()`` gives a Snapshot and ``.report()`` a Report."""
-    run = request.config.stash.get(RUN, None)
-    if run is None or not run.attachments:
+    attachments = request.config.stash.get(ATTACHMENTS, None)
+    if not attachments:
         pytest.skip(_NO_TARGET)
-    if len(run.attachments) > 1 and not hasattr(request, "param"):
+    if len(attachments) > 1 and not hasattr(request, "param"):
         pytest.fail("imgdiag has several targets, and cannot repeat this test for each", False)
-    return run.attachments[getattr(request, "param", run.labels[0])]
+    return attachments[getattr(request, "param", next(iter(attachments)))]
 
 
 @pytest.fixture(scope="session")
@@ -63,18 +65,17 @@ def imgdiag_report(imgdiag_target: Attachment) -> Report:
 @pytest.fixture(scope="session")
 def imgdiag_thresholds(pytestconfig: pytest.Config) -> Thresholds:
     """The rules of the run's threshold files."""
-    run = pytestconfig.stash.get(RUN, None)
-    if run is None:
+    if GATE not in pytestconfig.stash:
         pytest.skip(_NO_TARGET)
-    if run.gate is None:
+    if (gate := pytestconfig.stash[GATE]) is None:
         pytest.fail("imgdiag has no thresholds/ folder; give --imgdiag-thresholds", pytrace=False)
-    return run.gate.thresholds
+    return gate.thresholds
 
 
 @pytest.fixture
 def imgdiag(imgdiag_target: Attachment, request: pytest.FixtureRequest) -> Meter:
     """``with imgdiag.measure() as delta:`` compares the processes with themselves at entry."""
-    from pytest_imgdiag.plugin.meter import Meter
+    from pytest_imgdiag.plugin.meter import Meter  # Local, since it loads numpy.
 
     with errors_as_failures():
         return Meter(imgdiag_target, request.node)
@@ -83,6 +84,6 @@ def imgdiag(imgdiag_target: Attachment, request: pytest.FixtureRequest) -> Meter
 @pytest.fixture(scope="session")
 def imgdiag_dex() -> Callable[..., DexReport]:
     """``imgdiag_dex(path, profile=None, page_size=4096)`` measures a dex, jar, APK or vdex."""
-    from pytest_imgdiag.dex.layout.report import measure_dex
+    from pytest_imgdiag.dex.layout.report import measure_dex  # Local, since it loads numpy.
 
     return measure_dex

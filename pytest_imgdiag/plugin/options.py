@@ -9,6 +9,9 @@ import pytest
 
 from pytest_imgdiag.workflows.flags import SELECTION_FLAGS, SOURCE_FLAGS, TARGET_FLAGS, Flag
 
+# The keys of what an xdist controller gives its workers.
+CHANNEL, WANTS_STEP_SUMMARY = "imgdiag_channel", "imgdiag_wants_step_summary"
+
 THRESHOLDS = Flag(
     "thresholds",
     "thresholds",

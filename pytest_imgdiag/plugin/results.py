@@ -13,6 +13,7 @@ import pytest
 from pytest_imgdiag.budgets.verdict import Outcome
 from pytest_imgdiag.errors import ImgdiagError, MeasurementError
 from pytest_imgdiag.files import write_file
+from pytest_imgdiag.history.folder import load_history
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.plugin.collection import Plan
 from pytest_imgdiag.plugin.state import PluginState
@@ -126,7 +127,7 @@ class Results:
             self._attempt(partial(self._write, output_format, path, reports))
 
     def _record(self, reports: list[Report]) -> None:
-        from pytest_imgdiag.workflows.recording import record
+        from pytest_imgdiag.workflows.recording import record  # Local, since few runs record.
 
         settings, gate = self._run.settings, self._run.gate
         assert settings.record
@@ -137,7 +138,7 @@ class Results:
             self._notes.append(f"recorded {path}")
 
     def _update(self, reports: list[Report]) -> None:
-        from pytest_imgdiag.workflows.budgeting import tighten
+        from pytest_imgdiag.workflows.budgeting import tighten  # Local, since few runs update.
 
         assert self._run.gate
         self._require_all(reports, "no limit was changed")
@@ -147,11 +148,8 @@ class Results:
         self._notes += [str(adjustment) for adjustment in adjustments] or ["no limit to tighten"]
 
     def _write(self, output_format: str, path: Path, reports: list[Report]) -> None:
-        history = None
-        if output_format == "html" and self._run.settings.history:
-            from pytest_imgdiag.history.folder import load_history
-
-            history = load_history(self._run.settings.history)
+        folder = self._run.settings.history
+        history = load_history(folder) if folder and output_format == "html" else None
         write_file(path, render(output_format, reports, self._tally.verdicts(), history=history))
         self._notes.append(f"wrote {path}")
 

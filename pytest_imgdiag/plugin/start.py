@@ -15,7 +15,8 @@ from pytest_imgdiag.errors import ImgdiagError
 from pytest_imgdiag.plugin.collection import Collection, Plan, files_with_named_ids
 from pytest_imgdiag.plugin.distribution import keep_targets_together
 from pytest_imgdiag.plugin.fixture_targets import FixtureTarget, find_fixture_targets
-from pytest_imgdiag.plugin.fixtures import RUN, TARGET_FIXTURE
+from pytest_imgdiag.plugin.fixtures import ATTACHMENTS, GATE, TARGET_FIXTURE
+from pytest_imgdiag.plugin.options import CHANNEL
 from pytest_imgdiag.plugin.results import Results, runs_tests
 from pytest_imgdiag.plugin.settings import (
     Settings,
@@ -26,7 +27,6 @@ from pytest_imgdiag.plugin.settings import (
 from pytest_imgdiag.plugin.state import PluginState
 from pytest_imgdiag.plugin.tally import Tally
 from pytest_imgdiag.plugin.threshold_paths import named_thresholds
-from pytest_imgdiag.plugin.watch import CHANNEL
 from pytest_imgdiag.text import printable
 from pytest_imgdiag.workflows.attachment import Attachment
 from pytest_imgdiag.workflows.outputs import Outputs
@@ -71,9 +71,9 @@ class Startup:
             if plan.error:
                 raise ImgdiagError(plan.error)
             self._start(dict.fromkeys(plan.fixture_labels))
-        if self._results:
-            self._results.plan = plan
-            keep_targets_together(self._config, plan.label_by_id)
+            if self._results:
+                self._results.plan = plan
+                keep_targets_together(self._config, plan.label_by_id)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collect_file(
@@ -161,7 +161,7 @@ class Startup:
         if remark := run.require_target():
             self._remarks.append(remark)
             return
-        config.stash[RUN] = run
+        config.stash[ATTACHMENTS], config.stash[GATE] = run.attachments, run.gate
         self._collection, tally = Collection(run), Tally(run)
         parts = [run, tally, self._collection]
         if runs_tests(config) and not self._is_worker:

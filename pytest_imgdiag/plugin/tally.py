@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import json
 from collections.abc import Generator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,9 +17,9 @@ from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.plugin.fixtures import TARGET_FIXTURE
+from pytest_imgdiag.plugin.options import WANTS_STEP_SUMMARY
 from pytest_imgdiag.plugin.rules import RuleItem, label_of
 from pytest_imgdiag.plugin.state import PluginState
-from pytest_imgdiag.plugin.watch import WANTS_STEP_SUMMARY
 from pytest_imgdiag.reports.wording import describe_problems
 from pytest_imgdiag.snapshot.file import load_snapshot, save_snapshot
 from pytest_imgdiag.text import counted
@@ -74,11 +74,12 @@ class Tally:
         if not hasattr(report, _ATTRIBUTE):
             return
         news = json.loads(getattr(report, _ATTRIBUTE))
-        tally = self.targets[news.pop("label")]
+        label = news.pop("label")
+        tally = self.targets[label]
         if "verdict" in news:
             verdict = Verdict.from_json(news.pop("verdict"))
             tally.verdicts[verdict.file, verdict.rule_id] = verdict
-        vars(tally).update(news)
+        self.targets[label] = replace(tally, **news)
 
     def verdicts(self) -> list[Verdict]:
         return [verdict for tally in self.targets.values() for verdict in tally.verdicts.values()]

@@ -13,13 +13,10 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_imgdiag.plugin.fixtures import target_definitions
-from pytest_imgdiag.plugin.options import is_requested
+from pytest_imgdiag.plugin.options import CHANNEL, WANTS_STEP_SUMMARY, is_requested
 
 if TYPE_CHECKING:
     from pytest_imgdiag.plugin.start import Startup
-
-# The keys of what an xdist controller gives its workers.
-CHANNEL, WANTS_STEP_SUMMARY = "imgdiag_channel", "imgdiag_wants_step_summary"
 
 
 class Watch:
@@ -35,6 +32,7 @@ class Watch:
 
     @cached_property
     def _startup(self) -> Startup:
+        # Local, since other runs must not load numpy.
         from pytest_imgdiag.plugin.start import Startup
 
         return Startup(self._session, self._collectors)
@@ -62,6 +60,7 @@ class Watch:
 def _names_thresholds(config: pytest.Config) -> bool:
     if config.args_source is pytest.Config.ArgsSource.INVOCATION_DIR:
         return False
+    # Local, since a run that names no path has no use for it.
     from pytest_imgdiag.plugin.threshold_paths import named_thresholds
 
     return bool(named_thresholds(config, has_target=False))

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from pytest_imgdiag.art.classes import DexCache
 from pytest_imgdiag.art.component import Component
-from pytest_imgdiag.art.image import DexCache, Image
+from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.loading.file_source import FileSource
 from pytest_imgdiag.art.records import DEX_METHOD_INDEX, FIELD_DEX_INDEX
 from pytest_imgdiag.columns import Ints

@@ -45,11 +45,6 @@ def open_image(path: StrPath, sysroot: StrPath | None = None, abi: str | None = 
     return app
 
 
-def image_files_under(path: StrPath) -> list[str]:
-    """Every ``.art`` file in a tree."""
-    return [found for found in host_tree(path).paths if found.endswith(".art")]
-
-
 def _existing(path: Path, abi: str | None) -> Path:
     with_abi = [path.parent / name / path.name for name in ([abi] if abi else INSTRUCTION_SETS)]
     for candidate in (path, *sorted(with_abi, key=lambda found: "64" not in found.parent.name)):

@@ -20,7 +20,7 @@ __all__ = ["Thresholds", "load_thresholds", "thresholds_from_mapping"]
 VERSION = 1
 MAX_EXTEND_DEPTH = 16
 MAX_BASES = 100
-KEYS = ("version", "extend", "against", "when", *SECTIONS)
+KEYS = ("version", "extend", "against", "when", *SECTIONS, "dex")
 _EXAMPLE = "totals: {dirty_pages: 40}"
 
 
@@ -139,6 +139,11 @@ class _Loader:
                 own.against = _read_against(node)
             elif key == "when":
                 own.when = read_conditions(node)
+            elif key == "dex":
+                # Local, since it loads the whole dex reader.
+                from pytest_imgdiag.budgets.reading.dex_rules import read_dex_rules
+
+                own.rules.update((rule.id, rule) for rule in read_dex_rules(node, self._context))
             elif key != "version":
                 own.rules.update((rule.id, rule) for rule in read_section(key, node, self._context))
         layer.overlay(own)

@@ -159,12 +159,6 @@ def _read_processes(section: str, node: Node, context: Context) -> Iterator[Rule
                 yield from read_section(inner, entry, inside)
 
 
-def _read_dex(section: str, node: Node, context: Context) -> Iterator[Rule]:
-    from pytest_imgdiag.budgets.reading.dex_rules import read_dex_rules
-
-    return read_dex_rules(node, context)
-
-
 def _read_rule(node: Node, subject: Subject, context: Context) -> Rule:
     entries = {"max": node}
     if isinstance(node.value, dict):
@@ -225,6 +219,5 @@ _READERS: dict[str, Callable[[str, Node, Context], Iterator[Rule]]] = {
     "processes": _read_processes,
     ALL_PROCESSES: _read_totals,
     "zygote": _read_zygote,
-    "dex": _read_dex,
 }
 SECTIONS = tuple(_READERS)

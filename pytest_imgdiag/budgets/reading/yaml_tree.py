@@ -74,7 +74,7 @@ def remedy(word: str, choices: Collection[str]) -> str:
 
 
 def read_yaml(path: Path) -> Node:
-    import yaml
+    import yaml  # Local, since it is slow to import and a marker's budget needs none.
 
     data = read_file(path, limit=MAX_FILE_BYTES)
     events = yaml.parse(data, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
