@@ -2,32 +2,34 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from statistics import median
 
 from pytest_imgdiag.errors import MeasurementError
-from pytest_imgdiag.history.runs import Run, abi_of, device_of
+from pytest_imgdiag.history.runs import RecordedProcess, Run, abi_of, device_of
 from pytest_imgdiag.metrics.names import Number
 from pytest_imgdiag.metrics.report import ProcessReport, Report
 
 # Ages are very different if they differ both by this factor and by this many seconds.
 _AGE_FACTOR, _AGE_SECONDS = 3, 10
+# The processes of one name in each run.
+Samples = list[list[RecordedProcess]]
 
 
 @dataclass(eq=False)
 class Counterparts:
-    """The processes of one name, run by run."""
-
-    by_run: list[list[ProcessReport]]
+    by_run: Samples
     device: str
+    age_seconds: Number
 
-    @cached_property
-    def age_seconds(self) -> Number:
-        return middle(process.age_seconds for run in self.by_run for process in run)
 
-    def values(self, value_of: Callable[[ProcessReport], Number]) -> list[Number]:
-        """One value for each run: where a name repeats, that of its worst process."""
-        return [max(map(value_of, processes)) for processes in self.by_run]
+def typical(by_run: Samples, value_of: Callable[[RecordedProcess], Number | None]) -> Number | None:
+    """The median of each run's worst value, or None if no process has a value."""
+    runs = [[value for p in run if (value := value_of(p)) is not None] for run in by_run]
+    return middle(max(run) for run in runs if run) if any(runs) else None
+
+
+def typical_age(by_run: Samples) -> Number:
+    return middle(process.age_seconds for run in by_run for process in run)
 
 
 def middle(values: Iterable[Number]) -> Number:
@@ -63,14 +65,14 @@ class Baseline:
         alike = [[p for p in processes if p.against == process.against] for processes in named]
         if not any(alike):
             raise self._other_reference(next(filter(None, named))[0], process.against)
-        return Counterparts([processes for processes in alike if processes], runs[0].device)
+        return Counterparts(alike, runs[0].device, typical_age(alike))
 
     def require_reference(self, runs: list[Run], against: str) -> None:
         for process in (process for run in runs for process in run.processes):
             if process.against != against:
                 raise self._other_reference(process, against)
 
-    def total(self, runs: list[Run], value_of: Callable[[ProcessReport], Number]) -> Number:
+    def total(self, runs: list[Run], value_of: Callable[[RecordedProcess], Number]) -> Number:
         """The median of the runs' sums."""
         whole = [run for run in runs if not run.gone]
         if not whole:
@@ -104,7 +106,7 @@ class Baseline:
             raise self._lacks(f"was recorded with the {what} {others}, not {wanted}")
         return sharing
 
-    def _other_reference(self, recorded: ProcessReport, against: str) -> MeasurementError:
+    def _other_reference(self, recorded: RecordedProcess, against: str) -> MeasurementError:
         return self._lacks(f"was measured against the {recorded.against}, not the {against}")
 
     def _lacks(self, problem: str) -> MeasurementError:

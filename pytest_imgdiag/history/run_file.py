@@ -4,14 +4,13 @@ import json
 import math
 from collections import Counter
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any
 
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.files import read_file
-from pytest_imgdiag.history.runs import Run
-from pytest_imgdiag.metrics.findings import Change, DirtyObject, TableChange, own_class
-from pytest_imgdiag.metrics.names import CAUSE_METRICS, represented_class
-from pytest_imgdiag.metrics.report import ProcessReport, writes_in
+from pytest_imgdiag.history.runs import RecordedProcess, Run
+from pytest_imgdiag.metrics.findings import RecordedChange, RecordedObject
+from pytest_imgdiag.metrics.names import CAUSE_METRICS
 from pytest_imgdiag.metrics.stored_metrics import (
     NOT_STORED,
     stored_metrics,
@@ -23,13 +22,6 @@ from pytest_imgdiag.stored import StoredReader
 SCHEMA = 1
 MAX_FILE_BYTES = 256 << 20
 _read = StoredReader(range(2**63))
-
-
-class _StoredObject(NamedTuple):
-    size: int
-    path: str | None
-    # The differing bytes, by field and page.
-    fields: dict[str, dict[str, int]]
 
 
 def run_to_text(run: Run) -> str:
@@ -74,12 +66,7 @@ def _run_from_json(data: Any) -> Run:
     )
 
 
-def _process_to_json(process: ProcessReport) -> dict[str, Any]:
-    elsewhere: Counter[str] = Counter()
-    for _, change in writes_in(process.methods):
-        elsewhere[str(change.page)] += len(change.differing_offsets)
-    for table in process.tables:
-        elsewhere[str(table.page)] += table.differing_bytes
+def _process_to_json(process: RecordedProcess) -> dict[str, Any]:
     objects = sorted(process.objects, key=lambda dirty: (dirty.path or "", dirty.key))
     return {
         "name": process.name,
@@ -92,70 +79,46 @@ def _process_to_json(process: ProcessReport) -> dict[str, Any]:
         "unavailable": process.unavailable,
         "causes": process.causes,
         "objects": [_object_to_json(dirty) for dirty in objects],
-        "other_bytes": elsewhere,
+        "other_bytes": {str(page): count for page, count in process.other_bytes.items()},
     }
 
 
-def _object_to_json(dirty: DirtyObject) -> dict[str, Any]:
+def _object_to_json(dirty: RecordedObject) -> dict[str, Any]:
     fields: dict[str, Counter[str]] = {}
     for change in dirty.changes:
         pages = fields.setdefault(change.field, Counter())
-        pages[str(change.page)] += len(change.differing_offsets)
+        pages[str(change.page)] += change.differing_bytes
     data = {"class": dirty.key, "path": dirty.path, "size": dirty.size, "fields": fields}
     owned = {change.field for change in dirty.changes if change.runtime_owned}
     return {**data, "runtime_owned": sorted(owned)} if owned else data
 
 
-def _process_from_json(data: Any) -> ProcessReport:
+def _process_from_json(data: Any) -> RecordedProcess:
     other_bytes = _read.key(dict[str, int], data, "other_bytes")
-    process = ProcessReport(
-        pid=0,
-        name=_read.key(str, data, "name"),
-        age_seconds=_read.key(float, data, "age_seconds"),
-        image="",
-        against=_read.key(str, data, "against"),
-        zygote_pid=None,
-        image_begin=0,
+    process = _read.record(
+        RecordedProcess,
+        data,
         totals=stored_totals(data["totals"]),
         unavailable=stored_reasons(data["unavailable"], data["totals"]),
-        components={},
         objects=[_object_from_json(dirty) for dirty in data["objects"]],
-        methods=[],
-        tables=[TableChange("", "", int(p), n) for p, n in other_bytes.items()],
-        pages=[],
+        causes={name: stored_metrics(row, CAUSE_METRICS) for name, row in data["causes"].items()},
+        other_bytes=Counter({int(page): count for page, count in other_bytes.items()}),
     )
-    process.causes = {}
-    for cause, metrics in data["causes"].items():
-        process.causes[cause] = stored_metrics(metrics, CAUSE_METRICS)
-        for metric in CAUSE_METRICS:
-            if metric not in metrics:
-                process.unavailable.setdefault(metric, NOT_STORED)
+    for metric in CAUSE_METRICS:
+        if any(metric not in row for row in data["causes"].values()):
+            process.unavailable.setdefault(metric, NOT_STORED)
     return process
 
 
-def _object_from_json(data: Any) -> DirtyObject:
+def _object_from_json(data: Any) -> RecordedObject:
     key = _read.key(str, data, "class")
-    stored = _read.record(_StoredObject, data)
     owned = _read.key(list[str], data, "runtime_owned") if "runtime_owned" in data else []
     changes = [
-        # Only the number of differing bytes is kept, which a range holds without memory.
-        Change(field, "", None, None, "", 0, cast("list[int]", range(count)), int(page))
-        for field, pages in stored.fields.items()
+        RecordedChange(field, int(page), count, field in owned)
+        for field, pages in _read.key(dict[str, dict[str, int]], data, "fields").items()
         for page, count in pages.items()
     ]
-    for change in changes:
-        change.runtime_owned = change.field in owned
-    return DirtyObject(
-        class_name=own_class(key),
-        address=0,
-        image_offset=-1,
-        component="",
-        size=stored.size,
-        path=stored.path,
-        changes=changes,
-        represents=represented_class(key),
-        runtime_owned=all(change.runtime_owned for change in changes),
-    )
+    return _read.record(RecordedObject, data, key=key, changes=changes)
 
 
 def _lines(value: object, depth: int) -> str:

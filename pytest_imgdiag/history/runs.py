@@ -2,21 +2,36 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from functools import cached_property
 
-from pytest_imgdiag.metrics.names import Number
-from pytest_imgdiag.metrics.report import ProcessReport, Report
+from pytest_imgdiag.metrics.findings import Change, RecordedChange, RecordedObject
+from pytest_imgdiag.metrics.names import Metrics, Number
+from pytest_imgdiag.metrics.report import ProcessReport, ProcessWrites, Report, grouped
 
 # The device and ABI of a run that has figures and no process.
 NO_TARGET = "any"
+RecordedWrite = tuple[RecordedObject, RecordedChange]
+
+
+@dataclass(eq=False)
+class RecordedProcess(ProcessWrites[RecordedWrite]):
+    """What a history keeps of a ``ProcessReport``: names and counts."""
+
+    name: str
+    against: str
+    age_seconds: float
+    totals: Metrics
+    unavailable: dict[str, str]
+    causes: dict[str, Metrics]
+    objects: list[RecordedObject]
+    other_bytes: Counter[int]
 
 
 @dataclass(eq=False)
 class Run:
-    """Processes that were read from a history have names and counts, but no addresses or values."""
-
     release: str
     device: str
     abi: str
@@ -24,19 +39,16 @@ class Run:
     fingerprint: str | None
     # ISO 8601, in UTC.
     recorded_at: str
-    processes: list[ProcessReport] = field(default_factory=list)
-    zygotes: list[ProcessReport] = field(default_factory=list)
+    processes: list[RecordedProcess] = field(default_factory=list)
+    zygotes: list[RecordedProcess] = field(default_factory=list)
     # How many processes of the sweep were gone or unreadable.
     gone: int = 0
     # The values of the rules that need no process, by rule id.
     figures: dict[str, Number] = field(default_factory=dict)
 
     @cached_property
-    def processes_by_name(self) -> dict[str, list[ProcessReport]]:
-        groups: dict[str, list[ProcessReport]] = {}
-        for process in self.processes:
-            groups.setdefault(process.name, []).append(process)
-        return groups
+    def processes_by_name(self) -> dict[str, list[RecordedProcess]]:
+        return grouped((process.name, process) for process in self.processes)
 
 
 def runs_of(report: Report, release: str) -> list[Run]:
@@ -50,10 +62,24 @@ def runs_of(report: Report, release: str) -> list[Run]:
             runs[abi] = Run(
                 release, device, abi, target.page_size, target.fingerprint, _now(), gone=gone
             )
-        runs[abi].processes.append(process)
+        runs[abi].processes.append(_recorded(process))
     for zygote in report.zygotes:
-        runs[abi_of(report, zygote)].zygotes.append(zygote)
+        runs[abi_of(report, zygote)].zygotes.append(_recorded(zygote))
     return list(runs.values())
+
+
+def _recorded(p: ProcessReport) -> RecordedProcess:
+    objects = [
+        RecordedObject(dirty.key, dirty.size, dirty.path, list(map(_counted, dirty.changes)))
+        for dirty in p.objects
+    ]
+    return RecordedProcess(
+        p.name, p.against, p.age_seconds, p.totals, p.unavailable, p.causes, objects, p.other_bytes
+    )
+
+
+def _counted(change: Change) -> RecordedChange:
+    return RecordedChange(change.field, change.page, change.differing_bytes, change.runtime_owned)
 
 
 def run_of_figures(release: str, figures: dict[str, Number]) -> Run:

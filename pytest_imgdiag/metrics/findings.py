@@ -4,8 +4,9 @@ Addresses are the process's. Page numbers count through all components of the im
 """
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS, class_object_key
+from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS, class_object_key, represented_class
 
 # As in JSON: longs, non-finite floats, chars and addresses are text, and null is None.
 Value = bool | int | float | str | None
@@ -34,6 +35,10 @@ class Change:
     # The process still has the file's value: it is the zygote that has changed since the fork.
     zygote_moved: bool = False
 
+    @property
+    def differing_bytes(self) -> int:
+        return len(self.differing_offsets)
+
 
 @dataclass(slots=True, eq=False)
 class DirtyObject:
@@ -56,6 +61,31 @@ class DirtyObject:
     def key(self) -> str:
         """The class's name, or ``java.lang.Class<X>`` for the Class object of X."""
         return self.class_name if self.represents is None else class_object_key(self.represents)
+
+
+class RecordedChange(NamedTuple):
+    field: str
+    page: int
+    differing_bytes: int
+    runtime_owned: bool
+
+
+@dataclass(slots=True, eq=False)
+class RecordedObject:
+    """What a history keeps of a ``DirtyObject``. It has no address and no values."""
+
+    key: str
+    size: int
+    path: str | None
+    changes: list[RecordedChange]
+
+    @property
+    def class_name(self) -> str:
+        return own_class(self.key)
+
+    @property
+    def represents(self) -> str | None:
+        return represented_class(self.key)
 
 
 @dataclass(slots=True, eq=False)

@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from itertools import chain
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
 
 from pytest_imgdiag.errors import UsageError
-from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, DirtyPage, TableChange
+from pytest_imgdiag.metrics.findings import (
+    Change,
+    DirtyMethod,
+    DirtyObject,
+    DirtyPage,
+    RecordedChange,
+    RecordedObject,
+    TableChange,
+)
 from pytest_imgdiag.metrics.names import Cause, Metrics
 from pytest_imgdiag.snapshot.model import Conditions, GoneProcess, TargetInfo
 
@@ -19,6 +28,11 @@ if TYPE_CHECKING:
 
 # A change, with the object or method that it is in.
 Write = tuple[DirtyObject | DirtyMethod, Change]
+AnyObject = DirtyObject | RecordedObject
+AnyWrite = tuple[AnyObject | DirtyMethod, Change | RecordedChange]
+W = TypeVar("W", bound=AnyWrite)
+K = TypeVar("K")
+V = TypeVar("V")
 
 
 class ProcessNotFoundError(UsageError, LookupError):
@@ -63,8 +77,72 @@ class ComponentReport:
     sections: dict[str, Metrics]
 
 
+class ProcessWrites(Generic[W]):
+    """The sums that a measured process and one that a history recorded have in common."""
+
+    name: str
+    totals: Metrics
+    unavailable: dict[str, str]
+    causes: dict[str, Metrics]
+    objects: Sequence[AnyObject]
+    # By page, the differing bytes that lie in no object.
+    other_bytes: Counter[int]
+
+    def writes_to(self, objects: Iterable[AnyObject]) -> list[W]:
+        """The changes in some of this process's own objects."""
+        return cast("list[W]", [(dirty, change) for dirty in objects for change in dirty.changes])
+
+    @cached_property
+    def objects_by_key(self) -> dict[str, list[AnyObject]]:
+        """The objects by ``DirtyObject.key``, which tells Class objects apart."""
+        return grouped((dirty.key, dirty) for dirty in self.objects)
+
+    @cached_property
+    def writes_by_field(self) -> dict[str, list[W]]:
+        """The changes in objects. Those in methods count under causes only."""
+        return grouped((write[1].field, write) for write in self.writes_to(self.objects))
+
+    @cached_property
+    def classes(self) -> dict[str, Metrics]:
+        """The classes with a dirty instance, worst first."""
+        groups = grouped((dirty.class_name, dirty) for dirty in self.objects).items()
+        return ranked({n: self.tally_objects(o) | self._unchanged_instances(n) for n, o in groups})
+
+    @cached_property
+    def fields(self) -> dict[str, Metrics]:
+        """The fields that changed, worst first."""
+        return ranked({name: self.tally_writes(w) for name, w in self.writes_by_field.items()})
+
+    def tally_objects(self, objects: Iterable[AnyObject]) -> Metrics:
+        """The dirty metrics of a set of objects, in which each page counts once."""
+        objects = list(objects)
+        metrics = self.tally_writes(self.writes_to(objects))
+        return {**metrics, "dirty_object_bytes": sum(dirty.size for dirty in objects)}
+
+    def tally_writes(
+        self, writes: Iterable[AnyWrite], tables: Iterable[TableChange] = ()
+    ) -> Metrics:
+        """The metrics of a set of changes, in which each object and page counts once."""
+        writes = list(writes)
+        owners, by_page = {owner for owner, _ in writes}, _bytes_by_page(writes, tables)
+        everything = self._differing_bytes_by_page
+        return {
+            "dirty_objects": sum(not isinstance(owner, DirtyMethod) for owner in owners),
+            "differing_bytes": sum(by_page.values()),
+            "touched_pages": len(by_page),
+            "sole_pages": sum(count == everything[page] for page, count in by_page.items()),
+        }
+
+    def _unchanged_instances(self, class_name: str) -> Metrics:
+        return {}
+
+    @cached_property
+    def _differing_bytes_by_page(self) -> Counter[int]:
+        return self.other_bytes + _bytes_by_page(self.writes_to(self.objects))
+
+
 @dataclass(eq=False)
-class ProcessReport:
+class ProcessReport(ProcessWrites[Write]):
     """One process against one reference."""
 
     pid: int
@@ -96,64 +174,16 @@ class ProcessReport:
     selected_by_name: bool = False
 
     @cached_property
-    def objects_by_key(self) -> dict[str, list[DirtyObject]]:
-        """By ``DirtyObject.key``, which tells Class objects apart."""
-        return _grouped((dirty.key, dirty) for dirty in self.objects)
-
-    @cached_property
-    def writes_by_field(self) -> dict[str, list[Write]]:
-        """The changes in objects. Those in methods count under causes only."""
-        return _grouped((write[1].field, write) for write in writes_in(self.objects))
-
-    @cached_property
     def writes_by_cause(self) -> dict[str, list[Write]]:
         writes = writes_in([*self.objects, *self.methods])
-        return _grouped((write[1].cause, write) for write in writes)
+        return grouped((write[1].cause, write) for write in writes)
 
     @cached_property
-    def classes(self) -> dict[str, Metrics]:
-        """The classes with a dirty instance, worst first."""
-        groups = _grouped((dirty.class_name, dirty) for dirty in self.objects)
-        classes = {name: self.tally_objects(objects) for name, objects in groups.items()}
-        if self.census is not None:
-            for name, metrics in classes.items():
-                metrics.update(self.census.of_instances(name))
-        return ranked(classes)
-
-    @cached_property
-    def fields(self) -> dict[str, Metrics]:
-        """The fields that changed, worst first."""
-        return ranked({name: self.tally_writes(w) for name, w in self.writes_by_field.items()})
-
-    @cached_property
-    def causes(self) -> dict[str, Metrics]:
+    def causes(self) -> dict[str, Metrics]:  # type: ignore[override]
         """The causes that occurred, worst first, and then load-time rewrites."""
         names = {*self.writes_by_cause, *(table.cause for table in self.tables)}
         causes = ranked({name: self.tally_causes([name]) for name in names})
         return causes if self.load is None else {**causes, Cause.LOAD.value: self.load}
-
-    def tally_objects(self, objects: Iterable[DirtyObject]) -> Metrics:
-        """The dirty metrics of a set of objects, in which each page counts once."""
-        objects = list(objects)
-        metrics = self.tally_writes(writes_in(objects))
-        return {**metrics, "dirty_object_bytes": sum(dirty.size for dirty in objects)}
-
-    def tally_writes(self, writes: Iterable[Write], tables: Iterable[TableChange] = ()) -> Metrics:
-        """The metrics of a set of changes, in which each object and page counts once."""
-        owners = set()
-        by_page: dict[int, int] = {}
-        for owner, change in writes:
-            owners.add(owner)
-            by_page[change.page] = by_page.get(change.page, 0) + len(change.differing_offsets)
-        for table in tables:
-            by_page[table.page] = by_page.get(table.page, 0) + table.differing_bytes
-        everything = self._differing_bytes_by_page
-        return {
-            "dirty_objects": sum(isinstance(owner, DirtyObject) for owner in owners),
-            "differing_bytes": sum(by_page.values()),
-            "touched_pages": len(by_page),
-            "sole_pages": sum(count == everything[page] for page, count in by_page.items()),
-        }
 
     def tally_causes(self, causes: Iterable[str]) -> Metrics:
         """The metrics of a set of causes other than "load"."""
@@ -164,13 +194,11 @@ class ProcessReport:
         return {**metrics, "dirty_methods": len(methods)}
 
     @cached_property
-    def _differing_bytes_by_page(self) -> Counter[int]:
-        counts: Counter[int] = Counter()
-        for _, change in writes_in([*self.objects, *self.methods]):
-            counts[change.page] += len(change.differing_offsets)
-        for table in self.tables:
-            counts[table.page] += table.differing_bytes
-        return counts
+    def other_bytes(self) -> Counter[int]:  # type: ignore[override]
+        return _bytes_by_page(writes_in(self.methods), self.tables)
+
+    def _unchanged_instances(self, class_name: str) -> Metrics:
+        return {} if self.census is None else self.census.of_instances(class_name)
 
 
 @dataclass(eq=False)
@@ -222,8 +250,16 @@ def ranked(items: Mapping[str, Metrics]) -> dict[str, Metrics]:
     )
 
 
-def _grouped(pairs: Iterable[tuple[str, Any]]) -> dict[str, list[Any]]:
-    groups: dict[str, list[Any]] = {}
+def _bytes_by_page(writes: Iterable[AnyWrite], tables: Iterable[TableChange] = ()) -> Counter[int]:
+    counts: Counter[int] = Counter()
+    for change in chain((change for _, change in writes), tables):
+        counts[change.page] += change.differing_bytes
+    return counts
+
+
+def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
+    """The values of each key, in the order in which they came."""
+    groups: dict[K, list[V]] = {}
     for name, item in pairs:
         groups.setdefault(name, []).append(item)
     return groups

@@ -1,24 +1,26 @@
 """What is new, gone, grown and shrunk between two measurements. Things are matched by name."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from pytest_imgdiag.budgets.judging.coverage import require_objects
 from pytest_imgdiag.budgets.rules import CAUSES, CLASSES, FIELDS, OBJECTS
 from pytest_imgdiag.errors import MeasurementError
-from pytest_imgdiag.history.baseline import is_very_different_age, middle
-from pytest_imgdiag.history.runs import Run
+from pytest_imgdiag.history.baseline import (
+    Samples,
+    is_very_different_age,
+    middle,
+    typical,
+    typical_age,
+)
+from pytest_imgdiag.history.runs import RecordedProcess, RecordedWrite, Run
 from pytest_imgdiag.metrics.names import Metrics, Number
-from pytest_imgdiag.metrics.report import ProcessReport, Write, writes_in
 from pytest_imgdiag.trends.series import SeriesKey, series_of
 
 NEW, GONE, GROWN, SHRUNK = "new", "gone", "grown", "shrunk"
 SECTIONS = (FIELDS, OBJECTS, CLASSES, CAUSES)
 _ITEM_METRICS = ("touched_pages", "dirty_objects", "sole_pages")
-
-# The processes of one name in each run.
-Samples = list[list[ProcessReport]]
 
 
 class Item(NamedTuple):
@@ -34,15 +36,15 @@ class Profile:
         for process in processes:
             require_objects(process)
         self.run_count = len(samples)
-        self.age_seconds = middle(process.age_seconds for process in processes)
-        self.totals = _typical([[p.totals for p in run] for run in samples], processes[0].totals)
+        self.age_seconds = typical_age(samples)
+        self.totals = _typical(samples, {p: p.totals for p in processes}, processes[0].totals)
         writes = {process: _writes_by_item(process) for process in processes}
         tallies = {process: _tallies(process, writes[process]) for process in processes}
         clean: Metrics = dict.fromkeys(_ITEM_METRICS, 0)
         self.items: dict[Item, Metrics] = {}
         for item in sorted({item for tally in tallies.values() for item in tally}):
-            by_run = [[tallies[p].get(item, clean) for p in run] for run in samples]
-            if (metrics := _typical(by_run, _ITEM_METRICS))["touched_pages"]:
+            of_item = {process: tallies[process].get(item, clean) for process in processes}
+            if (metrics := _typical(samples, of_item, clean))["touched_pages"]:
                 self.items[item] = metrics
         self.runtime_owned = {item for item in self.items if item.section != CAUSES} - {
             item
@@ -181,25 +183,26 @@ def _figures(runs: Sequence[Run]) -> dict[str, Number]:
     return {key: middle(run.figures[key] for run in runs if key in run.figures) for key in keys}
 
 
-def _writes_by_item(process: ProcessReport) -> dict[Item, list[Write]]:
+def _writes_by_item(process: RecordedProcess) -> dict[Item, list[RecordedWrite]]:
     """As in a rule, a Class object counts under the class that it stands for."""
     writes = {Item(FIELDS, name): own for name, own in process.writes_by_field.items()}
     for dirty in process.objects:
-        own = writes_in([dirty])
+        own = process.writes_to([dirty])
         writes.setdefault(Item(CLASSES, dirty.represents or dirty.class_name), []).extend(own)
         if dirty.path and dirty.represents is None:
             writes[Item(OBJECTS, dirty.path)] = own
     return writes
 
 
-def _tallies(process: ProcessReport, writes: dict[Item, list[Write]]) -> dict[Item, Metrics]:
+def _tallies(
+    process: RecordedProcess, writes: dict[Item, list[RecordedWrite]]
+) -> dict[Item, Metrics]:
     causes = {Item(CAUSES, name): metrics for name, metrics in process.causes.items()}
     return causes | {item: process.tally_writes(own) for item, own in writes.items()}
 
 
-def _typical(by_run: list[list[Metrics]], names: Iterable[str]) -> Metrics:
-    typical: Metrics = {}
-    for name in names:
-        runs = [[value for m in run if (value := m.get(name)) is not None] for run in by_run]
-        typical[name] = middle(max(run) for run in runs if run) if any(runs) else None
-    return typical
+def _typical(samples: Samples, metrics: dict[RecordedProcess, Metrics], names: Metrics) -> Metrics:
+    def of(name: str) -> Number | None:
+        return typical(samples, lambda process: metrics[process].get(name))
+
+    return {name: of(name) for name in names}

@@ -15,11 +15,10 @@ from pytest_imgdiag.budgets.rules import (
     is_kept_in_history,
 )
 from pytest_imgdiag.errors import MeasurementError
-from pytest_imgdiag.history.baseline import middle
+from pytest_imgdiag.history.baseline import Samples, middle
 from pytest_imgdiag.history.folder import History
-from pytest_imgdiag.history.runs import Run
+from pytest_imgdiag.history.runs import RecordedProcess, Run
 from pytest_imgdiag.metrics.names import Number
-from pytest_imgdiag.metrics.report import ProcessReport
 
 
 class Point(NamedTuple):
@@ -53,15 +52,15 @@ class SeriesKey(NamedTuple):
     against: str
 
 
-# By release, in order: the processes of one name in each run.
-Series = dict[str, list[list[ProcessReport]]]
+# The samples of each release, oldest first.
+Series = dict[str, Samples]
 
 
 def series_of(runs: Iterable[Run], *, zygotes: bool = False) -> dict[SeriesKey, Series]:
     """Zygotes form one series for each device and ABI, whatever they are called."""
     result: dict[SeriesKey, Series] = {}
     for run in runs:
-        groups: dict[SeriesKey, list[ProcessReport]] = {}
+        groups: dict[SeriesKey, list[RecordedProcess]] = {}
         for process in run.zygotes if zygotes else run.processes:
             name = "zygote" if zygotes else process.name
             key = SeriesKey(name, run.device, run.abi, process.against)
@@ -84,7 +83,7 @@ def trends(history: History, subject: Subject) -> list[Trend]:
     rule = Rule(subject, Limit(), history.folder, 0, history.folder)
     coverage = Coverage([rule])
 
-    def value_of(process: ProcessReport) -> Number:
+    def value_of(process: RecordedProcess) -> Number:
         return coverage.measure(subject, process).value
 
     if any(rule.id in run.figures for run in runs):
@@ -113,7 +112,7 @@ def figure_trends(history: History, rule_id: str) -> list[Trend]:
     return [Trend(rule_id, run.device, run.abi, "", _points(values)) for run in runs[:1]]
 
 
-def _sum_trends(runs: list[Run], value_of: Callable[[ProcessReport], Number]) -> list[Trend]:
+def _sum_trends(runs: list[Run], value_of: Callable[[RecordedProcess], Number]) -> list[Trend]:
     sums: dict[SeriesKey, dict[str, list[Number]]] = {}
     for run in runs:
         if run.processes and not run.gone:

@@ -5,7 +5,7 @@ The work goes from a process's few dirty names to the rules that match them, nev
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pytest_imgdiag.budgets.reading.yaml_tree import remedy
 from pytest_imgdiag.budgets.rules import (
@@ -30,7 +30,7 @@ from pytest_imgdiag.metrics.names import (
     class_object_key,
     represented_class,
 )
-from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Write, writes_in
+from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, ProcessWrites, W
 from pytest_imgdiag.patterns import PatternSet, is_pattern
 from pytest_imgdiag.text import counted
 
@@ -65,9 +65,9 @@ class Coverage:
         self._names_by_shortest_path: dict[str | None, list[str]] = {}
         self._resolve_paths()
         self._class_names: dict[str, list[str]] = {}
-        self._covered: dict[tuple[ProcessReport, str], dict[str, list[Write]]] = {}
+        self._covered: dict[tuple[object, str], dict[str, list[Any]]] = {}
 
-    def measure(self, subject: Subject, process: ProcessReport) -> CoveredValue:
+    def measure(self, subject: Subject, process: ProcessWrites[W]) -> CoveredValue:
         """Raises ``MeasurementError`` if the process does not have the metric."""
         section, name, metric, _ = subject
         if not name:
@@ -95,7 +95,7 @@ class Coverage:
         """Whether a placeholder could stand for something that a pattern matches."""
         return is_pattern(subject.name) and self._image is not None and bool(self._image.missing)
 
-    def covered(self, process: ProcessReport, section: str) -> dict[str, list[Write]]:
+    def covered(self, process: ProcessWrites[W], section: str) -> dict[str, list[W]]:
         """The writes that each name or pattern covers. Those that cover none are left out."""
         if (process, section) not in self._covered:
             covered = self._covered[process, section] = {}
@@ -104,9 +104,9 @@ class Coverage:
                     covered.setdefault(name, []).extend(writes)
         return self._covered[process, section]
 
-    def unlisted(self, process: ProcessReport, section: str) -> dict[str, list[Write]]:
+    def unlisted(self, process: ProcessWrites[W], section: str) -> dict[str, list[W]]:
         """The writes, other than the runtime's, of each class or field that no rule matches."""
-        unlisted: dict[str, list[Write]] = {}
+        unlisted: dict[str, list[W]] = {}
         for key, writes in _groups(process, section):
             represented = represented_class(key) if section == CLASSES else None
             names = self._patterns[section].matching(represented or key)
@@ -117,21 +117,22 @@ class Coverage:
                 unlisted.setdefault(represented or key, []).extend(own)
         return unlisted
 
-    def lists(self, section: str, name: str, process: ProcessReport) -> bool:
+    def lists(self, section: str, name: str, process: ProcessWrites[W]) -> bool:
         """Whether a rule that applies to this process has this name."""
         listers = self._listers[section].get(name, set())
         return None in listers or not listers.isdisjoint(self._process_keys.matching(process.name))
 
-    def _names(self, section: str, key: str, writes: list[Write]) -> list[str]:
+    def _names(self, section: str, key: str, writes: list[W]) -> list[str]:
         if section == CLASSES:
             return self._names_of_class(key)
         names = self._patterns[section].matching(key) if key else []
         owner = writes[0][0] if writes else None
-        if section == FIELDS or not isinstance(owner, DirtyObject):
+        if section == FIELDS or owner is None:
             return names
         # A history has no offsets, so its objects are found by their shortest paths.
-        resolved = self._names_by_offset.get(owner.image_offset, [])
-        return list({*names, *resolved, *self._names_by_shortest_path.get(key, ())})
+        if isinstance(owner, DirtyObject):
+            names = [*names, *self._names_by_offset.get(owner.image_offset, ())]
+        return list({*names, *self._names_by_shortest_path.get(key, ())})
 
     def _names_of_class(self, key: str) -> list[str]:
         if key not in self._class_names:
@@ -156,7 +157,7 @@ class Coverage:
                 self._names_by_offset.setdefault(offset, []).append(name)
                 self._names_by_shortest_path.setdefault(shortest, []).append(name)
 
-    def _measure_total(self, process: ProcessReport, metric: str) -> CoveredValue:
+    def _measure_total(self, process: ProcessWrites[W], metric: str) -> CoveredValue:
         value = _available(process, process.totals, metric)
         swapped = int(process.totals.get("swapped_pages") or 0)
         unit = {"private_dirty_pages": 1, "private_dirty_bytes": self._page_size}.get(metric, 0)
@@ -164,7 +165,7 @@ class Coverage:
             value, swapped * unit, f"{counted(swapped, 'swapped page')} may be private"
         )
 
-    def _measure_unlisted(self, subject: Subject, process: ProcessReport) -> CoveredValue:
+    def _measure_unlisted(self, subject: Subject, process: ProcessWrites[W]) -> CoveredValue:
         values = {
             name: tally(process, writes, subject.metric)
             for name, writes in self.unlisted(process, subject.name).items()
@@ -176,8 +177,8 @@ class Coverage:
         named = (value for name, value in values.items() if not is_placeholder(name))
         return self._doubted(max(named, default=0), highest)
 
-    def _measure_clean(self, subject: Subject, process: ProcessReport) -> CoveredValue:
-        census = process.census
+    def _measure_clean(self, subject: Subject, process: ProcessWrites[W]) -> CoveredValue:
+        census = process.census if isinstance(process, ProcessReport) else None
         if census is None:
             raise MeasurementError(f"a report read from JSON has no {subject.metric} by class")
 
@@ -205,11 +206,11 @@ def missing_names(missing: list[str]) -> str:
     return f"the names in {files or 'a dex file'} are missing (supply them with --sysroot)"
 
 
-def require_objects(process: ProcessReport) -> None:
+def require_objects(process: ProcessWrites[W]) -> None:
     _available(process, process.totals, "dirty_objects")
 
 
-def tally(process: ProcessReport, writes: list[Write], metric: str) -> int:
+def tally(process: ProcessWrites[W], writes: list[W], metric: str) -> int:
     """One metric of a set of writes to objects, in which each object and page counts once."""
     if metric == "dirty_objects":
         return len({owner for owner, _ in writes})
@@ -220,16 +221,18 @@ def tally(process: ProcessReport, writes: list[Write], metric: str) -> int:
     return int(process.tally_writes(writes)[metric] or 0)
 
 
-def _groups(process: ProcessReport, section: str) -> Iterator[tuple[str, list[Write]]]:
+def _groups(process: ProcessWrites[W], section: str) -> Iterator[tuple[str, list[W]]]:
     """A process's writes under the names that a section matches."""
     if section == FIELDS:
         return iter(process.writes_by_field.items())
     if section == CLASSES:
-        return ((key, writes_in(objects)) for key, objects in process.objects_by_key.items())
-    return ((dirty.path or "", writes_in([dirty])) for dirty in process.objects)
+        return (
+            (key, process.writes_to(objects)) for key, objects in process.objects_by_key.items()
+        )
+    return ((dirty.path or "", process.writes_to([dirty])) for dirty in process.objects)
 
 
-def _available(process: ProcessReport, metrics: Metrics, metric: str) -> Number:
+def _available(process: ProcessWrites[W], metrics: Metrics, metric: str) -> Number:
     if metric not in metrics:
         raise MeasurementError(f"no plugin gave the metric {metric}; {remedy(metric, metrics)}")
     value = metrics[metric]

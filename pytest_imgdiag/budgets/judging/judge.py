@@ -21,7 +21,8 @@ from pytest_imgdiag.budgets.rules import (
 )
 from pytest_imgdiag.budgets.verdict import Outcome, Reading
 from pytest_imgdiag.errors import ImgdiagError, MeasurementError
-from pytest_imgdiag.history.baseline import Baseline, Counterparts, middle
+from pytest_imgdiag.history.baseline import Baseline, Counterparts, typical
+from pytest_imgdiag.history.runs import RecordedProcess
 from pytest_imgdiag.metrics.names import Number
 from pytest_imgdiag.metrics.report import ProcessReport, Report
 
@@ -91,7 +92,7 @@ class Judge:
         self._overrides = Overrides(rules)
         self._groups: dict[Scope, list[_ProcessGroup]] = {}
         self._comparisons: dict[tuple[str, str], _LimitCheck] = {}
-        self._baseline_values: dict[tuple[Subject, Counterparts], Number] = {}
+        self._baseline_values: dict[tuple[Subject, Counterparts], Number | None] = {}
 
     @cached_property
     def meters(self) -> dict[str, Coverage]:
@@ -239,12 +240,14 @@ class Judge:
         if counterparts is None:
             return None
         if (subject, counterparts) not in self._baseline_values:
-            values = counterparts.values(self._recorded(subject, process))
-            self._baseline_values[subject, counterparts] = middle(values)
+            value_of = self._recorded(subject, process)
+            self._baseline_values[subject, counterparts] = typical(counterparts.by_run, value_of)
         return self._baseline_values[subject, counterparts]
 
-    def _recorded(self, subject: Subject, now: ProcessReport) -> Callable[[ProcessReport], Number]:
-        def value_of(then: ProcessReport) -> Number:
+    def _recorded(
+        self, subject: Subject, now: ProcessReport
+    ) -> Callable[[RecordedProcess], Number]:
+        def value_of(then: RecordedProcess) -> Number:
             try:
                 return self.meters[now.image].measure(subject, then).value
             except MeasurementError as error:
