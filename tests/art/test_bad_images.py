@@ -10,6 +10,7 @@ from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.art.loading.pointer_slots import pointer_slots
 from pytest_imgdiag.art.references import reference_slots
 from pytest_imgdiag.errors import BadFileError
+from tests.support.bundled import write_bundled_image
 from tests.support.command import imgdiag, imgdiag_json
 
 
@@ -18,6 +19,12 @@ def framework(art14, tmp_path):
     """A copy of the host's image and jars, free to be spoilt."""
     ignored = shutil.ignore_patterns("lz4", "app", "*.oat")
     return shutil.copytree(art14.root / "framework", tmp_path / "framework", ignore=ignored)
+
+
+@pytest.fixture
+def bare(tmp_path):
+    """The same image without its jars, which needs no test data."""
+    return write_bundled_image(tmp_path / "framework")
 
 
 def write_word(framework, offset, value):
@@ -46,11 +53,11 @@ def test_the_damaged_samples_are_refused_by_name(test_data, name):
 
 
 @pytest.mark.parametrize("size", [0, 7, 100, 4096, -4096, -1])
-def test_a_truncated_component_is_refused_by_name(framework, size):
-    path = framework / "x86_64/boot-core-libart.art"
+def test_a_truncated_component_is_refused_by_name(bare, size):
+    path = bare / "x86_64/boot-core-libart.art"
     path.write_bytes(path.read_bytes()[:size])
     with pytest.raises(BadFileError, match=r"boot-core-libart\.art is (truncated|not an ART)"):
-        open_image(framework)
+        open_image(bare)
 
 
 def test_a_corrupt_lz4_block_is_refused(art14, tmp_path):
@@ -126,37 +133,37 @@ def test_other_version_numbers_are_tried_and_verified(test_data, tmp_path, name,
     assert any("cross-checks" in warning for warning in found["warnings"]) == warns
 
 
-def test_a_newer_version_whose_header_fits_no_format_is_refused(framework):
-    path = framework / "x86_64/boot.art"
+def test_a_newer_version_whose_header_fits_no_format_is_refused(bare):
+    path = bare / "x86_64/boot.art"
     data = path.read_bytes()
     path.write_bytes(b"art\n130\0" + struct.pack("<3I", 1, 2, 3) + data[8:-12])
     assert "version 130 has an unknown format" in refusal(path)
 
 
-def test_a_vtable_longer_than_its_class_is_refused(framework):
-    image = open_image(framework)
+def test_a_vtable_longer_than_its_class_is_refused(bare):
+    image = open_image(bare)
     vtable_length = image.class_root("java.lang.String") + image.layout.fixed_size
-    write_word(framework, vtable_length - image.begin, 0x7FFFFFFF)
+    write_word(bare, vtable_length - image.begin, 0x7FFFFFFF)
     with pytest.raises(BadFileError, match=r"boot\.art is damaged: .* overruns its size"):
-        pointer_slots(open_image(framework))
+        pointer_slots(open_image(bare))
 
 
-def test_an_interface_table_that_is_no_array_is_refused(framework):
-    image = open_image(framework)
+def test_an_interface_table_that_is_no_array_is_refused(bare):
+    image = open_image(bare)
     bare_object = int(image.objects.addresses[image.objects.sizes == 8][0])
     if_table = image.class_root("java.lang.String") + image.layout["ifTable"]
-    write_word(framework, if_table - image.begin, bare_object)
+    write_word(bare, if_table - image.begin, bare_object)
     with pytest.raises(BadFileError, match=r"boot\.art is damaged: .* table is not an array"):
-        pointer_slots(open_image(framework))
+        pointer_slots(open_image(bare))
 
 
-def test_an_array_shorter_than_its_header_is_refused(framework):
-    image = open_image(framework)
+def test_an_array_shorter_than_its_header_is_refused(bare):
+    image = open_image(bare)
     bare_object = int(image.objects.addresses[image.objects.sizes == 8][0])
     # A class just below the image counts as missing, yet its componentType lies in the header.
-    write_word(framework, bare_object - image.begin, image.begin - 8)
+    write_word(bare, bare_object - image.begin, image.begin - 8)
     with pytest.raises(BadFileError, match=r"boot\.art is damaged: .* overruns its size"):
-        reference_slots(open_image(framework))
+        reference_slots(open_image(bare))
 
 
 def test_what_is_no_image_gets_a_message(tmp_path):

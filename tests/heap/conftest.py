@@ -5,6 +5,8 @@ from typing import NamedTuple
 import pytest
 
 from pytest_imgdiag import Heap, load_heap
+from pytest_imgdiag.heap.art_graph import image_graph
+from tests.support.bundled import bundled_image
 from tests.support.command import imgdiag
 
 JAVA = Path(__file__).parent / "java"
@@ -58,8 +60,8 @@ def known(start_known):
 
 
 @pytest.fixture(scope="session")
-def image_heap(art14):
-    return load_heap(art14.image)
+def image_heap():
+    return Heap(image_graph(bundled_image(), "boot.art"))
 
 
 def _capture(art, setup, jar, folder):

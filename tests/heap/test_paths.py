@@ -4,13 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_imgdiag import Heap, UsageError, load_heap
-from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.art.paths import ImagePaths
 from pytest_imgdiag.heap.hprof.graph import HprofGraph
 from pytest_imgdiag.heap.retained import retained_by
 from pytest_imgdiag.tools.heap.documents import path_json
 from pytest_imgdiag.tools.heap.text import render_path
 from tests.heap.dumps import Dump
+from tests.support.bundled import bundled_image
 from tests.support.command import imgdiag, imgdiag_json
 
 
@@ -37,8 +37,8 @@ def test_paths_in_a_process_and_its_dump_resolve_back(known):
         assert heap.path("Known.root.foo2.bar2.foo") == "Known.root"
 
 
-def test_the_explorer_and_the_report_spell_an_image_alike(art14, image_heap):
-    paths = ImagePaths(open_image(art14.image))
+def test_the_explorer_and_the_report_spell_an_image_alike(image_heap):
+    paths = ImagePaths(bundled_image())
     spelled = {
         at: path for at in image_heap.graph.addresses[::5].tolist() if (path := paths.path(at))
     }

@@ -3,10 +3,19 @@ from functools import cache
 import pytest
 
 from pytest_imgdiag.metrics.measuring.measure import measure
+from tests.support.bundled import BUNDLED, bundled_snapshot
 from tests.support.recordings import recorded_snapshot
 
 
 @pytest.fixture(scope="session")
-def recorded(test_data):
-    """``recorded("14/b-zygote")`` is that scenario's report."""
-    return cache(lambda scenario: measure(recorded_snapshot(test_data, f"recordings-{scenario}")))
+def recorded(request):
+    """``recorded("14/b-zygote")`` is that scenario's report. Only BUNDLED needs no test data."""
+
+    @cache
+    def report(scenario):
+        if scenario == BUNDLED:
+            return measure(bundled_snapshot())
+        test_data = request.getfixturevalue("test_data")
+        return measure(recorded_snapshot(test_data, f"recordings-{scenario}"))
+
+    return report

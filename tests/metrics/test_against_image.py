@@ -2,6 +2,7 @@ import pytest
 
 from pytest_imgdiag.errors import MeasurementError, UsageError
 from pytest_imgdiag.metrics.measuring.measure import measure
+from tests.support.bundled import BUNDLED, bundled_snapshot
 from tests.support.recordings import recorded_snapshot
 
 # What varies between any two runs: the runtime-owned list, whose daemons run on timers, and this
@@ -74,3 +75,10 @@ def test_a_child_against_the_image_shows_what_it_inherited(test_data, recorded):
     )
     assert "fixture.Mutable.PRELOADED" in {dirty.path for dirty in child.objects}
     assert "fixture.Mutable.i" not in recorded("14/b-zygote").process("child1").fields
+
+
+def test_the_bundled_child_inherited_the_same(recorded):
+    child = measure(bundled_snapshot(), "image").process("good")
+    own = recorded(BUNDLED).process("good")
+    assert "fixture.Mutable.PRELOADED" in {dirty.path for dirty in child.objects}
+    assert "fixture.Mutable.PRELOADED" not in {dirty.path for dirty in own.objects}

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.metrics.scenarios import LONE, ZYGOTES
+from tests.support.bundled import BUNDLED
 
 LOCK_WORD = "java.lang.Object.shadow$_monitor_"
 
@@ -60,68 +61,99 @@ def change_at(process, path, field):
     return change
 
 
+@pytest.fixture(params=[BUNDLED, 14, 10])
+def source(request):
+    """The bundled snapshot, or the release whose recordings to use."""
+    return request.param
+
+
+@pytest.fixture
+def ran_known(recorded, source):
+    if source == BUNDLED:
+        return recorded(BUNDLED).process("good")
+    return recorded(f"{source}/b-zygote").process("child3")
+
+
+@pytest.fixture
+def ran_regress(recorded, source):
+    if source == BUNDLED:
+        return recorded(BUNDLED).process("regressed")
+    return recorded(f"{source}/d-regress-zygote").process("child3")
+
+
+def test_known_comes_back_exactly_from_the_bundled_snapshot(recorded):
+    assert fixture_writes(recorded(BUNDLED).process("good")) == KNOWN
+
+
 @pytest.mark.parametrize("release", [14, 10])
-class TestKnownWrites:
-    @pytest.mark.parametrize("scenario", ["b-zygote", "b-zygote-norelocate", "c-lz4-zygote"])
-    def test_known_comes_back_exactly(self, recorded, release, scenario):
-        assert fixture_writes(recorded(f"{release}/{scenario}").process("child3")) == KNOWN
+@pytest.mark.parametrize("scenario", ["b-zygote", "b-zygote-norelocate", "c-lz4-zygote"])
+def test_known_comes_back_exactly(recorded, release, scenario):
+    assert fixture_writes(recorded(f"{release}/{scenario}").process("child3")) == KNOWN
 
-    @pytest.mark.parametrize("scenario", ["a-plain", "a-plain-relocated", "c-lz4"])
-    def test_known_comes_back_exactly_against_the_image(self, recorded, release, scenario):
-        assert fixture_writes(recorded(f"{release}/{scenario}").process()) == KNOWN
 
-    def test_regress_comes_back_exactly(self, recorded, release):
-        process = recorded(f"{release}/d-regress-zygote").process("child3")
-        assert fixture_writes(process) == KNOWN | REGRESS
+@pytest.mark.parametrize("release", [14, 10])
+@pytest.mark.parametrize("scenario", ["a-plain", "a-plain-relocated", "c-lz4"])
+def test_known_comes_back_exactly_against_the_image(recorded, release, scenario):
+    assert fixture_writes(recorded(f"{release}/{scenario}").process()) == KNOWN
 
-    def test_restored_and_untouched_objects_are_not_dirty(self, recorded, release):
-        paths = {dirty.path for dirty in recorded(f"{release}/b-zygote").process("child3").objects}
-        quiet = {f"fixture.Mutable.{name}" for name in ("RESTORED", "UNTOUCHED", "LOCKED")}
-        assert not paths & {*quiet, "fixture.Table.RESTORED"}
 
-    def test_the_restored_arrays_page_is_false_dirty_and_names_it(self, recorded, release):
-        pages = recorded(f"{release}/b-zygote").process("child3").pages
-        (page,) = (p for p in pages if "fixture.Table.RESTORED" in [s.path for s in p.suspects])
-        assert (page.state, page.differing_bytes) == ("false_dirty", 0)
-        assert page.address <= page.suspects[0].address + 16 + 1024 * 8 < page.address + 4096
+def test_regress_comes_back_exactly(ran_regress):
+    assert fixture_writes(ran_regress) == KNOWN | REGRESS
 
-    def test_each_kind_of_write_has_its_cause(self, recorded, release):
-        process = recorded(f"{release}/b-zygote").process("child3")
-        lazy = "fixture.Lazy$NoPreloadHolder"
-        for path, field, cause in (
-            ("fixture.Counters", "fixture.Counters.hits", "static_write"),
-            ("fixture.Mutable.WRITTEN", "fixture.Mutable.i", "instance_write"),
-            ("fixture.Mutable.WRITTEN.refs", "java.lang.Object[].[]", "array_write"),
-            ("fixture.Mutable.HASHED", LOCK_WORD, "identity_hash"),
-            ("fixture.Mutable.INFLATED", LOCK_WORD, "lock"),
-            (lazy, f"{lazy}.value", "class_init"),
-            (lazy, "java.lang.Class.status", "class_init"),
-        ):
-            assert change_at(process, path, field).cause == cause
-        status = change_at(process, lazy, "java.lang.Class.status")
-        assert status.before_note == "Verified"
-        assert status.after_note == {14: "VisiblyInitialized", 10: "Initialized"}[release]
 
-    def test_a_big_array_has_the_pages_that_fixing_it_gives_back(self, recorded, release):
-        process = recorded(f"{release}/d-regress-zygote").process("child3")
-        (big,) = (dirty for dirty in process.objects if dirty.path == "fixture.Table.BIG")
-        figures = process.tally_objects([big])
-        assert (figures["touched_pages"], figures["dirty_object_bytes"]) == (16, 12 + 65536)
-        others = {c.page for dirty in process.objects if dirty is not big for c in dirty.changes}
-        assert figures["sole_pages"] == len({change.page for change in big.changes} - others) >= 14
+def test_restored_and_untouched_objects_are_not_dirty(ran_known):
+    paths = {dirty.path for dirty in ran_known.objects}
+    quiet = {f"fixture.Mutable.{name}" for name in ("RESTORED", "UNTOUCHED", "LOCKED")}
+    assert not paths & {*quiet, "fixture.Table.RESTORED"}
 
-    def test_all_that_differs_in_an_idle_child_is_runtime_owned(self, recorded, release):
-        report = recorded(f"{release}/b-zygote")
-        assert {dirty.runtime_owned for dirty in report.process("child1").objects} == {True}
-        fixtures = [d for d in report.process("child3").objects if d.path.startswith("fixture.")]
-        assert {dirty.runtime_owned for dirty in fixtures} == {False}
 
-    def test_paths_do_not_depend_on_the_images_layout(self, recorded, release):
-        plain, binned = (
-            recorded(f"{release}/{name}").process() for name in ("e-slots", "e-slots-binned")
-        )
-        assert {d.image_offset for d in plain.objects} != {d.image_offset for d in binned.objects}
-        assert {d.path for d in plain.objects} == {d.path for d in binned.objects}
+def test_the_restored_arrays_page_is_false_dirty_and_names_it(ran_known):
+    pages = ran_known.pages
+    (page,) = (p for p in pages if "fixture.Table.RESTORED" in [s.path for s in p.suspects])
+    assert (page.state, page.differing_bytes) == ("false_dirty", 0)
+    assert page.address <= page.suspects[0].address + 16 + 1024 * 8 < page.address + 4096
+
+
+def test_each_kind_of_write_has_its_cause(source, ran_known):
+    lazy = "fixture.Lazy$NoPreloadHolder"
+    for path, field, cause in (
+        ("fixture.Counters", "fixture.Counters.hits", "static_write"),
+        ("fixture.Mutable.WRITTEN", "fixture.Mutable.i", "instance_write"),
+        ("fixture.Mutable.WRITTEN.refs", "java.lang.Object[].[]", "array_write"),
+        ("fixture.Mutable.HASHED", LOCK_WORD, "identity_hash"),
+        ("fixture.Mutable.INFLATED", LOCK_WORD, "lock"),
+        (lazy, f"{lazy}.value", "class_init"),
+        (lazy, "java.lang.Class.status", "class_init"),
+    ):
+        assert change_at(ran_known, path, field).cause == cause
+    status = change_at(ran_known, lazy, "java.lang.Class.status")
+    assert status.before_note == "Verified"
+    assert status.after_note == ("Initialized" if source == 10 else "VisiblyInitialized")
+
+
+def test_a_big_array_has_the_pages_that_fixing_it_gives_back(ran_regress):
+    (big,) = (dirty for dirty in ran_regress.objects if dirty.path == "fixture.Table.BIG")
+    figures = ran_regress.tally_objects([big])
+    assert (figures["touched_pages"], figures["dirty_object_bytes"]) == (16, 12 + 65536)
+    others = {c.page for dirty in ran_regress.objects if dirty is not big for c in dirty.changes}
+    assert figures["sole_pages"] == len({change.page for change in big.changes} - others) >= 14
+
+
+@pytest.mark.parametrize("release", [14, 10])
+def test_all_that_differs_in_an_idle_child_is_runtime_owned(recorded, release):
+    report = recorded(f"{release}/b-zygote")
+    assert {dirty.runtime_owned for dirty in report.process("child1").objects} == {True}
+    fixtures = [d for d in report.process("child3").objects if d.path.startswith("fixture.")]
+    assert {dirty.runtime_owned for dirty in fixtures} == {False}
+
+
+@pytest.mark.parametrize("release", [14, 10])
+def test_paths_do_not_depend_on_the_images_layout(recorded, release):
+    plain, binned = (
+        recorded(f"{release}/{name}").process() for name in ("e-slots", "e-slots-binned")
+    )
+    assert {d.image_offset for d in plain.objects} != {d.image_offset for d in binned.objects}
+    assert {d.path for d in plain.objects} == {d.path for d in binned.objects}
 
 
 def test_jit_compiled_methods_are_named_with_both_entry_points(recorded):
@@ -143,7 +175,7 @@ def test_art_10_shows_hotness_and_dex_cache_writes(recorded):
     assert causes["dex_cache"]["touched_pages"] == 23
 
 
-@pytest.mark.parametrize("scenario", [*ZYGOTES, *LONE])
+@pytest.mark.parametrize("scenario", [BUNDLED, *ZYGOTES, *LONE])
 def test_every_changed_byte_has_a_cause_and_the_parts_add_up(recorded, scenario):
     report = recorded(scenario)
     processes = [*report.processes, *report.zygotes]

@@ -10,8 +10,9 @@ import pytest
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.metrics.from_json import report_from_json
 from pytest_imgdiag.metrics.measuring.values import java_value
+from tests.support.bundled import BUNDLED
 
-SCENARIOS = ["10/d-regress-zygote", "14/g-jit-zygote", "14/i-app-image"]
+SCENARIOS = [BUNDLED, "10/d-regress-zygote", "14/g-jit-zygote", "14/i-app-image"]
 
 
 def as_text_and_back(document):
@@ -30,22 +31,25 @@ def test_a_report_fits_the_published_schema(recorded, scenario):
     jsonschema.validate(as_text_and_back(recorded(scenario).to_json(detail=True)), schema)
 
 
-def test_detail_adds_the_false_dirty_and_clean_classes(recorded):
-    report = recorded("10/b-zygote")
-    process = report.to_json(detail=True)["processes"][2]
-    assert "java.lang.Integer" not in report.to_json()["processes"][2]["classes"]
+@pytest.mark.parametrize("scenario", [BUNDLED, "10/b-zygote"])
+def test_detail_adds_the_false_dirty_and_clean_classes(recorded, scenario):
+    report = recorded(scenario)
+    process = report.to_json(detail=True)["processes"][-1]
+    assert "java.lang.Integer" not in report.to_json()["processes"][-1]["classes"]
     assert process["classes"]["java.lang.Integer"]["dirty_objects"] == 0
     for metric in ("false_dirty_objects", "false_dirty_object_bytes", "clean_objects"):
         assert sum(c[metric] for c in process["classes"].values()) == process["totals"][metric]
     assert len(process["false_dirty_method_names"]) == process["totals"]["false_dirty_methods"]
 
 
-def test_false_dirty_objects_are_those_that_touch_a_dirty_page(recorded):
-    # Upstream counts 3,265 here, as it also tests the page after each object.
-    process = recorded("10/a-plain").process()
+@pytest.mark.parametrize("scenario", [BUNDLED, "10/a-plain"])
+def test_false_dirty_objects_are_those_that_touch_a_dirty_page(recorded, scenario):
+    # Upstream counts 3,265 in a-plain, as it also tests the page after each object.
+    process = recorded(scenario).processes[0]
     image = process.census.population.image
-    pages = {page.address // 4096 for page in process.pages}
-    dirty = {dirty.address for dirty in process.objects}
+    delta = process.image_begin - image.begin
+    pages = {(page.address - delta) // 4096 for page in process.pages}
+    dirty = {dirty.address - delta for dirty in process.objects}
     expected = sum(
         start not in dirty
         and not pages.isdisjoint(range(start // 4096, (start + size - 1) // 4096 + 1))
@@ -94,7 +98,7 @@ def test_what_is_no_report_is_refused_by_name(document, message):
     ],
 )
 def test_a_value_of_the_wrong_type_or_range_is_refused(recorded, place, value, message):
-    document = json.loads(json.dumps(recorded("14/g-jit-zygote").to_json(zygotes=True)))
+    document = json.loads(json.dumps(recorded(BUNDLED).to_json(zygotes=True)))
     reduce(getitem, place[:-1], document)[place[-1]] = value
     with pytest.raises(BadFileError, match=f"a.json.*{message}"):
         report_from_json(document, "a.json")

@@ -1,18 +1,29 @@
-"""A real process maps a device's image, relocated, and makes writes that must come back."""
+"""A real process maps a real image, relocated, and makes writes that must come back."""
+
+import mmap
+import os
 
 import pytest
 
 from pytest_imgdiag.art.fields import UNNAMED
 from pytest_imgdiag.art.loading.image_files import open_image
+from tests.support.bundled import BUNDLED, write_bundled_image
 from tests.support.command import imgdiag_json
 from tests.support.firmware import SINCE_ANDROID_10
 from tests.support.mapped_image import mapped_zygote
 from tests.support.planted_writes import VALUE, found, int_fields, writes
 
 
-@pytest.mark.parametrize("name", SINCE_ANDROID_10)
-def test_planted_writes_come_back_and_nothing_else(test_data, tmp_path, name):
-    tree = test_data / "firmware" / name
+@pytest.fixture(params=[BUNDLED, *SINCE_ANDROID_10])
+def tree(request, tmp_path):
+    if request.param != BUNDLED:
+        return request.getfixturevalue("test_data") / "firmware" / request.param
+    if os.geteuid() != 0 or mmap.PAGESIZE != 4096:
+        pytest.skip("needs root, and pages of 4 KiB")
+    return write_bundled_image(tmp_path / "framework")
+
+
+def test_planted_writes_come_back_and_nothing_else(tree, tmp_path):
     image = open_image(tree)
     early, own, late = (int_fields(image, seed, 40) for seed in range(3))
     own = {slot: own[slot] for slot in own.keys() - early.keys()}

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.snapshot.file import load_snapshot, save_snapshot
+from tests.support.bundled import BUNDLED, bundled_image
 from tests.support.imagined import imagined_snapshot
 
 deltas = st.integers(-1024, 1024).map(lambda pages: pages * 16384)
@@ -15,11 +16,11 @@ deltas = st.integers(-1024, 1024).map(lambda pages: pages * 16384)
 places = st.lists(st.floats(0, 1, exclude_max=True), min_size=1, max_size=60)
 
 
-@pytest.fixture(
-    scope="module", params=["host-art-14", "host-art-10", "firmware/16-nuwa-arm64"], ids=str
-)
-def image(request, test_data):
-    return open_image(test_data / request.param)
+@pytest.fixture(scope="module", params=[BUNDLED, "host-art-10", "firmware/16-nuwa-arm64"], ids=str)
+def image(request):
+    if request.param == BUNDLED:
+        return bundled_image()
+    return open_image(request.getfixturevalue("test_data") / request.param)
 
 
 def addresses_at(image, fractions):

@@ -6,6 +6,7 @@ from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.art.paths import ImagePaths
 from pytest_imgdiag.packing.bins import Bins
 from pytest_imgdiag.snapshot.file import save_snapshot
+from tests.support.bundled import bundled_image
 from tests.support.recordings import recorded_snapshot
 
 
@@ -23,8 +24,9 @@ def bins_of(test_data):
 
 
 @pytest.fixture(scope="package")
-def base14(bins_of):
-    return bins_of("host-art-14/framework/x86_64")
+def base14():
+    """The image of host-art-14."""
+    return Bins(ImagePaths(bundled_image()))
 
 
 @pytest.fixture(scope="package")

@@ -13,6 +13,7 @@ from pytest_imgdiag.packing.candidates import Choices, Reason
 from pytest_imgdiag.packing.grammar import Grammar, grammar_of
 from pytest_imgdiag.packing.lint import lint_list
 from pytest_imgdiag.packing.planning import plan_list
+from tests.support.bundled import BUNDLED, bundled_snapshot
 from tests.support.command import imgdiag, imgdiag_json
 from tests.support.mapped_image import mapped_zygote
 from tests.support.recordings import recorded_snapshot
@@ -25,6 +26,14 @@ THREAD_BY_PATH = "dirty_obj: /apex/com.android.art/javalib/core-oj.jar Ljava/lan
 @pytest.fixture(scope="module")
 def report(test_data):
     return cache(lambda scenario: measure(recorded_snapshot(test_data, scenario)))
+
+
+@pytest.fixture(scope="module", params=[BUNDLED, ZYGOTE_14])
+def children(request):
+    """A report of children of ART 14, of which one ran the tasks ``text`` and ``known``."""
+    if request.param == BUNDLED:
+        return measure(bundled_snapshot())
+    return request.getfixturevalue("report")(request.param)
 
 
 def lines(dirty_list):
@@ -51,8 +60,8 @@ def test_the_changed_objects_are_those_of_upstreams_mended_list(report, test_dat
         (Grammar.PATHS, "Ljava/lang/Thread; ", None),
     ],
 )
-def test_every_grammar_lints_clean(report, base14, tmp_path, grammar, thread, counters):
-    dirty_list = plan_list([report(ZYGOTE_14)], Choices(suspects=True), grammar)
+def test_every_grammar_lints_clean(children, base14, tmp_path, grammar, thread, counters):
+    dirty_list = plan_list([children], Choices(suspects=True), grammar)
     assert lines(dirty_list)["java.lang.Thread"].startswith(thread)
     assert lines(dirty_list).get("fixture.Counters") == counters
     (tmp_path / "list").write_text(dirty_list.text)
@@ -92,16 +101,16 @@ def test_the_grammar_follows_the_release(bins_of, name, grammar):
     assert grammar_of(bins_of(f"firmware/{name}").image) is grammar
 
 
-def test_suspects_are_added_only_on_request(report):
+def test_suspects_are_added_only_on_request(children):
     lock = "java.nio.charset.Charset.cache2"
-    plain = plan_list([report(ZYGOTE_14)], Choices())
+    plain = plan_list([children], Choices())
     assert {entry.item.reason for entry in plain.entries} == {Reason.CHANGED, Reason.FORK}
     assert "dalvik.system.ZygoteHooks" in lines(plain)
-    named = plan_list([report(ZYGOTE_14)], Choices(paths=(lock,)))
+    named = plan_list([children], Choices(paths=(lock,)))
     assert lines(named).keys() - lines(plain).keys() == {lock}
-    assert "android.icu.util.ULocale" in lines(plan_list([report(ZYGOTE_14)], Choices(True)))
+    assert "android.icu.util.ULocale" in lines(plan_list([children], Choices(True)))
     with pytest.raises(UsageError, match=r"no object at 'java\.lang\.Nothing'"):
-        plan_list([report(ZYGOTE_14)], Choices(paths=("java.lang.Nothing",)))
+        plan_list([children], Choices(paths=("java.lang.Nothing",)))
 
 
 def test_the_prediction_holds_the_recorded_rebuild(report):

@@ -23,8 +23,8 @@ def app(pid=100):
     return process("app", [dirty_object("a.B.x", 1)], pid)
 
 
-def test_json_is_the_reports_own(regression):
-    assert json.loads(render("json", [regression])) == regression.to_json()
+def test_json_is_the_reports_own(both):
+    assert json.loads(render("json", [both])) == both.to_json()
 
 
 def test_json_of_several_targets_keeps_the_shape_of_one():
@@ -43,16 +43,16 @@ def test_verdicts_need_no_report(output_format):
     assert "error" in render(output_format, [], [verdict("error")])
 
 
-def test_json_of_a_gate_over_several_targets_fits_the_schema(regression):
+def test_json_of_a_gate_over_several_targets_fits_the_schema(both):
     schema = json.loads((files("pytest_imgdiag") / "schemas/report.schema.json").read_text())
-    alone = replace(regression, processes=regression.processes[:1])
+    alone = replace(both, processes=both.processes[:1])
     validate(json.loads(render("json", [alone, alone], [verdict("failed")])), schema)
 
 
-def test_csv_has_a_row_for_each_thing_measured(regression):
-    table = rows(render("csv", [regression]))
-    child = regression.process("child3")
-    own = {(row["section"], row["name"]): row for row in table if row["process"] == "child3"}
+def test_csv_has_a_row_for_each_thing_measured(both):
+    table = rows(render("csv", [both]))
+    child = both.process("regressed")
+    own = {(row["section"], row["name"]): row for row in table if row["process"] == "regressed"}
     assert own["totals", ""]["dirty_pages"] == str(child.totals["dirty_pages"])
     assert own["fields", "fixture.Counters.regressed"]["dirty_objects"] == "1"
     assert len(own) == 1 + sum(

@@ -41,8 +41,8 @@ def test_the_gravest_verdicts_name_all_their_culprits_and_crowd_out_no_other():
     assert len(texts(body, "p/strong")) == 40
 
 
-def test_one_process_has_its_own_tables(regression):
-    alone = replace(regression, processes=[regression.process("child1")])
+def test_one_process_has_its_own_tables(both):
+    alone = replace(both, processes=[both.process("good")])
     assert texts(shown(render("markdown", [alone])), "table/thead/tr/th[1]") == [
         "Field",
         "Class",

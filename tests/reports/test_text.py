@@ -44,18 +44,18 @@ def test_it_is_short_and_starts_with_the_worst(regression):
     assert re.search(r"False-dirty pages\n    0x\w+ in Objects of boot.art\n      suspect ", text)
 
 
-def test_detail_has_every_write_and_the_unchanged_classes(regression):
-    text = render("text", [regression], detail=True)
+def test_detail_has_every_write_and_the_unchanged_classes(both):
+    text = render("text", [both], detail=True)
     assert "... and" not in text
     assert "static float fixture.Counters.f: 1.5 -> 3.25 (static_write)" in text
     assert "static char fixture.Counters.c: 'a' -> 'z'" in text
     assert "static boolean fixture.Counters.flag: false -> true" in text
-    changes = sum(len(dirty.changes) for each in regression.processes for dirty in each.objects)
+    changes = sum(len(dirty.changes) for each in both.processes for dirty in each.objects)
     assert text.count(" -> ") == changes
     tables = re.findall(r"Class, unchanged objects\n(.*?)(?:\n\n|\Z)", text, re.DOTALL)
-    for rows, name in zip(tables, ("child3", "child2", "child1"), strict=True):
+    for rows, name in zip(tables, ("regressed", "good"), strict=True):
         figures = [row.replace(",", "").split() for row in rows.splitlines()]
-        totals = regression.process(name).totals
+        totals = both.process(name).totals
         assert sum(int(row[0]) for row in figures) == totals["false_dirty_objects"]
         assert sum(int(row[2]) for row in figures) == totals["clean_objects"]
 
@@ -69,11 +69,11 @@ def test_methods_app_images_and_zygotes_are_shown(recorded_report, regression):
 
 
 @pytest.mark.parametrize("output_format", ["text", "markdown", "csv"])
-def test_a_report_read_back_from_json_gives_the_same_ranking(regression, output_format):
+def test_a_report_read_back_from_json_gives_the_same_ranking(both, output_format):
     def ranking(measured):
         return re.findall(r"(?:fixture|java)\.[\w$.]+", render(output_format, [measured]))
 
-    assert ranking(read_back(regression)) == ranking(regression) != []
+    assert ranking(read_back(both)) == ranking(both) != []
 
 
 def test_runtime_owned_objects_come_last():

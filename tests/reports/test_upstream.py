@@ -87,10 +87,10 @@ def test_dirty_obj_offsets_count_from_the_first_component(test_data, regression)
     assert find(pattern, ours(regression, "child3")) == sorted(expected)
 
 
-def test_later_releases_get_locations_and_paths(regression, monkeypatch):
+def test_later_releases_get_locations_and_paths(both, monkeypatch):
     for module in ("reports.upstream", "packing.entries"):
         monkeypatch.setattr(f"pytest_imgdiag.{module}.grammar_of", lambda image: Grammar.PATHS)
-    output = ours(regression, "child3")
+    output = ours(both, "regressed")
     assert re.match(r"Number of non-string objects not reached from classes: \d+\n", output)
     assert re.search(r"dirty_obj: \S*fixture\S* Lfixture/Table;\.BIG:\[I\n", output)
 
@@ -116,10 +116,10 @@ def test_what_upstream_gets_wrong_is_right(test_data, regression):
     assert sum(int(size) for _, size in by_class) == totals["false_dirty_object_bytes"]
 
 
-def test_static_classes_are_listed_only_on_request(regression):
+def test_static_classes_are_listed_only_on_request(both):
     line = "Private dirty object: Lfixture/Counters;\n"
-    assert line in ours(regression, "child3", dump_dirty_objects=True)
-    assert line not in ours(regression, "child3")
+    assert line in ours(both, "regressed", dump_dirty_objects=True)
+    assert line not in ours(both, "regressed")
 
 
 def test_a_lone_process_of_art_10(test_data, recorded_report):
@@ -130,16 +130,16 @@ def test_a_lone_process_of_art_10(test_data, recorded_report):
             assert find(pattern, got[component]) == find(pattern, text) != []
 
 
-def test_an_unmeasured_count_is_no_number(regression):
-    process = regression.process("child1")
+def test_an_unmeasured_count_is_no_number(both):
+    process = both.process("good")
     boot = process.components["boot.art"]
     unmeasured = replace(boot, totals={**boot.totals, "dirty_pages": None, "dirty_bytes": None})
     process = replace(process, components={**process.components, "boot.art": unmeasured})
-    output = render("upstream", [replace(regression, processes=[process])])
+    output = render("upstream", [replace(both, processes=[process])])
     assert "  unknown pages are dirty;" in components(output)["boot.art"]
 
 
-def test_a_json_report_is_refused(regression):
-    read_back = report_from_json(json.loads(render("json", [regression])), "report.json")
+def test_a_json_report_is_refused(both):
+    read_back = report_from_json(json.loads(render("json", [both])), "report.json")
     with pytest.raises(UsageError, match="needs a process or a snapshot"):
         render("upstream", [read_back])

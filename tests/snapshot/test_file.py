@@ -14,6 +14,7 @@ from pytest_imgdiag.snapshot.archive import ArchiveReader, ArchiveWriter
 from pytest_imgdiag.snapshot.file import load_snapshot, save_snapshot
 from pytest_imgdiag.snapshot.model import Conditions, GoneProcess
 from tests.capture.helpers import all_pages
+from tests.support.bundled import bundled_snapshot
 from tests.support.recordings import recorded_snapshot
 
 
@@ -23,8 +24,8 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def snapshot(test_data):
-    return recorded_snapshot(test_data, "recordings-14/b-zygote")
+def snapshot():
+    return bundled_snapshot()
 
 
 @pytest.fixture(scope="module")
@@ -178,4 +179,4 @@ def test_unknown_keys_are_passed_over(saved, tmp_path):
         for entry in (manifest, manifest["target"], manifest["processes"][0]):
             entry["later"] = 1
 
-    assert len(load_snapshot(with_manifest(saved, tmp_path / "later", extend)).processes) == 3
+    assert len(load_snapshot(with_manifest(saved, tmp_path / "later", extend)).processes) == 2

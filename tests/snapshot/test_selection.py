@@ -5,13 +5,14 @@ import pytest
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.snapshot.model import GoneProcess
 from pytest_imgdiag.snapshot.selection import NamedPid, Selection, name_matches, select_from
-from tests.support.recordings import recorded_snapshot
+from tests.support.bundled import bundled_snapshot
 
 
 @pytest.fixture
-def snapshot(test_data):
-    recorded = recorded_snapshot(test_data, "recordings-14/b-zygote")
-    return replace(recorded, gone=[GoneProcess(5, "child4", "has exited")])
+def snapshot():
+    recorded = bundled_snapshot()
+    children = [replace(each, name=f"child{n}") for n, each in enumerate(recorded.processes, 1)]
+    return replace(recorded, processes=children, gone=[GoneProcess(5, "child4", "has exited")])
 
 
 @pytest.mark.parametrize(
@@ -34,7 +35,7 @@ def test_selecting_within_a_snapshot(snapshot):
         return [process.name for process in narrowed.processes], len(narrowed.gone)
 
     first = snapshot.processes[0]
-    everything = (["child1", "child2", "child3"], 1)
+    everything = (["child1", "child2"], 1)
     assert (
         chosen()
         == chosen(names=("child*",))
