@@ -185,12 +185,12 @@ class _Capture:
             self._processes[live_process].mappings = code_mappings(sorted(own))
 
     def _add_dex_pages(self, twins: dict[LiveProcess, LiveProcess]) -> None:
-        from pytest_imgdiag.capture.dex_pages import DexPageReader
+        from pytest_imgdiag.capture.dex_pages import DexPageReader  # Local: few captures need it.
 
         self._add_to_each(DexPageReader(self._target).add_to, twins)
 
     def _add_heaps(self, twins: dict[LiveProcess, LiveProcess]) -> None:
-        from pytest_imgdiag.capture.heap.reader import add_heap
+        from pytest_imgdiag.capture.heap.reader import add_heap  # Local: few captures need it.
 
         self._add_to_each(partial(add_heap, self._target), twins)
 

@@ -30,6 +30,7 @@ def load_hooks(
     if named and os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
 
+    # Local, since most runs have no plugin.
     import pluggy
 
     from pytest_imgdiag.workflows import hookspecs

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-# A capture that ends sooner shows nothing, and does not pay for importing rich.
+# A capture that ends sooner shows nothing.
 _QUIET_SECONDS = 1.0
 
 
@@ -44,6 +44,7 @@ class _Bar:
 
 
 def _show() -> Progress:
+    # Local, since rich is slow to import.
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress
 

@@ -39,7 +39,7 @@ def run() -> None:
     # Imports and reports make many objects and hardly any cycles.
     gc.set_threshold(1_000_000)
     sys.stderr = _open_standard_error()
-    from pytest_imgdiag.cli.main import main
+    from pytest_imgdiag.cli.main import main  # Local, so that it loads after the tuning.
 
     try:
         main(prog_name="imgdiag")

@@ -45,6 +45,7 @@ def run_as_upstream(
     runtime_arg: tuple[str, ...],
     output: Path | None,
 ) -> None:
+    # Local, since every command loads this module and these load numpy.
     from pytest_imgdiag.cli.plugins import load_hooks
     from pytest_imgdiag.reports.formats import render
     from pytest_imgdiag.workflows.attachment import take_report

@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.files import read_file, read_start
@@ -14,6 +13,7 @@ from pytest_imgdiag.history.runs import Run, runs_of
 from pytest_imgdiag.metrics.from_json import report_from_json
 from pytest_imgdiag.metrics.names import Metric
 from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.stored import Json
 from pytest_imgdiag.table import Cell, cell_text, table
 from pytest_imgdiag.text import printable
 from pytest_imgdiag.trends.comparison import SECTIONS, Comparison, Difference, ProcessComparison
@@ -58,7 +58,7 @@ def _load_report(path: Path) -> Report:
     return report_from_json(document, str(path))
 
 
-def comparison_json(comparison: Comparison) -> dict[str, Any]:
+def comparison_json(comparison: Comparison) -> Json:
     figures = {key: {"before": a, "after": b} for key, (a, b) in comparison.figures.items()}
     return {"schema": 1, **asdict(comparison), "figures": figures}
 

@@ -1,8 +1,8 @@
 """A history's timeline, as text and as JSON."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from pytest_imgdiag.stored import Json
 from pytest_imgdiag.table import table
 from pytest_imgdiag.text import printable
 from pytest_imgdiag.tools.compare import SHOWN_TOTALS
@@ -10,7 +10,6 @@ from pytest_imgdiag.trends.comparison import SECTIONS, Item
 from pytest_imgdiag.trends.series import SeriesKey, Trend
 from pytest_imgdiag.trends.timeline import Milestone, Timeline, first_dirty_release
 
-Json = dict[str, Any]
 _ROWS = 25
 
 

@@ -1,11 +1,10 @@
 """What an image's files hold: headers, sections and counts."""
 
-from typing import Any
-
 from pytest_imgdiag.art.component import Component
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.versions import android_release
 from pytest_imgdiag.columns import Ints
+from pytest_imgdiag.stored import Json
 from pytest_imgdiag.table import table
 from pytest_imgdiag.text import printable
 
@@ -13,7 +12,7 @@ SCHEMA_VERSION = 1
 COUNTS = ("image_size", "objects", "classes", "strings", "methods", "fields")
 
 
-def inventory(image: Image) -> dict[str, Any]:
+def inventory(image: Image) -> Json:
     """The document that ``imgdiag inspect --format json`` prints."""
     components = {part.name: _component(image, part) for part in image.components}
     return {
@@ -34,7 +33,7 @@ def inventory(image: Image) -> dict[str, Any]:
     }
 
 
-def _component(image: Image, component: Component) -> dict[str, Any]:
+def _component(image: Image, component: Component) -> Json:
     def count(addresses: Ints) -> int:
         first, stop = addresses.searchsorted([component.begin, component.end])
         return int(stop - first)
@@ -58,7 +57,7 @@ def _component(image: Image, component: Component) -> dict[str, Any]:
     }
 
 
-def render_inventory(inventory: dict[str, Any], *, detail: bool) -> str:
+def render_inventory(inventory: Json, *, detail: bool) -> str:
     """All counts, then the header and sections of the first component or, in detail, of each."""
     components = inventory["components"]
     lines = [
@@ -75,7 +74,7 @@ def render_inventory(inventory: dict[str, Any], *, detail: bool) -> str:
     return "\n".join(lines)
 
 
-def _component_lines(component: dict[str, Any]) -> list[str]:
+def _component_lines(component: Json) -> list[str]:
     header = [
         (
             name,

@@ -67,7 +67,7 @@ class LocalTarget(LiveTarget):
 
     @contextmanager
     def paused(self, pids: Sequence[int]) -> Iterator[None]:
-        import subprocess
+        import subprocess  # Local, since it is slow to import and few captures pause.
 
         running = [pid for pid in pids if pid != os.getpid() and not _is_still(pid)]
         with subprocess.Popen(

@@ -1,17 +1,16 @@
 """Dex sections and layouts as JSON documents."""
 
-from typing import Any
-
 from pytest_imgdiag.dex.descriptors import java_name
 from pytest_imgdiag.dex.layout.analysis import Analysis, DexAnalysis
 from pytest_imgdiag.dex.layout.pages import Layout
 from pytest_imgdiag.dex.names import DexNames
 from pytest_imgdiag.dex.sections import SECTION_NAMES, pages_for
+from pytest_imgdiag.stored import Json
 
 SCHEMA = 1
 
 
-def analysis_document(analysis: Analysis, *, with_marks: bool = False) -> dict[str, Any]:
+def analysis_document(analysis: Analysis, *, with_marks: bool = False) -> Json:
     return {
         "schema": SCHEMA,
         "file": analysis.path,
@@ -21,7 +20,7 @@ def analysis_document(analysis: Analysis, *, with_marks: bool = False) -> dict[s
     }
 
 
-def _dex(each: DexAnalysis, page_size: int, with_marks: bool) -> dict[str, Any]:
+def _dex(each: DexAnalysis, page_size: int, with_marks: bool) -> Json:
     sections = [
         {
             **section._asdict(),
@@ -46,8 +45,8 @@ def _dex(each: DexAnalysis, page_size: int, with_marks: bool) -> dict[str, Any]:
     return document
 
 
-def _classes(layout: Layout, names: DexNames) -> list[dict[str, Any]]:
-    marks: dict[int, list[dict[str, Any]]] = {}
+def _classes(layout: Layout, names: DexNames) -> list[Json]:
+    marks: dict[int, list[Json]] = {}
     rows = zip(*(column.tolist() for column in layout.marks()), strict=True)
     for index, page, pages, section in rows:
         mark = {"page": page, "pages": pages, "section": SECTION_NAMES[section]}

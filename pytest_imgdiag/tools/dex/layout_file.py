@@ -50,6 +50,7 @@ def _gnuplot(analysis: Analysis, each: DexAnalysis, pages: ClassPages, path: Pat
 
 
 def _picture(analysis: Analysis, each: DexAnalysis, pages: ClassPages, path: Path) -> bytes:
+    # Local, since matplotlib is optional.
     from pytest_imgdiag.tools.dex.picture import render_picture
 
     title = Path(each.dex.source).name

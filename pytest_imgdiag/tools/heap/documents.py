@@ -12,9 +12,9 @@ from pytest_imgdiag.heap.graph import JAVA_LANG_STRING
 from pytest_imgdiag.heap.histogram import Blocks, ClassCount
 from pytest_imgdiag.heap.retained import retained_by
 from pytest_imgdiag.metrics.measuring.values import address_value, java_value
+from pytest_imgdiag.stored import Json
 
 SCHEMA_VERSION = 1
-Json = dict[str, Any]
 
 
 def document(heap: Heap, **content: Any) -> Json:

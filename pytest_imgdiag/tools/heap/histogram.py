@@ -15,9 +15,9 @@ from pytest_imgdiag.heap.histogram import (
     string_histogram,
     used_blocks,
 )
+from pytest_imgdiag.stored import Json
 from pytest_imgdiag.text import printable
 from pytest_imgdiag.tools.heap.documents import (
-    Json,
     blocks_json,
     document,
     tallies_json,

@@ -3,9 +3,9 @@
 import numpy as np
 
 from pytest_imgdiag.metrics.names import class_object_key
+from pytest_imgdiag.stored import Json
 from pytest_imgdiag.table import Cell, table
 from pytest_imgdiag.text import byte_size, counted, printable, quoted
-from pytest_imgdiag.tools.heap.documents import Json
 
 _MAP_WIDTH = 64
 _HEX_WIDTH = 16
