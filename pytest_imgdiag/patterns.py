@@ -1,6 +1,7 @@
 """Names and patterns. Only ``*`` is special, and it crosses dots."""
 
 from collections.abc import Iterable
+from difflib import get_close_matches
 
 
 def is_pattern(name: str) -> bool:
@@ -25,6 +26,10 @@ def matches(pattern: str, name: str) -> bool:
             return False
         start = found + len(part)
     return True
+
+
+def closest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    return next(iter(get_close_matches(word, choices, n=1, cutoff=cutoff)), None)
 
 
 class PatternSet:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from pytest_imgdiag.text import printable
+from pytest_imgdiag.text import and_more, printable
 
 Cell = str | int | float | None
 
@@ -35,9 +35,7 @@ def table(
     widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
     formats = [f"{side}{width}" for side, width in zip(align, widths, strict=True)]
     lines = [indent + "  ".join(map(format, row, formats)).rstrip() for row in texts]
-    if len(rows) > len(shown):
-        lines.append(f"{indent}... and {len(rows) - len(shown):,} more")
-    return lines
+    return lines + and_more(len(rows) - len(shown), f"{indent}... ")
 
 
 def alignment(columns: int, rows: Sequence[Sequence[Cell]]) -> str:

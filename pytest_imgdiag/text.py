@@ -1,5 +1,7 @@
 """Wording shared by every layer: counts, sizes and text from a target made safe to show."""
 
+from collections.abc import Sequence
+
 _UNITS = (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10))
 MAX_STRING_SHOWN = 80
 
@@ -19,6 +21,23 @@ def quoted(text: str) -> str:
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     """Return ``1 page`` or ``1,200 pages``."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def and_more(count: int, start: str = "") -> list[str]:
+    """Return a last item that counts those left out of a list, if any were."""
+    return [f"{start}and {count:,} more"] if count > 0 else []
+
+
+def capped(items: Sequence[str], cap: int | None) -> list[str]:
+    return [*items[:cap], *and_more(0 if cap is None else len(items) - cap)]
+
+
+def with_pid(name: str, pid: int) -> str:
+    return f"{name} (pid {pid})"
+
+
+def did_you_mean(close: str | None) -> str:
+    return f"did you mean {printable(close)}?" if close else ""
 
 
 def byte_size(size: float) -> str:

@@ -11,6 +11,11 @@ from pytest_imgdiag.budgets.limits import Limit
 from pytest_imgdiag.budgets.rules import Subject
 from pytest_imgdiag.errors import EXIT_NOT_MEASURED, EXIT_OVER_BUDGET
 from pytest_imgdiag.metrics.names import Number
+from pytest_imgdiag.stored import StoredReader
+from pytest_imgdiag.text import printable, with_pid
+
+# A limit is whatever number its file gives, such as 1e99.
+_read = StoredReader(range(-(2**1023), 2**1023), any_float=True)
 
 
 class Outcome(str, Enum):
@@ -37,7 +42,7 @@ class Reading(NamedTuple):
 
     @property
     def label(self) -> str:
-        return self.name if self.pid is None else f"{self.name} (pid {self.pid})"
+        return self.name if self.pid is None else with_pid(self.name, self.pid)
 
 
 @dataclass
@@ -79,6 +84,11 @@ class Verdict:
         return 0 if self.process_count else None
 
     @property
+    def finding(self) -> str:
+        """The headline without the rule's id."""
+        return self.headline.removeprefix(printable(f"{self.rule_id}: "))
+
+    @property
     def message(self) -> str:
         """The headline and the details."""
         return f"{self.headline}\n{self.details}" if self.details else self.headline
@@ -96,14 +106,11 @@ class Verdict:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Verdict:
-        fields = {key: value for key, value in data.items() if key != "value"}
-        fields.update(
-            subject=Subject(**data["subject"]),
-            limit=Limit(**data["limit"]),
-            outcome=Outcome(data["outcome"]),
-            readings=[Reading(**{**r, "outcome": Outcome(r["outcome"])}) for r in data["readings"]],
-        )
-        return cls(**fields)
+        readings = [
+            _read.record(Reading, each, outcome=Outcome(each["outcome"]))
+            for each in data["readings"]
+        ]
+        return _read.record(cls, dict(data), outcome=Outcome(data["outcome"]), readings=readings)
 
 
 def exit_status(verdicts: Iterable[Verdict]) -> int:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pytest_imgdiag.capture.targets.base import Fault, ReadFailure, ReadFile, Target
 from pytest_imgdiag.errors import MeasurementError
-from pytest_imgdiag.snapshot.model import EXITED, REPLACED, Mapping
+from pytest_imgdiag.snapshot.model import Mapping
 from pytest_imgdiag.text import printable
 
 # USER_HZ, on every architecture that Android runs on.
@@ -40,11 +40,15 @@ class DeniedError(ProcessError):
     """The process is closed to this user."""
 
 
-class VanishedError(ProcessError):
+class EndedError(ProcessError):
+    """The process has exited or become another program."""
+
+
+class VanishedError(EndedError):
     """A file of the process was missing or short, which its exit would explain."""
 
     def __init__(self, pid: int, detail: str) -> None:
-        super().__init__(pid, f"{EXITED} while it was read")
+        super().__init__(pid, "has exited while it was read")
         self.detail = detail
 
 
@@ -174,11 +178,11 @@ def check_unchanged(stat: ProcessStat, result: bytes | ReadFailure) -> None:
     """Prove from a later read of its ``stat`` that a pid still belongs to the same process."""
     now = parse_stats(content_of(stat.pid, result)).get(stat.pid)
     if now is None or now.has_exited:
-        raise ProcessError(stat.pid, EXITED)
+        raise EndedError(stat.pid, "has exited")
     if now.start_time != stat.start_time:
-        raise ProcessError(stat.pid, f"{EXITED}, and its pid was reused")
+        raise EndedError(stat.pid, "has exited, and its pid was reused")
     if now.stack_start != stat.stack_start or now.is_fork != stat.is_fork:
-        raise ProcessError(stat.pid, f"{REPLACED} by another program")
+        raise EndedError(stat.pid, "has been replaced by another program")
 
 
 def explained(target: Target, stat: ProcessStat, error: ProcessError) -> ProcessError:

@@ -10,7 +10,7 @@ from itertools import accumulate
 from pytest_imgdiag.dex.dex_file import DexFile
 from pytest_imgdiag.dex.jar import inflate
 from pytest_imgdiag.errors import BadFileError
-from pytest_imgdiag.text import byte_size, printable
+from pytest_imgdiag.text import byte_size, capped, printable
 
 PROFILE_MAGIC = b"pro\0"
 MAX_PROFILE_BYTES = 64 << 20
@@ -111,9 +111,7 @@ def _split_key(key: str) -> tuple[str, str]:
 
 
 def _made_for_another(name: str, entries: list[DexProfile], dex: DexFile) -> BadFileError:
-    listed = [f"{entry.checksum:08x} ({printable(entry.key)})" for entry in entries[:3]]
-    if len(entries) > 3:
-        listed.append(f"and {len(entries) - 3} more")
+    listed = capped([f"{entry.checksum:08x} ({printable(entry.key)})" for entry in entries], 3)
     return BadFileError(
         f"{name} was made for another dex: {dex.source} has checksum {dex.location_checksum:08x}, "
         f"and the profile has {', '.join(listed) or 'none'}. "

@@ -36,7 +36,7 @@ from pytest_imgdiag.snapshot.heap import (
     captured_heap,
 )
 from pytest_imgdiag.snapshot.model import CapturedProcess
-from pytest_imgdiag.text import counted
+from pytest_imgdiag.text import counted, with_pid
 
 _PLACEHOLDER = re.compile(rf"{UNNAMED}field(\d{{1,10}})")
 _WORDS_PER_BLOCK = 1 << 20
@@ -60,7 +60,7 @@ def image_graph(image: Image, name: str) -> Graph:
 
 def process_graph(process: CapturedProcess) -> Graph:
     """Addresses are those of the process."""
-    name, heap = f"{process.name} (pid {process.pid})", captured_heap(process)
+    name, heap = with_pid(process.name, process.pid), captured_heap(process)
     if heap is None:
         no_pages = np.empty((0, process.boot_image.table.page_size), np.uint8)
         memory, part = ProcessMemory(process, NO_INTS, no_pages), _HeapPart()

@@ -1,8 +1,6 @@
 """The public face of an object graph."""
 
 from collections.abc import Callable, Collection, Iterable
-from difflib import get_close_matches
-from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -15,7 +13,8 @@ from pytest_imgdiag.heap.graph import Graph, Kind
 from pytest_imgdiag.heap.graph_paths import GraphPaths
 from pytest_imgdiag.heap.jvmti import Link, Visit, follow
 from pytest_imgdiag.heap.members import is_slot
-from pytest_imgdiag.text import printable
+from pytest_imgdiag.patterns import closest, matches
+from pytest_imgdiag.text import did_you_mean, printable
 
 
 class HeapObject(NamedTuple):
@@ -159,11 +158,9 @@ class Heap:
         graph = self.graph
         found = np.zeros(len(graph), bool)
         for pattern in patterns:
-            glob = pattern.replace("[", "[[]").replace("?", "[?]")
-            types = np.array([fnmatchcase(klass.name, glob) for klass in graph.classes], bool)
-            rows = [
-                r for r in graph.represented if "<" in glob and fnmatchcase(graph.label(r), glob)
-            ]
+            types = np.array([matches(pattern, klass.name) for klass in graph.classes], bool)
+            represented = graph.represented if "<" in pattern else ()
+            rows = [row for row in represented if matches(pattern, graph.label(row))]
             if not types.any() and not rows:
                 names = [klass.name for klass in graph.classes]
                 raise UsageError(
@@ -205,5 +202,5 @@ class Heap:
 
 
 def _suggestion(word: str, choices: Iterable[str]) -> str:
-    close = get_close_matches(word[:200], choices, n=1)
-    return f"; did you mean {printable(close[0])}?" if close else ""
+    close = closest(word[:200], choices)
+    return f"; {did_you_mean(close)}" if close else ""

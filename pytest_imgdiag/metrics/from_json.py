@@ -19,7 +19,7 @@ from pytest_imgdiag.metrics.report import (
 )
 from pytest_imgdiag.metrics.stored_metrics import stored_metrics, stored_reasons, stored_totals
 from pytest_imgdiag.metrics.to_json import SCHEMA_VERSION, Json
-from pytest_imgdiag.snapshot.model import GoneProcess
+from pytest_imgdiag.snapshot.model import stored_gone
 from pytest_imgdiag.stored import StoredReader
 
 # A Java double that a process wrote can have any size.
@@ -55,8 +55,7 @@ def _report(document: Json) -> Report:
         document,
         images=images,
         processes=processes,
-        # Without this key, a capture that lost a process would look whole.
-        gone=_read.key(list[GoneProcess], document, "gone"),
+        gone=list(stored_gone(_read, document)),
         measure_zygotes=lambda: zygotes,
         source=None,
     )

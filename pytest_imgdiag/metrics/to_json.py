@@ -30,7 +30,7 @@ def report_to_json(report: Report, *, detail: bool = False, zygotes: bool = Fals
         "captured_at": report.captured_at,
         "conditions": asdict(report.conditions),
         "warnings": report.warnings,
-        "gone": [gone._asdict() for gone in report.gone],
+        "gone": [gone.to_json() for gone in report.gone],
         "processes": [_process(process, detail) for process in report.processes],
         "device_wide": device_wide(report),
     }

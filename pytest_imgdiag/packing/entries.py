@@ -80,7 +80,11 @@ def descriptor_hash(text: str) -> int:
 
 
 class DeadEndError(Exception):
-    """A step that leads nowhere. The message says why."""
+    """A step that leads nowhere. The message says why, with a ``{}`` for each name."""
+
+    def __init__(self, message: str, *names: str) -> None:
+        super().__init__(message.format(*names))
+        self.names = names
 
 
 def follow(image: Image, holder: int, name: str, step_type: str) -> int:
@@ -91,19 +95,19 @@ def follow(image: Image, holder: int, name: str, step_type: str) -> int:
 
 def _element(image: Image, array: int, index: str, actual_type: str) -> int:
     word = image.memory.word
-    array_class = image.classes.name(word(array))
+    name = image.classes.name(word(array))
     if not class_descriptor(image, word(array)).startswith(("[L", "[[")):
-        raise DeadEndError(f"{array_class} is not an array of objects")
+        raise DeadEndError("{} is not an array of objects", name)
     length = word(array + ARRAY_LENGTH)
     if len(index.lstrip("0")) > _MAX_INDEX_DIGITS or int(index.lstrip("0") or 0) >= length:
-        raise DeadEndError(f"element {index} is past the end of {array_class} of length {length}")
+        raise DeadEndError(f"element {index} is past the end of {{}} of length {length}", name)
     element = word(array + ARRAY_DATA + REFERENCE_SIZE * int(index.lstrip("0") or 0))
     if not element:
         raise DeadEndError(f"element {index} is null in the image")
     if image.objects.row_at(element) >= 0:
         found_type = class_descriptor(image, word(element))
         if found_type != actual_type:
-            raise DeadEndError(f"element {index} is of class {found_type}, not {actual_type}")
+            raise DeadEndError("element {} is of class {}, not {}", index, found_type, actual_type)
     return element
 
 
@@ -113,20 +117,19 @@ def _field(image: Image, holder: int, name: str, declared_type: str) -> int:
     statics = classes.static_fields(holder) if is_class else []
     fields = [f for f in (*classes.instance_fields(word(holder)), *statics) if f.name == name]
     if not fields:
-        raise DeadEndError(f"{classes.name(holder if is_class else word(holder))} has no {name}")
+        raise DeadEndError("{} has no {}", classes.name(holder if is_class else word(holder)), name)
     typed = [field for field in fields if field.type == declared_type]
     if not typed:
-        raise DeadEndError(f"{name} is declared as {fields[-1].type}, not {declared_type}")
+        raise DeadEndError("{} is declared as {}, not {}", name, fields[-1].type, declared_type)
     if not typed[0].is_reference:
-        raise DeadEndError(f"{name} is not a reference")
+        raise DeadEndError("{} is not a reference", name)
     targets = [word(holder + field.offset) for field in typed]
     # Of fields that hide each other, dex2oat takes the last that leads elsewhere.
     for target in reversed(targets):
         if target not in (0, holder):
             return target
-    raise DeadEndError(
-        f"{name} is {'its own holder' if holder in targets else 'null'} in the image"
-    )
+    value = "its own holder" if holder in targets else "null"
+    raise DeadEndError("{} is {} in the image", name, value)
 
 
 class UnspellableError(Exception):

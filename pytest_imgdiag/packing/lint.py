@@ -104,6 +104,7 @@ class _Linter:
         # By the object's row, or without an image by the entry.
         self._first_lines: dict[object, int] = {}
         self._named_rows: set[int] = set()
+        self._crlf_lines: set[int] = set()
 
     def run(self) -> Lint:
         entries = {number: entry for number in self._lines if (entry := self._parse(number))}
@@ -134,6 +135,7 @@ class _Linter:
             self._add(number, SYNTAX, "dex2oat takes the byte order mark for part of the entry")
         elif line.endswith("\r"):
             self._add(number, SYNTAX, _CRLF)
+            self._crlf_lines.add(number)
         else:
             return entry
         return None
@@ -195,11 +197,8 @@ class _Linter:
         if self._grammar is not Grammar.OFFSETS:
             return
         offsets = {number for number, line in self._lines.items() if line.startswith(OFFSET_PREFIX)}
-        faulty = offsets & {
-            problem.line
-            for problem in self._lint.problems
-            if problem.kind != UNMOVABLE and problem.message != _CRLF
-        }
+        problems = {problem.line for problem in self._lint.problems if problem.kind != UNMOVABLE}
+        faulty = offsets & (problems - self._crlf_lines)
         if faulty and offsets - faulty:
             others = counted(len(offsets - faulty), "other offset line")
             self._add(min(faulty), VOID, f"one such line makes dex2oat ignore the {others} too")
@@ -224,7 +223,7 @@ def _row_at_path(bins: Bins, entry: PathEntry, grammar: Grammar) -> int:
         try:
             address = follow(image, address, name, step_type)
         except DeadEndError as error:
-            if is_placeholder(str(error)) or not _has_known_fields(bins, address):
+            if any(map(is_placeholder, error.names)) or not _has_known_fields(bins, address):
                 raise _FoundError(
                     UNCHECKED, f"{name} is in a class whose file is missing"
                 ) from None

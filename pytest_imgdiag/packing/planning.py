@@ -21,7 +21,7 @@ from pytest_imgdiag.packing.footprint import MeasuredImage, measured_images
 from pytest_imgdiag.packing.grammar import Grammar, grammar_of
 from pytest_imgdiag.packing.ordering import KeyGroup, best_order, single_run
 from pytest_imgdiag.packing.prediction import Prediction, predict, simulate
-from pytest_imgdiag.text import counted
+from pytest_imgdiag.text import counted, with_pid
 
 _NOT_IN_BASE = "the base image has no such object"
 _SURE_ENOUGH = 0.9
@@ -186,7 +186,7 @@ def report_warnings(report: Report) -> list[str]:
     return [
         *report.warnings,
         *(text for process in report.processes for text in process.warnings),
-        *(f"{gone.name} (pid {gone.pid}) is left out: {gone.reason}" for gone in report.gone),
+        *(f"{with_pid(gone.name, gone.pid)} is left out: {gone.reason}" for gone in report.gone),
     ]
 
 

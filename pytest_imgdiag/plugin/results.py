@@ -19,7 +19,7 @@ from pytest_imgdiag.plugin.collection import Plan
 from pytest_imgdiag.plugin.state import PluginState
 from pytest_imgdiag.plugin.tally import Tally, TargetTally
 from pytest_imgdiag.reports.formats import render
-from pytest_imgdiag.text import counted, printable
+from pytest_imgdiag.text import and_more, counted, printable
 from pytest_imgdiag.workflows.gate import append_step_summary
 from pytest_imgdiag.workflows.outputs import STEP_SUMMARY
 
@@ -181,5 +181,4 @@ def summary_lines(label: str, tally: TargetTally, rule_count: int, verbose: bool
 def _capped(lines: list[str], verbose: bool) -> Iterator[str]:
     shown = lines if verbose else lines[:_MOST_LINES]
     yield from (f"  {line}" for line in shown)
-    if len(shown) < len(lines):
-        yield f"  ... and {len(lines) - len(shown):,} more; -v lists all"
+    yield from (f"{more}; -v lists all" for more in and_more(len(lines) - len(shown), "  ... "))

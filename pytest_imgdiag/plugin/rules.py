@@ -47,7 +47,7 @@ class RuleItem(pytest.Function, _IdAsText):
             pytest.fail(verdict.message, pytrace=False)
         if verdict.outcome is Outcome.SKIPPED:
             # Without the id, pytest folds the skips of a file into one line.
-            pytest.skip(verdict.headline.removeprefix(self.name).lstrip(": "))
+            pytest.skip(verdict.finding)
 
     def runtest(self) -> None:
         assert self.verdict

@@ -11,7 +11,7 @@ from pytest_imgdiag.reports import rankings, verdicts, wording
 from pytest_imgdiag.reports.rankings import Ranking
 from pytest_imgdiag.reports.request import RenderRequest
 from pytest_imgdiag.table import cell_text
-from pytest_imgdiag.text import printable
+from pytest_imgdiag.text import and_more, printable
 
 
 class _MarkdownLimits(NamedTuple):
@@ -67,7 +67,7 @@ def _verdicts(judged: Sequence[Verdict], caps: _MarkdownLimits) -> Iterator[str]
         yield f"**{verdict.outcome.name}**{target}: {_code(verdict.headline)}"
         if verdict.details and rank < caps.explained:
             yield _explanation(verdict.details)
-    yield from _more(listed, caps.verdicts)
+    yield from and_more(len(listed) - caps.verdicts, "... ")
 
 
 def _explanation(details: str) -> str:
@@ -88,7 +88,8 @@ def _measurements(report: Report, request: RenderRequest, caps: _MarkdownLimits)
 
 def _warnings(warnings: Sequence[str], caps: _MarkdownLimits, kind: str = "Warning") -> str:
     lines = [f"{kind}: {_code(warning)}" for warning in warnings[: caps.rows]]
-    return "\n".join(f"- {line}" for line in [*lines, *_more(warnings, caps.rows)])
+    lines += and_more(len(warnings) - caps.rows, "... ")
+    return "\n".join(f"- {line}" for line in lines)
 
 
 def _table(ranking: Ranking, caps: _MarkdownLimits) -> str:
@@ -98,15 +99,11 @@ def _table(ranking: Ranking, caps: _MarkdownLimits) -> str:
     lines = [_row([name_header, *figure_headers]), _row([":--", *["--:"] * len(figure_headers)])]
     for *figures, name in ranking.rows[: caps.rows]:
         lines.append(_row([_code(str(name)), *map(cell_text, figures)]))
-    return "\n\n".join(["\n".join(lines), *_more(ranking.rows, caps.rows)])
+    return "\n\n".join(["\n".join(lines), *and_more(len(ranking.rows) - caps.rows, "... ")])
 
 
 def _row(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
-
-
-def _more(items: Sequence[object], limit: int) -> list[str]:
-    return [f"... and {len(items) - limit:,} more"] if len(items) > limit else []
 
 
 def _clipped(text: str, length: int) -> str:

@@ -8,7 +8,7 @@ from pytest_imgdiag.metrics.names import TOTAL_METRICS, Metric, Metrics
 from pytest_imgdiag.metrics.report import ProcessReport, Report
 from pytest_imgdiag.reports import wording
 from pytest_imgdiag.table import Cell, cell_text
-from pytest_imgdiag.text import byte_size, counted
+from pytest_imgdiag.text import byte_size, counted, with_pid
 
 # Each column's heading, by metric.
 _SPREAD = {"sole_pages": "Sole pages", "touched_pages": "Pages", "dirty_objects": "Objects"}
@@ -52,7 +52,7 @@ def of_components(process: ProcessReport) -> Ranking:
 def of_device(report: Report) -> list[Ranking]:
     """Its processes, and what each field and class costs over all of them."""
     processes: list[list[Cell]] = [
-        [*map(process.totals.get, _TOTALS), f"{process.name} (pid {process.pid})"]
+        [*map(process.totals.get, _TOTALS), with_pid(process.name, process.pid)]
         for process in wording.worst_processes(report)
     ]
     owned_fields = wording.runtime_owned_fields(*report.processes)

@@ -13,7 +13,7 @@ from pytest_imgdiag.reports import rankings, verdicts, wording
 from pytest_imgdiag.reports.rankings import Ranking
 from pytest_imgdiag.reports.request import RenderRequest
 from pytest_imgdiag.table import Cell, table
-from pytest_imgdiag.text import printable
+from pytest_imgdiag.text import and_more, printable
 
 Item = TypeVar("Item")
 # Lines that belong together. A blank line stands between two blocks.
@@ -122,8 +122,7 @@ def _nested(
     indent: str = "  ",
 ) -> Block:
     lines = [line for item in items[:limit] for line in describe(item)]
-    if limit is not None and len(items) > limit:
-        lines.append(f"... and {len(items) - limit:,} more")
+    lines += and_more(len(items) - len(items[:limit]), "... ")
     return [title, *(indent + line for line in lines)]
 
 

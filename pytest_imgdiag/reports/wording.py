@@ -8,7 +8,7 @@ from typing import TypeVar
 from pytest_imgdiag.metrics.findings import Change, DirtyObject, Suspect, Value
 from pytest_imgdiag.metrics.names import BEFORE, IMAGE, class_object_key
 from pytest_imgdiag.metrics.report import ProcessReport, Report
-from pytest_imgdiag.text import counted
+from pytest_imgdiag.text import counted, with_pid
 
 RUNTIME_OWNED = "runtime-owned"
 
@@ -75,7 +75,7 @@ def describe_problems(report: Report) -> list[str]:
     return [
         *report.warnings,
         *(f"{problem}{_whose(found, report)}" for problem, found in sharers.items()),
-        *(f"{gone.name} (pid {gone.pid}) is gone: {gone.reason}" for gone in report.gone),
+        *(f"{with_pid(gone.name, gone.pid)} is gone: {gone.reason}" for gone in report.gone),
     ]
 
 

@@ -23,6 +23,10 @@ _MEMBER = struct.Struct("<II")
 _COMPRESSION_LEVEL = 3
 
 
+class ArchiveError(BadFileError):
+    """Damage or an excess, in words that name the file already."""
+
+
 class ArchiveWriter:
     def __init__(self) -> None:
         self._members: list[bytes] = []
@@ -99,7 +103,7 @@ class ArchiveReader:
             raise self._too_large("content", MAX_CONTENT_SIZE)
 
     def damage(self, fault: str) -> BadFileError:
-        return BadFileError(f"{self.name} is damaged: {fault}; capture it again")
+        return ArchiveError(f"{self.name} is damaged: {fault}; capture it again")
 
     def _check_start(self, data: bytes) -> None:
         if not data or not _MAGIC.startswith(data[: len(_MAGIC)]):
@@ -134,7 +138,7 @@ class ArchiveReader:
         return members
 
     def _too_large(self, part: str, limit: int) -> BadFileError:
-        return BadFileError(f"{self.name} is past a limit: its {part} is over {limit:,} bytes")
+        return ArchiveError(f"{self.name} is past a limit: its {part} is over {limit:,} bytes")
 
 
 def _packed(content: bytes) -> bytes:

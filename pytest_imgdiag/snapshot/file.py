@@ -16,16 +16,13 @@ from pytest_imgdiag.art.pages import PageTable
 from pytest_imgdiag.dex.names import DexNames
 from pytest_imgdiag.errors import ImgdiagError, require_argument
 from pytest_imgdiag.files import StrPath
-from pytest_imgdiag.snapshot.archive import (
-    ArchiveReader,
-    ArchiveWriter,
-)
+from pytest_imgdiag.snapshot.archive import ArchiveError, ArchiveReader, ArchiveWriter
 from pytest_imgdiag.snapshot.model import (
     CapturedProcess,
-    GoneProcess,
     MappedImage,
     Snapshot,
     TargetInfo,
+    stored_gone,
 )
 from pytest_imgdiag.snapshot.pagemap import ENTRY_SIZE
 from pytest_imgdiag.stored import StoredReader
@@ -54,9 +51,9 @@ def load_snapshot(path: StrPath) -> Snapshot:
         return _Decoder(archive).snapshot(manifest)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise archive.damage(f"its manifest is invalid ({error})") from error
+    except ArchiveError:
+        raise
     except ImgdiagError as error:
-        if str(error).startswith(archive.name):
-            raise
         raise archive.damage(str(error)) from error
 
 
@@ -77,7 +74,7 @@ class _Encoder:
             "target": asdict(snapshot.target),
             "captured_at": snapshot.captured_at,
             "conditions": asdict(snapshot.conditions),
-            "gone": [process._asdict() for process in snapshot.gone],
+            "gone": [process.to_json() for process in snapshot.gone],
             "warnings": snapshot.warnings,
             "selected": [self._process(process) for process in snapshot.processes],
             "images": self._images,
@@ -169,14 +166,8 @@ class _Decoder:
             self._processes.append(self._process(entry))
         selected = [_row(self._processes, row) for row in manifest["selected"]]
         _require(len(set(selected)) == len(selected) > 0, "selection")
-        return _read.record(
-            Snapshot,
-            manifest,
-            target=target,
-            processes=selected,
-            # Without this key, a capture that lost a process would look whole.
-            gone=_read.key(list[GoneProcess], manifest, "gone"),
-        )
+        gone = list(stored_gone(_read, manifest))
+        return _read.record(Snapshot, manifest, target=target, processes=selected, gone=gone)
 
     def _image(self, entry: Json) -> Image:
         components = [self._component(part) for part in entry["components"]]

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.pages import PageTable
 from pytest_imgdiag.columns import Bytes, Ints, rows_of
 from pytest_imgdiag.snapshot.pagemap import Entries
+from pytest_imgdiag.stored import StoredReader
 
 # The key of ``CapturedProcess.extras`` under which ``--heap`` stores the heap.
 HEAP_EXTRA = "heap"
-# How the stored reason starts for a process that has ended.
-EXITED, ABSENT, REPLACED = "has exited", "does not exist", "has been replaced"
 
 
 class Mapping(NamedTuple):
@@ -89,7 +89,25 @@ class GoneProcess(NamedTuple):
     @property
     def has_ended(self) -> bool:
         """False for one that still runs, and so still costs pages that nobody counted."""
-        return self.reason.startswith((EXITED, ABSENT, REPLACED))
+        return isinstance(self, EndedProcess)
+
+    def to_json(self) -> dict[str, Any]:
+        return {**self._asdict(), "has_ended": self.has_ended}
+
+
+class EndedProcess(GoneProcess):
+    """A kind of its own, because a fourth field would break callers that unpack the three."""
+
+
+def stored_gone(read: StoredReader, document: Any) -> Iterator[GoneProcess]:
+    """The key is required: without it, a capture that lost a process would look whole."""
+    gone = read.key(list[GoneProcess], document, "gone")
+    for process, entry in zip(gone, document["gone"], strict=True):
+        # The first release stored only the reason, which it started with these words.
+        ended = process.reason.startswith(("has exited", "does not exist", "has been replaced"))
+        if "has_ended" in entry:
+            ended = read.key(bool, entry, "has_ended")
+        yield EndedProcess(*process) if ended else process
 
 
 @dataclass(frozen=True)

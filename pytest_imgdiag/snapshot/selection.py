@@ -3,12 +3,12 @@
 import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from typing import NamedTuple, NoReturn
 
 from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.patterns import is_pattern, matches
 from pytest_imgdiag.snapshot.model import CapturedProcess, Snapshot
-from pytest_imgdiag.text import printable
+from pytest_imgdiag.text import printable, with_pid
 
 _MAX_LISTED = 10
 
@@ -35,7 +35,7 @@ class Selection:
     def _asks_by_name(self, process: CapturedProcess) -> bool:
         """Whether ``NAME=PID`` or a name without ``*`` selects the process."""
         return any(name and pid == process.pid for pid, name in self.pids) or any(
-            "*" not in name and name_matches(process.name, name) for name in self.names
+            not is_pattern(name) and name_matches(process.name, name) for name in self.names
         )
 
     def marked(self, processes: Iterable[CapturedProcess]) -> list[CapturedProcess]:
@@ -48,8 +48,7 @@ class Selection:
 
 def name_matches(name: str, pattern: str) -> bool:
     """Match a process's name or, as ``pidof`` does, its base name. Only ``*`` is special."""
-    pattern = pattern.replace("[", "[[]").replace("?", "[?]")
-    return fnmatchcase(name, pattern) or fnmatchcase(posixpath.basename(name), pattern)
+    return matches(pattern, name) or matches(pattern, posixpath.basename(name))
 
 
 def select_from(snapshot: Snapshot, selection: Selection) -> Snapshot:
@@ -84,8 +83,8 @@ def select_from(snapshot: Snapshot, selection: Selection) -> Snapshot:
         or any(name_matches(process.name, pattern) for pattern in selection.names)
     ]
     unplaced = [
-        f"{printable(each.name)} (pid {each.pid}) is left out: it has no zygote, so the snapshot "
-        "does not tell whose child it is; select it with --pid"
+        f"{with_pid(printable(each.name), each.pid)} is left out: it has no zygote, so the "
+        "snapshot does not tell whose child it is; select it with --pid"
         for each in snapshot.processes
         if selection.children_of and not (each.zygote or each.pid in chosen or each.pid in zygotes)
     ]

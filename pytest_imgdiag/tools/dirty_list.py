@@ -19,7 +19,7 @@ from pytest_imgdiag.packing.lint import Finding, Lint, lint_list
 from pytest_imgdiag.packing.planning import plan_list
 from pytest_imgdiag.stored import Json
 from pytest_imgdiag.table import table
-from pytest_imgdiag.text import byte_size, counted, printable
+from pytest_imgdiag.text import byte_size, counted, printable, with_pid
 from pytest_imgdiag.workflows.attachment import take_snapshot
 from pytest_imgdiag.workflows.targets import TargetOptions
 
@@ -129,7 +129,8 @@ def upstream_text(reports: Sequence[Report], grammar: Grammar | None) -> str:
         for process in report.processes:
             catalog = report.images[process.image].catalog
             assert catalog, "a report that was measured has its image"
-            lines.append(f"# {process.name} (pid {process.pid})".replace("dirty_obj:", "dirty_obj"))
+            label = with_pid(process.name, process.pid)
+            lines.append(f"# {label}".replace("dirty_obj:", "dirty_obj"))
             lines += [
                 upstream_line(catalog.paths, catalog.image.begin + dirty.image_offset, grammar)
                 for dirty in process.objects

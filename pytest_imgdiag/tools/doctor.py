@@ -20,7 +20,7 @@ from pytest_imgdiag.snapshot import pagemap
 from pytest_imgdiag.snapshot.model import Snapshot, TargetInfo
 from pytest_imgdiag.snapshot.selection import Selection
 from pytest_imgdiag.stored import Json
-from pytest_imgdiag.text import byte_size, counted, printable
+from pytest_imgdiag.text import byte_size, capped, counted, printable
 from pytest_imgdiag.workflows.attachment import open_target, take_snapshot
 from pytest_imgdiag.workflows.targets import TargetOptions
 
@@ -177,10 +177,10 @@ def _describe_processes(live_processes: list[LiveProcess]) -> str:
 
 def _check_trial(snapshot: Snapshot, report: Report) -> Iterator[Check]:
     tried = [f"{each.name} ({each.pid}) against the {each.against}" for each in report.processes]
-    yield Check("capture", "ok", _first_few(tried))
+    yield Check("capture", "ok", "\n".join(capped(tried, _NAMES_SHOWN)))
     if report.gone:
         reasons = [f"{gone.name} ({gone.pid}) {gone.reason}" for gone in report.gone]
-        yield Check("gone", "limited", _first_few(reasons))
+        yield Check("gone", "limited", "\n".join(capped(reasons, _NAMES_SHOWN)))
     yield from map(_check_image, report.images.values())
     if all(pagemap.has_frames(process.boot_image.pagemap) for process in snapshot.processes):
         yield Check("frame numbers", "ok", "visible, so copied pages can be told from shared ones")
@@ -200,9 +200,5 @@ def _check_image(image: ImageInfo) -> Check:
     if not image.missing:
         return Check("image", "ok", f"{detail}, all names found")
     advice = "give --sysroot a tree of the same build for the names in:"
-    return Check("image", "limited", f"{detail}\n{advice}\n{_first_few(image.missing)}")
-
-
-def _first_few(lines: list[str]) -> str:
-    more = len(lines) - _NAMES_SHOWN
-    return "\n".join([*lines[:_NAMES_SHOWN], *([f"and {more:,} more"] if more > 0 else [])])
+    lines = [detail, advice, *capped(image.missing, _NAMES_SHOWN)]
+    return Check("image", "limited", "\n".join(lines))

@@ -6,8 +6,9 @@ import pytest
 from pytest_imgdiag.budgets.judging.check import check
 from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.budgets.verdict import Verdict, exit_status
+from pytest_imgdiag.metrics.from_json import report_from_json
 from pytest_imgdiag.metrics.names import CAUSE_METRICS
-from pytest_imgdiag.snapshot.model import GoneProcess
+from pytest_imgdiag.snapshot.model import EndedProcess, GoneProcess
 from tests.budgets.reports import outcomes, with_image, with_names, with_process, with_totals
 
 
@@ -201,7 +202,7 @@ def test_a_process_key_must_match_unless_optional(good, judge):
     rule = "dirty_pages[totals@god]"
     assert "did you mean good?" in judge(good, text % "false")[rule].headline
     assert judge(good, text % "true")[rule].outcome == "skipped"
-    lost = replace(good, gone=[GoneProcess(7, "god", "has exited")])
+    lost = replace(good, gone=[EndedProcess(7, "god", "has exited")])
     assert judge(lost, text % "true")[rule].outcome == "error"
 
 
@@ -210,7 +211,7 @@ def test_a_sum_needs_every_process(both, judge_one):
     verdict = judge_one(both, f"all_processes: {{dirty_pages: {total - 1}}}")
     assert (verdict.outcome, verdict.value) == ("failed", total)
     assert verdict.details.split()[0] == "regressed"
-    lost = replace(both, gone=[GoneProcess(7, "ui", "has exited")])
+    lost = replace(both, gone=[EndedProcess(7, "ui", "has exited")])
     verdict = judge_one(lost, "all_processes: {dirty_pages: 9999}")
     assert verdict.outcome == "error"
     assert "1 process gone: ui (pid 7): has exited" in verdict.headline
@@ -227,10 +228,24 @@ def test_a_sum_needs_every_process(both, judge_one):
     ],
 )
 def test_a_sweep_may_lose_only_a_process_that_has_ended(good, judge_one, reason, outcome):
-    lost = replace(good, gone=[GoneProcess(7, "ui", reason)])
+    # The first release stored the reason alone.
+    stored = {**good.to_json(), "gone": [{"pid": 7, "name": "ui", "reason": reason}]}
+    lost = replace(good, gone=report_from_json(stored, "a.json").gone)
     verdict = judge_one(lost, "totals: {dirty_pages: 9999}")
     assert verdict.outcome == outcome
     assert (f"ui (pid 7): {reason}" in verdict.headline) == (outcome == "error")
+
+
+@pytest.mark.parametrize(
+    ("gone", "outcome"),
+    [(EndedProcess(7, "ui", "died"), "passed"), (GoneProcess(7, "ui", "has exited"), "error")],
+)
+def test_the_stored_kind_decides_and_not_the_reason(good, judge_one, gone, outcome):
+    stored = report_from_json(replace(good, gone=[gone]).to_json(), "a.json")
+    assert stored.gone == [(7, "ui", gone.reason)]
+    assert (
+        judge_one(replace(good, gone=stored.gone), "totals: {dirty_pages: 9999}").outcome == outcome
+    )
 
 
 def test_own_changes_blames_nothing_that_the_runtime_owns(good, judge):

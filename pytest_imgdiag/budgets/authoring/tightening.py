@@ -138,7 +138,7 @@ def _gather(thresholds: Thresholds, reports: Sequence[Report]) -> dict[Rule, _Ev
             found = evidence[rule]
             is_for_all = rule.needs_process and not (rule.process or rule.subject.of_zygote)
             if verdict.outcome is Outcome.ERROR:
-                found.error = verdict.headline.removeprefix(f"{verdict.rule_id}: ")
+                found.error = verdict.finding
             elif verdict.value is not None and is_for_all and report and report.gone:
                 found.error = f"{report.gone[0].name} was gone, and may need more"
             elif verdict.value is not None:

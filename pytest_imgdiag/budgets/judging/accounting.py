@@ -1,5 +1,6 @@
 """The last step of a gate: every selected process was judged, and what was left out is named."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,7 +10,7 @@ from pytest_imgdiag.budgets.rules import ALL_PROCESSES, NAMING_SECTIONS, Rule, T
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.metrics.report import ProcessReport, Report
-from pytest_imgdiag.text import counted, printable
+from pytest_imgdiag.text import counted, printable, with_pid
 
 _REMEDY = (
     "`zygote`, `all_processes` and `dex` rules and other processes' entries do not count. Add a "
@@ -75,7 +76,7 @@ def take_account(
 
 
 def unjudged_note(processes: Sequence[ProcessReport], reason: str) -> list[str]:
-    names = ", ".join(f"{process.name} (pid {process.pid})" for process in processes)
+    names = ", ".join(with_pid(process.name, process.pid) for process in processes)
     return [f"not judged, since {reason}: {names}"] if processes else []
 
 
@@ -127,7 +128,7 @@ def _omissions(
     absent_processes: dict[str, None] = {}
     absent_names: dict[str, None] = {}
     for file in thresholds.files:
-        others: dict[str, int] = {}
+        others: Counter[str] = Counter()
         for rule in filter(skipped.__contains__, file.rules):
             scope = scope_of.get(rule)
             if scope and scope.absent_key:
@@ -135,8 +136,7 @@ def _omissions(
             elif scope and scope.processes:
                 absent_names[rule.subject.name] = None
             else:
-                reason = skipped[rule].headline.removeprefix(printable(f"{rule.id}: "))
-                others[reason] = others.get(reason, 0) + 1
+                others[skipped[rule].finding] += 1
         for reason, count in others.items():
             yield f"skipped {counted(count, 'rule')} of {file.path.name}: {reason}"
     if absent_processes:

@@ -1,8 +1,7 @@
 """Tells a name that is clean from one that the image does not have, and suggests a better one."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
-from difflib import get_close_matches
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import takewhile
 
@@ -16,7 +15,8 @@ from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.metrics.catalog import Catalog
 from pytest_imgdiag.metrics.names import class_object_key, represented_class
 from pytest_imgdiag.metrics.report import ImageInfo
-from pytest_imgdiag.patterns import is_pattern, matches, prefix_of
+from pytest_imgdiag.patterns import closest, is_pattern, matches, prefix_of
+from pytest_imgdiag.text import did_you_mean
 
 # A suggestion can compare every class of the image, and a file of another product misses them all.
 MAX_SUGGESTIONS = 30
@@ -46,7 +46,7 @@ class Lookup:
             return False
         self._suggestions_left -= 1
         close = self._suggest(section, name) if self._suggestions_left >= 0 else None
-        advice = f"did you mean {close}? Correct it" if close else "correct it"
+        advice = f"{did_you_mean(close)} Correct it" if close else "correct it"
         raise MeasurementError(f"{problem}; {advice}, or add `optional: true`")
 
     @property
@@ -141,14 +141,14 @@ class Lookup:
         package, _, simple = name.rpartition(".")
         if simple == "*":
             packages = {known.rpartition(".")[0] for known in self._classes}
-            close = _closest(package, packages)
+            close = closest(package, packages)
             return close and f"{close}.*"
         endings = (f".{simple}".lower(), f"${simple}".lower())
         namesakes = [known for known in self._classes if known.lower().endswith(endings)]
         return (
-            _closest(name, namesakes, cutoff=0)
-            or _closest(name, self._classes_starting(f"{package}."), cutoff=0.85)
-            or _closest(name, self._classes, cutoff=0.75)
+            closest(name, namesakes, cutoff=0)
+            or closest(name, self._classes_starting(f"{package}."), cutoff=0.85)
+            or closest(name, self._classes, cutoff=0.75)
         )
 
     def _close_field(self, name: str) -> str | None:
@@ -162,15 +162,11 @@ class Lookup:
         fields = {f.rpartition(".")[2]: f for o in owners for f in self._catalog.fields_of(o)}
         if simple == "*":
             return f"{classes.name(klass)}.*" if classes.name(klass) != owner else None
-        return fields.get(_closest(simple, fields) or "")
+        return fields.get(closest(simple, fields) or "")
 
     def _close_path(self, name: str) -> str | None:
         """The nearest path from the longest class that the name starts with."""
         owners = [owner for owner in self._owners(name) if name.startswith(f"{owner}.")]
         if not owners:
             return self._close_field(name) or self._close_class(name)
-        return _closest(name, self._paths(f"{owners[-1]}.*"))
-
-
-def _closest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
-    return next(iter(get_close_matches(word, choices, n=1, cutoff=cutoff)), None)
+        return closest(name, self._paths(f"{owners[-1]}.*"))

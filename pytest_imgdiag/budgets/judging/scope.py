@@ -2,15 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 
 from pytest_imgdiag.budgets.reading.conditions import Facts, mismatch
 from pytest_imgdiag.budgets.rules import ALL_PROCESSES, Rule, Subject, ThresholdFile, Thresholds
 from pytest_imgdiag.errors import ImgdiagError, MeasurementError
 from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report
-from pytest_imgdiag.patterns import PatternSet, is_pattern, matches
+from pytest_imgdiag.patterns import PatternSet, closest, is_pattern, matches
 from pytest_imgdiag.snapshot.model import GoneProcess
-from pytest_imgdiag.text import counted
+from pytest_imgdiag.text import and_more, counted, did_you_mean, with_pid
 
 
 @dataclass(eq=False)
@@ -58,8 +57,8 @@ def idle_files(report: Report | None, thresholds: Thresholds) -> dict[ThresholdF
 
 def labels(processes: Sequence[ProcessReport]) -> str:
     """``app (pid 7), app (pid 9), ui (pid 12) and 40 more``."""
-    named = ", ".join(f"{process.name} (pid {process.pid})" for process in processes[:3])
-    return named + (f" and {len(processes) - 3:,} more" if len(processes) > 3 else "")
+    named = ", ".join(with_pid(process.name, process.pid) for process in processes[:3])
+    return " ".join([named, *and_more(len(processes) - 3)])
 
 
 def image_facts(image: ImageInfo) -> dict[str, object]:
@@ -155,7 +154,7 @@ def _lost(report: Report, pattern: str) -> list[str]:
 
 
 def _absences(gone: list[GoneProcess], state: str) -> list[str]:
-    named = "; ".join(f"{p.name} (pid {p.pid}): {p.reason}" for p in gone[:3])
+    named = "; ".join(f"{with_pid(p.name, p.pid)}: {p.reason}" for p in gone[:3])
     return [f"{counted(len(gone), 'process', 'processes')} {state}: {named}"] if gone else []
 
 
@@ -233,8 +232,7 @@ class _ProcessRules:
         if lost or key in self._matched or optional or self._everyone.errors:
             return lost
         names = list(dict.fromkeys(process.name for process in self._everyone.processes))
-        close = get_close_matches(key, names, n=1)
-        advice = f"did you mean {close[0]}?" if close else f"there is {', '.join(names[:5])}."
+        advice = did_you_mean(closest(key, names)) or f"there is {', '.join(names[:5])}."
         return [
             f"no process matches {key}; {advice} If it should be running, it has crashed or not "
             "started; otherwise correct the name, or add `optional: true`"

@@ -10,7 +10,6 @@ from pytest_imgdiag.budgets.limits import Limit, parse_amount, parse_percentage
 from pytest_imgdiag.budgets.reading import typed_names
 from pytest_imgdiag.budgets.reading.yaml_tree import Node, remedy
 from pytest_imgdiag.budgets.rules import (
-    _FIELD_METRICS,
     ALL_PROCESSES,
     CAUSES,
     CLASSES,
@@ -110,7 +109,7 @@ def _metric_remedy(metric: str, metrics: Collection[str]) -> str:
 def _read_totals(section: str, node: Node, context: Context) -> Iterator[Rule]:
     metrics = list(METRICS_BY_SECTION[TOTALS])
     if section == ALL_PROCESSES:
-        metrics.remove("dirty_density")
+        metrics = [metric for metric in metrics if names.METRICS[metric].unit != "share"]
     if context.extra_metrics is not None:
         metrics += context.extra_metrics
     elif isinstance(node.value, dict):
@@ -134,7 +133,7 @@ def _read_named(section: str, node: Node, context: Context) -> Iterator[Rule]:
 
 
 def _read_unlisted(section: str, node: Node, context: Context) -> Iterator[Rule]:
-    metrics = {CLASSES: WRITE_METRICS, FIELDS: _FIELD_METRICS}
+    metrics = {CLASSES: WRITE_METRICS, FIELDS: METRICS_BY_SECTION[FIELDS]}
     entries = node.entries(section, "unlisted: {fields: {dirty_objects: 0}}", metrics)
     for name, entry in entries.items():
         yield from read_limits(entry, section, name, metrics[name], context)

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from pytest_imgdiag.errors import ThresholdError
 from pytest_imgdiag.files import read_file
-from pytest_imgdiag.text import printable
+from pytest_imgdiag.patterns import closest
+from pytest_imgdiag.text import did_you_mean, printable
 
 MAX_FILE_BYTES = 8 << 20
 MAX_DEPTH = 32
@@ -69,8 +69,7 @@ class Node:
 
 
 def remedy(word: str, choices: Collection[str]) -> str:
-    close = get_close_matches(word.lower()[:100], choices, n=1)
-    return f"did you mean {close[0]}?" if close else f"use one of {', '.join(choices)}"
+    return did_you_mean(closest(word.lower()[:100], choices)) or f"use one of {', '.join(choices)}"
 
 
 def read_yaml(path: Path) -> Node:

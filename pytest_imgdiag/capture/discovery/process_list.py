@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from pytest_imgdiag.capture.discovery.survey import LiveProcess, Survey, without_zygote
 from pytest_imgdiag.capture.discovery.sweeps import Found, Sweeps
-from pytest_imgdiag.capture.procfs import NotArtError, ProcessError
+from pytest_imgdiag.capture.procfs import EndedError, NotArtError, ProcessError
 from pytest_imgdiag.errors import MeasurementError, UsageError
-from pytest_imgdiag.snapshot.model import EXITED, GoneProcess
+from pytest_imgdiag.snapshot.model import EndedProcess, GoneProcess
 from pytest_imgdiag.snapshot.selection import Selection
-from pytest_imgdiag.text import printable
+from pytest_imgdiag.text import printable, with_pid
 
 
 class EmptySweepError(MeasurementError):
@@ -63,7 +63,7 @@ class ProcessList:
             if isinstance(found, ProcessError):
                 self._fail(found)
             elif earlier.zygote and not found.zygote and survey.needs_zygote:
-                self._fail(without_zygote(pid, ProcessError(earlier.zygote.pid, EXITED)))
+                self._fail(without_zygote(pid, EndedError(earlier.zygote.pid, "has exited")))
             else:
                 # The earlier stat stays, so that a reused pid is noticed at the end.
                 self._live_processes[pid] = replace(
@@ -83,7 +83,7 @@ class ProcessList:
             children_of=tuple(pid for pid in self._selection.children_of if pid in survey.stats),
         )
         late = {
-            pid: f"{printable(survey.name(pid))} (pid {pid}) is left out: "
+            pid: f"{with_pid(printable(survey.name(pid)), pid)} is left out: "
             "it matched the selection only after the wait had begun"
             for _, found in Sweeps(survey).of(selection)
             for pid, each in found.items()
@@ -96,7 +96,8 @@ class ProcessList:
             raise error
         self._live_processes.pop(error.pid, None)
         self._failures[error.pid] = error
-        self.gone.append(GoneProcess(error.pid, self.own_name(error.pid), error.reason))
+        kind = EndedProcess if isinstance(error, EndedError) else GoneProcess
+        self.gone.append(kind(error.pid, self.own_name(error.pid), error.reason))
 
     def _check_sweeps(self) -> None:
         for wanted, pids in self._swept.items():

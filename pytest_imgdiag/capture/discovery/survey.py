@@ -7,6 +7,7 @@ from pytest_imgdiag.capture.discovery.image_store import ImageStore
 from pytest_imgdiag.capture.discovery.lineage import Descent, Lineage
 from pytest_imgdiag.capture.discovery.placement import ImagePlacement, find_layout
 from pytest_imgdiag.capture.procfs import (
+    EndedError,
     NotArtError,
     ProcessError,
     ProcessStat,
@@ -20,7 +21,6 @@ from pytest_imgdiag.capture.procfs import (
     proc_path,
 )
 from pytest_imgdiag.capture.targets.base import Fault, ReadFailure, ReadFile, ReadLines, Target
-from pytest_imgdiag.snapshot.model import ABSENT, EXITED
 from pytest_imgdiag.snapshot.selection import Selection
 from pytest_imgdiag.text import printable
 
@@ -164,9 +164,9 @@ class Survey:
 
     def _absence(self, pid: int) -> ProcessError | None:
         if pid not in self.stats:
-            return ProcessError(pid, f"{ABSENT} on {self._where}")
+            return EndedError(pid, f"does not exist on {self._where}")
         if self.stats[pid].has_exited:
-            return ProcessError(pid, f"{EXITED} (it is a zombie)")
+            return EndedError(pid, "has exited (it is a zombie)")
         if self.stats[pid].is_kernel_thread:
             return NotArtError(pid, "is a kernel thread, not an ART process")
         return None

@@ -6,7 +6,7 @@ from pytest_imgdiag.capture.discovery.placement import ImagePlacement
 from pytest_imgdiag.capture.discovery.survey import LiveProcess, Survey
 from pytest_imgdiag.capture.procfs import DeniedError, NotArtError, ProcessError
 from pytest_imgdiag.snapshot.selection import Selection, name_matches
-from pytest_imgdiag.text import counted, printable
+from pytest_imgdiag.text import counted, printable, with_pid
 
 Found = dict[int, LiveProcess | ProcessError]
 
@@ -32,7 +32,7 @@ class Sweeps:
 
     def warnings(self, enrolled: Collection[int]) -> list[str]:
         warnings = [
-            f"{printable(self._survey.name(pid))} (pid {pid}) is left out: {reason}; "
+            f"{with_pid(printable(self._survey.name(pid)), pid)} is left out: {reason}; "
             "select it with --pid"
             for pid, reason in self._left_out.items()
             if pid not in enrolled

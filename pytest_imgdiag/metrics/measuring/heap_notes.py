@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from pytest_imgdiag.dex.descriptors import descriptor
 from pytest_imgdiag.heap.art_graph import process_graph
 from pytest_imgdiag.heap.edges import Links
 from pytest_imgdiag.heap.graph import JAVA_LANG_STRING, Graph
@@ -14,13 +15,12 @@ from pytest_imgdiag.text import byte_size, counted, quoted
 
 
 def note_new_values(report: ProcessReport, process: CapturedProcess) -> None:
-    # Of a field's values, only a reference is spelled in hexadecimal.
     references = [
         (change, int(change.after, 16))
         for part in (report, *report.app_images.values())
         for dirty in part.objects
         for change in dirty.changes
-        if isinstance(change.after, str) and change.after.startswith("0x")
+        if isinstance(change.after, str) and descriptor(change.type)[0] in "L["
     ]
     notes = describe_heap_objects(process, {address for _, address in references})
     for change, address in references:

@@ -10,6 +10,7 @@ from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
 from pytest_imgdiag.metrics.names import BEFORE, IMAGE, ZYGOTE
 from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report
 from pytest_imgdiag.snapshot.model import HEAP_EXTRA, CapturedProcess, MappedImage, Snapshot
+from pytest_imgdiag.text import with_pid
 
 
 def measure(
@@ -49,7 +50,7 @@ def measure(
 def _reference(
     process: CapturedProcess, against: str | None, before: Snapshot | None
 ) -> tuple[str, MappedImage | None]:
-    who = f"{process.name} (pid {process.pid})"
+    who = with_pid(process.name, process.pid)
     if before is not None:
         for earlier in before.processes:
             is_same = (earlier.pid, earlier.start_time) == (process.pid, process.start_time)

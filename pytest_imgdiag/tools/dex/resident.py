@@ -8,7 +8,7 @@ from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.snapshot.dex_pages import DexPages, MappedDex, dex_pages_of
 from pytest_imgdiag.snapshot.model import CapturedProcess
 from pytest_imgdiag.table import table
-from pytest_imgdiag.text import counted, printable
+from pytest_imgdiag.text import counted, printable, with_pid
 from pytest_imgdiag.tools.dex.documents import SCHEMA
 from pytest_imgdiag.workflows.attachment import take_snapshot
 from pytest_imgdiag.workflows.targets import TargetOptions
@@ -51,7 +51,7 @@ def resident_document(residents: Residents, page_size: int) -> dict[str, Any]:
 def render_resident(residents: Residents) -> str:
     blocks = []
     for process, pages in residents:
-        blocks.append(printable(f"{process.name} (pid {process.pid})"))
+        blocks.append(printable(with_pid(process.name, process.pid)))
         blocks += map(_dex_text, pages.dex_files)
     return "\n\n".join(blocks)
 

@@ -5,7 +5,7 @@ import numpy as np
 from pytest_imgdiag.metrics.names import class_object_key
 from pytest_imgdiag.stored import Json
 from pytest_imgdiag.table import Cell, table
-from pytest_imgdiag.text import byte_size, counted, printable, quoted
+from pytest_imgdiag.text import and_more, byte_size, counted, printable, quoted
 
 _MAP_WIDTH = 64
 _HEX_WIDTH = 16
@@ -66,11 +66,11 @@ def render_object(document: Json) -> str:
         lines += ["", *table(["Index", "Field", "Value"], rows, align="><<")]
     if elements := document["elements"]:
         lines += ["", *table(["Index", "Value"], [[e["index"], _value(e)] for e in elements])]
-        lines += _more(document["length"] - len(elements))
+        lines += and_more(document["length"] - len(elements), "... ")
     if referrers := document["referrers"]:
         rows = [[each["address"], _label(each), each["step"]] for each in referrers]
         lines += ["", *table(["Referrer", "Object", "Through"], rows)]
-        lines += _more(document["referrer_count"] - len(referrers))
+        lines += and_more(document["referrer_count"] - len(referrers), "... ")
     if document["hex"]:
         lines += ["", *_hex_dump(bytes.fromhex(document["hex"]))]
     return "\n".join(lines)
@@ -134,10 +134,6 @@ def _value(member: Json) -> str:
     return (
         "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
     )
-
-
-def _more(count: int) -> list[str]:
-    return [f"... and {count:,} more"] if count else []
 
 
 def _hex_dump(data: bytes) -> list[str]:
