@@ -15,12 +15,12 @@ import click
 from pytest_imgdiag.cli.guard import Command, guarded
 from pytest_imgdiag.errors import BadFileError, ImgdiagError
 from pytest_imgdiag.files import write_file
-from pytest_imgdiag.stored import Json
 from pytest_imgdiag.text import printable
 
 if TYPE_CHECKING:
     from pytest_imgdiag.budgets.verdict import Verdict
     from pytest_imgdiag.metrics.report import Report
+    from pytest_imgdiag.stored import Json
 
 T = TypeVar("T")
 

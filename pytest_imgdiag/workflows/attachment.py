@@ -12,13 +12,13 @@ from pytest_imgdiag.capture.targets.base import Target
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.files import StrPath
 from pytest_imgdiag.metrics.names import IMAGE
-from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.snapshot.model import Snapshot
 from pytest_imgdiag.snapshot.selection import NamedPid, Selection, select_from
 from pytest_imgdiag.workflows.targets import TargetOptions, parse_target
 
 if TYPE_CHECKING:
     from pytest_imgdiag.capture.capturer import Capturer
+    from pytest_imgdiag.metrics.report import Report
 
 
 class Attachment:
@@ -139,14 +139,13 @@ def open_target(options: TargetOptions) -> Target:
         )
     if supplied:
         return supplied
-    # Each import is local, so that only the kind of target in use is loaded.
     if options.adb or options.serials:
-        from pytest_imgdiag.capture.targets.adb import AdbTarget
+        from pytest_imgdiag.capture.targets.adb import AdbTarget  # Local: only a device needs it.
 
         deadline = {} if options.timeout is None else {"timeout": options.timeout}
         return AdbTarget(next(iter(options.serials), None), su=options.su, **deadline)
 
-    from pytest_imgdiag.capture.targets.local import LocalTarget
+    from pytest_imgdiag.capture.targets.local import LocalTarget  # Local: a device needs none.
 
     return LocalTarget()
 

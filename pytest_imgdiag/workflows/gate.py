@@ -1,10 +1,13 @@
 """Judging targets by threshold files."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pytest_imgdiag.budgets.judging.accounting import Account
 from pytest_imgdiag.budgets.judging.check import check_and_account
@@ -12,7 +15,6 @@ from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.budgets.rules import Rule
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.errors import BadFileError, ImgdiagError, UsageError
-from pytest_imgdiag.history.folder import History, load_history
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.reports.formats import render
 from pytest_imgdiag.snapshot.model import Snapshot
@@ -20,6 +22,9 @@ from pytest_imgdiag.text import printable
 from pytest_imgdiag.workflows.attachment import Attachment
 from pytest_imgdiag.workflows.outputs import STEP_SUMMARY
 from pytest_imgdiag.workflows.targets import TargetOptions, short_labels
+
+if TYPE_CHECKING:
+    from pytest_imgdiag.history.folder import History
 
 
 @dataclass
@@ -60,7 +65,11 @@ class Gate:
 
     @cached_property
     def history(self) -> History | None:
-        return None if self._history is None else load_history(self._history)
+        if self._history is None:
+            return None
+        from pytest_imgdiag.history.folder import load_history  # Local, since few gates have one.
+
+        return load_history(self._history)
 
     def judge(
         self, label: str, attachment: Attachment | None, *, is_tested: bool = False

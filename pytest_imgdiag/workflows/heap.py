@@ -4,18 +4,14 @@ import os
 from dataclasses import replace
 from functools import partial
 
-from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.files import StrPath, read_file, read_start
-from pytest_imgdiag.heap.art_graph import image_graph, process_graph
 from pytest_imgdiag.heap.explorer import Heap
 from pytest_imgdiag.heap.hprof import dump_file
 from pytest_imgdiag.heap.hprof.graph import HprofGraph
-from pytest_imgdiag.snapshot.file import load_snapshot
 from pytest_imgdiag.snapshot.model import Snapshot
 from pytest_imgdiag.snapshot.selection import NamedPid, Selection, select_from
 from pytest_imgdiag.text import printable
-from pytest_imgdiag.workflows.attachment import take_snapshot
 from pytest_imgdiag.workflows.targets import TargetOptions
 
 _MAX_PROCESSES_LISTED = 8
@@ -33,7 +29,7 @@ def load_heap(
         kind = _kind_of(source)
         if kind != "snapshot":
             return _hprof_heap(source) if kind == "hprof" else _image_heap(source, sysroot)
-        source = load_snapshot(source)
+        source = _load_snapshot(source)
     pids = () if pid is None else (NamedPid(pid),)
     return _process_heap(select_from(source, Selection(pids=pids)), None)
 
@@ -45,6 +41,9 @@ def open_heap(target: TargetOptions, hprof: StrPath | None) -> Heap:
             raise UsageError("--hprof is a source of its own; give no process or image with it")
         return _hprof_heap(hprof)
     if target.is_given:
+        # Local, since a dump is not captured.
+        from pytest_imgdiag.workflows.attachment import take_snapshot
+
         return _process_heap(take_snapshot(replace(target, heap=True)), target.against)
     if target.image is None:
         raise UsageError("nothing to look at; give --pid, --name, --snapshot, --image or --hprof")
@@ -55,7 +54,7 @@ def open_baseline(path: StrPath, target: TargetOptions) -> Heap:
     """A file to compare with. Of a snapshot's processes, the target's own selection picks one."""
     if _kind_of(path) != "snapshot":
         return load_heap(path, sysroot=target.sysroot)
-    snapshot = load_snapshot(path)
+    snapshot = _load_snapshot(path)
     if len(snapshot.processes) > 1:
         pids = tuple(NamedPid(*pid) for pid in target.pids)
         snapshot = select_from(snapshot, Selection(pids=pids, names=target.names))
@@ -80,11 +79,23 @@ def _hprof_heap(path: StrPath) -> Heap:
     return Heap(HprofGraph(data, name))
 
 
+def _load_snapshot(path: StrPath) -> Snapshot:
+    from pytest_imgdiag.snapshot.file import load_snapshot  # Local, since a dump is no archive.
+
+    return load_snapshot(path)
+
+
 def _image_heap(path: StrPath, sysroot: StrPath | None) -> Heap:
+    # Local, since a dump needs no image reader.
+    from pytest_imgdiag.art.loading.image_files import open_image
+    from pytest_imgdiag.heap.art_graph import image_graph
+
     return Heap(image_graph(open_image(path, sysroot), os.fspath(path)))
 
 
 def _process_heap(snapshot: Snapshot, against: str | None) -> Heap:
+    from pytest_imgdiag.heap.art_graph import process_graph  # Local, as for an image.
+
     process, *others = snapshot.processes
     if others:
         listed = snapshot.processes[:_MAX_PROCESSES_LISTED]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import traceback
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from numbers import Integral, Real
@@ -76,6 +75,8 @@ class Hooks:
 
 
 def _with_place(error: Exception) -> str:
+    import traceback  # Local, since it is slow to import and only a faulty hook needs it.
+
     place = traceback.extract_tb(error.__traceback__)[-1]
     return f"{error!r} at {place.filename}:{place.lineno}"
 
