@@ -69,6 +69,11 @@ class ImageInfo:
     # Everything that the image names. A report that was read from JSON has none.
     catalog: Catalog | None = field(default=None, repr=False, compare=False)
 
+    def require_catalog(self) -> Catalog:
+        if self.catalog is None:
+            raise UsageError("this needs a process or a snapshot, not a JSON report")
+        return self.catalog
+
 
 @dataclass
 class ComponentReport:

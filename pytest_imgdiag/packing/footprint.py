@@ -7,7 +7,7 @@ import numpy as np
 
 from pytest_imgdiag.art.pages import PageTable
 from pytest_imgdiag.columns import Ints, rows_of
-from pytest_imgdiag.errors import MeasurementError, UsageError
+from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.metrics.measuring.suspects import REWRITTEN_AT_FORK
 from pytest_imgdiag.metrics.names import IMAGE, ZYGOTE
 from pytest_imgdiag.metrics.report import ProcessReport, Report, writes_in
@@ -106,11 +106,7 @@ def measured_images(reports: Sequence[Report]) -> list[MeasuredImage]:
     for number, (report, process) in enumerate(processes):
         key = (process.image, report.target.page_size)
         if key not in images:
-            catalog = report.images[process.image].catalog
-            if catalog is None:
-                raise UsageError(
-                    "a list needs a process or a snapshot; a saved report is too little"
-                )
+            catalog = report.images[process.image].require_catalog()
             images[key] = MeasuredImage(Bins(catalog.paths), report.target.page_size)
         images[key].add(process, 1 << number)
     return sorted(images.values(), key=lambda measured: -len(measured.footprints))

@@ -6,7 +6,7 @@ Like upstream's, it has one part for each component, and gives entries their fil
 from __future__ import annotations
 
 import posixpath
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -20,11 +20,10 @@ from pytest_imgdiag.art.paths import ImagePaths
 from pytest_imgdiag.art.records import ACC_NATIVE, ACCESS_FLAGS, DATA, ENTRY_POINT
 from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.dex.descriptors import descriptor
-from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.metrics.census import Census
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, Value, own_class
 from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS, ZYGOTE, Metric, Metrics, class_object_key
-from pytest_imgdiag.metrics.report import ComponentReport, ProcessReport, Report
+from pytest_imgdiag.metrics.report import ComponentReport, ProcessReport, Report, grouped
 from pytest_imgdiag.packing.entries import upstream_line
 from pytest_imgdiag.packing.grammar import Grammar, grammar_of
 from pytest_imgdiag.reports.request import RenderRequest
@@ -46,9 +45,8 @@ def render(request: RenderRequest) -> str:
 
 
 def _process(report: Report, process: ProcessReport, dump_dirty_objects: bool) -> Iterator[str]:
-    catalog = report.images[process.image].catalog
-    if catalog is None or process.census is None:
-        raise UsageError("--format upstream needs a process or a snapshot, not a JSON report")
+    catalog = report.images[process.image].require_catalog()
+    assert process.census, "what has a catalog was measured"
     image = catalog.image
     if grammar_of(image) is Grammar.PATHS:
         classes = image.objects.classes[catalog.paths.unreached_rows()]
@@ -283,9 +281,7 @@ def _samples(part: Part, entries: Sequence[Entry]) -> Iterator[str]:
 
 def _dirty_classes(part: Part, objects: Sequence[DirtyObject]) -> Iterator[str]:
     yield from ("", "  Dirty object count by class:")
-    by_class = defaultdict(list)
-    for dirty in objects:
-        by_class[dirty.class_name].append(dirty)
+    by_class = grouped((dirty.class_name, dirty) for dirty in objects)
     for name in sorted(by_class, key=lambda name: (-len(by_class[name]), name)):
         group = by_class[name]
         size = sum(dirty.size for dirty in group)

@@ -19,6 +19,7 @@ from pytest_imgdiag.history.baseline import Samples, middle
 from pytest_imgdiag.history.folder import History
 from pytest_imgdiag.history.runs import RecordedProcess, Run
 from pytest_imgdiag.metrics.names import Number
+from pytest_imgdiag.metrics.report import grouped
 
 
 class Point(NamedTuple):
@@ -105,10 +106,8 @@ def trends(history: History, subject: Subject) -> list[Trend]:
 
 def figure_trends(history: History, rule_id: str) -> list[Trend]:
     """The trend of a rule that needs no process."""
-    values: dict[str, list[Number]] = {}
     runs = [run for run in ordered_runs(history) if rule_id in run.figures]
-    for run in runs:
-        values.setdefault(run.release, []).append(run.figures[rule_id])
+    values = grouped((run.release, run.figures[rule_id]) for run in runs)
     return [Trend(rule_id, run.device, run.abi, "", _points(values)) for run in runs[:1]]
 
 

@@ -90,10 +90,8 @@ class Headroom:
         return replace(process, objects=list(objects.values()))
 
     def _list_runtime_objects(self, image: str) -> list[DirtyObject]:
-        info = self._report.images[image]
-        if info.catalog is None:
-            return []
-        return list(_runtime_objects(info.catalog, self._report.target.page_size))
+        catalog = self._report.images[image].require_catalog()
+        return list(_runtime_objects(catalog, self._report.target.page_size))
 
 
 def _has_dex_cache_arrays(image: ImageInfo) -> bool:

@@ -13,7 +13,7 @@ from pytest_imgdiag.budgets.rules import Rule, Thresholds
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.errors import require_argument
 from pytest_imgdiag.history.baseline import Baseline
-from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.metrics.report import Report, grouped
 
 MAX_CULPRITS = 10
 
@@ -86,9 +86,7 @@ def _judge_processes(
         yield from ((Judgement(rule, errors=a.errors), None) for rule, a in scope_of.items())
         return
     for file in thresholds.files:
-        groups: dict[bool, list[Rule]] = {}
-        for rule in filter(scope_of.__contains__, file.rules):
-            groups.setdefault(rule.subject.of_zygote, []).append(rule)
+        groups = grouped((rule.subject.of_zygote, rule) for rule in file.rules if rule in scope_of)
         for of_zygote, rules in groups.items():
             judge = Judge(report, rules, of_zygote, baseline, lookups)
             judgements = [judge.judge(rule, scope_of[rule]) for rule in rules]

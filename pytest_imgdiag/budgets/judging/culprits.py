@@ -15,7 +15,7 @@ from pytest_imgdiag.budgets.rules import CAUSES, CLASSES, NAMING_SECTIONS, UNLIS
 from pytest_imgdiag.budgets.verdict import Outcome, Reading
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, Value
 from pytest_imgdiag.metrics.names import METHOD_METRICS, OBJECT_METRICS, OWN_CHANGES, TOTAL_METRICS
-from pytest_imgdiag.metrics.report import ProcessReport, Write, writes_in
+from pytest_imgdiag.metrics.report import ProcessReport, Write, grouped, writes_in
 from pytest_imgdiag.text import counted
 
 _WRITES_SHOWN = 3
@@ -156,9 +156,7 @@ def describe_writes(
     cap: int | None,
 ) -> list[str]:
     """A few lines for each field or array, worst first."""
-    groups: dict[str, list[Write]] = {}
-    for write in writes:
-        groups.setdefault(_culprit_name(write), []).append(write)
+    groups = grouped((_culprit_name(write), write) for write in writes)
     culprits = []
     for name, group in groups.items():
         group.sort(key=relevance_of)

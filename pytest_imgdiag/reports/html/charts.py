@@ -12,7 +12,7 @@ from pytest_imgdiag.budgets.verdict import Outcome, Reading, Verdict
 from pytest_imgdiag.history.folder import History
 from pytest_imgdiag.history.runs import abi_of, device_of
 from pytest_imgdiag.metrics.names import Number
-from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.metrics.report import Report, grouped
 from pytest_imgdiag.reports.verdicts import needs_attention, report_of
 from pytest_imgdiag.reports.wording import worst_processes
 from pytest_imgdiag.text import byte_size, counted
@@ -88,9 +88,7 @@ def _points(figure: Figure, candidates: Sequence[Trend]) -> list[Point]:
 
 def _summed(parts: Sequence[Trend]) -> list[Point]:
     """A history keeps each ABI apart, and a limit on all processes covers them together."""
-    by_release: dict[str, list[Point]] = {}
-    for point in (point for trend in parts for point in trend.points):
-        by_release.setdefault(point.release, []).append(point)
+    by_release = grouped((point.release, point) for trend in parts for point in trend.points)
     return [
         Point(
             release,

@@ -21,7 +21,7 @@ from pytest_imgdiag.metrics.device_wide import (
 )
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, DirtyPage
 from pytest_imgdiag.metrics.names import Metrics
-from pytest_imgdiag.metrics.report import ComponentInfo, ImageInfo, ProcessReport, Report
+from pytest_imgdiag.metrics.report import ComponentInfo, ImageInfo, ProcessReport, Report, grouped
 from pytest_imgdiag.metrics.to_json import Json
 from pytest_imgdiag.reports import wording
 from pytest_imgdiag.reports.request import RenderRequest
@@ -133,10 +133,7 @@ class _Packer:
             title, class_name = wording.describe_object(owner), owner.class_name
         else:
             title, class_name = owner.name, "ArtMethod"
-        by_page = defaultdict(list)
-        for change in owner.changes:
-            by_page[change.page].append(change)
-        for page, changes in by_page.items():
+        for page, changes in grouped((change.page, change) for change in owner.changes).items():
             elements = [change for change in changes if change.index is not None]
             shown = [change for change in changes if change.index is None]
             shown += elements[:_MAX_ELEMENTS]
