@@ -1,3 +1,4 @@
+import compileall
 import os
 import socket
 from contextlib import ExitStack
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import pytest_imgdiag
 from tests.support.apps import Apps
 from tests.support.host_art import HostArt
 
@@ -26,6 +28,12 @@ def no_outside_adb(tmp_path_factory):
         patch.setenv("ADBUTILS_ADB_PATH", "false")
         patch.setenv("IMGDIAG_CACHE_DIR", str(tmp_path_factory.mktemp("imgdiag-cache")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled_package():
+    """Under PYTHONDONTWRITEBYTECODE, each of the hundreds of commands would compile it again."""
+    compileall.compile_dir(Path(pytest_imgdiag.__file__).parent, quiet=2)
 
 
 @pytest.fixture(scope="session")

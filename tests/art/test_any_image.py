@@ -52,7 +52,8 @@ def test_relocation_misses_no_pointer_and_moves_nothing_else(image):
     # What still looks like an address must be Java data: a character, a hash or a number.
     words = image.memory.data.view(np.uint32)
     lookalikes = np.flatnonzero((words >= image.begin) & (words < end)) * 4 + image.begin
-    lookalikes = lookalikes[~np.isin(lookalikes, np.concatenate(slots))]
+    # For this many slots, the default kind takes seconds.
+    lookalikes = lookalikes[~np.isin(lookalikes, np.concatenate(slots), kind="table")]
     rows = image.objects.rows_holding(lookalikes)
     outside = lookalikes[rows < 0]
     # A checksum in a header can be any number.
