@@ -69,6 +69,13 @@ class ImagePaths:
         """The objects that no class reaches."""
         return np.flatnonzero(self._tree.arrivals == UNREACHED)
 
+    def slots_of(self, address: int) -> list[int]:
+        """Where an object holds references to objects of the image."""
+        tree, row = self._tree, self.image.objects.row_at(address)
+        first, stop = tree.edge_holders.searchsorted([row, row + 1])
+        slots: list[int] = tree.edge_slots[first:stop].tolist()
+        return slots
+
     def resolve(self, path: str) -> int | None:
         """The object at a path, shortest or not, or ``None`` if the image has nothing there."""
         for end in start_lengths(path):

@@ -1,7 +1,7 @@
 """What each class and field costs over all the processes of a target."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from typing import Literal
 
 from pytest_imgdiag.metrics.names import INFORMATIONAL_METRICS, PAGE_METRICS, Metrics
 from pytest_imgdiag.metrics.report import Report
@@ -17,9 +17,9 @@ def device_wide(report: Report) -> dict[str, dict[str, Metrics] | Metrics]:
     """The view as it stands in JSON."""
     return {
         "totals": summed_totals(report),
-        "classes": class_costs(report),
-        "fields": field_costs(report),
-        "causes": cause_costs(report),
+        "classes": costs(report, "classes"),
+        "fields": costs(report, "fields"),
+        "causes": costs(report, "causes"),
     }
 
 
@@ -32,23 +32,11 @@ def summed_totals(report: Report) -> Metrics:
     return sums
 
 
-def class_costs(report: Report) -> dict[str, Metrics]:
-    return _costs((process.classes for process in report.processes), report.target.page_size)
-
-
-def field_costs(report: Report) -> dict[str, Metrics]:
-    return _costs((process.fields for process in report.processes), report.target.page_size)
-
-
-def cause_costs(report: Report) -> dict[str, Metrics]:
-    return _costs((process.causes for process in report.processes), report.target.page_size)
-
-
-def _costs(processes: Iterable[Mapping[str, Metrics]], page_size: int) -> dict[str, Metrics]:
+def costs(report: Report, kind: Literal["classes", "fields", "causes"]) -> dict[str, Metrics]:
     """Costliest first. Each process pays for its own copy of a page, so pages add up."""
     sums: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for items in processes:
-        for name, metrics in items.items():
+    for process in report.processes:
+        for name, metrics in getattr(process, kind).items():
             total = sums[name]
             total["processes"] += 1
             for metric in ("dirty_objects", "touched_pages", "sole_pages"):
@@ -57,8 +45,8 @@ def _costs(processes: Iterable[Mapping[str, Metrics]], page_size: int) -> dict[s
     return {
         name: {
             **sums[name],
-            "touched_bytes": sums[name]["touched_pages"] * page_size,
-            "sole_bytes": sums[name]["sole_pages"] * page_size,
+            "touched_bytes": sums[name]["touched_pages"] * report.target.page_size,
+            "sole_bytes": sums[name]["sole_pages"] * report.target.page_size,
         }
         for name in order
     }

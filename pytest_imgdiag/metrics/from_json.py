@@ -1,13 +1,7 @@
 """Reads back what ``to_json`` wrote. The result has no catalog or census: those need the image."""
 
 from pytest_imgdiag.errors import BadFileError
-from pytest_imgdiag.metrics.findings import (
-    Change,
-    DirtyMethod,
-    DirtyObject,
-    DirtyPage,
-    Suspect,
-)
+from pytest_imgdiag.metrics.findings import DirtyMethod, DirtyObject, DirtyPage, Suspect
 from pytest_imgdiag.metrics.names import CAUSE_METRICS, TOTAL_METRICS, Cause
 from pytest_imgdiag.metrics.report import (
     ComponentInfo,
@@ -101,13 +95,11 @@ def _findings(
         unavailable=stored_reasons(process["unavailable"], totals),
         components={name: _component(part) for name, part in components.items()},
         objects=[
-            _read.record(DirtyObject, dirty, class_name=_class(dirty), changes=_changes(dirty))
+            _read.record(DirtyObject, dirty, class_name=_class(dirty))
             for dirty in process["objects"]
         ],
         methods=[
-            _read.record(
-                DirtyMethod, method, declaring_class=_class(method), changes=_changes(method)
-            )
+            _read.record(DirtyMethod, method, declaring_class=_class(method))
             for method in process["methods"]
         ],
         pages=[
@@ -127,10 +119,6 @@ def _component(part: Json) -> ComponentReport:
     sections = {name: stored_metrics(row, TOTAL_METRICS) for name, row in part["sections"].items()}
     totals = stored_totals(_totals_in(part))
     return _read.record(ComponentReport, part, totals=totals, sections=sections)
-
-
-def _changes(owner: Json) -> list[Change]:
-    return [_read.record(Change, change) for change in owner["changes"]]
 
 
 def _suspects(page: Json) -> list[Suspect]:

@@ -68,8 +68,6 @@ def _metrics_of(item: str) -> tuple[str, ...]:
 
 TOTAL_METRICS, CLASS_METRICS, FIELD_METRICS, CAUSE_METRICS = map(_metrics_of, ("total", *_ITEMS))
 PAGE_METRICS = tuple(m for m in TOTAL_METRICS if METRICS[m].of == "page")
-OBJECT_METRICS = tuple(m for m in TOTAL_METRICS if METRICS[m].of == "object")
-METHOD_METRICS = tuple(m for m in TOTAL_METRICS if METRICS[m].of == "method")
 # They count the pages that the kernel copied, whatever those hold.
 COPY_METRICS = tuple(m for m in PAGE_METRICS if METRICS[m].state in ("dirty", "private dirty"))
 # They depend on other processes, so no rule may limit them.

@@ -7,7 +7,6 @@ import numpy as np
 
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.paths import ImagePaths
-from pytest_imgdiag.art.references import reference_slots
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.packing.bins import Bins
 from pytest_imgdiag.packing.footprint import MeasuredImage
@@ -98,7 +97,6 @@ class Matcher:
     def _unreached(self) -> dict[int, int]:
         """What no class reaches hangs from the image roots, so walk those of both in step."""
         source, target = self._source.image, self._target.image
-        holders, slots, _ = reference_slots(source)
         unmatched = set(source.objects.addresses[self._source.unreached_rows()].tolist())
         roots = {part.name: part.header.fields["image_roots"] for part in target.components}
         pairs = [
@@ -111,10 +109,8 @@ class Matcher:
             if address in unmatched and self._is_alike(address, other):
                 unmatched.remove(address)
                 matches[address] = other
-                row = source.objects.row_at(address)
-                first, stop = np.searchsorted(holders, [row, row + 1])
                 pairs += [
                     (source.memory.word(slot), target.memory.word(other + slot - address))
-                    for slot in slots[first:stop].tolist()
+                    for slot in self._source.slots_of(address)
                 ]
         return matches

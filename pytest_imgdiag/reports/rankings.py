@@ -3,7 +3,7 @@
 from collections.abc import Container, Mapping
 from typing import NamedTuple
 
-from pytest_imgdiag.metrics.device_wide import class_costs, field_costs, summed_totals
+from pytest_imgdiag.metrics.device_wide import costs, summed_totals
 from pytest_imgdiag.metrics.names import TOTAL_METRICS, Metric, Metrics
 from pytest_imgdiag.metrics.report import ProcessReport, Report
 from pytest_imgdiag.reports import wording
@@ -59,8 +59,8 @@ def of_device(report: Report) -> list[Ranking]:
     owned_classes = wording.runtime_owned_classes(*report.processes)
     return [
         Ranking([*_TOTALS.values(), "Process"], processes),
-        _cost_ranking("Field, over all processes", field_costs(report), owned_fields),
-        _cost_ranking("Class, over all processes", class_costs(report), owned_classes),
+        _cost_ranking("Field, over all processes", costs(report, "fields"), owned_fields),
+        _cost_ranking("Class, over all processes", costs(report, "classes"), owned_classes),
     ]
 
 

@@ -32,7 +32,7 @@ from pytest_imgdiag.metrics.names import (
 )
 from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, ProcessWrites, W
 from pytest_imgdiag.patterns import PatternSet, is_pattern
-from pytest_imgdiag.text import counted
+from pytest_imgdiag.text import and_more, counted
 
 
 class CoveredValue(NamedTuple):
@@ -202,7 +202,7 @@ class Coverage:
 
 
 def missing_names(missing: list[str]) -> str:
-    files = ", ".join(missing[:5]) + (f" and {len(missing) - 5} more" if len(missing) > 5 else "")
+    files = " ".join([", ".join(missing[:5]), *and_more(len(missing) - 5)])
     return f"the names in {files or 'a dex file'} are missing (supply them with --sysroot)"
 
 

@@ -14,9 +14,9 @@ from pytest_imgdiag.budgets.limits import show
 from pytest_imgdiag.budgets.rules import CAUSES, CLASSES, NAMING_SECTIONS, UNLISTED, Rule
 from pytest_imgdiag.budgets.verdict import Outcome, Reading
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, Value
-from pytest_imgdiag.metrics.names import METHOD_METRICS, OBJECT_METRICS, OWN_CHANGES, TOTAL_METRICS
+from pytest_imgdiag.metrics.names import OWN_CHANGES, TOTAL_METRICS, metric_type
 from pytest_imgdiag.metrics.report import ProcessReport, Write, grouped, writes_in
-from pytest_imgdiag.text import counted
+from pytest_imgdiag.text import and_more, capped, counted
 
 _WRITES_SHOWN = 3
 _VALUE_LENGTH = 60
@@ -48,9 +48,10 @@ class Explainer:
 
     def lines(self, rule: Rule, reading: Reading, process: ProcessReport) -> list[str]:
         section, name, metric, _ = rule.subject
-        if metric.startswith("false_dirty"):
+        kind = metric_type(metric)
+        if kind.state == "false dirty":
             return describe_false_dirty(process, self._cap)
-        if metric == "clean_objects" or not (name or metric in TOTAL_METRICS):
+        if kind.state == "clean" or not (name or metric in TOTAL_METRICS):
             return []
         writes = self._writes(rule, reading, process)
         lines = describe_writes(process, writes, self._relevance_in(process), self._cap)
@@ -60,7 +61,7 @@ class Explainer:
             offenders = self.offenders(rule, reading, process).items()
             named = [f"{offender} ({show(metric, value)})" for offender, value in offenders]
             lines.insert(0, "classes: " + listed(named, self._cap))
-        elif not name and metric not in OBJECT_METRICS + METHOD_METRICS:
+        elif not name and kind.of not in ("object", "method"):
             lines += describe_tables(process)
             lines += describe_false_dirty(process, self._cap and self._cap // 3)
         return lines
@@ -76,8 +77,8 @@ class Explainer:
         if name:
             writes = coverage.covered(process, section).get(name, [])
             return [w for w in writes if metric != OWN_CHANGES or not w[1].runtime_owned]
-        objects = [] if metric in METHOD_METRICS else process.objects
-        methods = [] if metric in OBJECT_METRICS else process.methods
+        objects = [] if metric_type(metric).of == "method" else process.objects
+        methods = [] if metric_type(metric).of == "object" else process.methods
         return writes_in([*objects, *methods])
 
     def _relevance_in(self, process: ProcessReport) -> Callable[[Write], Relevance]:
@@ -195,12 +196,6 @@ def listed(names: Sequence[str], cap: int | None) -> str:
     return ", ".join(capped(names, cap and cap * _NAMES_PER_CULPRIT))
 
 
-def capped(items: Sequence[str], cap: int | None) -> list[str]:
-    if cap is None or len(items) <= cap:
-        return list(items)
-    return [*items[:cap], f"and {len(items) - cap:,} more"]
-
-
 def _culprit_name(write: Write) -> str:
     owner, change = write
     # Every int array shares the field int[].[], so only the path tells which one it is.
@@ -229,8 +224,7 @@ def _describe(culprit: _Culprit, is_capped: bool) -> list[str]:
         facts.append(_NOTES[culprit.relevance])
     shown = culprit.writes[: _WRITES_SHOWN if is_capped else None]
     lines = [f"{_place(owner, change)}: {_transition(change)}" for owner, change in shown]
-    if len(shown) < len(culprit.writes):
-        lines.append(f"and {len(culprit.writes) - len(shown):,} more")
+    lines += and_more(len(culprit.writes) - len(shown))
     return [f"{culprit.name}: {', '.join(facts)}", *(f"  {line}" for line in lines)]
 
 

@@ -5,12 +5,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import takewhile
 
-import numpy as np
-
-from pytest_imgdiag.art.references import reference_slots
 from pytest_imgdiag.budgets.judging.coverage import missing_names
 from pytest_imgdiag.budgets.rules import CLASSES, FIELDS, Rule
-from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.metrics.catalog import Catalog
 from pytest_imgdiag.metrics.names import class_object_key, represented_class
@@ -103,28 +99,11 @@ class Lookup:
         seen = {address for address, _ in queue}
         for address, path in queue:
             yield path
-            for target in self._targets_of(address):
+            for target in map(image.memory.word, self._catalog.paths.slots_of(address)):
                 longer = None if target in seen else self._catalog.paths.path(target)
                 if longer and longer.startswith(path) and prefix.startswith(longer[: len(prefix)]):
                     seen.add(target)
                     queue.append((target, longer))
-
-    def _targets_of(self, address: int) -> list[int]:
-        holders, targets = self._references
-        row = self._catalog.image.objects.row_at(address)
-        found: list[int] = targets[
-            holders.searchsorted(row) : holders.searchsorted(row + 1)
-        ].tolist()
-        return found
-
-    @cached_property
-    def _references(self) -> tuple[Ints, Ints]:
-        image = self._catalog.image
-        holders, slots, _ = reference_slots(image)
-        targets = image.memory.words(slots)
-        is_object = image.objects.rows_at(targets) >= 0
-        order = np.argsort(holders[is_object], kind="stable")
-        return holders[is_object][order], targets[is_object][order]
 
     def _suggest(self, section: str, name: str) -> str | None:
         if section == CLASSES:

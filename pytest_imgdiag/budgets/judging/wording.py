@@ -1,13 +1,13 @@
 """Puts a judgement into words."""
 
-from pytest_imgdiag.budgets.judging.culprits import Explainer, capped
+from pytest_imgdiag.budgets.judging.culprits import Explainer
 from pytest_imgdiag.budgets.judging.judge import Judgement, ceiling
 from pytest_imgdiag.budgets.limits import show
 from pytest_imgdiag.budgets.rules import ALL_PROCESSES, UNLISTED, Rule
 from pytest_imgdiag.budgets.verdict import Outcome, Reading, Verdict
 from pytest_imgdiag.metrics.names import Number
 from pytest_imgdiag.metrics.report import ProcessReport
-from pytest_imgdiag.text import counted, printable
+from pytest_imgdiag.text import capped, counted, printable
 
 # With a cap, culprits are given for this many processes, and this many more are named.
 _PROCESSES_EXPLAINED, _PROCESSES_NAMED = 3, 20

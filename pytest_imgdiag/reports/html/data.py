@@ -13,12 +13,7 @@ import numpy as np
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.pages import PageTable
 from pytest_imgdiag.columns import expand
-from pytest_imgdiag.metrics.device_wide import (
-    cause_costs,
-    class_costs,
-    field_costs,
-    summed_totals,
-)
+from pytest_imgdiag.metrics.device_wide import costs, summed_totals
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, DirtyPage
 from pytest_imgdiag.metrics.names import Metrics
 from pytest_imgdiag.metrics.report import ComponentInfo, ImageInfo, ProcessReport, Report, grouped
@@ -57,9 +52,9 @@ class _Packer:
             "images": {key: self._image(image, page_size) for key, image in report.images.items()},
             "processes": list(map(self._process, wording.worst_processes(report))),
             "zygotes": list(map(self._process, zygotes)),
-            "fields": self._ranking(field_costs(report), "processes", owned_fields),
-            "classes": self._ranking(class_costs(report), "processes", owned_classes),
-            "causes": self._ranking(cause_costs(report), "processes"),
+            "fields": self._ranking(costs(report, "fields"), "processes", owned_fields),
+            "classes": self._ranking(costs(report, "classes"), "processes", owned_classes),
+            "causes": self._ranking(costs(report, "causes"), "processes"),
         }
 
     def _text(self, text: str) -> int:
