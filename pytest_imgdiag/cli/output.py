@@ -27,6 +27,9 @@ T = TypeVar("T")
 # As a shell reports a death by SIGPIPE. click's own 1 would read as "over budget".
 _EXIT_CLOSED_PIPE = 141
 
+_WRITTEN_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+file_option = functools.partial(click.option, type=_WRITTEN_FILE)
+
 
 def format_option(*formats: str) -> Callable[[Command], Command]:
     """Add ``--format``, passed as ``output_format``. The first format is the default."""
@@ -42,12 +45,9 @@ def format_option(*formats: str) -> Callable[[Command], Command]:
 
 def output_option(command: Command) -> Command:
     """Add ``-o``, passed as ``output``, and keep it off the command's inputs."""
-    return click.option(
-        "-o",
-        "--output",
-        type=click.Path(dir_okay=False, readable=False, path_type=Path),
-        help="Write to this file instead of standard output.",
-    )(guarded(command))
+    return file_option("-o", "--output", help="Write to this file instead of standard output.")(
+        guarded(command)
+    )
 
 
 class Printer(NamedTuple):

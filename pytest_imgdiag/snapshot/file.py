@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from dataclasses import asdict
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -25,9 +25,8 @@ from pytest_imgdiag.snapshot.model import (
     stored_gone,
 )
 from pytest_imgdiag.snapshot.pagemap import ENTRY_SIZE
-from pytest_imgdiag.stored import StoredReader
+from pytest_imgdiag.stored import Json, StoredReader
 
-Json = dict[str, Any]
 T = TypeVar("T")
 
 # No number in a manifest is negative or wider than 64 bits.

@@ -14,6 +14,7 @@ from pytest_imgdiag.files import StrPath
 from pytest_imgdiag.metrics.names import IMAGE
 from pytest_imgdiag.snapshot.model import Snapshot
 from pytest_imgdiag.snapshot.selection import NamedPid, Selection, select_from
+from pytest_imgdiag.workflows.flags import TARGET_FLAGS
 from pytest_imgdiag.workflows.targets import TargetOptions, parse_target
 
 if TYPE_CHECKING:
@@ -53,10 +54,7 @@ class Attachment:
 
     def report(self, snapshot: Snapshot | None = None) -> Report:
         """Measure a snapshot, by default a new one."""
-        # Local, since a capture that is only saved measures nothing.
-        from pytest_imgdiag.metrics.measuring.measure import measure
-
-        return self._finish(measure(snapshot or self.capture(), self.options.against))
+        return self._measure(snapshot or self.capture(), self.options.against, before=None)
 
     def capture_before(self) -> Snapshot:
         """A capture for ``report_since``, which makes sense of live processes only."""
@@ -69,14 +67,11 @@ class Attachment:
 
     def report_since(self, before: Snapshot) -> Report:
         """Capture the processes of an earlier snapshot again, and measure each against itself."""
-        # Local, as in ``report``.
-        from pytest_imgdiag.metrics.measuring.measure import measure
-
         pids = tuple(NamedPid(process.pid, process.name) for process in before.processes)
         after = self._capture(
             Selection(pids, zygote_pid=self.options.zygote_pid), needs_zygote=False
         )
-        return self._finish(measure(after, before=before))
+        return self._measure(after, None, before=before)
 
     def close(self) -> None:
         if self._target:
@@ -88,7 +83,11 @@ class Attachment:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _finish(self, report: Report) -> Report:
+    def _measure(self, now: Snapshot, against: str | None, before: Snapshot | None) -> Report:
+        # Local, since a capture that is only saved measures nothing.
+        from pytest_imgdiag.metrics.measuring.measure import measure
+
+        report = measure(now, against, before=before)
         report.source = self.options.label
         return self.options.hooks.finish(report)
 
@@ -186,25 +185,8 @@ def attach(
     su: str | None = None,
 ) -> Attachment:
     """Select processes to capture. Each argument means what the flag of its name does."""
-    given = {
-        "pids": pid,
-        "names": name,
-        "children_of": children_of,
-        "all_processes": all_processes,
-        "zygote_pid": zygote_pid,
-        "adb": adb,
-        "serials": serial,
-        "snapshots": snapshot,
-        "against": against,
-        "image": image,
-        "sysroot": sysroot,
-        "pause": pause,
-        "min_age": min_age,
-        "settle": settle,
-        "gc": gc,
-        "timeout": timeout,
-        "su": su,
-    }
+    arguments = {**locals(), "all": all_processes}
+    given = {flag.field: arguments[flag.name.replace("-", "_")] for flag in TARGET_FLAGS}
     return Attachment(parse_target(given, flag_prefix=""))
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from pytest_imgdiag.cli.output import warn
+from pytest_imgdiag.cli.output import file_option, warn
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.snapshot.file import save_snapshot
 from pytest_imgdiag.text import counted, printable
@@ -17,12 +17,8 @@ from pytest_imgdiag.workflows.targets import TargetOptions
 @target_options
 @click.option("--heap", is_flag=True, help="Also capture the heaps, for `imgdiag heap`.")
 @click.option("--dex-pages", is_flag=True, help="Also record which dex pages are resident.")
-@click.option(
-    "-o",
-    "--output",
-    required=True,
-    type=click.Path(dir_okay=False, readable=False, path_type=Path),
-    help="The snapshot to write, by convention NAME.imgsnap.",
+@file_option(
+    "-o", "--output", required=True, help="The snapshot to write, by convention NAME.imgsnap."
 )
 def command(target: TargetOptions, heap: bool, dex_pages: bool, output: Path) -> None:
     """Save processes in a snapshot, for other commands to replay."""

@@ -7,7 +7,14 @@ import click
 from pytest_imgdiag.budgets.verdict import exit_status
 from pytest_imgdiag.cli.gate_options import history_option, threshold_paths, thresholds_option
 from pytest_imgdiag.cli.guard import GateCommand
-from pytest_imgdiag.cli.output import complain, emit, format_option, output_option, warn_of_problems
+from pytest_imgdiag.cli.output import (
+    complain,
+    emit,
+    file_option,
+    format_option,
+    output_option,
+    warn_of_problems,
+)
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.files import write_file
 from pytest_imgdiag.reports.formats import render
@@ -20,11 +27,7 @@ from pytest_imgdiag.workflows.targets import TargetOptions
 @thresholds_option(
     help="A threshold file, or a folder of them; by default thresholds/. Repeatable.",
 )
-@click.option(
-    "--junit",
-    type=click.Path(dir_okay=False, readable=False, path_type=Path),
-    help="Write one JUnit case for each rule to this file.",
-)
+@file_option("--junit", help="Write one JUnit case for each rule to this file.")
 @click.option("--baseline", metavar="RELEASE", help="Judge growth against this release.")
 @history_option()
 @format_option("text", "json", "markdown", "csv", "metrics", "html")

@@ -8,6 +8,7 @@ import click
 from pytest_imgdiag.cli.guard import guarded
 from pytest_imgdiag.cli.output import (
     Printer,
+    file_option,
     format_option,
     text_or_json,
     warn,
@@ -58,12 +59,7 @@ def sections(file: str, page_size: int, printer: Printer) -> None:
 )
 @_page_size_option
 @format_option("text", "json")
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(dir_okay=False, readable=False, path_type=Path),
-    help="Write the layout here, as .png, .svg, .json or .gnuplot.",
-)
+@file_option("-o", "--output", help="Write the layout here, as .png, .svg, .json or .gnuplot.")
 @guarded
 def layout(
     file: str, profile: str | None, page_size: int, output_format: str, output: Path | None

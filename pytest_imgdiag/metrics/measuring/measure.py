@@ -95,6 +95,7 @@ class _Measurer:
             else:
                 report.warnings += app.image.warnings
         if HEAP_EXTRA in process.extras:
+            # Local, since it loads the heap reader.
             from pytest_imgdiag.metrics.measuring.heap_notes import note_new_values
 
             note_new_values(report, process)

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.snapshot.dex_pages import DexPages, MappedDex, dex_pages_of
 from pytest_imgdiag.snapshot.model import CapturedProcess
+from pytest_imgdiag.stored import Json
 from pytest_imgdiag.table import table
 from pytest_imgdiag.text import counted, printable, with_pid
 from pytest_imgdiag.tools.dex.documents import SCHEMA
@@ -35,7 +36,7 @@ def take_residency(options: TargetOptions) -> Residency:
     return Residency(residents, snapshot.target.page_size, warnings)
 
 
-def resident_document(residents: Residents, page_size: int) -> dict[str, Any]:
+def resident_document(residents: Residents, page_size: int) -> Json:
     processes = [
         {
             "pid": process.pid,
@@ -56,7 +57,7 @@ def render_resident(residents: Residents) -> str:
     return "\n\n".join(blocks)
 
 
-def _dex_document(dex: MappedDex) -> dict[str, Any]:
+def _dex_document(dex: MappedDex) -> Json:
     sections = [
         {
             **section._asdict(),
