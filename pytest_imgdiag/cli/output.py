@@ -45,9 +45,8 @@ def format_option(*formats: str) -> Callable[[Command], Command]:
 
 def output_option(command: Command) -> Command:
     """Add ``-o``, passed as ``output``, and keep it off the command's inputs."""
-    return file_option("-o", "--output", help="Write to this file instead of standard output.")(
-        guarded(command)
-    )
+    option = file_option("-o", "--output", help="Write to this file instead of standard output.")
+    return option(guarded(command))
 
 
 class Printer(NamedTuple):
