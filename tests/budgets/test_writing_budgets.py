@@ -1,6 +1,5 @@
 """budgets init, tighten and lint, and the threshold files that the project ships."""
 
-import time
 from dataclasses import replace
 
 import pytest
@@ -194,24 +193,6 @@ def test_the_shipped_files_gate_live_children(art, running, image, flag):
         zygote.fork("idle")
 
 
-def test_age_changes_no_verdict_of_the_shipped_files(art14, art10, running):
-    tasks = ("idle", "text,known", "text,known,regress")
-    zygotes = [running(art.zygote(*tasks)) for art in (art14, art10)]
-    targets = [running(attach(pid)) for zygote in zygotes for pid in zygote.children]
-
-    def outcomes():
-        thresholds = load_thresholds(SHIPPED)
-        return [[v.outcome for v in check(target.report(), thresholds)] for target in targets]
-
-    young = outcomes()
-    assert [set(each) & {"failed", "error"} for each in young] == [set(), set(), {"failed"}] * 2
-    time.sleep(40)
-    assert outcomes() == young
-    for zygote in zygotes:
-        zygote.fork("idle")
-    assert outcomes() == young
-
-
 def test_the_zygote_section_catches_a_regression_that_no_child_shows(art, running, write):
     def report_of(*flags):
         return running(attach(running(art.zygote(*flags, "idle")).children[0])).report()
@@ -227,3 +208,15 @@ def test_the_zygote_section_catches_a_regression_that_no_child_shows(art, runnin
 
 def test_budgets_from_five_runs_hold_and_catch_the_regression(art14, tmp_path):
     assert stability(art14, tmp_path, healthy=4, regressed=2, oldest=6) == (4, 2, [])
+
+
+# Keep this the folder's last test, so that it has the least left to wait.
+def test_age_changes_no_verdict_of_the_shipped_files(ageing):
+    young = ageing.young_outcomes
+    assert [set(each) & {"failed", "error"} for each in young] == [set(), set(), {"failed"}] * 2
+    # ART 14's daemons dirty their last page at about 33 seconds.
+    ageing.wait_until_older_by(40)
+    assert ageing.outcomes() == young
+    for zygote in ageing.zygotes:
+        zygote.fork("idle")
+    assert ageing.outcomes() == young
