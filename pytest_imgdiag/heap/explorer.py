@@ -49,39 +49,28 @@ Visitor = Callable[[Reference], Visit | None]
 
 
 class Heap:
-    """The objects of an image, a process or a dump. ``load_heap`` makes one.
-
-    ``find``, ``path``, ``set_tag``, ``follow_references`` and ``warnings`` are public. The rest
-    deals in rows of the graph and serves the commands.
-    """
+    """The objects of an image, a process or a dump. ``load_heap`` makes one."""
 
     def __init__(self, graph: Graph, find_dirty: Callable[[], Iterable[int]] | None = None) -> None:
-        self.graph = graph
-        self.links = Links(graph)
-        self.paths = GraphPaths(self.links)
-        self._find_dirty = find_dirty
-        self._tags: dict[int, int] = {}
-        # A walk meets the same holder and the same few classes again and again.
-        self.object_in = lru_cache(maxsize=1024)(self._object_in)
+        self._rows = HeapRows(graph, find_dirty)
 
     @property
     def warnings(self) -> list[str]:
         """What makes the graph less than complete."""
-        return self.graph.warnings
+        return self._rows.graph.warnings
 
     def find(self, place: Place) -> HeapObject:
         """The object at a path or an address. If there is none, this raises ``UsageError``."""
-        return self.object_in(self.row_of(place))
+        return self._rows.object_in(self._rows.row_of(place))
 
     def path(self, place: Place) -> str | None:
         """The shortest path to an object, or ``None`` if no class or known root reaches it."""
-        route = self.paths.route(self.row_of(place))
-        return self.paths.spell(route) if route else None
+        return self._rows.path_to(self._rows.row_of(place))
 
     def set_tag(self, place: Place, tag: int) -> None:
         """Tag an object, or with 0 untag it. A visitor may do so, too."""
-        self._tags[self.row_of(place)] = tag
-        self.object_in.cache_clear()
+        self._rows.tags[self._rows.row_of(place)] = tag
+        self._rows.object_in.cache_clear()
 
     def follow_references(
         self,
@@ -100,12 +89,13 @@ class Heap:
         The filters apply to the referee. As in JVMTI, a reference that they hide is still followed.
         ``prune`` names classes whose instances are never entered. In class names, ``*`` is special.
         """
-        is_shown = np.ones(len(self.graph), bool)
+        rows = self._rows
+        is_shown = np.ones(len(rows.graph), bool)
         if class_name is not None:
-            is_shown &= self.matching([class_name])
+            is_shown &= rows.matching([class_name])
         if dirty is not None:
-            is_shown &= self._is_dirty if dirty else self.graph.in_image() & ~self._is_dirty
-        is_pruned, shown = self.matching([prune] if isinstance(prune, str) else prune).data, 0
+            is_shown &= rows.is_dirty if dirty else rows.graph.in_image() & ~rows.is_dirty
+        is_pruned, shown = rows.matching([prune] if isinstance(prune, str) else prune).data, 0
         by_tags = (tagged, class_tagged) != (None, None)
 
         def visit(link: Link) -> Visit | None:
@@ -113,13 +103,34 @@ class Heap:
             if shown == limit:
                 return Visit.ABORT
             row, answer = link.target, None
-            if is_shown[row] and (not by_tags or self._has_tags(row, tagged, class_tagged)):
+            if is_shown[row] and (not by_tags or rows.has_tags(row, tagged, class_tagged)):
                 shown += 1
-                answer = visitor(self._reference_of(link))
+                answer = visitor(rows.reference_of(link))
             return Visit.PRUNE if is_pruned[row] and answer is not Visit.ABORT else answer
 
-        follow(self.links, None if start is None else self.row_of(start), visit)
+        follow(rows.links, None if start is None else rows.row_of(start), visit)
         return shown
+
+
+def rows_of(heap: Heap) -> "HeapRows":
+    return heap._rows
+
+
+class HeapRows:
+    """A heap's objects as rows of its graph, which is how ``Heap`` and the commands work."""
+
+    def __init__(self, graph: Graph, find_dirty: Callable[[], Iterable[int]] | None) -> None:
+        self.graph = graph
+        self.links = Links(graph)
+        self.paths = GraphPaths(self.links)
+        self.tags: dict[int, int] = {}
+        self._find_dirty = find_dirty
+        # A walk meets the same holder and the same few classes again and again.
+        self.object_in = lru_cache(maxsize=1024)(self._object_in)
+
+    def path_to(self, row: int) -> str | None:
+        route = self.paths.route(row)
+        return self.paths.spell(route) if route else None
 
     def row_of(self, place: Place) -> int:
         if isinstance(place, str):
@@ -142,11 +153,11 @@ class Heap:
             graph.sizes.item(row),
             graph.lengths.item(row),
             represented.name if represented else None,
-            self._tags.get(row, 0),
+            self.tags.get(row, 0),
             self._class_tag(row),
         )
 
-    def _reference_of(self, link: Link) -> Reference:
+    def reference_of(self, link: Link) -> Reference:
         referrer = None if link.holder is None else self.object_in(link.holder)
         referee = self.object_in(link.target)
         return Reference(
@@ -171,18 +182,18 @@ class Heap:
         return found
 
     @cached_property
-    def _is_dirty(self) -> Flags:
+    def is_dirty(self) -> Flags:
         if self._find_dirty is None:
             raise UsageError(f"only a process has dirty objects, and {self.graph.name} is a file")
         return np.isin(self.graph.addresses, list(self._find_dirty()))
 
     def _class_tag(self, row: int) -> int:
-        if not self._tags:
+        if not self.tags:
             return 0
-        return self._tags.get(self.graph.class_rows.get(self.graph.class_of(row), -1), 0)
+        return self.tags.get(self.graph.class_rows.get(self.graph.class_of(row), -1), 0)
 
-    def _has_tags(self, row: int, tagged: bool | None, class_tagged: bool | None) -> bool:
-        return tagged in (None, bool(self._tags.get(row))) and (
+    def has_tags(self, row: int, tagged: bool | None, class_tagged: bool | None) -> bool:
+        return tagged in (None, bool(self.tags.get(row))) and (
             class_tagged is None or class_tagged == bool(self._class_tag(row))
         )
 

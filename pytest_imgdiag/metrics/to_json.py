@@ -15,7 +15,7 @@ from pytest_imgdiag.metrics.findings import (
     Suspect,
     own_class,
 )
-from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report, writes_in
+from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report, grouped, writes_in
 
 SCHEMA_VERSION = 1
 
@@ -105,9 +105,7 @@ def _findings(process: ProcessReport, detail: bool) -> Json:
 
 
 def _detail(process: ProcessReport, census: Census) -> Json:
-    keys: dict[str, list[str]] = {}
-    for key in census.population.counts:
-        keys.setdefault(own_class(key), []).append(key)
+    keys = grouped((own_class(key), key) for key in census.population.counts)
     unchanged = process.tally_objects([])
     others = {
         name: {**unchanged, **census.of_keys(keys[name])}

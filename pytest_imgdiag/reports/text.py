@@ -1,14 +1,13 @@
 """The report for a terminal: short, ranked, worst first."""
 
 import textwrap
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from pytest_imgdiag.budgets.verdict import Verdict
 from pytest_imgdiag.metrics.census import Census
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, DirtyPage, own_class
-from pytest_imgdiag.metrics.report import ProcessReport, Report
+from pytest_imgdiag.metrics.report import ProcessReport, Report, grouped
 from pytest_imgdiag.reports import rankings, verdicts, wording
 from pytest_imgdiag.reports.rankings import Ranking
 from pytest_imgdiag.reports.request import RenderRequest
@@ -159,9 +158,7 @@ def _unchanged(process: ProcessReport) -> Iterator[Block]:
 
 def _unchanged_classes(census: Census) -> Ranking:
     columns = ("false_dirty_objects", "false_dirty_object_bytes", "clean_objects")
-    keys = defaultdict(list)
-    for key in census.population.counts:
-        keys[own_class(key)].append(key)
+    keys = grouped((own_class(key), key) for key in census.population.counts)
     classes = {name: census.of_keys(keys[name]) for name in keys}
     order = sorted(classes, key=lambda name: ([-(classes[name][c] or 0) for c in columns], name))
     rows: list[list[Cell]] = [

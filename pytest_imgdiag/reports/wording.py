@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from pytest_imgdiag.metrics.findings import Change, DirtyObject, Suspect, Value
 from pytest_imgdiag.metrics.names import BEFORE, IMAGE, class_object_key
-from pytest_imgdiag.metrics.report import ProcessReport, Report
+from pytest_imgdiag.metrics.report import ProcessReport, Report, grouped
 from pytest_imgdiag.text import counted, with_pid
 
 RUNTIME_OWNED = "runtime-owned"
@@ -59,9 +59,7 @@ def describe_process(process: ProcessReport) -> str:
 
 def describe_unavailable(process: ProcessReport) -> list[str]:
     """One sentence for each reason why metrics are null."""
-    metrics = defaultdict(list)
-    for metric, reason in process.unavailable.items():
-        metrics[reason].append(metric)
+    metrics = grouped((reason, metric) for metric, reason in process.unavailable.items())
     return [f"{', '.join(names)}: {reason}" for reason, names in metrics.items()]
 
 

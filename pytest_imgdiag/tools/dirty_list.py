@@ -127,8 +127,7 @@ def upstream_text(reports: Sequence[Report], grammar: Grammar | None) -> str:
     lines = []
     for report in reports:
         for process in report.processes:
-            catalog = report.images[process.image].catalog
-            assert catalog, "a report that was measured has its image"
+            catalog = report.images[process.image].require_catalog()
             label = with_pid(process.name, process.pid)
             lines.append(f"# {label}".replace("dirty_obj:", "dirty_obj"))
             lines += [

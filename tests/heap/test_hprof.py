@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_imgdiag import BadFileError, Heap, Visit
+from pytest_imgdiag.heap.explorer import rows_of
 from pytest_imgdiag.heap.hprof.graph import HprofGraph
 from pytest_imgdiag.heap.hprof.records import LANE_BYTES
 from pytest_imgdiag.tools.heap.documents import object_json, path_json
@@ -26,11 +27,11 @@ def small_dump():
 
 def explore(data):
     heap = Heap(HprofGraph(data, "x.hprof"))
-    histogram_document(heap, HistogramOptions(by_length=True, strings=True, with_map=True))
+    histogram_document(rows_of(heap), HistogramOptions(by_length=True, strings=True, with_map=True))
     heap.follow_references(lambda reference: Visit.FOLLOW)
-    for row in range(min(len(heap.graph), 20)):
-        object_json(heap, row, 10)
-        path_json(heap, row, 10)
+    for row in range(min(len(rows_of(heap).graph), 20)):
+        object_json(rows_of(heap), row, 10)
+        path_json(rows_of(heap), row, 10)
 
 
 def test_a_dump_cut_anywhere_is_truncated():

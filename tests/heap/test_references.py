@@ -10,6 +10,7 @@ import re
 import pytest
 
 from pytest_imgdiag import UsageError, Visit, load_heap
+from pytest_imgdiag.heap.explorer import rows_of
 from tests.heap.dumps import Dump
 from tests.support.command import imgdiag, imgdiag_json
 
@@ -143,9 +144,9 @@ def test_an_android_dump_has_its_roots(test_data):
 
 
 def test_the_roots_of_an_image_reach_all_but_the_innards_of_classes(image_heap):
-    left = set(image_heap.graph.addresses.tolist())
+    left = set(rows_of(image_heap).graph.addresses.tolist())
     image_heap.follow_references(lambda reference: left.discard(reference.referee.address))
-    assert 0 < len(left) < len(image_heap.graph) / 5
+    assert 0 < len(left) < len(rows_of(image_heap).graph) / 5
     assert all(".class." in image_heap.path(address) for address in left)
 
 
@@ -188,3 +189,8 @@ def test_a_filter_that_cannot_match_is_an_error(signed_dump):
         heap.follow_references(print, class_name="java.lang.Objekt")
     with pytest.raises(UsageError, match="only a process has dirty objects"):
         heap.follow_references(print, dirty=True)
+
+
+def test_a_heap_shows_only_its_documented_members(image_heap):
+    shown = {name for name in dir(image_heap) if not name.startswith("_")}
+    assert shown == {"find", "follow_references", "path", "set_tag", "warnings"}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pytest_imgdiag.budgets.reading.conditions import Facts, mismatch
 from pytest_imgdiag.budgets.rules import ALL_PROCESSES, Rule, Subject, ThresholdFile, Thresholds
 from pytest_imgdiag.errors import ImgdiagError, MeasurementError
-from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report
+from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report, grouped
 from pytest_imgdiag.patterns import PatternSet, closest, is_pattern, matches
 from pytest_imgdiag.snapshot.model import GoneProcess
 from pytest_imgdiag.text import and_more, counted, did_you_mean, with_pid
@@ -165,15 +165,10 @@ class _ProcessRules:
         self._report = report
         self._everyone = everyone
         self._base = {rule.subject: rule for rule in rules if rule.process is None}
-        self._by_key: dict[str, list[Rule]] = {}
-        for rule in rules:
-            if rule.process is not None:
-                self._by_key.setdefault(rule.process, []).append(rule)
+        self._by_key = grouped((rule.process, rule) for rule in rules if rule.process is not None)
         keys = PatternSet(self._by_key)
         # Processes that match the same keys are treated alike.
-        self._groups: dict[tuple[str, ...], list[ProcessReport]] = {}
-        for process in everyone.processes:
-            self._groups.setdefault(tuple(keys.matching(process.name)), []).append(process)
+        self._groups = grouped((tuple(keys.matching(p.name)), p) for p in everyone.processes)
         self._matched = {key for group in self._groups for key in group}
 
     def scopes(self) -> dict[Rule, Scope]:
@@ -211,10 +206,8 @@ class _ProcessRules:
 
     def _rivals(self, group: tuple[str, ...]) -> dict[Subject, list[Rule]]:
         """The rules that set each subject. An exact name beats the patterns."""
-        rivals: dict[Subject, list[Rule]] = {}
-        for key in filter(is_pattern, group):
-            for rule in self._by_key[key]:
-                rivals.setdefault(rule.subject, []).append(rule)
+        patterned = (rule for key in filter(is_pattern, group) for rule in self._by_key[key])
+        rivals = grouped((rule.subject, rule) for rule in patterned)
         for key in (key for key in group if not is_pattern(key)):
             rivals.update((rule.subject, [rule]) for rule in self._by_key[key])
         return rivals

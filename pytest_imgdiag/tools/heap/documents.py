@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pytest_imgdiag.dex.descriptors import java_name
-from pytest_imgdiag.heap.explorer import Heap, Reference
+from pytest_imgdiag.heap.explorer import HeapRows, Reference
 from pytest_imgdiag.heap.graph import JAVA_LANG_STRING
 from pytest_imgdiag.heap.histogram import Blocks, ClassCount
 from pytest_imgdiag.heap.retained import retained_by
@@ -17,12 +17,12 @@ from pytest_imgdiag.stored import Json
 SCHEMA_VERSION = 1
 
 
-def document(heap: Heap, **content: Any) -> Json:
+def document(heap: HeapRows, **content: Any) -> Json:
     return {
         "schema": SCHEMA_VERSION,
         "source": heap.graph.name,
         **content,
-        "warnings": heap.warnings,
+        "warnings": heap.graph.warnings,
     }
 
 
@@ -77,7 +77,7 @@ def reference_json(reference: Reference) -> Json:
     }
 
 
-def path_json(heap: Heap, row: int, limit: int) -> Json:
+def path_json(heap: HeapRows, row: int, limit: int) -> Json:
     """Of a path with more than ``limit`` objects, only those at its two ends are listed."""
     route = heap.paths.route(row)
     if route is None:
@@ -102,7 +102,7 @@ def path_json(heap: Heap, row: int, limit: int) -> Json:
     return {**_object(heap, row), "path": path, "root": root, "weak": route.is_weak, "steps": steps}
 
 
-def object_json(heap: Heap, row: int, limit: int) -> Json:
+def object_json(heap: HeapRows, row: int, limit: int) -> Json:
     """At most ``limit`` elements, referrers and lines of bytes are listed."""
     graph, edges, roots = heap.graph, heap.links.edges, heap.links.roots
     (retained,) = retained_by(heap.links, np.array([row]), np.ones(len(graph), bool))
@@ -111,7 +111,7 @@ def object_json(heap: Heap, row: int, limit: int) -> Json:
     return {
         **_object(heap, row),
         "space": graph.space_names[graph.spaces[row]],
-        "path": heap.path(graph.address(row)),
+        "path": heap.path_to(row),
         "retained": {"count": retained.objects, "bytes": retained.bytes},
         "fields": _fields(heap, row),
         "elements": _elements(heap, row, limit),
@@ -133,7 +133,7 @@ def _tally(tally: ClassCount) -> Json:
     return {"count": tally.objects, "bytes": tally.bytes}
 
 
-def _object(heap: Heap, row: int) -> Json:
+def _object(heap: HeapRows, row: int) -> Json:
     found = heap.object_in(row)
     return {
         "address": f"{found.address:#x}",
@@ -145,7 +145,7 @@ def _object(heap: Heap, row: int) -> Json:
     }
 
 
-def _fields(heap: Heap, row: int) -> list[Json]:
+def _fields(heap: HeapRows, row: int) -> list[Json]:
     if heap.graph.lengths[row] >= 0:
         return []
     return [
@@ -160,7 +160,7 @@ def _fields(heap: Heap, row: int) -> list[Json]:
     ]
 
 
-def _elements(heap: Heap, row: int, limit: int) -> list[Json]:
+def _elements(heap: HeapRows, row: int, limit: int) -> list[Json]:
     element = heap.graph.class_of(row).element_type
     if element is None:
         return []
@@ -169,7 +169,7 @@ def _elements(heap: Heap, row: int, limit: int) -> list[Json]:
     return [{"index": at, **_value(heap, row, at * size, element)} for at in range(count)]
 
 
-def _value(heap: Heap, row: int, offset: int, descriptor: str) -> Json:
+def _value(heap: HeapRows, row: int, offset: int, descriptor: str) -> Json:
     raw = heap.graph.value_bytes(row, offset, descriptor)
     if len(descriptor) == 1:
         return {"value": java_value(descriptor, raw), "object": None}

@@ -6,7 +6,7 @@ import numpy as np
 
 from pytest_imgdiag.columns import Flags
 from pytest_imgdiag.errors import UsageError
-from pytest_imgdiag.heap.explorer import Heap
+from pytest_imgdiag.heap.explorer import HeapRows
 from pytest_imgdiag.heap.histogram import (
     ClassCount,
     class_histogram,
@@ -36,7 +36,9 @@ class HistogramOptions:
     reachable: bool = False
 
 
-def histogram_document(heap: Heap, options: HistogramOptions, baseline: Heap | None = None) -> Json:
+def histogram_document(
+    heap: HeapRows, options: HistogramOptions, baseline: HeapRows | None = None
+) -> Json:
     for space in options.spaces:
         if space not in heap.graph.space_names:
             known = ", ".join(heap.graph.space_names)
@@ -54,11 +56,12 @@ def histogram_document(heap: Heap, options: HistogramOptions, baseline: Heap | N
         before = _tallies(baseline, _counted(baseline, options), options)
         changes = {key: difference(tallies[key], before[key]) for key in tallies}
         content["difference"] = {"baseline": baseline.graph.name, **_ranked_json(changes, options)}
-        heap.warnings.extend(text for text in baseline.warnings if text not in heap.warnings)
+        warnings = heap.graph.warnings
+        warnings.extend(text for text in baseline.graph.warnings if text not in warnings)
     return document(heap, **content)
 
 
-def _counted(heap: Heap, options: HistogramOptions) -> Flags:
+def _counted(heap: HeapRows, options: HistogramOptions) -> Flags:
     is_counted = heap.links.is_reachable if options.reachable else np.ones(len(heap.graph), bool)
     if options.spaces:
         return is_counted & heap.graph.in_spaces(*options.spaces)
@@ -66,7 +69,7 @@ def _counted(heap: Heap, options: HistogramOptions) -> Flags:
 
 
 def _tallies(
-    heap: Heap, is_counted: Flags, options: HistogramOptions
+    heap: HeapRows, is_counted: Flags, options: HistogramOptions
 ) -> dict[str, dict[str, ClassCount]]:
     tallies = {"classes": class_histogram(heap.graph, is_counted, options.by_length)}
     if options.strings:
