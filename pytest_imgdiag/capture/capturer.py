@@ -14,7 +14,8 @@ from pytest_imgdiag.capture.discovery.process_list import ProcessList
 from pytest_imgdiag.capture.discovery.survey import LiveProcess, Survey
 from pytest_imgdiag.capture.options import CaptureOptions
 from pytest_imgdiag.capture.page_reader import ImageRead, PageReader
-from pytest_imgdiag.capture.procfs import (
+from pytest_imgdiag.capture.targets.base import ReadFailure, ReadFile, Target
+from pytest_imgdiag.capture.targets.procfs import (
     ProcessError,
     age_of,
     check_unchanged,
@@ -22,7 +23,6 @@ from pytest_imgdiag.capture.procfs import (
     proc_path,
     read_uptime,
 )
-from pytest_imgdiag.capture.targets.base import ReadFailure, ReadFile, Target
 from pytest_imgdiag.columns import NO_INTS, Ints, rows_holding, rows_of
 from pytest_imgdiag.snapshot.model import (
     CapturedProcess,

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_imgdiag.capture.discovery.file_search import DEX_CONTAINERS, ProcessFiles
-from pytest_imgdiag.capture.procfs import content_of, maps_of, proc_path
 from pytest_imgdiag.capture.targets.base import ReadBlocks, ReadFile, Target
+from pytest_imgdiag.capture.targets.procfs import content_of, maps_of, proc_path
 from pytest_imgdiag.dex.containers import read_dex_files
 from pytest_imgdiag.dex.sections import DexSection, read_sections
 from pytest_imgdiag.errors import BadFileError

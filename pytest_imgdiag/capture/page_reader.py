@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytest_imgdiag.capture.discovery.placement import ANONYMOUS, IMAGE_FILE, Placement
-from pytest_imgdiag.capture.procfs import ProcessError, VanishedError, content_of, proc_path
 from pytest_imgdiag.capture.targets.base import ReadBlocks, Target
+from pytest_imgdiag.capture.targets.procfs import ProcessError, VanishedError, content_of, proc_path
 from pytest_imgdiag.columns import Flags, Ints, distinct, rows_of, run_starts
 from pytest_imgdiag.snapshot import pagemap
 from pytest_imgdiag.snapshot.model import MappedImage

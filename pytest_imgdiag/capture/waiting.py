@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pytest_imgdiag.capture.discovery.process_list import ProcessList
 from pytest_imgdiag.capture.discovery.survey import LiveProcess
 from pytest_imgdiag.capture.page_reader import ImageRead, PageReader
-from pytest_imgdiag.capture.procfs import age_of, parse_stats, proc_path, read_uptime
 from pytest_imgdiag.capture.targets.base import ReadFile, ReadLines, Target
+from pytest_imgdiag.capture.targets.procfs import age_of, parse_stats, proc_path, read_uptime
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.snapshot import pagemap
 

@@ -9,7 +9,8 @@ from functools import cached_property
 
 from pytest_imgdiag.metrics.findings import Change, RecordedChange, RecordedObject
 from pytest_imgdiag.metrics.names import Metrics, Number
-from pytest_imgdiag.metrics.report import ProcessReport, ProcessWrites, Report, grouped
+from pytest_imgdiag.metrics.process_report import ProcessReport, ProcessWrites, grouped
+from pytest_imgdiag.metrics.report import Report
 
 # The device and ABI of a run that has figures and no process.
 NO_TARGET = "any"

@@ -1,10 +1,11 @@
 """What each class and field costs over all the processes of a target."""
 
 from collections import Counter, defaultdict
-from typing import Literal
+from typing import Literal, Protocol
 
 from pytest_imgdiag.metrics.names import INFORMATIONAL_METRICS, PAGE_METRICS, Metrics
-from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.metrics.process_report import ProcessReport
+from pytest_imgdiag.snapshot.model import TargetInfo
 
 # ``private_pages`` and the like would count a shared frame once for each process that maps it.
 _SUMMED = (
@@ -13,7 +14,12 @@ _SUMMED = (
 )
 
 
-def device_wide(report: Report) -> dict[str, dict[str, Metrics] | Metrics]:
+class _Report(Protocol):
+    target: TargetInfo
+    processes: list[ProcessReport]
+
+
+def device_wide(report: _Report) -> dict[str, dict[str, Metrics] | Metrics]:
     """The view as it stands in JSON."""
     return {
         "totals": summed_totals(report),
@@ -23,7 +29,7 @@ def device_wide(report: Report) -> dict[str, dict[str, Metrics] | Metrics]:
     }
 
 
-def summed_totals(report: Report) -> Metrics:
+def summed_totals(report: _Report) -> Metrics:
     """A sum is ``None`` if any process lacks the metric."""
     sums: Metrics = {}
     for name in _SUMMED:
@@ -32,7 +38,7 @@ def summed_totals(report: Report) -> Metrics:
     return sums
 
 
-def costs(report: Report, kind: Literal["classes", "fields", "causes"]) -> dict[str, Metrics]:
+def costs(report: _Report, kind: Literal["classes", "fields", "causes"]) -> dict[str, Metrics]:
     """Costliest first. Each process pays for its own copy of a page, so pages add up."""
     sums: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for process in report.processes:

@@ -3,18 +3,12 @@
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.metrics.findings import DirtyMethod, DirtyObject, DirtyPage, Suspect
 from pytest_imgdiag.metrics.names import CAUSE_METRICS, TOTAL_METRICS, Cause
-from pytest_imgdiag.metrics.report import (
-    ComponentInfo,
-    ComponentReport,
-    ImageInfo,
-    ProcessReport,
-    Report,
-    SectionInfo,
-)
+from pytest_imgdiag.metrics.process_report import ComponentReport, ProcessReport
+from pytest_imgdiag.metrics.report import ComponentInfo, ImageInfo, Report, SectionInfo
 from pytest_imgdiag.metrics.stored_metrics import stored_metrics, stored_reasons, stored_totals
-from pytest_imgdiag.metrics.to_json import SCHEMA_VERSION, Json
+from pytest_imgdiag.metrics.to_json import SCHEMA_VERSION
 from pytest_imgdiag.snapshot.model import stored_gone
-from pytest_imgdiag.stored import StoredReader
+from pytest_imgdiag.stored import Json, StoredReader
 
 # A Java double that a process wrote can have any size.
 _read = StoredReader(range(1 - 2**63, 2**63), any_float=True)

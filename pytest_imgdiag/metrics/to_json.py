@@ -1,12 +1,10 @@
-"""A Report as the JSON that ``schemas/report.schema.json`` describes."""
+"""A process's report as the JSON that ``schemas/report.schema.json`` describes."""
 
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict
-from typing import Any
 
 from pytest_imgdiag.metrics.census import Census
-from pytest_imgdiag.metrics.device_wide import device_wide
 from pytest_imgdiag.metrics.findings import (
     Change,
     DirtyMethod,
@@ -15,52 +13,13 @@ from pytest_imgdiag.metrics.findings import (
     Suspect,
     own_class,
 )
-from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report, grouped, writes_in
+from pytest_imgdiag.metrics.process_report import ProcessReport, grouped, writes_in
+from pytest_imgdiag.stored import Json
 
 SCHEMA_VERSION = 1
 
-Json = dict[str, Any]
 
-
-def report_to_json(report: Report, *, detail: bool = False, zygotes: bool = False) -> Json:
-    """``detail`` adds false-dirty and clean classes and methods; ``zygotes`` adds the zygotes."""
-    document = {
-        "schema": SCHEMA_VERSION,
-        "target": asdict(report.target),
-        "captured_at": report.captured_at,
-        "conditions": asdict(report.conditions),
-        "warnings": report.warnings,
-        "gone": [gone.to_json() for gone in report.gone],
-        "processes": [_process(process, detail) for process in report.processes],
-        "device_wide": device_wide(report),
-    }
-    if zygotes:
-        document["zygotes"] = [_process(zygote, detail) for zygote in report.zygotes]
-    document["images"] = {key: _image(image) for key, image in report.images.items()}
-    return document
-
-
-def _image(image: ImageInfo) -> Json:
-    return {
-        "image_version": image.image_version,
-        "pointer_size": image.pointer_size,
-        "abi": image.abi,
-        "missing": image.missing,
-        "components": {
-            part.name: {
-                "path": part.path,
-                "begin": part.begin,
-                "size": part.size,
-                "first_page": part.first_page,
-                "page_count": part.page_count,
-                "sections": {s.name: {"offset": s.offset, "size": s.size} for s in part.sections},
-            }
-            for part in image.components
-        },
-    }
-
-
-def _process(process: ProcessReport, detail: bool) -> Json:
+def process_json(process: ProcessReport, detail: bool) -> Json:
     components = {
         name: {**component.totals, "sections": component.sections}
         for name, component in process.components.items()

@@ -10,7 +10,8 @@ from pytest_imgdiag.columns import Ints, rows_of
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.metrics.measuring.suspects import REWRITTEN_AT_FORK
 from pytest_imgdiag.metrics.names import IMAGE, ZYGOTE
-from pytest_imgdiag.metrics.report import ProcessReport, Report, writes_in
+from pytest_imgdiag.metrics.process_report import ProcessReport, writes_in
+from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.packing.bins import Bins
 
 

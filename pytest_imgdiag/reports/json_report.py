@@ -3,9 +3,10 @@
 import json
 from collections.abc import Sequence
 
-from pytest_imgdiag.metrics.to_json import SCHEMA_VERSION, Json
+from pytest_imgdiag.metrics.to_json import SCHEMA_VERSION
 from pytest_imgdiag.reports.request import RenderRequest
 from pytest_imgdiag.reports.wording import labelled
+from pytest_imgdiag.stored import Json
 
 
 def render(request: RenderRequest) -> str:

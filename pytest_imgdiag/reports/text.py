@@ -7,7 +7,8 @@ from typing import NamedTuple, TypeVar
 from pytest_imgdiag.budgets.verdict import Verdict
 from pytest_imgdiag.metrics.census import Census
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, DirtyPage, own_class
-from pytest_imgdiag.metrics.report import ProcessReport, Report, grouped
+from pytest_imgdiag.metrics.process_report import ProcessReport, grouped
+from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.reports import rankings, verdicts, wording
 from pytest_imgdiag.reports.rankings import Ranking
 from pytest_imgdiag.reports.request import RenderRequest

@@ -23,7 +23,8 @@ from pytest_imgdiag.dex.descriptors import descriptor
 from pytest_imgdiag.metrics.census import Census
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, Value, own_class
 from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS, ZYGOTE, Metric, Metrics, class_object_key
-from pytest_imgdiag.metrics.report import ComponentReport, ProcessReport, Report, grouped
+from pytest_imgdiag.metrics.process_report import ComponentReport, ProcessReport, grouped
+from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.packing.entries import upstream_line
 from pytest_imgdiag.packing.grammar import Grammar, grammar_of
 from pytest_imgdiag.reports.request import RenderRequest

@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from pytest_imgdiag.metrics.findings import Change, DirtyObject, Suspect, Value
 from pytest_imgdiag.metrics.names import BEFORE, IMAGE, class_object_key
-from pytest_imgdiag.metrics.report import ProcessReport, Report, grouped
+from pytest_imgdiag.metrics.process_report import ProcessReport, grouped
+from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.text import counted, with_pid
 
 RUNTIME_OWNED = "runtime-owned"

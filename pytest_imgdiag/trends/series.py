@@ -19,7 +19,7 @@ from pytest_imgdiag.history.baseline import Samples, middle
 from pytest_imgdiag.history.folder import History
 from pytest_imgdiag.history.runs import RecordedProcess, Run
 from pytest_imgdiag.metrics.names import Number
-from pytest_imgdiag.metrics.report import grouped
+from pytest_imgdiag.metrics.process_report import grouped
 
 
 class Point(NamedTuple):

@@ -7,7 +7,7 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from pytest_imgdiag.capture.procfs import parse_stats
+from pytest_imgdiag.capture.targets.procfs import parse_stats
 
 _PROGRAM = """
 import ctypes, os, signal, sys, threading

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_imgdiag.capture.discovery.header_search import image_name, is_image_file, may_hold_image
-from pytest_imgdiag.capture.procfs import parse_maps, parse_stats
+from pytest_imgdiag.capture.targets.procfs import parse_maps, parse_stats
 from pytest_imgdiag.snapshot.model import Mapping
 from tests.support.recordings import stat_line
 

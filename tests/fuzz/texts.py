@@ -13,7 +13,7 @@ from pytest_imgdiag.budgets.authoring.lint import lint
 from pytest_imgdiag.budgets.judging.check import check
 from pytest_imgdiag.budgets.reading.load import KEYS, load_thresholds
 from pytest_imgdiag.capture.capturer import AddressRanges, Capturer, code_mappings
-from pytest_imgdiag.capture.procfs import age_of, parse_maps, parse_stats
+from pytest_imgdiag.capture.targets.procfs import age_of, parse_maps, parse_stats
 from pytest_imgdiag.errors import ImgdiagError
 from pytest_imgdiag.history.baseline import Baseline
 from pytest_imgdiag.history.runs import runs_of

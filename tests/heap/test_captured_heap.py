@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from pytest_imgdiag import BadFileError, load_heap, load_snapshot
 from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.capture.heap.reader import find_spaces
-from pytest_imgdiag.capture.procfs import parse_maps
+from pytest_imgdiag.capture.targets.procfs import parse_maps
 from pytest_imgdiag.heap.explorer import rows_of
 from pytest_imgdiag.snapshot import pagemap
 from pytest_imgdiag.snapshot.heap import captured_heap

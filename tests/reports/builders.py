@@ -8,14 +8,8 @@ from pytest_imgdiag.budgets.verdict import Outcome, Reading, Verdict
 from pytest_imgdiag.metrics.findings import Change, DirtyObject, DirtyPage, Suspect
 from pytest_imgdiag.metrics.from_json import report_from_json
 from pytest_imgdiag.metrics.names import TOTAL_METRICS
-from pytest_imgdiag.metrics.report import (
-    ComponentInfo,
-    ComponentReport,
-    ImageInfo,
-    ProcessReport,
-    Report,
-    SectionInfo,
-)
+from pytest_imgdiag.metrics.process_report import ComponentReport, ProcessReport
+from pytest_imgdiag.metrics.report import ComponentInfo, ImageInfo, Report, SectionInfo
 from pytest_imgdiag.snapshot.model import TargetInfo
 
 PAGE = 4096

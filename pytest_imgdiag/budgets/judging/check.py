@@ -13,7 +13,8 @@ from pytest_imgdiag.budgets.rules import Rule, Thresholds
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.errors import require_argument
 from pytest_imgdiag.history.baseline import Baseline
-from pytest_imgdiag.metrics.report import Report, grouped
+from pytest_imgdiag.metrics.process_report import grouped
+from pytest_imgdiag.metrics.report import Report
 
 MAX_CULPRITS = 10
 

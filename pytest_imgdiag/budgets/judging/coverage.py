@@ -30,7 +30,8 @@ from pytest_imgdiag.metrics.names import (
     class_object_key,
     represented_class,
 )
-from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, ProcessWrites, W
+from pytest_imgdiag.metrics.process_report import ProcessReport, ProcessWrites, W
+from pytest_imgdiag.metrics.report import ImageInfo
 from pytest_imgdiag.patterns import PatternSet, is_pattern
 from pytest_imgdiag.text import and_more, counted
 

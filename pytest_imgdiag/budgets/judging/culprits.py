@@ -15,7 +15,7 @@ from pytest_imgdiag.budgets.rules import CAUSES, CLASSES, NAMING_SECTIONS, UNLIS
 from pytest_imgdiag.budgets.verdict import Outcome, Reading
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, Value
 from pytest_imgdiag.metrics.names import OWN_CHANGES, TOTAL_METRICS, metric_type
-from pytest_imgdiag.metrics.report import ProcessReport, Write, grouped, writes_in
+from pytest_imgdiag.metrics.process_report import ProcessReport, Write, grouped, writes_in
 from pytest_imgdiag.text import and_more, capped, counted
 
 _WRITES_SHOWN = 3

@@ -12,9 +12,9 @@ from pytest_imgdiag.art.component import INSTRUCTION_SETS, Component, read_compo
 from pytest_imgdiag.art.header import BITMAP, MAX_HEADER_SIZE, ImageHeader, read_header
 from pytest_imgdiag.art.loading.file_source import FileSource, host_tree, plain_name
 from pytest_imgdiag.capture.discovery.header_search import LiveHeader, image_name, is_image_file
-from pytest_imgdiag.capture.procfs import proc_path
 from pytest_imgdiag.capture.targets.base import ReadBlocks, Target
 from pytest_imgdiag.capture.targets.local import LocalTarget
+from pytest_imgdiag.capture.targets.procfs import proc_path
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.files import StrPath, read_start
 from pytest_imgdiag.snapshot.model import Mapping

@@ -8,8 +8,8 @@ import numpy as np
 
 from pytest_imgdiag.art.header import MAGIC, MAX_HEADER_SIZE, ImageHeader, read_header
 from pytest_imgdiag.art.loading.file_source import plain_name
-from pytest_imgdiag.capture.procfs import ProcessError, content_of, proc_path
 from pytest_imgdiag.capture.targets.base import ReadBlocks, Target
+from pytest_imgdiag.capture.targets.procfs import ProcessError, content_of, proc_path
 from pytest_imgdiag.columns import round_up
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.snapshot import pagemap

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Protocol
 
 from pytest_imgdiag.capture.discovery.placement import ImagePlacement
-from pytest_imgdiag.capture.procfs import NotArtError, ProcessError, ProcessStat
+from pytest_imgdiag.capture.targets.procfs import NotArtError, ProcessError, ProcessStat
 
 _INIT = 1
 _ZYGOTE_NAME = re.compile(r"(.*_)?zygote(32|64)?")

@@ -10,8 +10,8 @@ from pytest_imgdiag.art.pages import PageTable
 from pytest_imgdiag.capture.discovery.file_search import FoundFile, ProcessFiles
 from pytest_imgdiag.capture.discovery.header_search import LiveHeader, find_headers, image_name
 from pytest_imgdiag.capture.discovery.image_store import ImageStore
-from pytest_imgdiag.capture.procfs import NotArtError, ProcessError
 from pytest_imgdiag.capture.targets.base import Target
+from pytest_imgdiag.capture.targets.procfs import NotArtError, ProcessError
 from pytest_imgdiag.columns import Ints, expand
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.snapshot.model import Mapping

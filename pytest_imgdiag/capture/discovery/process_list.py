@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from pytest_imgdiag.capture.discovery.survey import LiveProcess, Survey, without_zygote
 from pytest_imgdiag.capture.discovery.sweeps import Found, Sweeps
-from pytest_imgdiag.capture.procfs import EndedError, NotArtError, ProcessError
+from pytest_imgdiag.capture.targets.procfs import EndedError, NotArtError, ProcessError
 from pytest_imgdiag.errors import MeasurementError, UsageError
 from pytest_imgdiag.snapshot.model import EndedProcess, GoneProcess
 from pytest_imgdiag.snapshot.selection import Selection

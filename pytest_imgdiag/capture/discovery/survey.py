@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from pytest_imgdiag.capture.discovery.image_store import ImageStore
 from pytest_imgdiag.capture.discovery.lineage import Descent, Lineage
 from pytest_imgdiag.capture.discovery.placement import ImagePlacement, find_layout
-from pytest_imgdiag.capture.procfs import (
+from pytest_imgdiag.capture.targets.base import Fault, ReadFailure, ReadFile, ReadLines, Target
+from pytest_imgdiag.capture.targets.procfs import (
     EndedError,
     NotArtError,
     ProcessError,
@@ -20,7 +21,6 @@ from pytest_imgdiag.capture.procfs import (
     parse_stats,
     proc_path,
 )
-from pytest_imgdiag.capture.targets.base import Fault, ReadFailure, ReadFile, ReadLines, Target
 from pytest_imgdiag.snapshot.selection import Selection
 from pytest_imgdiag.text import printable
 

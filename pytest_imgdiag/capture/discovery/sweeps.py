@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from pytest_imgdiag.capture.discovery.placement import ImagePlacement
 from pytest_imgdiag.capture.discovery.survey import LiveProcess, Survey
-from pytest_imgdiag.capture.procfs import DeniedError, NotArtError, ProcessError
+from pytest_imgdiag.capture.targets.procfs import DeniedError, NotArtError, ProcessError
 from pytest_imgdiag.snapshot.selection import Selection, name_matches
 from pytest_imgdiag.text import counted, printable, with_pid
 

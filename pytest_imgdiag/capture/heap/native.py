@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_imgdiag.capture.page_reader import runs_of
-from pytest_imgdiag.capture.procfs import content_of, proc_path
 from pytest_imgdiag.capture.targets.base import ReadBlocks, Target
+from pytest_imgdiag.capture.targets.procfs import content_of, proc_path
 from pytest_imgdiag.columns import distinct, rows_holding
 from pytest_imgdiag.dex.dex_file import DEX_MAGICS
 from pytest_imgdiag.dex.names import decode_mutf8

@@ -8,8 +8,8 @@ import numpy as np
 from pytest_imgdiag.capture.heap.classes import name_heap_classes
 from pytest_imgdiag.capture.heap.native import NativeMemory
 from pytest_imgdiag.capture.page_reader import runs_of
-from pytest_imgdiag.capture.procfs import content_of, maps_of, proc_path
 from pytest_imgdiag.capture.targets.base import ReadBlocks, ReadFailure, ReadFile, Target
+from pytest_imgdiag.capture.targets.procfs import content_of, maps_of, proc_path
 from pytest_imgdiag.columns import NO_INTS, Bytes, Flags, Ints, round_up, rows_holding
 from pytest_imgdiag.snapshot import pagemap
 from pytest_imgdiag.snapshot.heap import (

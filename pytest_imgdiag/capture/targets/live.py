@@ -5,8 +5,13 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 
-from pytest_imgdiag.capture.procfs import ProcessStat, parse_stats, proc_path, with_live_threads
 from pytest_imgdiag.capture.targets.base import ReadFailure, Request, Target
+from pytest_imgdiag.capture.targets.procfs import (
+    ProcessStat,
+    parse_stats,
+    proc_path,
+    with_live_threads,
+)
 
 _PROCESS_FILE = re.compile(r"/proc/(\d{1,10})/([^/]+|map_files/.+)")
 

@@ -11,7 +11,6 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 
 from pytest_imgdiag.art.loading.file_source import host_tree, read_host_file
-from pytest_imgdiag.capture.procfs import ProcessStat, parse_stats, proc_path
 from pytest_imgdiag.capture.targets.base import (
     Fault,
     ReadBlocks,
@@ -21,6 +20,7 @@ from pytest_imgdiag.capture.targets.base import (
     Request,
 )
 from pytest_imgdiag.capture.targets.live import LiveTarget
+from pytest_imgdiag.capture.targets.procfs import ProcessStat, parse_stats, proc_path
 from pytest_imgdiag.errors import BadFileError, MeasurementError
 from pytest_imgdiag.snapshot.model import TargetInfo
 

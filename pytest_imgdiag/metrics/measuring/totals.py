@@ -8,7 +8,7 @@ from pytest_imgdiag.columns import Flags, Ints, run_starts
 from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
 from pytest_imgdiag.metrics.measuring.pages import PageStates
 from pytest_imgdiag.metrics.names import METRICS, TOTAL_METRICS, Metrics
-from pytest_imgdiag.metrics.report import ComponentReport
+from pytest_imgdiag.metrics.process_report import ComponentReport
 
 NO_FRAMES = "needs page frame numbers, which the kernel shows only to root with CAP_SYS_ADMIN"
 NO_MAP_COUNTS = "needs /proc/kpagecount, and so root, on a kernel before Linux 4.2"

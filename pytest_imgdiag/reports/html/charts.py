@@ -12,7 +12,8 @@ from pytest_imgdiag.budgets.verdict import Outcome, Reading, Verdict
 from pytest_imgdiag.history.folder import History
 from pytest_imgdiag.history.runs import abi_of, device_of
 from pytest_imgdiag.metrics.names import Number
-from pytest_imgdiag.metrics.report import Report, grouped
+from pytest_imgdiag.metrics.process_report import grouped
+from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.reports.verdicts import needs_attention, report_of
 from pytest_imgdiag.reports.wording import worst_processes
 from pytest_imgdiag.text import byte_size, counted

@@ -16,10 +16,11 @@ from pytest_imgdiag.columns import expand
 from pytest_imgdiag.metrics.device_wide import costs, summed_totals
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, DirtyPage
 from pytest_imgdiag.metrics.names import Metrics
-from pytest_imgdiag.metrics.report import ComponentInfo, ImageInfo, ProcessReport, Report, grouped
-from pytest_imgdiag.metrics.to_json import Json
+from pytest_imgdiag.metrics.process_report import ProcessReport, grouped
+from pytest_imgdiag.metrics.report import ComponentInfo, ImageInfo, Report
 from pytest_imgdiag.reports import wording
 from pytest_imgdiag.reports.request import RenderRequest
+from pytest_imgdiag.stored import Json
 from pytest_imgdiag.text import counted, printable
 
 Row = list[Any]

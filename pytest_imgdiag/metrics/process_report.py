@@ -1,0 +1,190 @@
+"""One process's results, and the arithmetic that sums any selection of them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
+from typing import TYPE_CHECKING, Generic, TypeVar, cast
+
+from pytest_imgdiag.metrics.findings import (
+    Change,
+    DirtyMethod,
+    DirtyObject,
+    DirtyPage,
+    RecordedChange,
+    RecordedObject,
+    TableChange,
+)
+from pytest_imgdiag.metrics.names import Cause, Metrics
+
+if TYPE_CHECKING:
+    from pytest_imgdiag.metrics.census import Census
+
+# A change, with the object or method that it is in.
+Write = tuple[DirtyObject | DirtyMethod, Change]
+AnyObject = DirtyObject | RecordedObject
+AnyWrite = tuple[AnyObject | DirtyMethod, Change | RecordedChange]
+W = TypeVar("W", bound=AnyWrite)
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+@dataclass
+class ComponentReport:
+    totals: Metrics
+    # Page and content metrics. A page counts in the section of its first byte.
+    sections: dict[str, Metrics]
+
+
+class ProcessWrites(Generic[W]):
+    """The sums that a measured process and one that a history recorded have in common."""
+
+    name: str
+    totals: Metrics
+    unavailable: dict[str, str]
+    causes: dict[str, Metrics]
+    objects: Sequence[AnyObject]
+    # By page, the differing bytes that lie in no object.
+    other_bytes: Counter[int]
+
+    def writes_to(self, objects: Iterable[AnyObject]) -> list[W]:
+        """The changes in some of this process's own objects."""
+        return cast("list[W]", [(dirty, change) for dirty in objects for change in dirty.changes])
+
+    @cached_property
+    def objects_by_key(self) -> dict[str, list[AnyObject]]:
+        """The objects by ``DirtyObject.key``, which tells Class objects apart."""
+        return grouped((dirty.key, dirty) for dirty in self.objects)
+
+    @cached_property
+    def writes_by_field(self) -> dict[str, list[W]]:
+        """The changes in objects. Those in methods count under causes only."""
+        return grouped((write[1].field, write) for write in self.writes_to(self.objects))
+
+    @cached_property
+    def classes(self) -> dict[str, Metrics]:
+        """The classes with a dirty instance, worst first."""
+        groups = grouped((dirty.class_name, dirty) for dirty in self.objects).items()
+        return ranked({n: self.tally_objects(o) | self._unchanged_instances(n) for n, o in groups})
+
+    @cached_property
+    def fields(self) -> dict[str, Metrics]:
+        """The fields that changed, worst first."""
+        return ranked({name: self.tally_writes(w) for name, w in self.writes_by_field.items()})
+
+    def tally_objects(self, objects: Iterable[AnyObject]) -> Metrics:
+        """The dirty metrics of a set of objects, in which each page counts once."""
+        objects = list(objects)
+        metrics = self.tally_writes(self.writes_to(objects))
+        return {**metrics, "dirty_object_bytes": sum(dirty.size for dirty in objects)}
+
+    def tally_writes(
+        self, writes: Iterable[AnyWrite], tables: Iterable[TableChange] = ()
+    ) -> Metrics:
+        """The metrics of a set of changes, in which each object and page counts once."""
+        writes = list(writes)
+        owners, by_page = {owner for owner, _ in writes}, _bytes_by_page(writes, tables)
+        everything = self._differing_bytes_by_page
+        return {
+            "dirty_objects": sum(not isinstance(owner, DirtyMethod) for owner in owners),
+            "differing_bytes": sum(by_page.values()),
+            "touched_pages": len(by_page),
+            "sole_pages": sum(count == everything[page] for page, count in by_page.items()),
+        }
+
+    def _unchanged_instances(self, class_name: str) -> Metrics:
+        return {}
+
+    @cached_property
+    def _differing_bytes_by_page(self) -> Counter[int]:
+        return self.other_bytes + _bytes_by_page(self.writes_to(self.objects))
+
+
+@dataclass(eq=False)
+class ProcessReport(ProcessWrites[Write]):
+    """One process against one reference."""
+
+    pid: int
+    name: str
+    age_seconds: float
+    # A key of ``Report.images``.
+    image: str
+    # "zygote", "image" or "before".
+    against: str
+    zygote_pid: int | None
+    # The address of the image's first component in the process.
+    image_begin: int
+    totals: Metrics
+    # Why each metric that is None could not be measured.
+    unavailable: dict[str, str]
+    components: dict[str, ComponentReport]
+    objects: list[DirtyObject]
+    methods: list[DirtyMethod]
+    tables: list[TableChange]
+    pages: list[DirtyPage]
+    # Against the image: the metrics of the cause "load", which count nowhere else.
+    load: Metrics | None = None
+    # Each against its own file, by component name. They count in none of the figures above.
+    app_images: dict[str, ProcessReport] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    # The false-dirty and clean objects by class. A report that was read from JSON has none.
+    census: Census | None = field(default=None, repr=False)
+    # It was asked for with ``NAME=PID`` or an exact name. JSON does not keep this.
+    selected_by_name: bool = False
+
+    @cached_property
+    def writes_by_cause(self) -> dict[str, list[Write]]:
+        writes = writes_in([*self.objects, *self.methods])
+        return grouped((write[1].cause, write) for write in writes)
+
+    @cached_property
+    def causes(self) -> dict[str, Metrics]:  # type: ignore[override]
+        """The causes that occurred, worst first, and then load-time rewrites."""
+        names = {*self.writes_by_cause, *(table.cause for table in self.tables)}
+        causes = ranked({name: self.tally_causes([name]) for name in names})
+        return causes if self.load is None else {**causes, Cause.LOAD.value: self.load}
+
+    def tally_causes(self, causes: Iterable[str]) -> Metrics:
+        """The metrics of a set of causes other than "load"."""
+        causes = set(causes)
+        writes = [write for cause in causes for write in self.writes_by_cause.get(cause, ())]
+        metrics = self.tally_writes(writes, (t for t in self.tables if t.cause in causes))
+        methods = {owner for owner, _ in writes if isinstance(owner, DirtyMethod)}
+        return {**metrics, "dirty_methods": len(methods)}
+
+    @cached_property
+    def other_bytes(self) -> Counter[int]:  # type: ignore[override]
+        return _bytes_by_page(writes_in(self.methods), self.tables)
+
+    def _unchanged_instances(self, class_name: str) -> Metrics:
+        return {} if self.census is None else self.census.of_instances(class_name)
+
+
+def writes_in(owners: Iterable[DirtyObject | DirtyMethod]) -> list[Write]:
+    return [(owner, change) for owner in owners for change in owner.changes]
+
+
+def ranked(items: Mapping[str, Metrics]) -> dict[str, Metrics]:
+    """Worst first: by the pages that a fix gives back, then by those touched, then by name."""
+    order = ("sole_pages", "touched_pages", "dirty_objects")
+    return dict(
+        sorted(items.items(), key=lambda item: ([-(item[1].get(m) or 0) for m in order], item[0]))
+    )
+
+
+def _bytes_by_page(writes: Iterable[AnyWrite], tables: Iterable[TableChange] = ()) -> Counter[int]:
+    counts: Counter[int] = Counter()
+    for change in chain((change for _, change in writes), tables):
+        counts[change.page] += change.differing_bytes
+    return counts
+
+
+def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
+    """The values of each key, in the order in which they came."""
+    groups: dict[K, list[V]] = {}
+    for name, item in pairs:
+        groups.setdefault(name, []).append(item)
+    return groups
