@@ -1,4 +1,4 @@
-import re
+import ast
 from pathlib import Path
 
 import pytest
@@ -17,10 +17,9 @@ def test_every_public_name_loads_and_is_documented():
 
 
 def test_type_checkers_see_the_names_that_load():
-    source = Path(pytest_imgdiag.__file__).read_text()
-    declared = re.findall(r"from (\S+) import (\w+) as \2$", source, re.MULTILINE)
-    loaded = [(getattr(pytest_imgdiag, name).__module__, name) for name in pytest_imgdiag.__all__]
-    assert sorted(declared) == sorted(loaded)
+    stub = ast.parse(Path(pytest_imgdiag.__file__).with_suffix(".pyi").read_text())
+    declared = [alias.asname for line in stub.body for alias in line.names]
+    assert sorted(declared) == pytest_imgdiag.__all__
 
 
 def test_the_library_gates_a_snapshot_without_pytest():
