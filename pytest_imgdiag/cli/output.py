@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import click
 
 from pytest_imgdiag.cli.guard import Command, guarded
+from pytest_imgdiag.cli.options import written_file
 from pytest_imgdiag.errors import BadFileError, ImgdiagError
 from pytest_imgdiag.files import write_file
 from pytest_imgdiag.text import printable
@@ -26,9 +27,6 @@ T = TypeVar("T")
 
 # As a shell reports a death by SIGPIPE. click's own 1 would read as "over budget".
 _EXIT_CLOSED_PIPE = 141
-
-_WRITTEN_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
-file_option = functools.partial(click.option, type=_WRITTEN_FILE)
 
 
 def format_option(*formats: str) -> Callable[[Command], Command]:
@@ -45,8 +43,8 @@ def format_option(*formats: str) -> Callable[[Command], Command]:
 
 def output_option(command: Command) -> Command:
     """Add ``-o``, passed as ``output``, and keep it off the command's inputs."""
-    option = file_option("-o", "--output", help="Write to this file instead of standard output.")
-    return option(guarded(command))
+    text = "Write to this file instead of standard output."
+    return written_file("-o", "--output", help=text)(guarded(command))
 
 
 class Printer(NamedTuple):

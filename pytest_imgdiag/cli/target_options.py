@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from pytest_imgdiag.cli.guard import guarded
+from pytest_imgdiag.cli.options import of_flag
 from pytest_imgdiag.cli.output import warn
 from pytest_imgdiag.cli.plugins import load_hooks
 from pytest_imgdiag.cli.progress import progress_bar
@@ -34,12 +35,5 @@ def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
         help="Load this module's pytest_imgdiag_* hooks. Repeatable.",
     )(with_target)
     for flag in reversed(TARGET_FLAGS):
-        decorated = click.option(
-            f"--{flag.name}",
-            flag.field,
-            is_flag=flag.parse is None,
-            multiple=flag.repeatable,
-            metavar=flag.metavar,
-            help=f"{flag.help} Repeatable." if flag.repeatable else flag.help,
-        )(decorated)
+        decorated = of_flag(flag)(decorated)
     return decorated

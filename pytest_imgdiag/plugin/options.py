@@ -7,22 +7,15 @@ from pathlib import Path
 
 import pytest
 
+from pytest_imgdiag.workflows import flags
 from pytest_imgdiag.workflows.flags import SELECTION_FLAGS, SOURCE_FLAGS, TARGET_FLAGS, Flag
 
 # The keys of what an xdist controller gives its workers.
 CHANNEL, WANTS_STEP_SUMMARY = "imgdiag_channel", "imgdiag_wants_step_summary"
 
-THRESHOLDS = Flag(
-    "thresholds",
-    "thresholds",
-    "A threshold file, or a folder of them; by default thresholds/.",
-    Path,
-    "PATH",
-    True,
-)
 RESULT_FLAGS = (
-    Flag("baseline", "baseline", "Judge growth against this release.", str, "RELEASE"),
-    Flag("history", "history", "The folder of recorded releases.", Path, "DIR"),
+    flags.BASELINE,
+    flags.HISTORY,
     Flag("record", "record", "Add the measurement to the history.", str, "RELEASE"),
     Flag("update", "update", "Tighten the threshold files to what was measured."),
     Flag("html", "html", "Write the report as HTML.", Path, "FILE"),
@@ -30,7 +23,7 @@ RESULT_FLAGS = (
     Flag("markdown", "markdown", "Write a summary as Markdown.", Path, "FILE"),
 )
 SHARD = Flag("shard", "shard", "Pass although the rules were deselected: other shards run them.")
-GATE_FLAGS = (THRESHOLDS, *RESULT_FLAGS, SHARD)
+GATE_FLAGS = (flags.THRESHOLDS, *RESULT_FLAGS, SHARD)
 
 
 def add_options(parser: pytest.Parser) -> None:
@@ -68,5 +61,5 @@ def ini_value(config: pytest.Config, flag: Flag) -> object:
 def is_requested(config: pytest.Config) -> bool:
     """Whether the run has a target, or a flag that asks for a gate."""
     naming = (*SOURCE_FLAGS, *SELECTION_FLAGS)
-    typed = any(is_typed(config, flag) for flag in (*naming, THRESHOLDS, *RESULT_FLAGS))
+    typed = any(is_typed(config, flag) for flag in (*naming, flags.THRESHOLDS, *RESULT_FLAGS))
     return typed or any(ini_value(config, flag) for flag in naming)

@@ -8,19 +8,13 @@ from typing import Any
 import pytest
 
 from pytest_imgdiag.errors import UsageError
-from pytest_imgdiag.plugin.options import (
-    GATE_FLAGS,
-    RESULT_FLAGS,
-    THRESHOLDS,
-    ini_value,
-    is_typed,
-    key_of,
-)
+from pytest_imgdiag.plugin.options import GATE_FLAGS, RESULT_FLAGS, ini_value, is_typed, key_of
 from pytest_imgdiag.plugin.threshold_paths import named_thresholds, thresholds_of_run
 from pytest_imgdiag.workflows.flags import (
     SELECTION_FLAGS,
     SOURCE_FLAGS,
     TARGET_FLAGS,
+    THRESHOLDS,
     TUNING_FLAGS,
     Flag,
 )

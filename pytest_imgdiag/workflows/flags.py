@@ -1,4 +1,4 @@
-"""The flags that name a target, described once for the command line, pytest and ``attach``.
+"""The flags of a target and of the gate, described once for every shell.
 
 pytest imports this module in every run, so it imports next to nothing.
 
@@ -90,3 +90,14 @@ TUNING_FLAGS = (
     Flag("su", "su", "How to get root over adb: 'su 0', 'su -c' or 'none'.", str, "COMMAND"),
 )
 TARGET_FLAGS = (*SOURCE_FLAGS, *SELECTION_FLAGS, *TUNING_FLAGS)
+
+THRESHOLDS = Flag(
+    "thresholds",
+    "thresholds",
+    "A threshold file, or a folder of them; by default thresholds/.",
+    Path,
+    "PATH",
+    True,
+)
+BASELINE = Flag("baseline", "baseline", "Judge growth against this release.", str, "RELEASE")
+HISTORY = Flag("history", "history", "The folder of recorded releases.", Path, "DIR")

@@ -1,9 +1,7 @@
 """``imgdiag budgets``: write, ratchet and check threshold files."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -11,7 +9,7 @@ from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
 from pytest_imgdiag.budgets.authoring.lint import ERROR, Problem, lint
 from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.budgets.rules import Thresholds
-from pytest_imgdiag.cli.gate_options import threshold_paths, thresholds_option
+from pytest_imgdiag.cli import options
 from pytest_imgdiag.cli.output import Printer, emit, output_option, text_or_json, warn
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.errors import EXIT_BAD_INPUT, UsageError
@@ -27,15 +25,12 @@ _runs_option = click.option(
     default=1,
     help="Capture the live processes this many times, two seconds apart.",
 )
-
-
-def _files_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    with_flag = thresholds_option(help="The same as FILES.")(command)
-    return click.argument("files", nargs=-1)(with_flag)
+_files_argument = click.argument("files", nargs=-1)
+_thresholds_option = options.thresholds(help="The same as FILES.")
 
 
 def _load(paths: tuple[str, ...], target: TargetOptions) -> Thresholds:
-    files = threshold_paths(paths, "name a threshold file, or a folder of them")
+    files = options.threshold_paths(paths, "name a threshold file, or a folder of them")
     return load_thresholds(*files, extra_metrics=target.hooks.extra_metrics)
 
 
@@ -66,7 +61,8 @@ def init_command(target: TargetOptions, runs: int, force: bool, output: Path | N
 
 
 @command.command("tighten")
-@_files_options
+@_files_argument
+@_thresholds_option
 @target_options
 @_runs_option
 @click.option("--allow-raise", is_flag=True, help="Also raise the limits that are exceeded.")
@@ -91,7 +87,8 @@ def tighten_command(
 
 
 @command.command("lint")
-@_files_options
+@_files_argument
+@_thresholds_option
 @target_options
 @text_or_json
 def lint_command(

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from pytest_imgdiag.cli.output import file_option, warn
+from pytest_imgdiag.cli import options
+from pytest_imgdiag.cli.output import warn
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.snapshot.file import save_snapshot
 from pytest_imgdiag.text import counted, printable
@@ -17,7 +18,7 @@ from pytest_imgdiag.workflows.targets import TargetOptions
 @target_options
 @click.option("--heap", is_flag=True, help="Also capture the heaps, for `imgdiag heap`.")
 @click.option("--dex-pages", is_flag=True, help="Also record which dex pages are resident.")
-@file_option(
+@options.written_file(
     "-o", "--output", required=True, help="The snapshot to write, by convention NAME.imgsnap."
 )
 def command(target: TargetOptions, heap: bool, dex_pages: bool, output: Path) -> None:

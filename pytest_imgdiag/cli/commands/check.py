@@ -5,16 +5,9 @@ from pathlib import Path
 import click
 
 from pytest_imgdiag.budgets.verdict import exit_status
-from pytest_imgdiag.cli.gate_options import history_option, threshold_paths, thresholds_option
+from pytest_imgdiag.cli import options
 from pytest_imgdiag.cli.guard import GateCommand
-from pytest_imgdiag.cli.output import (
-    complain,
-    emit,
-    file_option,
-    format_option,
-    output_option,
-    warn_of_problems,
-)
+from pytest_imgdiag.cli.output import complain, emit, format_option, output_option, warn_of_problems
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.files import write_file
 from pytest_imgdiag.reports.formats import render
@@ -24,12 +17,10 @@ from pytest_imgdiag.workflows.targets import TargetOptions
 
 @click.command("check", cls=GateCommand)
 @target_options
-@thresholds_option(
-    help="A threshold file, or a folder of them; by default thresholds/. Repeatable.",
-)
-@file_option("--junit", help="Write one JUnit case for each rule to this file.")
-@click.option("--baseline", metavar="RELEASE", help="Judge growth against this release.")
-@history_option()
+@options.thresholds()
+@options.written_file("--junit", help="Write one JUnit case for each rule to this file.")
+@options.baseline()
+@options.history()
 @format_option("text", "json", "markdown", "csv", "metrics", "html")
 @output_option
 def command(
@@ -42,7 +33,8 @@ def command(
     output: Path | None,
 ) -> None:
     """Judge processes by threshold files."""
-    files = threshold_paths(paths, "give --thresholds a file; `imgdiag budgets init` writes one")
+    remedy = "give --thresholds a file; `imgdiag budgets init` writes one"
+    files = options.threshold_paths(paths, remedy)
     gate = Gate(list(map(Path, files)), target, Path.cwd(), baseline, history)
     judgements = gate.judge_all(target)
     reports = [judgement.report for judgement in judgements if judgement.report]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from pytest_imgdiag.cli.gate_options import history_option
+from pytest_imgdiag.cli import options
 from pytest_imgdiag.cli.output import (
     Printer,
     text_or_json,
@@ -18,7 +18,7 @@ from pytest_imgdiag.trends.comparison import compare
 @click.command("compare")
 @click.argument("before", metavar="A")
 @click.argument("after", metavar="B")
-@history_option()
+@options.history()
 @click.option("--detail", is_flag=True, help="List everything, however long.")
 @text_or_json
 def command(before: str, after: str, history: Path | None, detail: bool, printer: Printer) -> None:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
+from pytest_imgdiag.cli import options
 from pytest_imgdiag.cli.guard import guarded
 from pytest_imgdiag.cli.output import (
     Printer,
-    file_option,
     format_option,
     text_or_json,
     warn,
@@ -59,7 +59,9 @@ def sections(file: str, page_size: int, printer: Printer) -> None:
 )
 @_page_size_option
 @format_option("text", "json")
-@file_option("-o", "--output", help="Write the layout here, as .png, .svg, .json or .gnuplot.")
+@options.written_file(
+    "-o", "--output", help="Write the layout here, as .png, .svg, .json or .gnuplot."
+)
 @guarded
 def layout(
     file: str, profile: str | None, page_size: int, output_format: str, output: Path | None

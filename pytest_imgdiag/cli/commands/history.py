@@ -7,7 +7,7 @@ import click
 
 from pytest_imgdiag.budgets.reading.typed_names import class_name, member_name
 from pytest_imgdiag.budgets.rules import CLASSES, FIELDS, OBJECTS
-from pytest_imgdiag.cli.gate_options import history_option
+from pytest_imgdiag.cli import options
 from pytest_imgdiag.cli.output import Printer, text_or_json
 from pytest_imgdiag.history.folder import load_history
 from pytest_imgdiag.tools.history import render_timeline, timeline_json
@@ -16,7 +16,7 @@ from pytest_imgdiag.trends.timeline import timeline
 
 
 @click.command("history")
-@history_option(
+@options.history(
     metavar=None,
     required=True,
     type=click.Path(exists=True, file_okay=False, path_type=Path),

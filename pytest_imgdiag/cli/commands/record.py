@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from pytest_imgdiag.budgets.reading.load import load_thresholds
-from pytest_imgdiag.cli.gate_options import history_option, thresholds_option
+from pytest_imgdiag.cli import options
 from pytest_imgdiag.cli.output import Printer, text_or_json, warn
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.history.folder import check_release_name, files_beside
@@ -19,9 +19,9 @@ from pytest_imgdiag.workflows.targets import TargetOptions
 @click.command("record")
 @target_options
 @click.option("--release", required=True, help="The release's name, which is any text.")
-@history_option(required=True, help="The history's folder.")
+@options.history(required=True, help="The history's folder.")
 @click.option("--replace", is_flag=True, help="Drop the release's earlier runs on this device.")
-@thresholds_option(help="Also store the figures of this file's dex rules. Repeatable.")
+@options.thresholds(help="Also store the figures of this file's dex rules. Repeatable.")
 @text_or_json
 def command(
     target: TargetOptions,
