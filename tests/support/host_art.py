@@ -97,4 +97,10 @@ def _is_stopped(task):
 
 
 def _environment(image, classpath=""):
-    return {**os.environ, "ART_IMAGE": str(image), "ART_CLASSPATH": str(classpath)}
+    return {
+        **os.environ,
+        "ART_IMAGE": str(image),
+        "ART_CLASSPATH": str(classpath),
+        # make-dex starts three JVMs, which end before their optimising compiler pays off.
+        "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1",
+    }
