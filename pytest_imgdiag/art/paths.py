@@ -110,9 +110,8 @@ class ImagePaths:
 
     def _named(self, klass: int, name: str) -> list[Field]:
         """The instance fields of this name, from the subclass's up."""
-        return [field for field in self.image.classes.instance_fields(klass) if field.name == name][
-            ::-1
-        ]
+        fields = self.image.classes.instance_fields(klass)
+        return [field for field in reversed(fields) if field.name == name]
 
     def _follow(self, address: int, steps: Iterable[PathStep | None]) -> int:
         for step in steps:

@@ -25,7 +25,7 @@ ACC_MEMORY_SHARED_METHOD = 0x4000_0000
 # An ArtField, like an ArtMethod, begins with its declaring class.
 FIELD_FLAGS, FIELD_DEX_INDEX, FIELD_OFFSET, FIELD_SIZE = 4, 8, 12, 16
 _FIELD = struct.Struct("<4x3I")
-_MAX_FIELDS = 1 << 16
+MAX_FIELDS = 1 << 16
 
 ACCESS_FLAGS = "access_flags_"
 DEX_METHOD_INDEX = "dex_method_index_"
@@ -57,7 +57,7 @@ def method_layout(image_format: ImageFormat, pointer_size: int) -> MethodLayout:
 
 def read_fields(memory: AddressSpace, array: int) -> Iterator[tuple[int, int, int]]:
     """The flags, dex index and offset of each ArtField in a LengthPrefixedArray."""
-    data = memory.read(array + 4, FIELD_SIZE * min(memory.word(array), _MAX_FIELDS))
+    data = memory.read(array + 4, FIELD_SIZE * min(memory.word(array), MAX_FIELDS))
     return _FIELD.iter_unpack(data[: len(data) - len(data) % FIELD_SIZE])
 
 

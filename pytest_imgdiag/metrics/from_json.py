@@ -68,11 +68,10 @@ def _process(process: Json, images: dict[str, ImageInfo]) -> ProcessReport:
     parts = process["components"]
     boot = {name: part for name, part in parts.items() if "against" not in part}
     report = _findings(process, process["totals"], boot, images)
-    for name in (name for name in parts if name not in boot):
-        app = {**process, **parts[name], "warnings": []}
-        report.app_images[name] = _findings(
-            app, _totals_in(parts[name]), {name: parts[name]}, images
-        )
+    for name, part in parts.items():
+        if name not in boot:
+            app = {**process, **part, "warnings": []}
+            report.app_images[name] = _findings(app, _totals_in(part), {name: part}, images)
     return report
 
 

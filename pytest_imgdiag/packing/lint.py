@@ -224,9 +224,8 @@ def _row_at_path(bins: Bins, entry: PathEntry, grammar: Grammar) -> int:
             address = follow(image, address, name, step_type)
         except DeadEndError as error:
             if any(map(is_placeholder, error.names)) or not _has_known_fields(bins, address):
-                raise _FoundError(
-                    UNCHECKED, f"{name} is in a class whose file is missing"
-                ) from None
+                why = f"{name} is in a class whose file is missing"
+                raise _FoundError(UNCHECKED, why) from None
             raise _FoundError(UNRESOLVED, str(error)) from None
         if (row := image.objects.row_at(address)) < 0:
             raise _FoundError(UNCHECKED, f"{name} leads into a missing component")

@@ -17,7 +17,7 @@ from pytest_imgdiag.budgets.rules import (
 from pytest_imgdiag.metrics import names
 from pytest_imgdiag.metrics.catalog import Catalog
 from pytest_imgdiag.metrics.findings import Change, DirtyObject
-from pytest_imgdiag.metrics.names import IMAGE, JAVA_LANG_CLASS, TOTAL_METRICS, Cause, Number
+from pytest_imgdiag.metrics.names import IMAGE, JAVA_LANG_CLASS, Cause, Number
 from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report
 from pytest_imgdiag.metrics.runtime_owned import RuntimeOwned
 from pytest_imgdiag.patterns import matches
@@ -53,7 +53,7 @@ class Headroom:
         if kind.state == "private dirty":
             # A swapped page may be private, and a limit that such pages could exceed is an error.
             return self._with_spare(metric, value + measured.margin, process)
-        if section == UNLISTED or (not name and metric not in TOTAL_METRICS):
+        if section == UNLISTED or (not name and metric not in names.TOTAL_METRICS):
             return value
         if section == CAUSES and name not in _RUNTIME_CAUSES and metric == "dirty_objects":
             return value
@@ -103,10 +103,7 @@ def _runtime_objects(catalog: Catalog, page_size: int) -> Iterator[DirtyObject]:
     for address in owned.fields_by_object:
         klass, offset = image.memory.word(address), address - image.begin
         is_class = classes.name(klass) == JAVA_LANG_CLASS
-        fields = [
-            *classes.instance_fields(klass),
-            *(classes.static_fields(address) if is_class else ()),
-        ]
+        statics = classes.static_fields(address) if is_class else ()
         changes = [
             Change(
                 field.qualified_name,
@@ -119,7 +116,7 @@ def _runtime_objects(catalog: Catalog, page_size: int) -> Iterator[DirtyObject]:
                 page=(offset + field.offset) // page_size,
                 runtime_owned=True,
             )
-            for field in fields
+            for field in (*classes.instance_fields(klass), *statics)
             if owned.owns(address, field.name)
         ]
         size = int(image.objects.sizes[image.objects.row_at(address)])

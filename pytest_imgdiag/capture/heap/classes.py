@@ -12,7 +12,7 @@ from pytest_imgdiag.art.classes import MAX_HIERARCHY_DEPTH
 from pytest_imgdiag.art.fields import UNNAMED, Field
 from pytest_imgdiag.art.header import OBJECT_ALIGNMENT
 from pytest_imgdiag.art.objects import read_string
-from pytest_imgdiag.art.records import ACC_STATIC, FIELD_SIZE
+from pytest_imgdiag.art.records import ACC_STATIC, FIELD_SIZE, MAX_FIELDS
 from pytest_imgdiag.capture.heap.native import (
     LiveDex,
     NativeMemory,
@@ -33,7 +33,6 @@ _DEX_FILE = 16
 # Classes without a layout, and the first copy that ART discards while it links a class.
 _UNLINKED = ("NotReady", "Retired", "ErrorUnresolved", "Idx", "Loaded", "Resolving")
 _MAX_CLASS_SIZE = 1 << 22
-_MAX_FIELDS = 1 << 16
 
 
 class _ArtField(NamedTuple):
@@ -133,7 +132,7 @@ class _Namer:
         arrays = [(k, array) for k in classes for at in offsets if (array := self._long(k + at))]
         counts = self._native.numbers(array for _, array in arrays)
         tables = self._native.read(
-            (array + 4, FIELD_SIZE * count if count <= _MAX_FIELDS else 0)
+            (array + 4, FIELD_SIZE * count if count <= MAX_FIELDS else 0)
             for (_, array), count in zip(arrays, counts, strict=True)
         )
         return [
