@@ -1,7 +1,6 @@
 """A device's image in a kernel with 16 KiB pages."""
 
-from pytest_imgdiag.art.image_files import open_image
-
+from pytest_imgdiag.art.loading.image_files import open_image
 from tests.support.command import imgdiag_json
 from tests.support.planted_writes import found, int_fields, writes
 
