@@ -1,7 +1,6 @@
 """Names and patterns. Only ``*`` is special, and it crosses dots."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 
 def is_pattern(name: str) -> bool:
@@ -29,6 +28,8 @@ def matches(pattern: str, name: str) -> bool:
 
 
 def closest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    from difflib import get_close_matches  # Local, since only a mistyped name needs it.
+
     return next(iter(get_close_matches(word, choices, n=1, cutoff=cutoff)), None)
 
 
