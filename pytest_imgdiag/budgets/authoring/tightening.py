@@ -169,7 +169,7 @@ def _allowances(
 
 
 def _edited(path: Path, edits: dict[Spelling, str]) -> bytes:
-    import yaml
+    import yaml  # Local, since it is slow to import.
 
     data = read_file(path, limit=MAX_FILE_BYTES)
     encoding = str(yaml.reader.Reader(data).encoding)
