@@ -219,6 +219,11 @@ class _Capture:
                 for reading in readings
                 if reading.fault
             ]
+        if self._target.info.emulates_page_size:
+            self._process_list.warnings.append(
+                "this x86 kernel only emulates its page size, so copied pages cannot be counted; "
+                "every difference is still found"
+            )
         if any(self._readings[s][0].has_huge_pages() for s in self._survivors() if not s.zygote):
             self._process_list.warnings.append(
                 "the boot image lies in huge pages, of which the kernel may report all as private "

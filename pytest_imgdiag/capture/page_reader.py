@@ -7,11 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytest_imgdiag.capture.discovery.placement import ANONYMOUS, IMAGE_FILE, Placement
+from pytest_imgdiag.capture.sharing import (
+    SharingCheck,
+    differs_from_zygote,
+    mark_zygote_pages,
+    pages_in_doubt,
+)
 from pytest_imgdiag.capture.targets.base import ReadBlocks, Target
 from pytest_imgdiag.capture.targets.procfs import ProcessError, VanishedError, content_of, proc_path
-from pytest_imgdiag.columns import Flags, Ints, distinct, rows_of, run_starts
+from pytest_imgdiag.columns import NO_INTS, Flags, Ints, distinct, rows_of, run_starts
 from pytest_imgdiag.snapshot import pagemap
-from pytest_imgdiag.snapshot.model import MappedImage
+from pytest_imgdiag.snapshot.model import MappedImage, Sharing
 from pytest_imgdiag.snapshot.pagemap import ENTRY_SIZE, Entries
 
 MAX_READS_OF_A_PAGE = 4
@@ -47,6 +53,8 @@ class ImageRead:
     def can_differ(self) -> Flags:
         """The pages that may hold something else than the zygote's, or without one the file's."""
         entries, backing = self.image.pagemap, self.placement.backing
+        if self.image.has_emulated_pages:
+            return np.ones(len(entries), np.bool_)
         if self.base is None:
             return pagemap.is_copied(entries) | np.not_equal(backing, IMAGE_FILE)
         others = self.base.image.pagemap
@@ -57,7 +65,7 @@ class ImageRead:
             ~pagemap.is_copied(entries) & ~pagemap.is_copied(others),
         )
         same_source: Flags = unwritten & (backing == self.base.placement.backing)
-        return ~same_source & ~pagemap.same_location(entries, others)
+        return ~same_source & ~self.image.shares_with_zygote()
 
     def has_huge_pages(self) -> bool:
         """Whether some aligned range lies in as many consecutive frames as a huge page has."""
@@ -79,19 +87,15 @@ class PageReader:
         self._target = target
         self._failed = failed
         self._lost: set[int] = set()
+        self._sharing = SharingCheck()
         version = tuple(map(int, re.findall(r"\d+", target.info.kernel)[:2]))
         self._has_exclusive_bit = version >= _FIRST_KERNEL_WITH_EXCLUSIVE_BIT
 
     def read_pagemaps(self, readings: Sequence[ImageRead]) -> None:
         """Do this for all processes before any content, since reading a page makes it resident."""
-        requests = {
-            each: [ReadBlocks(proc_path(each.pid, "pagemap"), ENTRY_SIZE, each.placement.runs)]
-            for each in self._live(readings)
-        }
-        for reading, (entries,) in self._read(requests):
-            reading.image.pagemap = np.frombuffer(entries, np.uint64).copy()
-        if not self._has_exclusive_bit:
-            self._count_sharers(self._live(readings))
+        for reading, entries in self._read_entries(readings).items():
+            reading.image.pagemap = entries
+            reading.image.has_emulated_pages = self._target.info.emulates_page_size
 
     def read_content(self, readings: Sequence[ImageRead]) -> Iterator[int]:
         """Read in batches, and yield the number of readings done. Zygotes must have been read."""
@@ -99,14 +103,30 @@ class PageReader:
         size = 0
         for done, reading in enumerate(readings, 1):
             if self._is_live(reading):
+                self._sharing.mark_proven(reading.image)
                 batch[reading] = _fill_known_pages(reading)
                 size += reading.image.content.nbytes
             if size >= BATCH_BYTES or done == len(readings):
                 self._read_batch(batch)
+                self._check_sharing(list(batch))
                 for each in batch:
+                    mark_zygote_pages(each.image)
                     _drop_equal_pages(each.image)
                 batch, size = {}, 0
                 yield done
+
+    def _read_entries(self, readings: Sequence[ImageRead]) -> dict[ImageRead, Entries]:
+        requests = {
+            each: [ReadBlocks(proc_path(each.pid, "pagemap"), ENTRY_SIZE, each.placement.runs)]
+            for each in self._live(readings)
+        }
+        found = {
+            reading: np.frombuffer(entries, np.uint64).copy()
+            for reading, (entries,) in self._read(requests)
+        }
+        if not self._has_exclusive_bit:
+            self._count_sharers(found)
+        return found
 
     def _read_batch(self, pending: dict[ImageRead, Ints]) -> None:
         for _ in range(MAX_READS_OF_A_PAGE):
@@ -133,24 +153,57 @@ class PageReader:
         image.pagemap[pages[moved]] = after[moved]
         return pages[moved]
 
-    def _count_sharers(self, readings: Sequence[ImageRead]) -> None:
+    def _check_sharing(self, readings: Sequence[ImageRead]) -> None:
+        """Reading has swapped both sides in. One that is swapped out again is read again."""
+        pending = {each: pages_in_doubt(each.image) for each in readings}
+        for attempt in range(MAX_READS_OF_A_PAGE):
+            pending = {each: pages for each, pages in pending.items() if len(pages)}
+            sides: dict[ImageRead, Ints] = {}
+            for reading, pages in pending.items():
+                for side in filter(None, (reading.base, reading)):
+                    sides[side] = distinct(np.concatenate([sides.get(side, NO_INTS), pages]))
+            if attempt:
+                self._swap_in(sides)
+            entries = self._read_entries(list(sides))
+            pending = {
+                each: self._sharing.record(
+                    each.image,
+                    pending[each],
+                    entries[each],
+                    entries[each.base] if each.base else None,
+                )
+                for each in self._live(list(pending))
+            }
+
+    def _swap_in(self, wanted: dict[ImageRead, Ints]) -> None:
+        requests = {}
+        for reading in self._live(list(wanted)):
+            pages = wanted[reading]
+            # Reading an absent anonymous page would create it.
+            pages = pages[pagemap.is_copied(reading.image.pagemap[pages])]
+            runs = runs_of(reading.placement.virtual_pages[pages])
+            page_size = reading.image.table.page_size
+            requests[reading] = [ReadBlocks(proc_path(reading.pid, "mem"), page_size, runs)]
+        list(self._read(requests))
+
+    def _count_sharers(self, found: dict[ImageRead, Entries]) -> None:
         """Set the exclusive bit from kpagecount. Old kernels keep the page size in that bit."""
-        for reading in readings:
-            reading.image.pagemap &= ~pagemap.EXCLUSIVE
-        present = [pagemap.is_present(reading.image.pagemap) for reading in readings]
+        for entries in found.values():
+            entries &= ~pagemap.EXCLUSIVE
+        present = [pagemap.is_present(entries) for entries in found.values()]
         frames = [
-            (reading.image.pagemap[rows] & pagemap.LOCATION).astype(np.int64)
-            for reading, rows in zip(readings, present, strict=True)
+            (entries[rows] & pagemap.LOCATION).astype(np.int64)
+            for entries, rows in zip(found.values(), present, strict=True)
         ]
-        wanted = distinct(np.concatenate([np.zeros(0, np.int64), *frames]))
+        wanted = distinct(np.concatenate([NO_INTS, *frames]))
         counts = None
         if wanted.any():
             (counts,) = self._target.read([ReadBlocks("/proc/kpagecount", 8, runs_of(wanted))])
-        for reading, rows, own in zip(readings, present, frames, strict=True):
+        for reading, rows, own in zip(found, present, frames, strict=True):
             reading.image.knows_exclusive = isinstance(counts, bytes)
             if isinstance(counts, bytes):
                 alone = np.frombuffer(counts, np.uint64)[rows_of(wanted, own)] == 1
-                reading.image.pagemap[np.flatnonzero(rows)[alone]] |= pagemap.EXCLUSIVE
+                found[reading][np.flatnonzero(rows)[alone]] |= pagemap.EXCLUSIVE
 
     def _live(self, readings: Sequence[ImageRead]) -> list[ImageRead]:
         return list(filter(self._is_live, readings))
@@ -193,6 +246,9 @@ def _fill_known_pages(reading: ImageRead) -> Ints:
     image = reading.image
     image.pages = np.flatnonzero(reading.can_differ())
     image.content = np.zeros((len(image.pages), image.table.page_size), np.uint8)
+    if image.has_emulated_pages:
+        # A swapped page looks absent, and one that is partly copied looks like the file's.
+        return image.pages
     entries: Entries = image.pagemap[image.pages]
     backing = reading.placement.backing[image.pages]
     as_in_file: Flags = (backing == IMAGE_FILE) & ~pagemap.is_copied(entries)
@@ -203,11 +259,14 @@ def _fill_known_pages(reading: ImageRead) -> Ints:
 
 
 def _drop_equal_pages(image: MappedImage) -> None:
-    """Without frame numbers nearly the whole image is read of each child, and little differs."""
-    if image.base and not pagemap.has_frames(image.pagemap):
-        theirs = image.base.read_pages(image.pages)
-        differs = (image.content.view(np.uint64) != theirs.view(np.uint64)).any(axis=1)
-        image.pages, image.content = image.pages[differs], image.content[differs]
+    """Under swap or without frame numbers nearly all of a child is read, and little differs."""
+    if not image.base:
+        return
+    kept = image.sharing[image.pages] != Sharing.WITH_ZYGOTE
+    if image.has_emulated_pages or not pagemap.has_frames(image.pagemap):
+        kept = differs_from_zygote(image, image.pages)
+    if not kept.all():
+        image.pages, image.content = image.pages[kept], image.content[kept]
 
 
 def _requests(reading: ImageRead, pages: Ints) -> list[ReadBlocks]:

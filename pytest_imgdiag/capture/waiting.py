@@ -19,7 +19,7 @@ _POLLS_PER_QUIET_TIME = 4
 # On the target, whatever this machine numbers it.
 _SIGUSR1 = 10
 _RUNTIME_LIBRARY = re.compile(r".*/libartd?\.so")
-_BLOCKED_SIGNALS = re.compile(rb"SigBlk:\s*([0-9a-f]+)")
+_SIGNAL_MASK = re.compile(rb"\w+:\s*([0-9a-f]+)")
 
 
 def wait_for_age(target: Target, process_list: ProcessList, seconds: float) -> None:
@@ -58,7 +58,7 @@ def settle(target: Target, process_list: ProcessList) -> None:
 
 
 def collect_garbage(target: Target, process_list: ProcessList) -> bool:
-    """Send SIGUSR1 to those for which it is safe, and wait. Return whether any was signalled."""
+    """Send SIGUSR1 to those for which it is safe, and wait. Return whether any collected."""
     pids = _collectors(target, process_list)
     for live_process in process_list.live_processes:
         if live_process.pid not in pids:
@@ -79,7 +79,15 @@ def collect_garbage(target: Target, process_list: ProcessList) -> bool:
             f"processes were still busy {GC_TIMEOUT_SECONDS:g} s after --gc, "
             "so their collection may not have ended"
         )
-    return True
+    # A frozen process sleeps like an idle one, but leaves the signal pending.
+    frozen = _with_sigusr1(target, sorted(pids), "ShdPnd:")
+    for live_process in process_list.live_processes:
+        if live_process.pid in frozen:
+            live_process.warnings.append(
+                "no garbage was collected: the process did not take the signal of --gc, "
+                "as happens while a cached app is frozen"
+            )
+    return frozen != pids
 
 
 def _collectors(target: Target, process_list: ProcessList) -> set[int]:
@@ -99,13 +107,18 @@ def _collectors(target: Target, process_list: ProcessList) -> set[int]:
         and stat.parent == live_process.zygote.pid
         and not process_list.is_child_zygote(live_process.pid)
     ]
-    masks = target.read([ReadLines(proc_path(pid, "status"), ("SigBlk:",)) for pid in pids])
+    return _with_sigusr1(target, pids, "SigBlk:")
+
+
+def _with_sigusr1(target: Target, pids: list[int], field: str) -> set[int]:
+    """Those that have the signal in this mask of their status."""
+    lines = target.read([ReadLines(proc_path(pid, "status"), (field,)) for pid in pids])
     return {
         pid
-        for pid, mask in zip(pids, masks, strict=True)
-        if isinstance(mask, bytes)
-        and (blocked := _BLOCKED_SIGNALS.match(mask))
-        and int(blocked[1], 16) >> (_SIGUSR1 - 1) & 1
+        for pid, line in zip(pids, lines, strict=True)
+        if isinstance(line, bytes)
+        and (mask := _SIGNAL_MASK.match(line))
+        and int(mask[1], 16) >> (_SIGUSR1 - 1) & 1
     }
 
 

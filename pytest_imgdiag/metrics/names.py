@@ -70,6 +70,8 @@ TOTAL_METRICS, CLASS_METRICS, FIELD_METRICS, CAUSE_METRICS = map(_metrics_of, ("
 PAGE_METRICS = tuple(m for m in TOTAL_METRICS if METRICS[m].of == "page")
 # They count the pages that the kernel copied, whatever those hold.
 COPY_METRICS = tuple(m for m in PAGE_METRICS if METRICS[m].state in ("dirty", "private dirty"))
+# Each uncertain page may add one page to them.
+DIRTY_PAGE_METRICS = tuple(m for m in PAGE_METRICS if METRICS[m].state in ("dirty", "false dirty"))
 # They depend on other processes, so no rule may limit them.
 INFORMATIONAL_METRICS = tuple(m for m in PAGE_METRICS if METRICS[m].state in ("private", "swapped"))
 

@@ -49,6 +49,7 @@ class ProcessWrites(Generic[W]):
     objects: Sequence[AnyObject]
     # By page, the differing bytes that lie in no object.
     other_bytes: Counter[int]
+    maybe_private_pages: int | None = None
 
     def writes_to(self, objects: Iterable[AnyObject]) -> list[W]:
         """The changes in some of this process's own objects."""
@@ -134,6 +135,8 @@ class ProcessReport(ProcessWrites[Write]):
     census: Census | None = field(default=None, repr=False)
     # It was asked for with ``NAME=PID`` or an exact name. JSON does not keep this.
     selected_by_name: bool = False
+    # How many pages swap may hide from ``private_dirty_pages``. JSON does not keep this.
+    maybe_private_pages: int | None = None
 
     @cached_property
     def writes_by_cause(self) -> dict[str, list[Write]]:

@@ -20,6 +20,7 @@ from pytest_imgdiag.snapshot.archive import ArchiveError, ArchiveReader, Archive
 from pytest_imgdiag.snapshot.model import (
     CapturedProcess,
     MappedImage,
+    Sharing,
     Snapshot,
     TargetInfo,
     stored_gone,
@@ -118,6 +119,8 @@ class _Encoder:
                 "pages": self._archive.add(held.tobytes()),
                 "content": self._archive.add(difference.tobytes()),
             }
+            if mapped.sharing.any():
+                entry["sharing"] = self._archive.add(mapped.sharing.tobytes())
             self._mapped_rows[mapped] = len(self._mapped)
             self._mapped.append(entry)
         return self._mapped_rows[mapped]
@@ -160,7 +163,7 @@ class _Decoder:
         for entry in manifest["images"]:
             self._tables.append(PageTable(self._image(entry), page_size))
         for entry in manifest["mapped_images"]:
-            self._mapped.append(self._mapped_image(entry))
+            self._mapped.append(self._mapped_image(entry, target))
         for entry in manifest["processes"]:
             self._processes.append(self._process(entry))
         selected = [_row(self._processes, row) for row in manifest["selected"]]
@@ -188,7 +191,7 @@ class _Decoder:
             return read_component(path, self._member(entry["file"]))
         return Component(path, read_header(self._member(entry["header"]), path), None)
 
-    def _mapped_image(self, entry: Json) -> MappedImage:
+    def _mapped_image(self, entry: Json, target: TargetInfo) -> MappedImage:
         table = _row(self._tables, entry["image"])
         base = None if entry["base"] is None else _row(self._mapped, entry["base"])
         begins = tuple(_read.key(list[int], entry, "begins"))
@@ -204,7 +207,13 @@ class _Decoder:
         words += np.frombuffer(difference, "<u4")
         entries = entries ^ base.pagemap if base else entries.copy()
         knows_exclusive = _read.key(bool, entry, "knows_exclusive")
-        return MappedImage(table, begins, entries, pages, content, base, knows_exclusive)
+        mapped = MappedImage(
+            table, begins, entries, pages, content, base, knows_exclusive, target.emulates_page_size
+        )
+        if "sharing" in entry:
+            mapped.sharing[:] = np.frombuffer(self._member(entry["sharing"], len(table)), np.uint8)
+            _require(mapped.sharing.max(initial=0) <= max(Sharing), "sharing")
+        return mapped
 
     def _process(self, entry: Json) -> CapturedProcess:
         zygote = None if entry["zygote"] is None else _row(self._processes, entry["zygote"])

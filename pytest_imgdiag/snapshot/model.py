@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.pages import PageTable
-from pytest_imgdiag.columns import Bytes, Ints, rows_of
-from pytest_imgdiag.snapshot.pagemap import Entries
+from pytest_imgdiag.columns import Bytes, Flags, Ints, rows_of
+from pytest_imgdiag.snapshot.pagemap import Entries, same_location
 from pytest_imgdiag.stored import StoredReader
 
 # The key of ``CapturedProcess.extras`` under which ``--heap`` stores the heap.
@@ -28,6 +31,16 @@ class Mapping(NamedTuple):
     deleted: bool = False
 
 
+class Sharing(IntEnum):
+    """Who else has a page, as seen once it was back from swap. The numbers are stored."""
+
+    # The page map's entry is all that is known.
+    UNCHECKED = 0
+    WITH_ZYGOTE = 1
+    WITH_OTHERS = 2
+    ALONE = 3
+
+
 @dataclass(eq=False)
 class MappedImage:
     """An image as one process has it. Processes of one image share one ``table``."""
@@ -44,10 +57,22 @@ class MappedImage:
     base: MappedImage | None = None
     # Whether the pagemap's exclusive bit can be believed: not before Linux 4.2 without kpagecount.
     knows_exclusive: bool = True
+    # As ``TargetInfo.emulates_page_size``. The page map then says nothing certain of any page.
+    has_emulated_pages: bool = False
+    # A ``Sharing`` for each page.
+    sharing: Bytes = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.sharing = np.zeros(len(self.table), np.uint8)
 
     @property
     def image(self) -> Image:
         return self.table.image
+
+    def shares_with_zygote(self) -> Flags:
+        """The pages that are known to be the zygote's own, in memory or in swap."""
+        checked: Flags = self.sharing == Sharing.WITH_ZYGOTE
+        return checked | same_location(self.pagemap, self.base.pagemap) if self.base else checked
 
     def read_pages(self, pages: Ints) -> Bytes:
         """The process's bytes of any pages, one to a row."""
@@ -142,3 +167,8 @@ class TargetInfo:
     kernel: str
     fingerprint: str | None = None
     abi: str | None = None
+
+    @property
+    def emulates_page_size(self) -> bool:
+        """x86 has only 4 KiB pages, of which the emulator's kernel can pass off four as one."""
+        return self.page_size > 4096 and (self.abi or "").startswith("x86")

@@ -182,14 +182,24 @@ def _check_trial(snapshot: Snapshot, report: Report) -> Iterator[Check]:
         reasons = [f"{gone.name} ({gone.pid}) {gone.reason}" for gone in report.gone]
         yield Check("gone", "limited", "\n".join(capped(reasons, _NAMES_SHOWN)))
     yield from map(_check_image, report.images.values())
-    if all(pagemap.has_frames(process.boot_image.pagemap) for process in snapshot.processes):
+    if snapshot.target.emulates_page_size:
+        advice = "use an emulator image with 4 KiB pages, or an arm64 device"
+        yield Check("frame numbers", "limited", f"none, since the page size is emulated: {advice}")
+    elif all(pagemap.has_frames(process.boot_image.pagemap) for process in snapshot.processes):
         yield Check("frame numbers", "ok", "visible, so copied pages can be told from shared ones")
     else:
         advice = "run as root with CAP_SYS_ADMIN (in a container: --cap-add SYS_ADMIN)"
         yield Check("frame numbers", "limited", f"hidden: {advice}")
-    if swapped := sum(process.totals["swapped_pages"] or 0 for process in report.processes):
-        advice = "turn swap off for exact private_dirty_* figures"
-        yield Check("swap", "limited", f"{counted(int(swapped), 'page')} swapped out: {advice}")
+    if hidden := sum(
+        max(each.maybe_private_pages or 0, each.totals["uncertain_pages"] or 0)
+        for each in report.processes
+    ):
+        advice = "capture again, or turn swap off for exact dirty_pages and private_dirty_pages"
+        yield Check(
+            "swap", "limited", f"hides the state of {counted(int(hidden), 'page')}: {advice}"
+        )
+    elif swapped := sum(each.totals["swapped_pages"] or 0 for each in report.processes):
+        yield Check("swap", "ok", f"{counted(int(swapped), 'page')} in swap, all accounted for")
     warnings = [*report.warnings, *(text for each in report.processes for text in each.warnings)]
     yield from (Check("warning", "limited", text) for text in dict.fromkeys(warnings))
 

@@ -16,7 +16,10 @@ def with_process(report, **changes):
 def with_totals(report, **totals):
     unavailable = {metric: "no frame numbers" for metric, n in totals.items() if n is None}
     (process,) = report.processes
-    return with_process(report, totals=process.totals | totals, unavailable=unavailable)
+    # As in a stored report, the totals are all that is known of swap.
+    return with_process(
+        report, totals=process.totals | totals, unavailable=unavailable, maybe_private_pages=None
+    )
 
 
 def with_image(report, **changes):

@@ -35,7 +35,7 @@ class MappedZygote:
         return int(self._process.stdout.readline())
 
 
-def mapper_arguments(image, folder, delta):
+def mapper_arguments(image, folder, delta, page_size=4096):
     """Python's arguments to map ``image``. Only the image's own files lie outside ``folder``."""
     begins = [component.begin + delta for component in image.components]
     relocated = Relocation(image, begins).apply(pointer_slots(image))
@@ -43,18 +43,19 @@ def mapper_arguments(image, folder, delta):
     for component, begin in zip(image.components, begins, strict=True):
         content = Path(folder) / f"{component.name}.relocated"
         start = component.begin - image.begin
-        content.write_bytes(relocated[start : start + component.header.image_size])
+        size = component.header.image_size
+        content.write_bytes(bytes(relocated[start : start + size]) + bytes(-size % page_size))
         bitmap = component.header.sections[BITMAP]
         plan.append([begin, str(content), component.path, bitmap.offset, bitmap.size])
     return ["-I", "-S", shutil.copy(_PROGRAM, folder), json.dumps(plan)]
 
 
 @contextmanager
-def mapped_zygote(image, folder, delta=0x234000):
+def mapped_zygote(image, folder, delta=0x234000, page_size=4096):
     """Map ``image``, relocated by ``delta``, into anonymous memory. ``folder`` is scratch space."""
     command = ["setpriv", "--pdeathsig", "KILL", sys.executable]
     with subprocess.Popen(
-        [*command, *mapper_arguments(image, folder, delta)],
+        [*command, *mapper_arguments(image, folder, delta, page_size)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,

@@ -14,6 +14,7 @@ from pytest_imgdiag.budgets.rules import (
     Subject,
     counts_clean_objects,
 )
+from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.metrics import names
 from pytest_imgdiag.metrics.catalog import Catalog
 from pytest_imgdiag.metrics.findings import Change, DirtyObject
@@ -50,6 +51,11 @@ class Headroom:
         measured = coverage.measure(subject, process)
         value = measured.value
         kind = names.metric_type(metric)
+        if metric in names.DIRTY_PAGE_METRICS and measured.margin:
+            # With the uncertain pages it could be the whole image, and without them too low.
+            raise MeasurementError(
+                f"no limit can be set for {metric} of {process.name}: {measured.doubt}"
+            )
         if kind.state == "private dirty":
             # A swapped page may be private, and a limit that such pages could exceed is an error.
             return self._with_spare(metric, value + measured.margin, process)

@@ -23,11 +23,13 @@ from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.metrics.catalog import is_placeholder
 from pytest_imgdiag.metrics.findings import DirtyObject
 from pytest_imgdiag.metrics.names import (
+    DIRTY_PAGE_METRICS,
     JAVA_LANG_CLASS,
     OWN_CHANGES,
     Metrics,
     Number,
     class_object_key,
+    metric_type,
     represented_class,
 )
 from pytest_imgdiag.metrics.process_report import ProcessReport, ProcessWrites, W
@@ -160,11 +162,15 @@ class Coverage:
 
     def _measure_total(self, process: ProcessWrites[W], metric: str) -> CoveredValue:
         value = _available(process, process.totals, metric)
-        swapped = int(process.totals.get("swapped_pages") or 0)
-        unit = {"private_dirty_pages": 1, "private_dirty_bytes": self._page_size}.get(metric, 0)
-        return CoveredValue(
-            value, swapped * unit, f"{counted(swapped, 'swapped page')} may be private"
-        )
+        kind = metric_type(metric)
+        if kind.state == "private dirty":
+            pages = _maybe_private_pages(process)
+            doubt = f"{counted(pages, 'swapped page')} may be private"
+        elif metric in DIRTY_PAGE_METRICS:
+            pages, doubt = _uncertain_pages(process), _swap_doubt(process)
+        else:
+            return CoveredValue(value)
+        return CoveredValue(value, pages * (self._page_size if kind.unit == "bytes" else 1), doubt)
 
     def _measure_unlisted(self, subject: Subject, process: ProcessWrites[W]) -> CoveredValue:
         values = {
@@ -207,6 +213,23 @@ def missing_names(missing: list[str]) -> str:
     return f"the names in {files or 'a dex file'} are missing (supply them with --sysroot)"
 
 
+def _swap_doubt(process: ProcessWrites[W]) -> str:
+    return (
+        f"swap hides whether {counted(_uncertain_pages(process), 'uncertain page')} had been "
+        "written; capture again, or turn swap off"
+    )
+
+
+def _uncertain_pages(process: ProcessWrites[W]) -> int:
+    return int(process.totals.get("uncertain_pages") or 0)
+
+
+def _maybe_private_pages(process: ProcessWrites[W]) -> int:
+    if process.maybe_private_pages is not None:
+        return process.maybe_private_pages
+    return int(process.totals.get("swapped_pages") or 0) + _uncertain_pages(process)
+
+
 def require_objects(process: ProcessWrites[W]) -> None:
     _available(process, process.totals, "dirty_objects")
 
@@ -240,4 +263,8 @@ def _available(process: ProcessWrites[W], metrics: Metrics, metric: str) -> Numb
     if value is None or not math.isfinite(value):
         reason = process.unavailable.get(metric, f"its value is {value}")
         raise MeasurementError(f"{metric} could not be measured: {reason}")
+    # An uncertain page may hold any number of objects.
+    kind = metric_type(metric)
+    if kind.state == "false dirty" and kind.of != "page" and _uncertain_pages(process):
+        raise MeasurementError(f"{metric} could not be measured: {_swap_doubt(process)}")
     return value

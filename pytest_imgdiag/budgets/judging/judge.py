@@ -170,7 +170,7 @@ class Judge:
         try:
             parts = [self.meters[p.image].measure(rule.subject, p) for p in processes]
             value, margin = sum(part.value for part in parts), sum(part.margin for part in parts)
-            measured = CoveredValue(value, margin, "swapped pages may be private")
+            measured = CoveredValue(value, margin, "swap hides the state of some pages")
             then = None if rule.limit.growth is None else self._baseline_sum(rule, processes)
             judgement.readings.append((_reading(rule, None, "all processes", measured, then), None))
             judgement.process_count = len(processes)

@@ -11,7 +11,7 @@ from pytest_imgdiag.art.loading.file_source import plain_name
 from pytest_imgdiag.capture.targets.base import ReadBlocks, Target
 from pytest_imgdiag.capture.targets.procfs import ProcessError, content_of, proc_path
 from pytest_imgdiag.columns import round_up
-from pytest_imgdiag.errors import BadFileError
+from pytest_imgdiag.errors import BadFileError, MeasurementError
 from pytest_imgdiag.snapshot import pagemap
 from pytest_imgdiag.snapshot.model import Mapping
 
@@ -58,6 +58,7 @@ def find_headers(
     files = {(mapping.inode, mapping.name) for mapping in mappings if is_image_file(mapping)}
     if len(search.found) < max(len(files), 1):
         search.scan(region for region in regions if not region.name)
+    search.check_pagemap_units()
     return sorted(search.found.values(), key=lambda found: found.address), search.faults
 
 
@@ -81,6 +82,7 @@ class _HeaderSearch:
         self._target = target
         self._pid = pid
         self._page_size = target.info.page_size
+        self._has_emulated_pages = target.info.emulates_page_size
         self._tried: set[int] = set()
         self.found: dict[int, LiveHeader] = {}
         self.faults: list[BadFileError] = []
@@ -88,7 +90,12 @@ class _HeaderSearch:
     def probe(self, places: Iterable[tuple[int, Mapping]]) -> None:
         """Look at these addresses. An absent anonymous page is not read: that would create it."""
         untried = {address: region for address, region in places if address not in self._tried}
-        resident = self._resident([(address // self._page_size, 1) for address in untried])
+        # An emulated page looks absent while it is in swap.
+        resident = (
+            set(untried)
+            if self._has_emulated_pages
+            else self._resident([(address // self._page_size, 1) for address in untried])
+        )
         self._read_headers(
             {at: region for at, region in untried.items() if region.inode or at in resident}
         )
@@ -110,6 +117,18 @@ class _HeaderSearch:
             resident = self._resident(self._uncovered(region))
             addresses = sorted(resident - self._tried)[:MAX_SCANNED_PAGES]
             self._read_headers(dict.fromkeys(addresses, region))
+
+    def check_pagemap_units(self) -> None:
+        """Headers were just read, so each emulated page of one is present and has no frame."""
+        if not (self._has_emulated_pages and self.found):
+            return
+        runs = [(address // self._page_size, 1) for address in self.found]
+        entries = np.frombuffer(self._read("pagemap", pagemap.ENTRY_SIZE, runs), np.uint64)
+        if pagemap.has(entries, pagemap.LOCATION).any() or not pagemap.is_present(entries).any():
+            raise MeasurementError(
+                f"this x86 kernel emulates {self._page_size >> 10} KiB pages but keeps its page "
+                "maps in 4 KiB units; use a newer emulator image, or one with 4 KiB pages"
+            )
 
     def _uncovered(self, region: Mapping) -> list[tuple[int, int]]:
         inside = sorted(

@@ -8,8 +8,8 @@ import numpy as np
 from pytest_imgdiag.capture.heap.classes import name_heap_classes
 from pytest_imgdiag.capture.heap.native import NativeMemory
 from pytest_imgdiag.capture.page_reader import runs_of
-from pytest_imgdiag.capture.targets.base import ReadBlocks, ReadFailure, ReadFile, Target
-from pytest_imgdiag.capture.targets.procfs import content_of, maps_of, proc_path
+from pytest_imgdiag.capture.targets.base import ReadBlocks, ReadFailure, ReadFile, ReadLines, Target
+from pytest_imgdiag.capture.targets.procfs import ProcessError, content_of, maps_of, proc_path
 from pytest_imgdiag.columns import NO_INTS, Bytes, Flags, Ints, round_up, rows_holding
 from pytest_imgdiag.snapshot import pagemap
 from pytest_imgdiag.snapshot.heap import (
@@ -66,6 +66,8 @@ def _read_pages(
     runs = [(area.begin // page_size, (area.end - area.begin) // page_size) for area in areas]
     (states,) = target.read([ReadBlocks(proc_path(pid, "pagemap"), pagemap.ENTRY_SIZE, runs)])
     entries = np.frombuffer(content_of(pid, states), "<u8")
+    if target.info.emulates_page_size:
+        _require_no_swap(target, pid)
     numbers = np.concatenate([first + np.arange(count) for first, count in runs])
     held = numbers[pagemap.has(entries, pagemap.PRESENT | pagemap.SWAPPED)] * page_size
 
@@ -80,6 +82,16 @@ def _read_pages(
     ]
     content = np.frombuffer(b"".join(data for _, data in found), np.uint8)
     return np.concatenate([NO_INTS, *(pages for pages, _ in found)]), content.reshape(-1, page_size)
+
+
+def _require_no_swap(target: Target, pid: int) -> None:
+    (line,) = target.read([ReadLines(proc_path(pid, "status"), ("VmSwap:",))])
+    if re.search(rb"[1-9]", content_of(pid, line)):
+        raise ProcessError(
+            pid,
+            "has pages in swap, which this x86 kernel's emulated page maps hide; "
+            "turn swap off to capture its heap",
+        )
 
 
 def _pages_in(area: Area, pages: Ints) -> Ints:

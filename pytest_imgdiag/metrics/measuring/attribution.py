@@ -75,6 +75,9 @@ def attribute(
         tables=reader.tables(differing[~in_object & ~in_method]),
         pages=_list_pages(comparison, states, bytes_by_page, against_image),
         load=load,
+        maybe_private_pages=None
+        if states.maybe_private is None
+        else int(states.maybe_private.sum()),
         census=Census(
             index.population,
             measured.dirty_objects,
@@ -135,7 +138,10 @@ def _list_pages(
     index = comparison.index
     pages = np.flatnonzero(states.differing if states.dirty is None else states.dirty)
     addresses = index.table.addresses[pages]
-    private = np.zeros(len(pages), np.bool_) if states.private is None else states.private[pages]
+    private, swapped = (
+        np.zeros(len(pages), np.bool_) if flags is None else flags[pages]
+        for flags in (states.private, states.swapped)
+    )
     # Relocating or inflating an image copies every page, so no object is to blame.
     is_compressed = index.image.components[0].is_compressed
     has_suspects = not (against_image and (comparison.relocation.moves_anything or is_compressed))
@@ -147,7 +153,7 @@ def _list_pages(
         index.page_sections[pages].tolist(),
         bytes_by_page[pages].tolist(),
         private.tolist(),
-        states.swapped[pages].tolist(),
+        swapped.tolist(),
         strict=True,
     ):
         state = "differing" if states.dirty is None else "dirty" if count else "false_dirty"

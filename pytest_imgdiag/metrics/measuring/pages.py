@@ -7,7 +7,7 @@ import numpy as np
 from pytest_imgdiag.art.loading.relocation import Relocation
 from pytest_imgdiag.columns import Bytes, Flags, Ints
 from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
-from pytest_imgdiag.snapshot.model import MappedImage
+from pytest_imgdiag.snapshot.model import MappedImage, Sharing
 from pytest_imgdiag.snapshot.pagemap import (
     has_frames,
     is_copied,
@@ -83,33 +83,73 @@ class PageStates:
     """One flag per page. ``None`` where the page maps do not tell."""
 
     differing: Flags
-    dirty: Flags | None
-    uncertain: Flags | None
-    private: Flags | None
-    private_dirty: Flags | None
-    swapped: Flags
+    dirty: Flags | None = None
+    # Swap has hidden whether these are dirty.
+    uncertain: Flags | None = None
+    private: Flags | None = None
+    private_dirty: Flags | None = None
+    # Swap has hidden whether these are private dirty.
+    maybe_private: Flags | None = None
+    swapped: Flags | None = None
 
 
 def page_states(
     mapped: MappedImage, reference: MappedImage | None, differing: Flags, *, is_own_past: bool
 ) -> PageStates:
     """``reference`` is the zygote, or with ``is_own_past`` the process earlier, or ``None``."""
+    states = PageStates(differing)
+    if mapped.has_emulated_pages:
+        return states
     entries = mapped.pagemap
-    copied, swapped = is_copied(entries), is_swapped(entries)
-    private = is_private(entries) if mapped.knows_exclusive else None
-    private_dirty = None if private is None else private & copied
+    copied, states.swapped = is_copied(entries), is_swapped(entries)
+    may_share = _may_share_with_zygote(mapped)
+    if reference is mapped.base:
+        may_share &= ~differing
+    if mapped.knows_exclusive:
+        states.private = is_private(entries)
+        states.private_dirty = _looks_own(mapped) & ~may_share
+        is_unchecked = (mapped.sharing == Sharing.UNCHECKED) & ~mapped.shares_with_zygote()
+        states.maybe_private = is_unchecked & (states.swapped | may_share & states.private)
     if reference is None:
-        return PageStates(differing, copied, np.zeros_like(copied), private, private_dirty, swapped)
-    others = reference.pagemap
-    if not (has_frames(entries) and has_frames(others)):
-        return PageStates(differing, None, None, private, private_dirty, swapped)
+        states.dirty, states.uncertain = copied, np.zeros_like(copied)
+    elif has_frames(entries) and has_frames(reference.pagemap):
+        if is_own_past:
+            moved, doubtful = _moved_since(reference, mapped, differing)
+        else:
+            moved, doubtful = copied & ~mapped.shares_with_zygote(), may_share
+        states.uncertain = moved & doubtful & ~differing
+        states.dirty = moved & ~states.uncertain
+    return states
 
-    moved = copied & ~same_location(entries, others)
-    if is_own_past:
-        # A page that was the process's own already costs nothing more in a new frame.
-        moved &= ~(is_copied(others) & is_private(others))
-    # A shared page that only one side has swapped back in has a frame here and a slot there.
-    uncertain = moved & is_copied(others) & (swapped != is_swapped(others)) & ~differing
-    if private is not None:
-        uncertain &= ~private
-    return PageStates(differing, moved & ~uncertain, uncertain, private, private_dirty, swapped)
+
+def _looks_own(mapped: MappedImage) -> Flags:
+    """Copied, and mapped by no other process."""
+    is_alone = np.where(
+        mapped.sharing == Sharing.UNCHECKED,
+        is_private(mapped.pagemap),
+        mapped.sharing == Sharing.ALONE,
+    )
+    return is_copied(mapped.pagemap) & is_alone
+
+
+def _may_share_with_zygote(mapped: MappedImage) -> Flags:
+    """A shared page that only one side has swapped back in has a frame here and a slot there."""
+    entries, others = mapped.pagemap, (mapped.base or mapped).pagemap
+    is_split = is_swapped(entries ^ others) & is_copied(entries) & is_copied(others)
+    is_unchecked: Flags = mapped.sharing == Sharing.UNCHECKED
+    return is_split & is_unchecked
+
+
+def _moved_since(past: MappedImage, now: MappedImage, differing: Flags) -> tuple[Flags, Flags]:
+    """The pages that may have been copied in between, and those that swap alone may have moved."""
+    swapped = is_swapped(past.pagemap | now.pagemap)
+    # A page that came back from swap and was written may return to the slot that it freed.
+    has_stayed = same_location(now.pagemap, past.pagemap) & ~(swapped & differing)
+    moved = is_copied(now.pagemap) & ~has_stayed
+    # A page that was the process's own already costs nothing more in a new frame.
+    moved &= ~(_looks_own(past) & ~_may_share_with_zygote(past))
+    moved &= differing | ~now.shares_with_zygote()
+    doubtful = is_copied(past.pagemap) & swapped | _may_share_with_zygote(past)
+    if now.base:
+        doubtful &= ~past.shares_with_zygote()
+    return moved, doubtful | _may_share_with_zygote(now)

@@ -12,6 +12,7 @@ from pytest_imgdiag.metrics.process_report import ComponentReport
 
 NO_FRAMES = "needs page frame numbers, which the kernel shows only to root with CAP_SYS_ADMIN"
 NO_MAP_COUNTS = "needs /proc/kpagecount, and so root, on a kernel before Linux 4.2"
+EMULATED_PAGES = "needs true page maps, and this x86 kernel only emulates its page size"
 
 _SUMMED = [metric for metric in TOTAL_METRICS if METRICS[metric].unit != "share"]
 _CONTENT_METRICS = ("differing_bytes", "differing_int32s", "differing_pages", "false_dirty_pages")
@@ -35,9 +36,7 @@ def summarize(
     """The totals, the components, and why any total is ``None``."""
     columns = _by_section(index, measured)
     unavailable = {
-        name: NO_MAP_COUNTS if METRICS[name].state in ("private", "private dirty") else NO_FRAMES
-        for name in _SUMMED
-        if columns[name] is None
+        name: _why_unknown(name, measured.pages) for name in _SUMMED if columns[name] is None
     }
     zeros = np.zeros(len(index.section_names), np.int64)
     matrix = np.array([zeros if columns[m] is None else columns[m] for m in _SUMMED]).T
@@ -59,6 +58,12 @@ def summarize(
     if reason := unavailable.get("dirty_bytes") or unavailable.get("dirty_object_bytes"):
         unavailable["dirty_density"] = reason
     return _metrics(matrix.sum(axis=0).tolist(), unavailable), components, unavailable
+
+
+def _why_unknown(metric: str, states: PageStates) -> str:
+    if states.swapped is None:
+        return EMULATED_PAGES
+    return NO_MAP_COUNTS if METRICS[metric].state in ("private", "private dirty") else NO_FRAMES
 
 
 def _by_section(index: ImageIndex, measured: ImageDifferences) -> dict[str, Ints | None]:

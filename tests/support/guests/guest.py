@@ -114,10 +114,10 @@ class Guest:
                 self.shell(f"kill -s KILL -- -{pid}; true")
 
     @contextmanager
-    def zygote(self, art, *tasks, image=""):
+    def zygote(self, art, *tasks, image="", cgroup=None):
         """Real ART, on amd64. The guest must have the runtime's folder."""
         command = ["env", f"ART_IMAGE={image}", art.root / "bin/run-zygote", *tasks]
-        with self.process(*command) as (pid, process):
+        with self.process(*(cgroup.prefix if cgroup else ()), *command) as (pid, process):
             zygote = ArtProcess(process)
             zygote.pid = pid
             yield zygote
