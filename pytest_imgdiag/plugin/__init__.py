@@ -61,9 +61,7 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None]:
     item.fixturenames = list(dict.fromkeys([*item.fixturenames, TARGET_FIXTURE]))
     yield
     if not item.config.getoption("setuponly", False):
-        from pytest_imgdiag.plugin.budget_marker import Budget  # Local, since it loads numpy.
-
-        item.stash[_BUDGET] = Budget(item, item.funcargs[TARGET_FIXTURE])  # type: ignore[arg-type]
+        item.stash[_BUDGET] = _budget_of(item)
     return None
 
 
@@ -73,6 +71,15 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
     if budget:
         # Items live as long as the session, and a budget holds a snapshot.
         del item.stash[_BUDGET]
+    elif isinstance(item, pytest.Function) and item.get_closest_marker(MARKER):
+        # pytest-retry calls a test again even if its set-up has failed.
+        budget = _budget_of(item)
     yield
     if budget:
         budget.enforce()
+
+
+def _budget_of(item: pytest.Function) -> Budget:
+    from pytest_imgdiag.plugin.budget_marker import Budget  # Local, since it loads numpy.
+
+    return Budget(item, item._request.getfixturevalue(TARGET_FIXTURE))

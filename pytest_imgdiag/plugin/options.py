@@ -3,6 +3,7 @@
 PYTEST_DONT_REWRITE
 """
 
+from datetime import date
 from pathlib import Path
 
 import pytest
@@ -53,9 +54,31 @@ def is_typed(config: pytest.Config, flag: Flag) -> bool:
 
 def ini_value(config: pytest.Config, flag: Flag) -> object:
     try:
-        return config.getini(key_of(flag))
+        if flag.parse is None:
+            return config.getini(key_of(flag))
+        value = _uncoerced(config, key_of(flag))
+        if not flag.repeatable:
+            return _as_text(value, flag)
+        values = value if isinstance(value, list) else _as_text(value, flag).strip().splitlines()
+        return [_as_text(each, flag) for each in values]
     except (TypeError, ValueError, pytest.UsageError) as error:
         raise pytest.UsageError(f"imgdiag: {key_of(flag)}: {error}") from error
+
+
+def _uncoerced(config: pytest.Config, key: str) -> object:
+    """No ini type takes both 4242 and "app=4242" from pytest 9's TOML tables, or lists of them."""
+    # pytest 9.0.0 has the entries under the second name.
+    entry = (vars(config).get("_inicfg") or vars(config).get("inicfg") or {}).get(key)
+    return entry.value if entry and getattr(entry, "mode", None) == "toml" else config.getini(key)
+
+
+def _as_text(value: object, flag: Flag) -> str:
+    """A TOML value as it would be typed after the flag."""
+    if type(value) in (str, int, date) or (type(value) is float and flag.metavar == "SECONDS"):
+        return str(value)
+    # As a number, the release 14.10 would be 14.1.
+    remedy = "; put it in quotes" if isinstance(value, float) else ""
+    raise TypeError(f"expected {flag.metavar}, not the {type(value).__name__} {value!r}{remedy}")
 
 
 def is_requested(config: pytest.Config) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from pytest_imgdiag.budgets.verdict import Outcome
+from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.errors import ImgdiagError, MeasurementError
 from pytest_imgdiag.files import write_file
 from pytest_imgdiag.history.folder import load_history
@@ -28,6 +28,7 @@ _COMPLETED = (*_GREEN, pytest.ExitCode.TESTS_FAILED)
 # With any of these, pytest runs no test.
 _LOOK_ONLY = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
 _MOST_LINES = 10
+_STOPPED = "pytest stopped early"
 
 
 def runs_tests(config: pytest.Config) -> bool:
@@ -40,6 +41,8 @@ class Results:
         self.plan = Plan()
         self._notes: list[str] = []
         self._problems: list[str] = []
+        # Ctrl-C, pytest.exit, or what pytest raises for --stepwise and for errors in collection.
+        self._interruption: type[BaseException] | None = None
 
     @pytest.hookimpl
     def pytest_report_header(self) -> str:
@@ -48,15 +51,23 @@ class Results:
         targets = ", ".join(run.labels) or "no target"
         return printable(f"imgdiag: {targets}; {counted(len(run.rules), 'rule')} from {files}")
 
+    @pytest.hookimpl
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self._interruption = excinfo.type
+
     # Outermost, so that the files precede the summary, and an error is the last thing printed.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
+        was_told_to_stop = bool(session.shouldfail or session.shouldstop)
+        has_stopped = was_told_to_stop or bool(self._interruption)
+        is_cut_short = has_stopped and not self._tally.reached >= self.plan.label_by_id.keys()
         if session.exitstatus in _GREEN:
-            self._problems += self._left_unjudged()
+            self._problems += self._left_unjudged(is_cut_short)
         needs_reports = self._run.needs_reports(bool(os.environ.get(STEP_SUMMARY)))
         is_idle = self._elsewhere() == self._run.labels
-        if session.exitstatus in _COMPLETED and needs_reports and not (self._problems or is_idle):
-            self._attempt(self._write_results)
+        is_orderly = (session.exitstatus in _COMPLETED or was_told_to_stop) and not self._problems
+        if needs_reports and not is_idle and (is_orderly or self._interruption):
+            self._attempt(partial(self._write_results, is_orderly, is_cut_short))
         if self._problems and session.exitstatus in _GREEN:
             session.exitstatus = pytest.ExitCode.USAGE_ERROR
         yield
@@ -82,13 +93,15 @@ class Results:
         deselected = self.plan.deselected if self._run.settings.shard else []
         return [label for label in self._tally.unmeasured() if label in deselected]
 
-    def _left_unjudged(self) -> list[str]:
+    def _left_unjudged(self, is_cut_short: bool) -> list[str]:
         """What keeps a run from passing although no item failed."""
         run = self._run
         problems = [tally.unjudged for tally in self._tally.targets.values() if tally.unjudged]
         unmeasured = [label for label in self._tally.unmeasured() if label not in self._elsewhere()]
         if unmeasured and (run.rules or run.settings.asks_for_a_gate):
             problems.append(self._nothing_measured(unmeasured))
+        elif is_cut_short and len(self._tally.verdicts()) < len(run.rules) * len(run.labels):
+            problems.append(f"{_STOPPED}, so not every rule was judged")
         return problems
 
     def _nothing_measured(self, labels: list[str]) -> str:
@@ -109,22 +122,39 @@ class Results:
         except ImgdiagError as error:
             self._problems.append(str(error))
 
-    def _write_results(self) -> None:
-        run, settings = self._run, self._run.settings
+    def _verdicts(self, is_cut_short: bool) -> list[Verdict]:
+        """The rules that passed before a stop must not read as a run that is within budget."""
+        verdicts = self._tally.verdicts()
+        if not is_cut_short or not all(verdict.ok for verdict in verdicts):
+            return verdicts
+        return [
+            tally.verdicts.get((error.file, error.rule_id), error)
+            for label, tally in self._tally.targets.items()
+            if label not in self._elsewhere()
+            for error in self._run.unreached(label, _STOPPED)
+        ]
+
+    def _write_results(self, is_orderly: bool, is_cut_short: bool) -> None:
+        run, settings, verdicts = self._run, self._run.settings, self._verdicts(is_cut_short)
         if run.rules:
             reports = self._tally.reports()
-            self._attempt(partial(append_step_summary, reports, self._tally.verdicts()))
+            self._attempt(partial(append_step_summary, reports, verdicts))
         elif run.fixture_targets:
             reports = self._tally.reports()
             self._require_all(reports, "no report was written")
+        elif self._interruption is KeyboardInterrupt:
+            # Whoever pressed Ctrl-C does not want to wait for a capture.
+            return
         else:
             reports = [attachment.report() for attachment in run.attachments.values()]
-        if settings.record:
+        if not is_orderly and (settings.record or settings.update):
+            self._notes.append(f"{_STOPPED}, so nothing was recorded or tightened")
+        if is_orderly and settings.record:
             self._attempt(partial(self._record, reports))
-        if settings.update:
+        if is_orderly and settings.update:
             self._attempt(partial(self._update, reports))
         for output_format, path in settings.outputs.items():
-            self._attempt(partial(self._write, output_format, path, reports))
+            self._attempt(partial(self._write, output_format, path, reports, verdicts))
 
     def _record(self, reports: list[Report]) -> None:
         from pytest_imgdiag.workflows.recording import record  # Local, since few runs record.
@@ -147,10 +177,12 @@ class Results:
         adjustments = tighten(self._run.gate.thresholds, reports)
         self._notes += [str(adjustment) for adjustment in adjustments] or ["no limit to tighten"]
 
-    def _write(self, output_format: str, path: Path, reports: list[Report]) -> None:
+    def _write(
+        self, output_format: str, path: Path, reports: list[Report], verdicts: list[Verdict]
+    ) -> None:
         folder = self._run.settings.history
         history = load_history(folder) if folder and output_format == "html" else None
-        write_file(path, render(output_format, reports, self._tally.verdicts(), history=history))
+        write_file(path, render(output_format, reports, verdicts, history=history))
         self._notes.append(f"wrote {path}")
 
     def _require_all(self, reports: list[Report], consequence: str) -> None:

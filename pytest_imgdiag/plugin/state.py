@@ -88,6 +88,10 @@ class PluginState:
                 self.judgements[label] = self.gate.judge(label, attachment, is_tested=is_tested)
         return self.judgements[label].verdicts[self._positions[rule]]
 
+    def unreached(self, label: str, reason: str) -> list[Verdict]:
+        """An error for each rule, to stand where pytest never came to its verdict."""
+        return self.gate.fail(label, MeasurementError(reason)).verdicts if self.gate else []
+
     def measure(self, label: str, item: pytest.Function) -> None:
         """Keep a target's report for the end of a run that has no rules."""
         # At the end, a target that has no report is an error.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
+import os
 from collections.abc import Generator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -24,6 +25,7 @@ from pytest_imgdiag.reports.wording import describe_problems
 from pytest_imgdiag.snapshot.file import load_snapshot, save_snapshot
 from pytest_imgdiag.text import counted
 from pytest_imgdiag.workflows.gate import TargetResult
+from pytest_imgdiag.workflows.outputs import STEP_SUMMARY
 
 _ATTRIBUTE = "imgdiag_news"
 
@@ -46,6 +48,9 @@ class Tally:
     def __init__(self, run: PluginState) -> None:
         self._run = run
         self._announced: set[str] = set()
+        self._pid = os.getpid()
+        # The items of which something has been reported.
+        self.reached: set[str] = set()
         self.targets = {label: TargetTally() for label in run.labels}
 
     # Ahead of the fixtures' own teardown, which ends the processes.
@@ -71,11 +76,14 @@ class Tally:
 
     @pytest.hookimpl
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self.reached.add(report.nodeid)
         if not hasattr(report, _ATTRIBUTE):
             return
         news = json.loads(getattr(report, _ATTRIBUTE))
         label = news.pop("label")
         tally = self.targets[label]
+        if news.get("measured_by_a_test"):
+            self._run.tested.add(label)
         if "verdict" in news:
             verdict = Verdict.from_json(news.pop("verdict"))
             tally.verdicts[verdict.file, verdict.rule_id] = verdict
@@ -111,6 +119,10 @@ class Tally:
         if isinstance(item, RuleItem):
             if report.when == "setup" and item.verdict:
                 news["verdict"] = item.verdict.to_json()
+            elif report.when == "setup" and report.failed:
+                # As when another plugin's timeout ends the capture.
+                errors = self._run.unreached(label, "the rule's set-up was cut short")
+                news["verdict"] = errors[self._run.rules.index(item.rule)].to_json()
         elif report.when == "call" and not report.skipped:
             given = getattr(item, "funcargs", {}).get(TARGET_FIXTURE)
             if getattr(self._run.attachments.get(label, given), "has_captured", False):
@@ -135,7 +147,10 @@ class Tally:
                 overview=_overview(judgement.report), warnings=describe_problems(judgement.report)
             )
             worker = getattr(item.config, "workerinput", None)
-            if worker and self._run.needs_reports(worker[WANTS_STEP_SUMMARY]):
+            wants_summary = worker[WANTS_STEP_SUMMARY] if worker else os.environ.get(STEP_SUMMARY)
+            # pytest-forked runs each item in a child, of which only the test reports remain.
+            is_elsewhere = worker or os.getpid() != self._pid
+            if is_elsewhere and self._run.needs_reports(bool(wants_summary)):
                 news["packed"] = _pack(judgement, self._run.opened[label].options.against)
         return news
 
