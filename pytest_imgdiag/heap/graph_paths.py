@@ -44,7 +44,7 @@ class GraphPaths:
     def spell(self, route: Route) -> str:
         start = route.rows[0]
         klass = self._graph.represented.get(start)
-        # Two loaders can each define a class of one name, and the name then means the first.
+        # Two loaders can each define a class of one name, and the name then means only one.
         is_named = klass is not None and self.class_objects[klass.name] == start
         name = klass.name if klass and is_named else f"{self._graph.address(start):#x}"
         return name + "".join(map(str, route.steps))
@@ -65,8 +65,18 @@ class GraphPaths:
 
     @cached_property
     def class_objects(self) -> dict[str, int]:
-        """The row of each Class object, by the name of its class."""
-        return {klass.name: row for row, klass in reversed(self._graph.represented.items())}
+        """The row of each Class object, by the name of its class.
+
+        A dump can hold an unloaded class beside its successor. The name then means the one that
+        is a root, else one that a root keeps alive, else the first.
+        """
+        represented = self._graph.represented
+        rows = list(represented)
+        has_namesakes = len({klass.name for klass in represented.values()}) < len(rows)
+        if has_namesakes and (roots := self._graph.recorded_roots()) is not None:
+            arrivals = self._links.edges.strong.search(roots.rows)
+            rows.sort(key=lambda row: (arrivals.item(row) != ROOT, arrivals.item(row) == UNREACHED))
+        return {represented[row].name: row for row in reversed(rows)}
 
     def _trace(self, edges: Edges, arrivals: Ints, row: int) -> tuple[list[int], list[PathStep]]:
         rows, steps = [row], []

@@ -12,7 +12,7 @@ from pytest_imgdiag.heap.hprof.graph import HprofGraph
 from pytest_imgdiag.heap.hprof.records import LANE_BYTES
 from pytest_imgdiag.tools.heap.documents import object_json, path_json
 from pytest_imgdiag.tools.heap.histogram import HistogramOptions, histogram_document
-from tests.heap.dumps import Dump
+from tests.heap.dumps import Dump, record
 from tests.support.command import imgdiag
 
 
@@ -62,6 +62,51 @@ def test_a_truncated_android_dump_gets_a_clear_error(test_data, tmp_path):
 def test_other_files_are_named_for_what_they_are(data, message):
     with pytest.raises(BadFileError, match=message):
         HprofGraph(data, "x.hprof")
+
+
+@pytest.mark.parametrize("tag", [0x0C, 0x1C])
+def test_a_dump_that_was_flushed_in_parts_is_one_dump(tag):
+    dump = Dump()
+    item = dump.add_instance(dump.add_class("a/Item"))
+    parts = [record(tag, each) + record(0x2C, b"") for each in dump.heap]
+    graph = HprofGraph(b"".join([dump.to_bytes()[:31], *dump.outer, *parts]), "x.hprof")
+    assert (len(graph), graph.label(graph.row_at(item))) == (5, "a.Item")
+
+
+def test_a_second_dump_is_told_although_its_classes_have_moved():
+    dump = Dump()
+    first = dump.to_bytes()
+    dump.heap.clear()
+    dump.add_class("java/lang/Object", parent=0)
+    with pytest.raises(BadFileError, match="several heap dumps"):
+        HprofGraph(first + dump.to_bytes()[31:], "x.hprof")
+
+
+@pytest.mark.parametrize("repeated", [-4, -3, -2, -1], ids=["class", "instance", "array", "bytes"])
+def test_an_object_that_is_recorded_twice_counts_once(repeated):
+    dump = Dump()
+    dump.add_array(dump.add_instance(dump.add_class("a/Item")))
+    dump.add_bytes(b"abc")
+    once = HprofGraph(dump.to_bytes(), "x.hprof")
+    dump.heap.append(dump.heap[repeated])
+    twice = HprofGraph(dump.to_bytes(), "x.hprof")
+    assert len(twice) == 7
+    assert histogram_document(Heap(twice), HistogramOptions()) == histogram_document(
+        Heap(once), HistogramOptions()
+    )
+
+
+@pytest.mark.parametrize("live", [0, 1])
+@pytest.mark.parametrize("is_root_itself", [True, False])
+def test_a_class_name_means_the_living_class_and_not_its_unloaded_twin(live, is_root_itself):
+    dump = Dump()
+    item = dump.add_instance(dump.add_class("a/Item"))
+    twins = [dump.add_class("a/Registry", statics={"ITEM": item * (n == live)}) for n in (0, 1)]
+    dump.add_root(0x05, twins[live] if is_root_itself else dump.add_array(twins[live]))
+    heap = Heap(HprofGraph(dump.to_bytes(), "x.hprof"))
+    assert heap.find("a.Registry.ITEM").address == item
+    assert heap.path(item) == "a.Registry.ITEM"
+    assert heap.path(twins[1 - live]) == hex(twins[1 - live])
 
 
 @settings(max_examples=300)

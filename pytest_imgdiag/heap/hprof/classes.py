@@ -1,6 +1,7 @@
 """The classes of an HPROF dump, without the fields that the runtime makes up for it."""
 
 import struct
+from bisect import bisect_right
 from functools import cached_property
 
 from pytest_imgdiag.art.fields import ANY_REFERENCE, PRIMITIVE_SIZES, Field
@@ -31,12 +32,12 @@ _ART_NATIVE_ROOTS = "runtimeInternalObjects"
 
 
 class HprofClasses:
-    """A dump's ``classes``. Those that have a record come first, and lie at ``positions``."""
+    """A dump's ``classes``. Those that have a record at one of ``positions`` come first."""
 
     def __init__(self, shapes: RecordShapes, positions: Ints) -> None:
         self._shapes, self._file = shapes, shapes.file
-        self.classes = [self._named(address) for address in self._file.ids(positions + 1).tolist()]
-        self._positions = dict(zip(self.classes, positions.tolist(), strict=True))
+        self._positions = self._first_records(positions)
+        self.classes = list(self._positions)
         self._instance_fields = {klass: self._read_instance_fields(klass) for klass in self.classes}
         by_address = {klass.address: klass for klass in self.classes}
         for klass, position in self._positions.items():
@@ -104,6 +105,24 @@ class HprofClasses:
         names = [field.name for field in self._fields_of(JAVA_LANG_STRING)]
         is_hotspot = not self._file.is_android and not self.is_from_art
         return -1 if is_hotspot and len(names) > 1 and names[-1] == "value" else 1
+
+    def _first_records(self, positions: Ints) -> dict[JavaClass, int]:
+        """Parts of one dump share their classes, and another dump would record them again."""
+        file, firsts = self._file, {}
+        homes: dict[int, int] = {}
+        object_parts = set()
+        for position, address in zip(
+            positions.tolist(), file.ids(positions + 1).tolist(), strict=True
+        ):
+            klass, part = self._named(address), bisect_right(file.parts, position)
+            if address not in homes:
+                homes[address], firsts[klass] = part, position
+            # A collector may have moved every class between two dumps.
+            if klass.name == "java.lang.Object":
+                object_parts.add(part)
+            if homes[address] != part or len(object_parts) > 1:
+                raise BadFileError(f"{file.name} holds several heap dumps; give one at a time")
+        return firsts
 
     def _check_field_count(self) -> None:
         owners = (owner for klass in self.classes for owner in klass.hierarchy())

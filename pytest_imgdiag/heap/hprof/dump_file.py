@@ -43,6 +43,8 @@ class HprofFile:
         # The string id of each class's name, by the id of its Class object.
         self.class_names: dict[int, int] = {}
         self.segments: list[tuple[int, int]] = []
+        # Where each part begins. Shark's writer ends the dump at every flush, and then goes on.
+        self.parts: list[int] = []
         self._read_records()
 
     def u32s(self, positions: Ints) -> Ints:
@@ -105,8 +107,8 @@ class HprofFile:
             elif tag == _LOAD_CLASS and size >= 8 + 2 * id_size:
                 self.class_names[self.id(body + 4)] = self.id(body + 8 + id_size)
             elif tag in (_HEAP_DUMP, _HEAP_DUMP_SEGMENT):
-                if self.segments and not is_open:
-                    raise BadFileError(f"{self.name} holds several heap dumps; give one at a time")
+                if not is_open:
+                    self.parts.append(body)
                 self.segments.append((body, body + size))
                 is_open = tag == _HEAP_DUMP_SEGMENT
             elif tag == _HEAP_DUMP_END:

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from pytest_imgdiag.art.fields import Field
-from pytest_imgdiag.columns import NO_INTS, Ints, expand
+from pytest_imgdiag.columns import NO_INTS, Flags, Ints, expand
 from pytest_imgdiag.heap.graph import (
     JAVA_LANG_STRING,
     Graph,
@@ -58,6 +58,7 @@ class HprofGraph(Graph):
         self._native_root_arrays = NO_INTS
         if self._classes.is_from_art:
             self._fold_made_up_arrays()
+        self._drop_repeats()
 
     @cached_property
     def addresses(self) -> Ints:  # type: ignore[override]
@@ -215,6 +216,20 @@ class HprofGraph(Graph):
             )
             is_real[arrays[is_characters | is_unaligned]] = False
         del records
-        self._records = self._records[is_real]
-        self.types, self.lengths = self.types[is_real], self.lengths[is_real]
-        self.sizes = self.sizes[is_real]
+        self._keep(is_real)
+
+    def _drop_repeats(self) -> None:
+        """Older ART records some objects twice. The first record counts."""
+        ids = np.empty(len(self._records), f"u{self._file.id_size}")
+        for first in range(0, len(ids), _BLOCK):
+            ids[first : first + _BLOCK] = self._file.ids(self._records[first : first + _BLOCK] + 1)
+        ids.sort()
+        if (ids[1:] == ids[:-1]).any():
+            is_first = np.zeros(len(ids), bool)
+            is_first[np.unique(self._file.ids(self._records + 1), return_index=True)[1]] = True
+            self._keep(is_first)
+
+    def _keep(self, rows: Flags) -> None:
+        self._records = self._records[rows]
+        self.types, self.lengths = self.types[rows], self.lengths[rows]
+        self.sizes = self.sizes[rows]
