@@ -3,6 +3,7 @@
 import re
 import struct
 import zlib
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -81,12 +82,17 @@ def entries_for(
     for dex in dex_files:
         checksums = _checksums(dex)
         paired.append([entry for entry in profile if entry.checksum in checksums])
-    archives = {_split_key(entry.key)[0] for entries in paired for entry in entries}
-    if not archives:
+    if not any(paired):
         raise _made_for_another(name, profile, dex_files[0])
+    archives: dict[str, set[str]] = defaultdict(set)
+    for dex, entries in zip(dex_files, paired, strict=True):
+        archives[dex.module].update(_split_key(entry.key)[0] for entry in entries)
+    # A bundle's module that fits no entry may be the one for which the other entries were made.
+    unpaired = {_split_key(entry.key)[0] for entry in profile}.difference(*archives.values())
     for dex, entries in zip(dex_files, paired, strict=True):
         # An archive can be rebuilt with only some of its dex files changed.
-        places = {(archive, dex.name) for archive in archives}
+        entry_name = dex.name.removeprefix(dex.module)
+        places = {(archive, entry_name) for archive in archives[dex.module] or unpaired}
         stale = [entry for entry in profile if _split_key(entry.key) in places]
         if stale and not entries:
             raise _made_for_another(name, stale, dex)
@@ -155,6 +161,8 @@ def _read_one_body(data: bytes, name: str, *, headers_first: bool) -> list[DexPr
     header = _Cursor(data, 8)
     dex_count, inflated_size, size = header.numbers("B2I")
     _check_size(inflated_size, name)
+    if not (dex_count or inflated_size):
+        return []
     body = _Cursor(inflate(header.take(size), inflated_size, name))
     # Left lazy, this reads each header just before its data, as version 009 has them.
     line_headers = (_read_line_header(body) for _ in range(dex_count))

@@ -1,4 +1,4 @@
-"""Finds the dex files in a dex, jar, APK, vdex or oat file."""
+"""Finds the dex files in a dex, jar, APK, bundle, vdex or oat file."""
 
 import struct
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from itertools import count, takewhile
 from typing import NamedTuple
 
+from pytest_imgdiag.dex.bundles import Module, modules_of
 from pytest_imgdiag.dex.dex_file import DEX_MAGICS, DexFile
 from pytest_imgdiag.dex.jar import ZIP_MAGIC, Archive
 from pytest_imgdiag.errors import BadFileError
@@ -36,13 +37,25 @@ class _DexList(list[DexFile]):
     def __init__(self, container: str, *, bare: bool = False) -> None:
         self._container = container
         self._bare = bare
+        self._module, self._first_of_module = "", 0
+
+    def begin_module(self, prefix: str) -> None:
+        self._module, self._first_of_module = prefix, len(self)
 
     def add(self, buffer: bytes, begin: int, bounds: range, checksum: int | None) -> DexFile:
         if len(self) == MAX_DEX_FILES:
             raise BadFileError(f"{self._container} is past the limit of {MAX_DEX_FILES} dex files")
-        name = multidex_name(len(self))
+        name = self._module + multidex_name(len(self) - self._first_of_module)
         source = self._container if self._bare and not self else f"{self._container}!{name}"
-        dex = DexFile(buffer, begin, bounds, name=name, source=source, location_checksum=checksum)
+        dex = DexFile(
+            buffer,
+            begin,
+            bounds,
+            name=name,
+            source=source,
+            location_checksum=checksum,
+            module=self._module,
+        )
         self.append(dex)
         return dex
 
@@ -68,7 +81,8 @@ def read_dex_files(data: bytes, name: str) -> list[DexFile]:
         if data.startswith(DEX_MAGICS):
             found.add_members(data, range(len(data)), None)
         elif data.startswith(ZIP_MAGIC):
-            _add_zip(found, Archive(data, name))
+            for module in modules_of(Archive(data, name)):
+                _add_module(found, module)
         elif data.startswith(b"vdex"):
             _add_vdex(found, data, _read_vdex(data, name))
         else:
@@ -100,10 +114,11 @@ def _words(data: bytes, offset: int, length: int = 1) -> tuple[int, ...]:
     return struct.unpack_from(f"<{length}I", data, offset)
 
 
-def _add_zip(found: _DexList, archive: Archive) -> None:
+def _add_module(found: _DexList, module: Module) -> None:
+    found.begin_module(module.prefix)
+    numbered = (module.folder + multidex_name(index) for index in count())
     # ART stops at the first missing number.
-    entry_names = takewhile(archive.__contains__, map(multidex_name, count()))
-    for entry in archive.read(list(entry_names)):
+    for entry in module.archive.read(list(takewhile(module.archive.__contains__, numbered))):
         found.add_members(*entry)
 
 

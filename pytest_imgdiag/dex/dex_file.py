@@ -81,8 +81,11 @@ class DexFile:
         name: str,
         source: str,
         location_checksum: int | None = None,
+        module: str = "",
     ) -> None:
         self.name = name
+        # In a bundle, what ``name`` has before classes.dex.
+        self.module = module
         self.source = source
         self.buffer = buffer
         self.begin = self.base = self.data_base = begin

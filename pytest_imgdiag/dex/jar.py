@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pytest_imgdiag.errors import BadFileError
-from pytest_imgdiag.text import byte_size
+from pytest_imgdiag.text import byte_size, printable
 
 ZIP_MAGIC = b"PK"
 MAX_ENTRY_BYTES = 128 << 20
@@ -25,9 +25,12 @@ class JarEntry(NamedTuple):
 
 
 class Archive:
-    def __init__(self, data: bytes, name: str) -> None:
+    def __init__(self, data: bytes, name: str, outer: "Archive | None" = None) -> None:
         self._data = data
         self._name = name
+        # An archive and those inside it share one limit.
+        self._outermost: Archive = outer._outermost if outer else self
+        self._inflated_bytes = 0
         try:
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
                 self._entries = {entry.filename: entry for entry in archive.infolist()}
@@ -37,19 +40,32 @@ class Archive:
     def __contains__(self, entry_name: str) -> bool:
         return entry_name in self._entries
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def content(self, entry_name: str) -> bytes:
+        ((buffer, bounds, _),) = self.read([entry_name])
+        return buffer[bounds.start : bounds.stop]
+
+    def inner(self, entry_name: str) -> "Archive":
+        """The archive that an entry holds."""
+        return Archive(self.content(entry_name), f"{self._name}!{printable(entry_name)}", self)
+
     def read(self, entry_names: list[str]) -> Iterator[JarEntry]:
         """Read these entries in turn. Their sizes are checked before any is inflated."""
         entries = [self._entries[entry_name] for entry_name in entry_names]
         sizes = [entry.file_size for entry in entries]
-        if max(sizes, default=0) > MAX_ENTRY_BYTES or sum(sizes) > MAX_INFLATED_BYTES:
+        self._outermost._inflated_bytes += sum(sizes)
+        total = self._outermost._inflated_bytes
+        if max(sizes, default=0) > MAX_ENTRY_BYTES or total > MAX_INFLATED_BYTES:
             raise BadFileError(
-                f"{self._name} inflates to {byte_size(sum(sizes))}, past the limit of "
+                f"{self._name} inflates to {byte_size(total)}, past the limit of "
                 f"{byte_size(MAX_ENTRY_BYTES)} an entry and {byte_size(MAX_INFLATED_BYTES)} in all"
             )
         return map(self._read, entries)
 
     def _read(self, entry: zipfile.ZipInfo) -> JarEntry:
-        source = f"{self._name}!{entry.filename}"
+        source = f"{self._name}!{printable(entry.filename)}"
         header = self._data[entry.header_offset : entry.header_offset + _LOCAL_HEADER.size]
         if entry.header_offset < 0 or len(header) < _LOCAL_HEADER.size or header[:4] != b"PK\3\4":
             raise BadFileError(f"{source} is damaged: it has no zip header")

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from pytest_imgdiag.dex.binary_profile import (
     entries_for,
     read_binary_profile,
 )
+from pytest_imgdiag.dex.bundles import modules_of
 from pytest_imgdiag.dex.class_data import ClassMembers
 from pytest_imgdiag.dex.containers import MAX_CONTAINER_BYTES
 from pytest_imgdiag.dex.dex_file import DexFile
@@ -22,8 +24,13 @@ from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.files import StrPath, read_file
 from pytest_imgdiag.text import byte_size
 
-# In an APK, and in a dex metadata (.dm) file.
-_ARCHIVED_PROFILES = ("assets/dexopt/baseline.prof", "primary.prof")
+_ARCHIVED_PROFILES = (
+    "assets/dexopt/baseline.prof",  # an APK
+    "primary.prof",  # a dex metadata (.dm) file
+    "BUNDLE-METADATA/com.android.tools.build.profiles/baseline.prof",  # an app bundle
+    "base/assets/dexopt/baseline.prof",  # one that has it only as an asset
+    "baseline-prof.txt",  # a library (.aar)
+)
 _ZIP_ENTRY = b"PK\3\4"
 
 
@@ -40,15 +47,20 @@ def select(
     """Apply the profile at ``path`` to each dex."""
     data, name = _read(path)
     if data.startswith(PROFILE_MAGIC):
+        binary = read_binary_profile(data, name)
+        if not any(entry.classes or entry.hot_methods for entry in binary):
+            raise _empty(name)
         listed = [
             (
                 {index for entry in entries for index in entry.classes},
                 {index for entry in entries for index in entry.hot_methods},
             )
-            for entries in entries_for(read_binary_profile(data, name), dex_files, name)
+            for entries in entries_for(binary, dex_files, name)
         ]
     else:
         profile = TextProfile(data, name)
+        if profile.is_empty:
+            raise _empty(name)
         listed = list(map(profile.select, (dex.names for dex in dex_files), members))
     return [
         ProfiledMembers(
@@ -68,16 +80,27 @@ def _read(path: StrPath) -> tuple[bytes, str]:
 
     data = read_file(path, limit=MAX_CONTAINER_BYTES, check_start=check_start)
     if data.startswith(_ZIP_ENTRY):
-        archive = Archive(data, name)
-        entry_name = next(filter(archive.__contains__, _ARCHIVED_PROFILES), None)
-        if entry_name is None:
-            raise BadFileError(f"{name} holds no profile: no {' or '.join(_ARCHIVED_PROFILES)}")
-        ((buffer, bounds, _),) = archive.read([entry_name])
-        data, name = buffer[bounds.start : bounds.stop], f"{name}!{entry_name}"
+        data, name = _archived(Archive(data, name), name)
     if data.startswith(b"prm\0"):
         raise BadFileError(f"{name} is a profile's metadata; give the .prof file beside it")
     _check_size(len(data), name)
     return data, name
+
+
+def _archived(archive: Archive, name: str) -> tuple[bytes, str]:
+    inner = ((each.prefix, each.archive) for each in modules_of(archive))
+    for prefix, holder in chain([("", archive)], inner):
+        for entry_name in _ARCHIVED_PROFILES:
+            if entry_name in holder:
+                return holder.content(entry_name), f"{name}!{prefix}{entry_name}"
+    raise BadFileError(f"{name} holds no profile: no baseline.prof or primary.prof")
+
+
+def _empty(name: str) -> BadFileError:
+    return BadFileError(
+        f"{name} is empty: the profile lists no class and no hot method. "
+        "Give one that was recorded while the app ran"
+    )
 
 
 def _check_size(size: int, name: str) -> None:

@@ -14,10 +14,15 @@ from pytest_imgdiag.text import printable
 
 MAX_STARS = 6
 
+# From dex 040 on, the name of a class or method can hold spaces.
 _RULE = re.compile(
     r"""(?:\{[^}]*\})?                          # the package that a boot profile's sample came from
-    (?P<flags>[HSP]*)(?P<owner>L[^\s;()>]*[;*]|\*\*)
-    (?:->(?P<method>\*|[^\s()]+\([^\s()]*\)[^\s()+]+)(?:\+\S*)?)?   # inline caches follow a +
+    (?P<flags>[HSP]*)(?P<owner>[L*?[][^\t;()>]*[;*?]|\*)
+    (?:->(?P<method>\*|[^\t()]+
+        \((?:[^\t()]*[;*])?[^\s();*]*\)
+        (?=[^+@])(?:[^\t()+@]*[;*])?[^\s()+@;*]*
+    )(?:\+[^\t]*)?)?                            # inline caches
+    (?:@\S*)?                                   # the packages that use it, which profman can append
     """,
     re.VERBOSE,
 )
@@ -47,7 +52,9 @@ class TextProfile:
         # By owner: the hot methods that are spelt out, and those of rules with a wildcard.
         self._named_methods: dict[str, set[str]] = defaultdict(set)
         self._wild_methods: dict[str, _Patterns] = defaultdict(lambda: _Patterns(set(), []))
+        self.is_empty = True
         for number, line in _lines(data, name):
+            self.is_empty = False
             self._add(line, f"{name}:{number}")
         self._wild_owners = [
             (_compile(owner), methods)

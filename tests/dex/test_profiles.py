@@ -10,6 +10,7 @@ from pytest_imgdiag.dex.containers import read_dex_files
 from pytest_imgdiag.dex.layout.analysis import analyze_layout
 from pytest_imgdiag.dex.profiles import select
 from pytest_imgdiag.errors import BadFileError
+from tests.dex import builders
 from tests.dex.builders import jar, patched, profile_010, tiny_dex
 
 DEX = tiny_dex()
@@ -140,10 +141,26 @@ def test_every_line_of_an_app_baseline_profile_is_understood(kept, test_data):
         ("HSPL**->**(**)**", 1),
         ("HSPLGreeter;->**(**)**", 1),
         ("HSPLG*;->greet(I)V", 1),
+        ("H**;->**(**)**", 1),
+        ("H**->**(**)**", 1),
+        ("H*;->*(*)*", 1),
+        ("H?Greeter;->greet(?)?", 1),
+        ("HS*eter;->greet(I)V", 1),
+        ("**;", 0),
+        ("LGreeter;@app,other\nHLGreeter;->greet(I)V@app", 1),
+        ("LGreeter;\n[La b;\nH[La;->clone()La;\nHLa b;->c d(La b;I)La b;+]La b;Lc d;", 0),
     ],
 )
 def test_text_rules(kept, text, methods):
     assert kept(text) == [(1, methods)]
+
+
+@pytest.mark.parametrize("space", [" ", "\u00a0", "\u2003", "\u202f"])
+def test_names_can_hold_the_spaces_of_dex_040(kept, monkeypatch, space):
+    owner, method = f"LGree{space}ter;", f"greets{space}you"
+    names = {"LGreeter;": owner, "greet": method}
+    monkeypatch.setattr(builders, "STRINGS", [names.get(text, text) for text in builders.STRINGS])
+    assert kept(f"HSP{owner}->{method}(I)V\n{owner}\n", tiny_dex(40)) == [(1, 1)]
 
 
 def test_only_two_stars_cross_a_package(art14, tmp_path):
@@ -186,7 +203,16 @@ def test_a_profile_is_refused_if_one_dex_of_the_archive_changed(kept, keys):
         (b"prm\x00002\0", "give the .prof file"),
         (jar({"classes.dex": DEX}), "holds no profile"),
         ("LGreeter;".encode("utf-16"), "nor UTF-8 text"),
-        ("", "lists no class"),
+        ("", "is empty: the profile lists no class"),
+        ("# nothing yet\n", "is empty"),
+        (profile_010([]), "is empty"),
+        (b"pro\x00010\0" + bytes(9), "is empty"),
+        (b"pro\x00015\0" + struct.pack("<5IH", 1, 0, 28, 2, 0, 0), "is empty"),
+        (jar({"assets/dexopt/baseline.prof": profile_010([])}), "baseline.prof is empty"),
+        ("HLGreeter;->greet(I)V and more", "not a profile rule"),
+        ("HLGreeter;->greet(I, I)V", "not a profile rule"),
+        ("HLGreeter;->greet(I)", "not a profile rule"),
+        ("LGreeter; LOther;", "not a profile rule"),
         ("LOther;", "lists no class"),
         ("HLG*;->x*(**)**", "lists no class"),
         ("HLGreeter;->greet(I)V", "only if its class is listed too"),

@@ -46,7 +46,7 @@ def command() -> None:
 @_page_size_option
 @text_or_json
 def sections(file: str, page_size: int, printer: Printer) -> None:
-    """List the sections of a dex, jar, APK or vdex FILE."""
+    """List the sections of a dex, jar, APK, bundle or vdex FILE."""
     printer.show(analyze_sections(file, page_size), render_analysis, analysis_document)
 
 
@@ -66,7 +66,7 @@ def sections(file: str, page_size: int, printer: Printer) -> None:
 def layout(
     file: str, profile: str | None, page_size: int, output_format: str, output: Path | None
 ) -> None:
-    """Draw the pages that each class of a dex, jar, APK or vdex FILE needs, and count them."""
+    """Draw and count the pages that each class of a dex, jar, APK, bundle or vdex FILE needs."""
     if output:
         check_layout_output(output)
     analysis = analyze_layout(file, profile, page_size)

@@ -36,6 +36,7 @@ def render_gnuplot(layout: Layout, dex_name: str, picture_name: str) -> str:
     )
     # gnuplot runs what is between backquotes, even inside a string.
     picture_name = re.sub(r"[^\w .+-]", "_", picture_name)
+    dex_name = re.sub(r"[^\w ./!+-]", "_", dex_name)
     prologue = [
         "set terminal png size 1920,1080",
         f'set output "{picture_name}"',

@@ -53,7 +53,7 @@ def _picture(analysis: Analysis, each: DexAnalysis, pages: ClassPages, path: Pat
     # Local, since matplotlib is optional.
     from pytest_imgdiag.tools.dex.picture import render_picture
 
-    title = Path(each.dex.source).name
+    title = Path(analysis.path).name + each.dex.source.removeprefix(analysis.path)
     if analysis.profile:
         title += f" with {Path(analysis.profile).name}"
     return render_picture(each, pages, printable(title), path.suffix[1:].lower())

@@ -1,0 +1,36 @@
+"""The modules of an app bundle (.aab) or of a set of APKs (.apks, .xapk, .apkm)."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pytest_imgdiag.dex.jar import Archive
+from pytest_imgdiag.text import printable
+
+_DEX_FOLDER = re.compile(r"([^/]+/dex/)classes\.dex")
+# bundletool repeats the code for each range of releases, as base-master_2.apk and in standalones/.
+# Only the first of these forms that an archive has is read, so that no code counts twice.
+_APK_FORMS = (re.compile(r"splits/[^/]+-master\.apk"), re.compile(r"[^/]+\.apk"))
+_BASE = re.compile(r"base/|splits/base-master\.|base\.apk")
+
+
+class Module(NamedTuple):
+    """Its dex files lie in ``folder`` of ``archive``, and their names begin with ``prefix``."""
+
+    prefix: str
+    archive: Archive
+    folder: str = ""
+
+
+def modules_of(archive: Archive) -> Iterator[Module]:
+    """The base module first. A jar or APK is its own only module."""
+    if "classes.dex" in archive:
+        yield Module("", archive)
+        return
+    names = sorted(archive, key=lambda name: (not _BASE.match(name), name))
+    folders = [match[1] for name in names if (match := _DEX_FOLDER.fullmatch(name))]
+    if folders:
+        yield from (Module(printable(folder), archive, folder) for folder in folders)
+        return
+    apks = next(filter(None, (list(filter(form.fullmatch, names)) for form in _APK_FORMS)), [])
+    yield from (Module(f"{printable(apk)}!", archive.inner(apk)) for apk in apks)
