@@ -16,6 +16,7 @@ _START_BYTES = 4096
 _CHUNK_BYTES = 1 << 20
 # Linux's MAXSYMLINKS.
 _MAX_LINKS = 40
+_LFS_POINTER = re.compile(rb"version https://(git-lfs|hawser)\.github\.com/spec/v1\s")
 _DESCRIPTOR = re.compile(r"(?:/dev|/proc/(?P<pid>\d+)(?:/task/\d+)?)/fd/(?P<number>\d{1,9})")
 
 
@@ -55,7 +56,7 @@ def read_file(
     with _reading(path) as stream:
         note_input(path)
         size = os.fstat(stream.fileno()).st_size
-        data = stream.read(_START_BYTES) if size <= limit else b""
+        data = _start(stream, path) if size <= limit else b""
         if check_start and size <= limit:
             check_start(data)
         if _START_BYTES < size <= limit:
@@ -74,7 +75,17 @@ def read_file(
 def read_start(path: StrPath) -> bytes:
     """The first bytes of a file, which tell its kind."""
     with _reading(path) as stream:
-        return stream.read(_START_BYTES)
+        return _start(stream, path)
+
+
+def _start(stream: BinaryIO, path: StrPath) -> bytes:
+    start = stream.read(_START_BYTES)
+    if _LFS_POINTER.match(start):
+        raise BadFileError(
+            f"{os.fspath(path)} is a Git LFS pointer, not the file itself; "
+            "fetch that with `git lfs pull`"
+        )
+    return start
 
 
 @contextmanager

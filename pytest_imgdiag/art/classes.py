@@ -45,6 +45,8 @@ class DexCache(NamedTuple):
     address: int
     location: str
     component: Component
+    # The String can lie in a missing component. The location is then made of the component's name.
+    has_location: bool = True
 
 
 class _Image(Protocol):

@@ -15,6 +15,7 @@ from pytest_imgdiag.art.header import BITMAP, MAX_ALIGNMENT, MIN_ALIGNMENT
 from pytest_imgdiag.art.objects import ARRAY_DATA, ARRAY_LENGTH, Objects, SizeRules, index_objects
 from pytest_imgdiag.art.records import field_addresses, method_addresses, method_layout
 from pytest_imgdiag.columns import Flags, Ints, distinct, round_up
+from pytest_imgdiag.dex.containers import multidex_name
 from pytest_imgdiag.dex.names import DexNames
 from pytest_imgdiag.errors import BadFileError
 
@@ -90,10 +91,10 @@ class Image:
     def dex_caches(self) -> tuple[DexCache, ...]:
         """One per dex file, in boot class path order."""
         return tuple(
-            DexCache(address, self._dex_location(address, component), component)
+            self._dex_cache(address, component, position)
             for component in self.components
             if component.file is not None
-            for address in self._root_array(component, _DEX_CACHES).tolist()
+            for position, address in enumerate(self._root_array(component, _DEX_CACHES).tolist())
         )
 
     @cached_property
@@ -115,8 +116,13 @@ class Image:
     def warnings(self) -> list[str]:
         """What makes a report on this image less than complete."""
         warnings = [self.components[0].header.warning or ""]
+        missing_locations = self.missing_dex_files
         jars = (
-            location.rpartition("/")[2].partition("!")[0] for location in self.missing_dex_files
+            cache.location.rpartition("/")[2].partition("!")[0]
+            if cache.has_location
+            else f"(that of {cache.component.name})"
+            for cache in self.dex_caches
+            if cache.location in missing_locations
         )
         for kind, missing in (
             ("image component", self.missing_components),
@@ -175,14 +181,14 @@ class Image:
             raise self.component_at(java_lang_class).damage("java.lang.Class has an unknown layout")
         return layout
 
-    def _dex_location(self, dex_cache: int, component: Component) -> str:
+    def _dex_cache(self, address: int, component: Component, position: int) -> DexCache:
         # The location is a DexCache's only String, at one of two offsets by release.
         for offset in (8, 12):
-            reference = self.memory.word(dex_cache + offset)
+            reference = self.memory.word(address + offset)
             if self.memory.word(reference) == self.class_root("java.lang.String"):
-                return self.classes.string(reference)
-        # The String itself can lie in a missing component.
-        return component.name
+                return DexCache(address, self.classes.string(reference), component)
+        suffix = f"!{multidex_name(position)}" if position else ""
+        return DexCache(address, component.name + suffix, component, has_location=False)
 
 
 def check_one_build(components: Sequence[Component]) -> None:

@@ -61,6 +61,8 @@ class _DexSearch:
         self._image = image
         self._sources = sources
         self._files: dict[tuple[FileSource, str], bytes | None] = {}
+        # Why the files found for the current dex were not used. A later one may still serve.
+        self._refusals: list[BadFileError] = []
 
     def names_for(self, cache: DexCache) -> DexNames | None:
         location = _MULTIDEX.fullmatch(cache.location)
@@ -68,7 +70,7 @@ class _DexSearch:
         position = (
             int(location["number"]) - 1 if location["number"] else int(location["index"] or 0)
         )
-        refusals = []
+        refusals = self._refusals = []
         checksums: list[int] = []
         compiled = next(self._compiled_files(cache.component), None)
         if compiled is not None:
@@ -81,7 +83,8 @@ class _DexSearch:
                     return dex.names
             if dex_files:
                 refusals.append(self._foreign(path, cache))
-        for path, data in self._jars(location["jar"], cache.component):
+        jars = self._jars(location["jar"], cache.component) if cache.has_location else ()
+        for path, data in jars:
             try:
                 dex_files = read_dex_files(data, path)
             except BadFileError as error:
@@ -122,7 +125,11 @@ class _DexSearch:
         for source in self._sources:
             for path in dict.fromkeys((*first, *source.named(wanted), *last)):
                 if (source, path) not in self._files:
-                    self._files[source, path] = source.read(path)
+                    try:
+                        self._files[source, path] = source.read(path)
+                    except BadFileError as error:
+                        self._refusals.append(error)
+                        continue
                 if data := self._files[source, path]:
                     yield path, data
 

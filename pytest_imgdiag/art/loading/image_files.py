@@ -16,6 +16,8 @@ from pytest_imgdiag.files import StrPath, read_file
 _PRIMARY = "boot.art"
 # Where a device keeps image files; the folder above one of these is the root of its tree.
 _PARTITIONS = ("system", "apex", "data")
+# Enough for data/misc/apexdata/com.android.art/dalvik-cache/arm64/FILE and its like.
+_MAX_APP_DEPTH = 8
 
 
 def open_image(path: StrPath, sysroot: StrPath | None = None, abi: str | None = None) -> Image:
@@ -27,7 +29,7 @@ def open_image(path: StrPath, sysroot: StrPath | None = None, abi: str | None = 
     """
     given = _existing(Path(os.path.abspath(path)), abi)
     named = _read(str(given)) if given.is_file() else None
-    sources = _sources(given, sysroot)
+    sources = _sources(given, sysroot, is_app_image=bool(named and named.header.is_app_image))
     near = given.parent if named else given
     paths = [*map(str, sorted(near.glob("*.art"))), *(p for s in sources for p in s.paths)]
     folders = _boot_folders(paths)
@@ -53,14 +55,26 @@ def _existing(path: Path, abi: str | None) -> Path:
     raise BadFileError(f"cannot read {path}: no such file or folder")
 
 
-def _sources(given: Path, sysroot: StrPath | None) -> list[FileSource]:
+def _sources(given: Path, sysroot: StrPath | None, *, is_app_image: bool) -> list[FileSource]:
     partitions = [folder for folder in given.parents[:6] if folder.name in _PARTITIONS]
     trees = [tree for tree in partitions if (tree / "framework").is_dir()][:1]
     if given.is_dir() and not trees:
         trees = [given]
     if given.is_file() and given.parent.parent.name == "oat":
         trees = trees or [given.parents[3]] if len(given.parents) > 4 else trees
+    if is_app_image:
+        trees = list(dict.fromkeys([*trees, *_boot_trees_above(given)]))
     return [host_tree(*trees), *([host_tree(sysroot)] if sysroot is not None else [])]
+
+
+def _boot_trees_above(app_image: Path) -> list[Path]:
+    """An app on any partition runs on the boot image of the nearest system partition."""
+    for root in app_image.parents[:_MAX_APP_DEPTH]:
+        # A dump of a device whose root is its system partition has system/system.
+        for system in (root / "system", root / "system/system"):
+            if os.path.isdir(system / "framework"):
+                return [tree for tree in (system, root / "apex") if os.path.isdir(tree)]
+    return []
 
 
 def _boot_folders(paths: Iterable[str]) -> dict[str, list[str]]:
