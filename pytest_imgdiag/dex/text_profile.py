@@ -20,9 +20,8 @@ _RULE = re.compile(
     (?P<flags>[HSP]*)(?P<owner>[L*?[][^\t;()>]*[;*?]|\*)
     (?:->(?P<method>\*|[^\t()]+
         \((?:[^\t()]*[;*])?[^\s();*]*\)
-        (?=[^+@])(?:[^\t()+@]*[;*])?[^\s()+@;*]*
+        (?=[^+])(?:[^\t()+]*[;*])?[^\s()+;*]*
     )(?:\+[^\t]*)?)?                            # inline caches
-    (?:@\S*)?                                   # the packages that use it, which profman can append
     """,
     re.VERBOSE,
 )
@@ -94,7 +93,8 @@ class TextProfile:
         return [*rules, self._wild_methods[owner]] if owner in self._wild_methods else rules
 
     def _add(self, line: str, place: str) -> None:
-        rule = _RULE.fullmatch(line)
+        # After an @, profman can list the packages that use the class or method.
+        rule = _RULE.fullmatch(line.partition("@")[0])
         if not rule:
             if not _JAVA_NAME_OR_ARRAY.fullmatch(line):
                 raise BadFileError(
