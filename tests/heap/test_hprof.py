@@ -91,8 +91,8 @@ def test_an_object_that_is_recorded_twice_counts_once(repeated):
     dump.heap.append(dump.heap[repeated])
     twice = HprofGraph(dump.to_bytes(), "x.hprof")
     assert len(twice) == 7
-    assert histogram_document(Heap(twice), HistogramOptions()) == histogram_document(
-        Heap(once), HistogramOptions()
+    assert histogram_document(rows_of(Heap(twice)), HistogramOptions()) == histogram_document(
+        rows_of(Heap(once)), HistogramOptions()
     )
 
 
