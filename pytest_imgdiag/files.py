@@ -40,6 +40,16 @@ def watched_by(watcher: Watcher) -> Iterator[None]:
         _watchers.remove(watcher)
 
 
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """For a watcher's own look at a file."""
+    watchers, _watchers[:] = list(_watchers), []
+    try:
+        yield
+    finally:
+        _watchers[:] = watchers
+
+
 def note_input(path: StrPath) -> None:
     """Declare an input that ``read_file`` may never see."""
     for watcher in _watchers:

@@ -7,11 +7,12 @@ from typing import Any, TypeVar, cast
 import click
 
 from pytest_imgdiag.workflows.flags import DEFAULT_THRESHOLDS
-from pytest_imgdiag.workflows.outputs import Outputs
+from pytest_imgdiag.workflows.outputs import SNAPSHOT, THRESHOLD_FILE, Outputs
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 _INPUT_FLAGS = ("--snapshot", "--image", "--hprof", "--profile", "--base-image", "--lint", "file")
+_WRITES = {"capture": SNAPSHOT, "init": THRESHOLD_FILE}
 _READS_THRESHOLDS_BY_DEFAULT = ("check", "tighten", "lint")
 
 
@@ -67,4 +68,5 @@ def _outputs_of(ctx: click.Context) -> Outputs:
         thresholds=thresholds,
         history=given.get("--history"),
         step_summary=isinstance(ctx.command, GateCommand),
+        writes=_WRITES.get(ctx.command.name or ""),
     )

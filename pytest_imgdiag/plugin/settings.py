@@ -24,7 +24,7 @@ from pytest_imgdiag.workflows.recording import check_recording
 from pytest_imgdiag.workflows.targets import TargetOptions, parse_flags, parse_target
 
 _PREFIX = "--imgdiag-"
-_FORMATS = ("html", "json", "markdown")
+FORMATS = ("html", "json", "markdown")
 NEEDS_A_TARGET = (
     f"give {_PREFIX}pid, {_PREFIX}name, {_PREFIX}children-of, {_PREFIX}all or {_PREFIX}snapshot, "
     "or override the fixture imgdiag_target in a conftest.py that this run collects"
@@ -51,7 +51,7 @@ class Settings:
     @property
     def outputs(self) -> dict[str, Path]:
         """The files to write, by format."""
-        return {name: path for name in _FORMATS if (path := getattr(self, name))}
+        return {name: path for name in FORMATS if (path := getattr(self, name))}
 
     def applied_to(self, options: TargetOptions) -> TargetOptions:
         """A fixture's options, with the run's hooks and with the flags that say how to capture."""
@@ -97,13 +97,13 @@ def outputs_of(config: pytest.Config) -> Outputs:
     """Found without parsing any flag, so that a bad one leaves no stale result either."""
     flags = (flag for flag in (*TARGET_FLAGS, *GATE_FLAGS) if flag.parse is Path)
     given = {flag.name: _value(config, flag) for flag in flags}
-    paths = {f"{_PREFIX}{name}": given[name] for name in _FORMATS}
+    paths = {f"{_PREFIX}{name}": given[name] for name in FORMATS}
     if junit := config.getoption("xmlpath", None):
         paths["--junitxml"] = os.path.expanduser(os.path.expandvars(junit))
     flagged = [Path(path) for path in given["thresholds"] or () if path.strip()]
     return Outputs(
         paths,
-        inputs=[*(given["snapshot"] or ()), given["image"]],
+        inputs=[*(given["snapshot"] or ()), given["image"], config.inipath],
         thresholds=thresholds_of_run(config, flagged, has_target=True),
         history=given["history"],
         step_summary=True,

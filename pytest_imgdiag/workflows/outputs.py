@@ -7,12 +7,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pytest_imgdiag.errors import BadFileError, UsageError
-from pytest_imgdiag.files import StrPath, is_stream, read_start, watched_by
+from pytest_imgdiag.files import StrPath, is_stream, read_start, unwatched, watched_by
+from pytest_imgdiag.folders import is_yaml
 
 STEP_SUMMARY = "GITHUB_STEP_SUMMARY"
 
-# No command writes these kinds, so they are safe even where a run ends before it has found them.
-_ONLY_READ = {
+SNAPSHOT, THRESHOLD_FILE = "a snapshot", "a threshold file"
+
+# These kinds are safe even where a run never finds them, or only a fixture opens them.
+_INPUT_KINDS = {
+    b"imgsnap\n": SNAPSHOT,
     b"art\n": "an image",
     b"dex\n": "a dex file",
     b"cdex": "a dex file",
@@ -38,7 +42,8 @@ class Outputs:
     """The files that one run will write, by the flag that names each. ``None`` is not given.
 
     ``inputs`` are files, and ``thresholds`` files or folders. Inputs that the run only finds
-    later, such as the bases of threshold files, are caught by ``guarding``.
+    later, such as the bases of threshold files, are caught by ``guarding``. ``writes`` is the kind
+    of input that the run makes, and so may replace.
     """
 
     def __init__(
@@ -49,12 +54,16 @@ class Outputs:
         thresholds: Iterable[StrPath] = (),
         history: StrPath | None = None,
         step_summary: bool = False,
+        writes: str | None = None,
     ) -> None:
         summary = {STEP_SUMMARY: os.environ.get(STEP_SUMMARY)} if step_summary else {}
         self._paths = {flag: path for flag, path in {**paths, **summary}.items() if path}
+        for path in map(str, self._paths.values()):
+            if "\0" in path:
+                raise BadFileError(f"cannot write {path!r}: it is no valid path")
         self._thresholds = [path for path in thresholds if path]
         self._inputs = [*filter(None, inputs), *self._thresholds]
-        self._history = history
+        self._history, self._writes = history, writes
 
     def discard_stale(self) -> None:
         """Remove earlier results, so that they cannot pass for this run's if it fails.
@@ -120,8 +129,24 @@ class Outputs:
             is_like_a_run = place.suffix == ".json" and len(place.parents) > 3
             if self._history and is_like_a_run and _same_file(self._history, place.parents[3]):
                 return f"a run of the history {os.fspath(self._history)}"
-        start = _start_of(output)
-        return next((kind for magic, kind in _ONLY_READ.items() if start.startswith(magic)), None)
+        kind = _input_kind(Path(output))
+        return None if kind == self._writes else kind
+
+
+def _input_kind(path: Path) -> str | None:
+    if not (start := _start_of(path)):
+        return None
+    if path.suffix == ".py":
+        return "a Python file"
+    if is_yaml(path):
+        # Few runs need to pay for importing the reader.
+        from pytest_imgdiag.budgets.reading.load import is_threshold_file
+
+        # Reading it is no clash.
+        with unwatched():
+            if is_threshold_file(path):
+                return THRESHOLD_FILE
+    return next((kind for magic, kind in _INPUT_KINDS.items() if start.startswith(magic)), None)
 
 
 def _clash(flag: str, path: StrPath, what: str) -> UsageError:

@@ -175,3 +175,16 @@ def test_a_path_to_an_open_file_adds_to_it():
     assert (log.count("Within budget"), log.count("</testsuites>")) == (2, 2)
     assert new.startswith("first\n")
     assert new.endswith("2 passed.\nlast\n")
+
+
+@pytest.mark.parametrize("victim", ["other.imgsnap", "dex.yaml", "conftest.py"])
+def test_a_report_replaces_no_input_of_other_runs(victim):
+    shutil.copy(SNAPSHOT, "other.imgsnap")
+    Path("conftest.py").write_text("import pytest\n")
+    assert_refused(f"{CHECK} --junit {victim}", "would replace")
+
+
+def test_a_snapshot_may_replace_a_snapshot():
+    shutil.copy(SNAPSHOT, "other.imgsnap")
+    assert run("capture --snapshot run.imgsnap --name good -o other.imgsnap").exit_code == 0
+    assert Path("other.imgsnap").read_bytes() != Path("run.imgsnap").read_bytes()

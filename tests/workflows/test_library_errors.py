@@ -37,3 +37,13 @@ def test_an_argument_of_the_wrong_kind_is_named(snapshot, mistake, message):
 def test_a_place_in_a_heap_is_a_path_an_address_or_an_object(art14):
     with pytest.raises(imgdiag.UsageError, match="place must be a path"):
         imgdiag.load_heap(art14.image).find(None)
+
+
+def test_a_nul_in_the_path_of_a_snapshot_to_save(snapshot):
+    with pytest.raises(imgdiag.BadFileError, match="it is no valid path"):
+        imgdiag.save_snapshot(snapshot, "a\0b.imgsnap")
+
+
+def test_a_release_that_is_given_as_a_number(tmp_path):
+    with pytest.raises(imgdiag.UsageError, match="a release's name must be text, not int"):
+        imgdiag.load_history(tmp_path).baseline(14)
