@@ -20,6 +20,7 @@ from pytest_imgdiag.plugin.fixtures import (
     imgdiag_report,
     imgdiag_target,
     imgdiag_thresholds,
+    restore_hidden_override,
 )
 from pytest_imgdiag.plugin.options import add_options
 from pytest_imgdiag.plugin.watch import Watch
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
 __all__ = ["imgdiag", "imgdiag_dex", "imgdiag_report", "imgdiag_target", "imgdiag_thresholds"]
 
 _BUDGET: pytest.StashKey[Budget] = pytest.StashKey()
+# The markers that a test had when it was first called.
+_MARKERS: pytest.StashKey[list[pytest.Mark]] = pytest.StashKey()
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -39,6 +42,17 @@ def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     add_options(parser)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    restore_hidden_override(early_config.pluginmanager)
+    options = vars(early_config.known_args_namespace)
+    if any(value for key, value in options.items() if key.startswith("imgdiag_")):
+        # Local, since it loads numpy.
+        from pytest_imgdiag.plugin.start import discard_stale_early
+
+        discard_stale_early(options)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -72,9 +86,16 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
         # Items live as long as the session, and a budget holds a snapshot.
         del item.stash[_BUDGET]
     elif isinstance(item, pytest.Function) and item.get_closest_marker(MARKER):
-        # pytest-retry calls a test again even if its set-up has failed.
+        # A fixture may add the marker, and pytest-retry calls a test whose set-up has failed.
         budget = _budget_of(item)
+    in_time = item.stash.setdefault(_MARKERS, list(item.iter_markers(MARKER)))
     yield
+    if any(mark not in in_time for mark in item.iter_markers(MARKER)):
+        pytest.fail(
+            f"imgdiag: {MARKER} was added after the test had begun, too late to measure it; "
+            "add it in a fixture, or use `with imgdiag.measure()`",
+            pytrace=False,
+        )
     if budget:
         budget.enforce()
 

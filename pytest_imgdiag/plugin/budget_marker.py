@@ -8,7 +8,7 @@ from pytest_imgdiag.budgets.rules import Thresholds
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.metrics.measuring.measure import measure
-from pytest_imgdiag.plugin.fixtures import MARKER, errors_as_failures
+from pytest_imgdiag.plugin.fixtures import MARKER, REMARKS, errors_as_failures
 from pytest_imgdiag.plugin.reruns import first_capture
 from pytest_imgdiag.workflows.attachment import Attachment
 
@@ -33,6 +33,11 @@ class Budget:
         _fail_on([verdict for verdict in verdicts if not verdict.ok])
         messages = "\n".join(line for v in verdicts for line in (v.message, *v.warnings, *v.notes))
         self._item.add_report_section("call", "imgdiag", messages)
+        # pytest shows that section only after a failure.
+        self._item.stash[REMARKS] = [
+            *(f"warning: {warning}" for verdict in verdicts for warning in verdict.warnings),
+            *(f"note: {self._item.nodeid}: {note}" for v in verdicts for note in v.notes),
+        ]
 
 
 def _fail_on(verdicts: list[Verdict]) -> None:

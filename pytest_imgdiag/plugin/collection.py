@@ -26,6 +26,9 @@ class Plan:
     label_by_id: dict[str, str] = field(default_factory=dict)
     # The targets of which some item was deselected.
     deselected: list[str] = field(default_factory=list)
+    # What collection met and no rule judges: for the summary, and what keeps the run from passing.
+    notes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
     # Why the run cannot start.
     error: str | None = None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from types import ModuleType
@@ -74,10 +75,7 @@ class FixtureTarget:
 
 def find_fixture_targets(collectors: Sequence[pytest.Collector]) -> dict[str, FixtureTarget]:
     """By label: the overrides that last for the session, or if there is none the first other."""
-    homes: dict[pytest.FixtureDef[Any], pytest.Collector] = {}
-    for collector in collectors:
-        if _is_override(definitions := target_definitions(collector)):
-            homes.setdefault(definitions[-1], collector)
+    homes = _homes(collectors)
     lasting = [home for definition, home in homes.items() if definition.scope == "session"]
     targets = {}
     for home in lasting or list(homes.values())[:1]:
@@ -88,6 +86,36 @@ def find_fixture_targets(collectors: Sequence[pytest.Collector]) -> dict[str, Fi
             label = ":".join([*place, *([probe.callspec.id] if parameters else [])])
             targets[printable(label) or TARGET_FIXTURE] = FixtureTarget(probe)
     return targets
+
+
+def overrides_left_out(
+    collectors: Sequence[pytest.Collector],
+    items: Sequence[pytest.Item],
+    targets: Sequence[FixtureTarget],
+) -> Iterator[str]:
+    """Says which of the project's own targets are none of the run's, and why."""
+    judged = {target.definition for target in targets}
+    reason = 'it lacks scope="session"' if targets else "a flag or an ini key names the target"
+    for definition in _homes(collectors):
+        if definition not in judged:
+            yield f"{TARGET_FIXTURE} in {inspect.getfile(definition.func)}: {reason}"
+    for item in items:
+        if TARGET_FIXTURE in _parameters(item) and any(
+            each.is_given_to(item) and TARGET_FIXTURE not in _parameters(each.probe)
+            for each in targets
+        ):
+            yield f"{TARGET_FIXTURE} of {item.nodeid}: its parameter is not in the fixture's params"
+
+
+def _homes(
+    collectors: Sequence[pytest.Collector],
+) -> dict[pytest.FixtureDef[Any], pytest.Collector]:
+    """The outermost collector that sees each override."""
+    homes: dict[pytest.FixtureDef[Any], pytest.Collector] = {}
+    for collector in collectors:
+        if _is_override(definitions := target_definitions(collector)):
+            homes.setdefault(definitions[-1], collector)
+    return homes
 
 
 class _Probes(pytest.Module):

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -24,6 +25,8 @@ TARGET_FIXTURE = "imgdiag_target"
 # Both are set once a run has a target or threshold files.
 ATTACHMENTS: pytest.StashKey[dict[str, Attachment]] = pytest.StashKey()
 GATE: pytest.StashKey[Gate | None] = pytest.StashKey()
+# What a test's marker has to say although it passes.
+REMARKS: pytest.StashKey[list[str]] = pytest.StashKey()
 _NO_TARGET = "imgdiag has no target; give --imgdiag-pid, --imgdiag-name or --imgdiag-snapshot"
 
 
@@ -31,6 +34,16 @@ def target_definitions(node: pytest.Item | pytest.Collector) -> Sequence[pytest.
     """The definitions of ``imgdiag_target`` that a node sees, from the plugin's to the nearest."""
     place: Any = node if pytest.version_tuple >= (8, 1) else node.nodeid
     return node.session._fixturemanager.getfixturedefs(TARGET_FIXTURE, place) or ()
+
+
+def restore_hidden_override(manager: pytest.PytestPluginManager) -> None:
+    """Our fixture hides that of a plugin which loaded earlier, as one given by ``-p`` does."""
+    plugins = [plugin for _, plugin in manager.list_name_plugin()]
+    found = [getattr(each, TARGET_FIXTURE) for each in plugins if hasattr(each, TARGET_FIXTURE)]
+    if len(found) > 1 and found[-1] is imgdiag_target:
+        holder = ModuleType("imgdiag-override")
+        setattr(holder, TARGET_FIXTURE, found[-2])
+        manager.register(holder)
 
 
 @contextmanager

@@ -26,13 +26,23 @@ from pytest_imgdiag.workflows.outputs import STEP_SUMMARY
 _GREEN = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
 _COMPLETED = (*_GREEN, pytest.ExitCode.TESTS_FAILED)
 # With any of these, pytest runs no test.
-_LOOK_ONLY = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
+LOOK_ONLY = (
+    "collectonly",
+    "setuponly",
+    "setupplan",
+    "showfixtures",
+    "show_fixtures_per_test",
+    "cacheshow",
+    "markers",
+    "help",
+    "version",
+)
 _MOST_LINES = 10
 _STOPPED = "pytest stopped early"
 
 
 def runs_tests(config: pytest.Config) -> bool:
-    return not any(config.getoption(option, False) for option in (*_LOOK_ONLY, "cacheshow"))
+    return not any(config.getoption(option, False) for option in LOOK_ONLY)
 
 
 class Results:
@@ -84,6 +94,8 @@ class Results:
         ]
         if elsewhere := self._elsewhere():
             lines.append(printable(f"left to other shards: {', '.join(elsewhere) or 'the rules'}"))
+        remarks = [*(f"note: {note}" for note in self.plan.notes), *self._tally.remarks]
+        lines += _capped(list(map(printable, remarks)), verbose)
         if lines := [*lines, *map(printable, self._notes)]:
             terminalreporter.section("imgdiag")
             terminalreporter.line("\n".join(lines))
@@ -97,6 +109,7 @@ class Results:
         """What keeps a run from passing although no item failed."""
         run = self._run
         problems = [tally.unjudged for tally in self._tally.targets.values() if tally.unjudged]
+        problems += self.plan.problems
         unmeasured = [label for label in self._tally.unmeasured() if label not in self._elsewhere()]
         if unmeasured and (run.rules or run.settings.asks_for_a_gate):
             problems.append(self._nothing_measured(unmeasured))

@@ -14,11 +14,16 @@ import pytest
 from pytest_imgdiag.errors import ImgdiagError
 from pytest_imgdiag.plugin.collection import Collection, Plan, files_with_named_ids
 from pytest_imgdiag.plugin.distribution import keep_targets_together
-from pytest_imgdiag.plugin.fixture_targets import FixtureTarget, find_fixture_targets
+from pytest_imgdiag.plugin.fixture_targets import (
+    FixtureTarget,
+    find_fixture_targets,
+    overrides_left_out,
+)
 from pytest_imgdiag.plugin.fixtures import ATTACHMENTS, GATE, TARGET_FIXTURE
 from pytest_imgdiag.plugin.options import CHANNEL
-from pytest_imgdiag.plugin.results import Results, runs_tests
+from pytest_imgdiag.plugin.results import LOOK_ONLY, Results, runs_tests
 from pytest_imgdiag.plugin.settings import (
+    FORMATS,
     Settings,
     outputs_of,
     read_settings,
@@ -27,9 +32,20 @@ from pytest_imgdiag.plugin.settings import (
 from pytest_imgdiag.plugin.state import PluginState
 from pytest_imgdiag.plugin.tally import Tally
 from pytest_imgdiag.plugin.threshold_paths import named_thresholds
+from pytest_imgdiag.plugin.unread import unread_files
 from pytest_imgdiag.text import printable
 from pytest_imgdiag.workflows.attachment import Attachment
 from pytest_imgdiag.workflows.outputs import Outputs
+
+
+def discard_stale_early(options: Mapping[str, Any]) -> None:
+    """An unknown flag, a missing path or a broken conftest.py ends pytest before a run starts."""
+    if not any(map(options.get, LOOK_ONLY)):
+        keys = ["xmlpath", *(f"imgdiag_{name}" for name in FORMATS)]
+        paths = {key: os.path.expanduser(options.get(key) or "") for key in keys}
+        # A run that does start tries again, and says what is wrong.
+        with suppress(ImgdiagError):
+            Outputs(paths, step_summary=True).discard_stale()
 
 
 class _RulesComeLater(pytest.File):
@@ -42,10 +58,16 @@ class _RulesComeLater(pytest.File):
 class Startup:
     """Starts the run: before collection if flags give the target, and otherwise after it."""
 
-    def __init__(self, session: pytest.Session, collectors: Sequence[pytest.Collector]) -> None:
-        self._config, self._collectors = session.config, collectors
+    def __init__(
+        self,
+        session: pytest.Session,
+        collectors: Sequence[pytest.Collector],
+        files: Mapping[Path, bool],
+    ) -> None:
+        self._config, self._collectors, self._files = session.config, collectors, files
         self._is_worker = hasattr(session.config, "workerinput")
         self._has_started = False
+        self._state: PluginState | None = None
         self._collection: Collection | None = None
         self._results: Results | None = None
         self._plan: Plan | None = None
@@ -103,6 +125,7 @@ class Startup:
         self._collection.add_rules(session, items)
         yield
         self._plan = self._collection.arrange(items)
+        self._name_omissions(self._plan, items)
         if self._results:
             self._results.plan = self._plan
         return None
@@ -133,6 +156,17 @@ class Startup:
     def _outputs(self) -> Outputs:
         return outputs_of(self._config)
 
+    def _name_omissions(self, plan: Plan, items: Sequence[pytest.Item]) -> None:
+        run = self._state
+        assert run
+        if run.has_target:
+            files = run.gate.thresholds.files if run.gate else []
+            plan.notes, plan.problems = unread_files(self._config, self._files, files)
+        if run.rules:
+            targets = list(filter(None, run.fixture_targets.values()))
+            left_out = overrides_left_out(self._collectors, items, targets)
+            plan.notes += [f"no rule judged {each}" for each in left_out]
+
     def _start_after_collection(self) -> None:
         if self._has_started:
             return
@@ -162,7 +196,7 @@ class Startup:
             self._remarks.append(remark)
             return
         config.stash[ATTACHMENTS], config.stash[GATE] = run.attachments, run.gate
-        self._collection, tally = Collection(run), Tally(run)
+        self._state, self._collection, tally = run, Collection(run), Tally(run)
         parts = [run, tally, self._collection]
         if runs_tests(config) and not self._is_worker:
             self._outputs.discard_stale()

@@ -17,7 +17,7 @@ from pytest_imgdiag.budgets.judging.accounting import unjudged_note
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.metrics.report import Report
-from pytest_imgdiag.plugin.fixtures import TARGET_FIXTURE
+from pytest_imgdiag.plugin.fixtures import REMARKS, TARGET_FIXTURE
 from pytest_imgdiag.plugin.options import WANTS_STEP_SUMMARY
 from pytest_imgdiag.plugin.rules import RuleItem, label_of
 from pytest_imgdiag.plugin.state import PluginState
@@ -51,6 +51,8 @@ class Tally:
         self._pid = os.getpid()
         # The items of which something has been reported.
         self.reached: set[str] = set()
+        # Those of the tests' markers, each once.
+        self.remarks: dict[str, None] = {}
         self.targets = {label: TargetTally() for label in run.labels}
 
     # Ahead of the fixtures' own teardown, which ends the processes.
@@ -87,6 +89,7 @@ class Tally:
         if "verdict" in news:
             verdict = Verdict.from_json(news.pop("verdict"))
             tally.verdicts[verdict.file, verdict.rule_id] = verdict
+        self.remarks.update(dict.fromkeys(news.pop("remarks", ())))
         self.targets[label] = replace(tally, **news)
 
     def verdicts(self) -> list[Verdict]:
@@ -127,7 +130,7 @@ class Tally:
             given = getattr(item, "funcargs", {}).get(TARGET_FIXTURE)
             if getattr(self._run.attachments.get(label, given), "has_captured", False):
                 self._run.tested.add(label)
-                news["measured_by_a_test"] = True
+                news.update(measured_by_a_test=True, remarks=item.stash.get(REMARKS, []))
         judgement = self._run.judgements.get(label)
         if judgement and label not in self._announced:
             self._announced.add(label)

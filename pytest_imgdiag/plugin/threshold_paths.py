@@ -32,14 +32,19 @@ def thresholds_of_run(
 
 def named_thresholds(config: pytest.Config, has_target: bool) -> list[Path]:
     """The paths that stand for threshold files and not for tests."""
-    return [path for path in _named_paths(config) if _is_thresholds(path, has_target)]
+    return [path for path in named_paths(config) if _is_thresholds(path, has_target)]
 
 
-def _named_paths(config: pytest.Config) -> list[Path]:
+def collected_paths(config: pytest.Config) -> list[Path]:
+    """Where pytest collects, whether by its arguments, by ``testpaths`` or by default."""
     here = config.invocation_params.dir
-    paths = (Path(os.path.abspath(here / arg.partition("::")[0])) for arg in config.args)
-    projects = (here, config.rootpath)
-    return [path for path in paths if path not in projects or path.name == DEFAULT_THRESHOLDS]
+    return [Path(os.path.abspath(here / arg.partition("::")[0])) for arg in config.args]
+
+
+def named_paths(config: pytest.Config) -> list[Path]:
+    """Those of them that are not the whole project."""
+    projects = (config.invocation_params.dir, config.rootpath)
+    return [p for p in collected_paths(config) if p not in projects or p.name == DEFAULT_THRESHOLDS]
 
 
 def _is_thresholds(path: Path, has_target: bool) -> bool:
@@ -71,7 +76,7 @@ def _has_rules(file: Path) -> bool:
 
 def _among_tests(config: pytest.Config, found: Sequence[Path]) -> Iterator[Path]:
     """What a named folder of tests holds besides: threshold files, or the usual folder."""
-    for folder in _named_paths(config):
+    for folder in named_paths(config):
         if folder not in found and folder.is_dir():
             yield from filter(_has_rules, sorted(filter(is_yaml, folder.glob("[!.]*"))))
             usual = folder / DEFAULT_THRESHOLDS
@@ -81,7 +86,7 @@ def _among_tests(config: pytest.Config, found: Sequence[Path]) -> Iterator[Path]
 
 def _default_folder(config: pytest.Config) -> list[Path]:
     candidates = [
-        *(path.parent for path in _named_paths(config)),
+        *(path.parent for path in named_paths(config)),
         config.rootpath / DEFAULT_THRESHOLDS,
         # "--flag PATH" with a space can make pytest take another rootdir.
         config.invocation_params.dir / DEFAULT_THRESHOLDS,

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Generator
-from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -26,23 +26,33 @@ class Watch:
         self._session = session
         # Those under which the target's fixture is overridden.
         self._collectors: list[pytest.Collector] = []
+        # Each file that collection has met, and whether anything collects it.
+        self._files: dict[Path, bool] = {}
         self._plans: list[str] = []
+        self._loaded: Startup | None = None
         if is_requested(session.config) or _names_thresholds(session.config):
-            self._startup.prepare()
+            self._startup().prepare()
 
-    @cached_property
+    # No property, since pytest 8.0 reads those of a plugin in its search for fixtures.
     def _startup(self) -> Startup:
         # Local, since other runs must not load numpy.
         from pytest_imgdiag.plugin.start import Startup
 
-        return Startup(self._session, self._collectors)
+        self._loaded = self._loaded or Startup(self._session, self._collectors, self._files)
+        return self._loaded
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collect_file(self, file_path: Path) -> Generator[None, Any, Any]:
+        collectors = yield
+        self._files[file_path] = bool(collectors)
+        return collectors
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
         report = yield
         if len(target_definitions(collector)) > 1:
             self._collectors.append(collector)
-            self._startup.follow_collection()
+            self._startup().follow_collection()
         return report
 
     @pytest.hookimpl(optionalhook=True)
@@ -54,7 +64,7 @@ class Watch:
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self) -> None:
         if self._plans:
-            self._startup.take_plan(self._plans[0])
+            self._startup().take_plan(self._plans[0])
 
 
 def _names_thresholds(config: pytest.Config) -> bool:

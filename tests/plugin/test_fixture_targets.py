@@ -223,3 +223,58 @@ def test_a_bad_file_runs_nothing_and_leaves_no_result(project, workers):
     assert (result.ret, result.ran) == (USAGE_ERROR, [])
     assert "did you mean totals" in result.text
     assert not Path("out.xml").exists()
+
+
+def test_an_override_in_a_plugin_that_loads_before_ours(project):
+    project.write("lab.py", CONFTEST.format(name="regressed", scope="session"))
+    project.write("test_it.py", "def test_it(): pass")
+    project.pytester.syspathinsert()
+    project.run("-p", "lab").assert_outcomes(passed=1, failed=2)
+
+
+@pytest.mark.parametrize("workers", [(), XDIST])
+def test_a_run_without_rules_does_not_pass_over_a_thresholds_folder(project, workers):
+    supply(project, "regressed", "tests")
+    project.write("tests/test_it.py", "def test_it(): pass")
+    Path("thresholds").rename("tests/thresholds")
+    result = project.run(*workers)
+    assert result.ret == USAGE_ERROR
+    assert "not read as thresholds: tests/thresholds/app.yaml" in result.text
+
+
+def test_an_override_that_the_rules_do_not_judge_is_named(project):
+    supply(project, "good", "one")
+    assert "no rule judged" not in project.run().text
+    assert "one/conftest.py: a flag or an ini key names the target" in project.run(*GOOD).text
+    supply(project, "regressed", "two", scope="module")
+    assert 'two/conftest.py: it lacks scope="session"' in project.run().text
+
+
+def test_a_target_that_only_a_tests_parameter_gives_is_named(project):
+    supply(project, "good")
+    project.write(
+        "test_it.py",
+        "import pytest\n@pytest.mark.parametrize('imgdiag_target', ['other'], indirect=True)\n"
+        "def test_it(imgdiag_target): pass",
+    )
+    assert "no rule judged imgdiag_target of test_it.py::test_it[other]" in project.run().text
+
+
+@pytest.mark.parametrize("flag", ["--junitxml", "--imgdiag-json"])
+def test_no_output_replaces_the_snapshot_that_the_fixture_opens(project, flag):
+    supply(project, "good")
+    content = Path("a.imgsnap").read_bytes()
+    result = project.run(f"{flag}=a.imgsnap")
+    assert (result.ret, Path("a.imgsnap").read_bytes()) == (USAGE_ERROR, content)
+
+
+@pytest.mark.parametrize("fault", ["--bogus", "missing", "tests"])
+def test_a_run_that_pytest_refuses_leaves_no_passing_result(project, fault):
+    supply(project, "good")
+    assert project.run("--imgdiag-json=r.json").ret == 0
+    for only_looks in ("--help", "--collect-only", "--markers"):
+        project.run("--imgdiag-json=r.json", only_looks)
+        assert Path("r.json").exists()
+    project.write("tests/conftest.py", "1 / 0" if fault == "tests" else "")
+    assert project.pytester.runpytest_inprocess("--imgdiag-json=r.json", fault).ret == USAGE_ERROR
+    assert not Path("r.json").exists()

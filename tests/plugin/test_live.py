@@ -176,3 +176,39 @@ def test_a_rerun_does_not_start_from_the_first_attempts_writes(project, workload
     )
     assert result.parseoutcomes() == {"failed": 1, "rerun": 2}
     assert "fixture.Counters.regressed" in result.text
+
+
+@pytest.mark.parametrize(
+    ("test", "message"),
+    [
+        ("def test_it(request): request.applymarker(budget); app.run('regress')", "too late"),
+        (
+            "@pytest.fixture\ndef limited(request): request.applymarker(budget)\n"
+            "def test_it(limited): app.run('regress')",
+            "over the limit of 8",
+        ),
+    ],
+)
+def test_a_marker_that_is_added_at_run_time_is_no_pass(project, workload, test, message):
+    marker = "pytest.mark.imgdiag_budget(dirty_pages=8)"
+    project.write("test_it.py", f"import app, pytest\nbudget = {marker}\n{test}")
+    result = project.run(
+        f"--imgdiag-pid={workload.pid}", "-p", "pytest_rerunfailures", "--reruns=1"
+    )
+    assert result.parseoutcomes() == {"failed": 1, "rerun": 1}
+    assert message in result.text
+
+
+@pytest.mark.parametrize(
+    ("limits", "remark"),
+    [
+        ({"fields": {"fixture.Table.BIG": {"dirty_objects": 0}}}, "is static final"),
+        ({"classes": {"no.Such": {"dirty_objects": 0, "optional": True}}}, "not judged, since"),
+    ],
+)
+def test_a_marker_that_guards_nothing_says_so_although_it_passes(project, workload, limits, remark):
+    test = f"@pytest.mark.imgdiag_budget(**{limits})\ndef test_it(): app.run('regress')"
+    project.write("test_it.py", f"import app, pytest\n{test}")
+    result = project.run(f"--imgdiag-pid={workload.pid}")
+    assert result.ret == 0
+    assert remark in result.text

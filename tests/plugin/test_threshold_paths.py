@@ -101,3 +101,60 @@ def test_no_output_replaces_an_input(project, flag, victim):
     result = project.run(*GOOD, f"{flag}={victim}")
     assert (result.ret, Path(victim).read_bytes()) == (USAGE_ERROR, content)
     assert "would replace" in result.text
+
+
+@pytest.mark.parametrize("workers", [(), ("-p", "xdist.plugin", "-n1")])
+@pytest.mark.parametrize(
+    ("content", "beside"),
+    [("totals: [", "README.md"), ("totls: {dirty_pages: 0}", "OWNERS"), (STRICT, "generate.py")],
+)
+def test_a_named_folder_that_gives_neither_test_nor_rule_is_an_error(
+    project, content, beside, workers
+):
+    project.write("budgets/pixel/a.yaml", content)
+    project.write(f"budgets/{beside}", "")
+    result = project.run("budgets", *GOOD, *workers)
+    assert result.ret == USAGE_ERROR
+    assert "not read as thresholds: budgets/pixel/a.yaml;" in result.text
+
+
+@pytest.mark.parametrize("arguments", [(), ("tests",), (".",)])
+def test_threshold_files_that_collection_passes_are_named(project, arguments):
+    project.write("tests/test_it.py", "def test_it(): pass")
+    project.write("tests/budgets/a.yaml", STRICT)
+    project.write("tests/budgets/base.yaml", BUDGET)
+    project.write("tests/settings.yaml", "host: b")
+    project.write("thresholds/app.yaml", "extend: ../tests/budgets/base.yaml")
+    result = project.run(*arguments, *GOOD)
+    assert result.ret == 0
+    assert "note: not read as thresholds: tests/budgets/a.yaml;" in result.text
+    assert "not read" not in project.run(*arguments, *GOOD, "--imgdiag-thresholds=thresholds").text
+
+
+def test_a_folder_may_be_named_for_its_conftest(project):
+    project.write("device/conftest.py", "")
+    project.write("device/settings.yaml", "host: b")
+    assert project.run("device", *GOOD).ret == 0
+
+
+def test_a_link_to_a_folder_that_is_missing_is_an_error(project):
+    Path("thresholds/pixel").symlink_to("../vendor/pixel")
+    result = project.run(*GOOD)
+    assert (result.ret, result.ran) == (USAGE_ERROR, [])
+    assert "pixel: it is a link that leads nowhere" in result.text
+
+
+@pytest.mark.parametrize("victim", ["pytest.ini", "test_it.py", "budgets/other.yaml"])
+def test_a_flag_that_lacks_its_value_does_not_replace_the_next_path(project, victim):
+    project.write("test_it.py", "def test_it(): pass")
+    project.write("budgets/other.yaml", BUDGET)
+    content = Path(victim).read_bytes()
+    result = project.run(*GOOD, "--imgdiag-html", victim)
+    assert (result.ret, Path(victim).read_bytes()) == (USAGE_ERROR, content)
+
+
+def test_a_nul_in_an_output_path(project):
+    project.write("pytest.ini", "[pytest]\nimgdiag_json = a\0b")
+    result = project.run(*GOOD)
+    assert result.ret == USAGE_ERROR
+    assert "it is no valid path" in result.text

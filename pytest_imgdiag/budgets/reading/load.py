@@ -75,7 +75,11 @@ def threshold_files(path: StrPath) -> list[Path]:
     """The file itself, or the YAML files of a folder and its subfolders by name."""
     if not os.path.isdir(path):
         return [Path(path)]
-    files = sorted(filter(is_yaml, files_below(Path(path))))
+    found = sorted(files_below(Path(path)))
+    # It may have led to a folder, as in a submodule that was not checked out.
+    if broken := next((each for each in found if not os.path.exists(each)), None):
+        raise BadFileError(f"cannot read {broken}: it is a link that leads nowhere")
+    files = list(filter(is_yaml, found))
     if not files:
         raise ThresholdError(f"{path} holds no .yaml or .yml file; write one with `budgets init`")
     return files
