@@ -32,7 +32,9 @@ from pytest_imgdiag.metrics.findings import Change as Change
 from pytest_imgdiag.metrics.findings import DirtyMethod as DirtyMethod
 from pytest_imgdiag.metrics.findings import DirtyObject as DirtyObject
 from pytest_imgdiag.metrics.findings import DirtyPage as DirtyPage
+from pytest_imgdiag.metrics.findings import Writer as Writer
 from pytest_imgdiag.metrics.measuring.measure import measure as measure
+from pytest_imgdiag.metrics.process_report import TraceInfo as TraceInfo
 from pytest_imgdiag.metrics.report import ProcessReport as ProcessReport
 from pytest_imgdiag.metrics.report import Report as Report
 from pytest_imgdiag.plugin.meter import Delta as Delta
@@ -41,7 +43,9 @@ from pytest_imgdiag.snapshot.file import load_snapshot as load_snapshot
 from pytest_imgdiag.snapshot.file import save_snapshot as save_snapshot
 from pytest_imgdiag.snapshot.model import Snapshot as Snapshot
 from pytest_imgdiag.snapshot.model import TargetInfo as TargetInfo
+from pytest_imgdiag.snapshot.trace import Frame as Frame
 from pytest_imgdiag.workflows.attachment import Attachment as Attachment
+from pytest_imgdiag.workflows.attachment import TracedBlock as TracedBlock
 from pytest_imgdiag.workflows.attachment import attach as attach
 from pytest_imgdiag.workflows.heap import load_heap as load_heap
 from pytest_imgdiag.workflows.targets import TargetOptions as TargetOptions

@@ -49,7 +49,7 @@ class Capturer:
         options = options or CaptureOptions()
         target, info = self.target, self.target.info
         target.begin_capture()
-        survey = partial(Survey, target, self._store(options), selection, options.needs_zygote)
+        survey = partial(self.survey, selection, options)
         process_list = ProcessList(survey(), selection)
         if options.min_age:
             waiting.wait_for_age(target, process_list, options.min_age)
@@ -74,6 +74,9 @@ class Capturer:
             conditions=Conditions(options.pause, options.min_age, options.settle, collected),
             warnings=process_list.warnings,
         )
+
+    def survey(self, selection: Selection, options: CaptureOptions) -> Survey:
+        return Survey(self.target, self._store(options), selection, options.needs_zygote)
 
     def _store(self, options: CaptureOptions) -> ImageStore:
         key = (options.sysroot, options.image)

@@ -18,6 +18,7 @@ _COMMANDS = (
     "report",
     "check",
     "capture",
+    "trace",
     "doctor",
     "inspect",
     "budgets",

@@ -5,6 +5,7 @@ from typing import Literal, Protocol
 
 from pytest_imgdiag.metrics.names import INFORMATIONAL_METRICS, PAGE_METRICS, Metrics
 from pytest_imgdiag.metrics.process_report import ProcessReport
+from pytest_imgdiag.metrics.stacks import caller_of
 from pytest_imgdiag.snapshot.model import TargetInfo
 
 # ``private_pages`` and the like would count a shared frame once for each process that maps it.
@@ -26,6 +27,7 @@ def device_wide(report: _Report) -> dict[str, dict[str, Metrics] | Metrics]:
         "classes": costs(report, "classes"),
         "fields": costs(report, "fields"),
         "causes": costs(report, "causes"),
+        "callers": caller_costs(report),
     }
 
 
@@ -36,6 +38,21 @@ def summed_totals(report: _Report) -> Metrics:
         values = [process.totals.get(name) for process in report.processes]
         sums[name] = None if None in values else sum(value or 0 for value in values)
     return sums
+
+
+def caller_costs(report: _Report) -> dict[str, Metrics]:
+    """The dirty pages that each method was the first to write, costliest first."""
+    page_size = report.target.page_size
+    pages: Counter[str] = Counter()
+    sharers: Counter[str] = Counter()
+    for process in report.processes:
+        callers = [caller_of(page.writer) for page in process.pages if page.writer]
+        pages.update(filter(None, callers))
+        sharers.update(set(filter(None, callers)))
+    return {
+        name: {"processes": sharers[name], "dirty_pages": count, "dirty_bytes": count * page_size}
+        for name, count in sorted(pages.items(), key=lambda item: (-item[1], item[0]))
+    }
 
 
 def costs(report: _Report, kind: Literal["classes", "fields", "causes"]) -> dict[str, Metrics]:

@@ -3,10 +3,13 @@
 Addresses are the process's. Page numbers count through all components of the image.
 """
 
+import dataclasses
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import NamedTuple
 
 from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS, class_object_key, represented_class
+from pytest_imgdiag.snapshot.trace import Frame
 
 # As in JSON: longs, non-finite floats, chars and addresses are text, and null is None.
 Value = bool | int | float | str | None
@@ -121,6 +124,40 @@ class Suspect:
     represents: str | None = None
 
 
+class Effect(str, Enum):
+    """What is left of a write."""
+
+    CHANGED = "changed"
+    # It was to a lock word, which is as it was.
+    LOCKED = "locked"
+    # The old value was stored, or put back later.
+    UNCHANGED = "unchanged"
+
+
+@dataclass(slots=True)
+class Writer:
+    """The first write to a page since the fork, as a trace saw it."""
+
+    # "process" or "zygote". None if the trace does not explain the page, and then so is the rest.
+    by: str | None
+    thread: str | None = None
+    seconds_since_fork: float | None = None
+    # Innermost first. Linux's perf gives none.
+    stack: list[Frame] = dataclasses.field(default_factory=list)
+    # The byte that was written, and an ``Effect``. None where the kernel tells only the page.
+    address: int | None = None
+    effect: str | None = None
+    # The object that holds the byte, as in a DirtyObject, or else the ArtMethod.
+    class_name: str | None = None
+    represents: str | None = None
+    path: str | None = None
+    image_offset: int | None = None
+    method: str | None = None
+    # As in a Change. None in ART's tables.
+    field: str | None = None
+    index: int | None = None
+
+
 @dataclass(slots=True)
 class DirtyPage:
     page: int
@@ -134,6 +171,8 @@ class DirtyPage:
     private: bool
     swapped: bool
     suspects: list[Suspect] = field(default_factory=list)
+    # None without a trace. One that names what was written leaves no suspects.
+    writer: Writer | None = None
 
 
 def own_class(key: str) -> str:

@@ -1,9 +1,9 @@
 """Reads back what ``to_json`` wrote. The result has no catalog or census: those need the image."""
 
 from pytest_imgdiag.errors import BadFileError
-from pytest_imgdiag.metrics.findings import DirtyMethod, DirtyObject, DirtyPage, Suspect
+from pytest_imgdiag.metrics.findings import DirtyMethod, DirtyObject, DirtyPage, Suspect, Writer
 from pytest_imgdiag.metrics.names import CAUSE_METRICS, TOTAL_METRICS, Cause
-from pytest_imgdiag.metrics.process_report import ComponentReport, ProcessReport
+from pytest_imgdiag.metrics.process_report import ComponentReport, ProcessReport, TraceInfo
 from pytest_imgdiag.metrics.report import ComponentInfo, ImageInfo, Report, SectionInfo
 from pytest_imgdiag.metrics.stored_metrics import stored_metrics, stored_reasons, stored_totals
 from pytest_imgdiag.metrics.to_json import SCHEMA_VERSION
@@ -70,7 +70,7 @@ def _process(process: Json, images: dict[str, ImageInfo]) -> ProcessReport:
     report = _findings(process, process["totals"], boot, images)
     for name, part in parts.items():
         if name not in boot:
-            app = {**process, **part, "warnings": []}
+            app = {**process, **part, "warnings": [], "trace": None}
             report.app_images[name] = _findings(app, _totals_in(part), {name: part}, images)
     return report
 
@@ -80,7 +80,7 @@ def _findings(
 ) -> ProcessReport:
     if process["image"] not in images:
         raise KeyError(process["image"])
-    load = process["causes"].get(Cause.LOAD.value)
+    load, trace = process["causes"].get(Cause.LOAD.value), process.get("trace")
     report = _read.record(
         ProcessReport,
         process,
@@ -96,11 +96,13 @@ def _findings(
             for method in process["methods"]
         ],
         pages=[
-            _read.record(DirtyPage, page, suspects=_suspects(page)) for page in process["pages"]
+            _read.record(DirtyPage, page, suspects=_suspects(page), writer=_writer(page))
+            for page in process["pages"]
         ],
         load=None if load is None else stored_metrics(load, CAUSE_METRICS),
         app_images={},
         census=None,
+        trace=None if trace is None else _read.record(TraceInfo, trace),
     )
     # The counts of unchanged objects cannot be worked out again without the image.
     for name, metrics in report.classes.items():
@@ -118,6 +120,12 @@ def _suspects(page: Json) -> list[Suspect]:
     return [
         _read.record(Suspect, suspect, class_name=_class(suspect)) for suspect in page["suspects"]
     ]
+
+
+def _writer(page: Json) -> Writer | None:
+    if (writer := page.get("writer")) is None:
+        return None
+    return _read.record(Writer, writer, class_name=_read.key(str | None, writer, "class"))
 
 
 def _class(owner: Json) -> str:

@@ -4,6 +4,8 @@ from enum import Enum
 from typing import Literal, NamedTuple
 
 ZYGOTE, IMAGE, BEFORE = "zygote", "image", "before"
+# A page is written by the ZYGOTE or by this.
+PROCESS = "process"
 
 Number = int | float
 # A metric that could not be measured is None.

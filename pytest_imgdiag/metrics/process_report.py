@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar, cast
 
 from pytest_imgdiag.metrics.findings import (
     Change,
@@ -17,6 +17,7 @@ from pytest_imgdiag.metrics.findings import (
     RecordedChange,
     RecordedObject,
     TableChange,
+    Writer,
 )
 from pytest_imgdiag.metrics.names import Cause, Metrics
 
@@ -30,6 +31,13 @@ AnyWrite = tuple[AnyObject | DirtyMethod, Change | RecordedChange]
 W = TypeVar("W", bound=AnyWrite)
 K = TypeVar("K")
 V = TypeVar("V")
+
+
+class TraceInfo(NamedTuple):
+    # "simpleperf" or "perf".
+    recorder: str
+    # Of the zygote and all its children. With any, a page may lack its writer.
+    lost_samples: int
 
 
 @dataclass
@@ -137,6 +145,22 @@ class ProcessReport(ProcessWrites[Write]):
     selected_by_name: bool = False
     # How many pages swap may hide from ``private_dirty_pages``. JSON does not keep this.
     maybe_private_pages: int | None = None
+    # With one, each of ``pages`` has a writer.
+    trace: TraceInfo | None = None
+
+    def writer_of(self, write: Write) -> Writer | None:
+        """The writer of a change, if it was the first on its page, which is all a trace sees."""
+        owner, change = write
+        writer = self._writers_by_page.get(change.page)
+        if writer is None or writer.address is None:
+            return None
+        is_inside = 0 <= writer.address - owner.address < owner.size
+        is_same = (writer.field, writer.index) == (change.field, change.index)
+        return writer if is_inside and is_same else None
+
+    @cached_property
+    def _writers_by_page(self) -> dict[int, Writer | None]:
+        return {page.page: page.writer for page in self.pages}
 
     @cached_property
     def writes_by_cause(self) -> dict[str, list[Write]]:

@@ -11,6 +11,7 @@ from pytest_imgdiag.metrics.findings import (
     DirtyObject,
     DirtyPage,
     Suspect,
+    Writer,
     own_class,
 )
 from pytest_imgdiag.metrics.process_report import ProcessReport, grouped, writes_in
@@ -33,6 +34,7 @@ def process_json(process: ProcessReport, detail: bool) -> Json:
         "age_seconds": process.age_seconds,
         "zygote_pid": process.zygote_pid,
         "warnings": process.warnings,
+        "trace": process.trace and process.trace._asdict(),
         "totals": process.totals,
         "components": components,
         **_findings(process, detail),
@@ -138,6 +140,25 @@ def _page(page: DirtyPage) -> Json:
         "private": page.private,
         "swapped": page.swapped,
         "suspects": list(map(_suspect, page.suspects)),
+        "writer": page.writer and _writer(page.writer),
+    }
+
+
+def _writer(writer: Writer) -> Json:
+    return {
+        "by": writer.by,
+        "effect": writer.effect,
+        "address": writer.address,
+        "class": writer.class_name,
+        "represents": writer.represents,
+        "path": writer.path,
+        "image_offset": writer.image_offset,
+        "method": writer.method,
+        "field": writer.field,
+        "index": writer.index,
+        "thread": writer.thread,
+        "seconds_since_fork": writer.seconds_since_fork,
+        "stack": [frame._asdict() for frame in writer.stack],
     }
 
 

@@ -1,7 +1,7 @@
 """Measuring a block of a test."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import count
 from typing import Any
 
@@ -10,7 +10,7 @@ import pytest
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.plugin.reruns import first_capture
-from pytest_imgdiag.workflows.attachment import Attachment
+from pytest_imgdiag.workflows.attachment import Attachment, TracedBlock
 
 
 class Delta:
@@ -49,3 +49,7 @@ class Meter:
         before = first_capture(self._item, next(self._blocks), self._target)
         yield delta
         delta._report = self._target.report_since(before)
+
+    def trace(self) -> AbstractContextManager[TracedBlock]:
+        """Capture the selected processes that the block forks, with each dirty page's writer."""
+        return self._target.trace()

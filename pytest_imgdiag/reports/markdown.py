@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from pytest_imgdiag.budgets.verdict import Verdict
 from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.metrics.stacks import describe_writer, nearest_to_app_first
 from pytest_imgdiag.reports import rankings, verdicts, wording
 from pytest_imgdiag.reports.rankings import Ranking
 from pytest_imgdiag.reports.request import RenderRequest
 from pytest_imgdiag.table import cell_text
-from pytest_imgdiag.text import and_more, printable
+from pytest_imgdiag.text import and_more, printable, with_pid
 
 
 class _MarkdownLimits(NamedTuple):
@@ -66,12 +67,12 @@ def _verdicts(judged: Sequence[Verdict], caps: _MarkdownLimits) -> Iterator[str]
         target = f" on {_code(verdict.target)}" if with_target and verdict.target else ""
         yield f"**{verdict.outcome.name}**{target}: {_code(verdict.headline)}"
         if verdict.details and rank < caps.explained:
-            yield _explanation(verdict.details)
+            yield _preformatted(verdict.details.splitlines())
     yield from and_more(len(listed) - caps.verdicts, "... ")
 
 
-def _explanation(details: str) -> str:
-    text = _clipped("\n".join(map(printable, details.splitlines())), _MAX_EXPLANATION)
+def _preformatted(lines: Iterable[str]) -> str:
+    text = _clipped("\n".join(map(printable, lines)), _MAX_EXPLANATION)
     return f"<pre>\n{html.escape(text, quote=False)}\n</pre>"
 
 
@@ -80,10 +81,24 @@ def _measurements(report: Report, request: RenderRequest, caps: _MarkdownLimits)
     if several:
         yield f"{rankings.device_summary(report)}."
         yield from (_table(ranking, caps) for ranking in rankings.of_device(report))
+    yield _table(rankings.of_callers(report), caps)
+    if not request.verdicts:
+        yield from _writers(report, request, caps)
     for process in [*([] if several else report.processes), *request.zygotes_of(report)]:
         summary = "; ".join(rankings.summary(process.totals))
         yield f"{_code(wording.describe_process(process))}: {_code(summary)}"
         yield from (_table(ranking, caps) for ranking in rankings.of_process(process))
+
+
+def _writers(report: Report, request: RenderRequest, caps: _MarkdownLimits) -> Iterator[str]:
+    """Of the worst process. Verdicts have them with their culprits."""
+    for process in wording.worst_processes(report)[:1]:
+        pages = nearest_to_app_first(p for p in process.pages if p.writer and p.writer.by)
+        if pages:
+            yield f"First writes in {_code(with_pid(process.name, process.pid))}:"
+            shown = [describe_writer(page, whole=request.detail) for page in pages[: caps.rows]]
+            yield _preformatted(line for lines in shown for line in lines)
+            yield from and_more(len(pages) - caps.rows, "... ")
 
 
 def _warnings(warnings: Sequence[str], caps: _MarkdownLimits, kind: str = "Warning") -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Container, Mapping
 from typing import NamedTuple
 
-from pytest_imgdiag.metrics.device_wide import costs, summed_totals
+from pytest_imgdiag.metrics.device_wide import caller_costs, costs, summed_totals
 from pytest_imgdiag.metrics.names import TOTAL_METRICS, Metric, Metrics
 from pytest_imgdiag.metrics.report import ProcessReport, Report
 from pytest_imgdiag.reports import wording
@@ -62,6 +62,15 @@ def of_device(report: Report) -> list[Ranking]:
         _cost_ranking("Field, over all processes", costs(report, "fields"), owned_fields),
         _cost_ranking("Class, over all processes", costs(report, "classes"), owned_classes),
     ]
+
+
+def of_callers(report: Report) -> Ranking:
+    """The methods that wrote to a page first. It has no rows without Java stacks."""
+    rows: list[list[Cell]] = [
+        [byte_size(cost["dirty_bytes"] or 0), cost["dirty_pages"], cost["processes"], name]
+        for name, cost in caller_costs(report).items()
+    ]
+    return Ranking(["Memory", "Pages", "Processes", "Caller, first to write a page"], rows)
 
 
 def metrics_by_section(process: ProcessReport) -> dict[str, dict[str, Metrics]]:

@@ -7,8 +7,9 @@ from typing import NamedTuple, TypeVar
 from pytest_imgdiag.budgets.verdict import Verdict
 from pytest_imgdiag.metrics.census import Census
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, DirtyPage, own_class
-from pytest_imgdiag.metrics.process_report import ProcessReport, grouped
+from pytest_imgdiag.metrics.process_report import ProcessReport, grouped, writes_in
 from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.metrics.stacks import describe_stack, describe_writer, nearest_to_app_first
 from pytest_imgdiag.reports import rankings, verdicts, wording
 from pytest_imgdiag.reports.rankings import Ranking
 from pytest_imgdiag.reports.request import RenderRequest
@@ -67,6 +68,7 @@ def _measurements(report: Report, request: RenderRequest) -> Iterator[Block]:
     if len(report.processes) > 1:
         yield [rankings.device_summary(report)]
         yield from (_table(ranking, caps) for ranking in rankings.of_device(report))
+    yield _table(rankings.of_callers(report), caps)
     processes = wording.worst_processes(report)
     for process in [*processes[: caps.processes], *request.zygotes_of(report)]:
         yield from _process(wording.describe_process(process), process, caps)
@@ -83,11 +85,24 @@ def _process(title: str, process: ProcessReport, caps: _TextLimits) -> Iterator[
     fields, classes, causes = (_table(ranking, caps) for ranking in rankings.of_process(process))
     yield from (fields + _further_fields(process, caps), classes, causes)
     objects = wording.worst_objects(process)
-    false_dirty = [page for page in process.pages if page.state == "false_dirty"]
-    false_dirty.sort(key=lambda page: not page.suspects)
-    yield _listing("Dirty objects", objects, caps.objects, lambda item: _object(item, caps))
-    yield _listing("Dirty methods", process.methods, caps.parts, lambda item: _method(item, caps))
-    yield _listing("False-dirty pages", false_dirty, caps.parts, lambda item: _page(item, caps))
+    yield _listing("Dirty objects", objects, caps.objects, lambda o: _object(process, o, caps))
+    yield _listing(
+        "Dirty methods", process.methods, caps.parts, lambda m: _changes(process, m, m.name, caps)
+    )
+    yield from _pages(process, caps)
+
+
+def _pages(process: ProcessReport, caps: _TextLimits) -> Iterator[Block]:
+    """Those on which nothing differs, and those whose writer stands under no change."""
+    pages = nearest_to_app_first(sorted(process.pages, key=lambda page: not page.suspects))
+    false_dirty = [page for page in pages if page.state == "false_dirty"]
+    limit = caps.rows if process.trace else caps.parts
+    yield _listing("False-dirty pages", false_dirty, limit, lambda page: _page(page, caps))
+    if process.trace:
+        writes = writes_in([*process.objects, *process.methods])
+        shown = {write[1].page for write in writes if process.writer_of(write)}
+        rest = [page for page in pages if page.state != "false_dirty" and page.page not in shown]
+        yield _listing("Other first writes", rest, caps.parts, lambda page: _page(page, caps))
 
 
 def _further_fields(process: ProcessReport, caps: _TextLimits) -> Block:
@@ -126,27 +141,35 @@ def _nested(
     return [title, *(indent + line for line in lines)]
 
 
-def _object(dirty: DirtyObject, caps: _TextLimits) -> Block:
+def _object(process: ProcessReport, dirty: DirtyObject, caps: _TextLimits) -> Block:
     remarks = [dirty.status, dirty.runtime_owned and wording.RUNTIME_OWNED]
     title = ", ".join([wording.describe_object(dirty), *(str(text) for text in remarks if text)])
-    return _nested(title, dirty.changes, caps.parts, _change)
+    return _changes(process, dirty, title, caps)
 
 
-def _method(method: DirtyMethod, caps: _TextLimits) -> Block:
-    return _nested(method.name, method.changes, caps.parts, _change)
+def _changes(
+    process: ProcessReport, owner: DirtyObject | DirtyMethod, title: str, caps: _TextLimits
+) -> Block:
+    def describe(change: Change) -> Block:
+        stack = describe_stack(process.writer_of((owner, change)), whole=caps.parts is None)
+        return [wording.describe_change(change), *(f"  {line}" for line in stack)]
 
-
-def _change(change: Change) -> Block:
-    return [wording.describe_change(change)]
+    changes = sorted(owner.changes, key=lambda change: not process.writer_of((owner, change)))
+    return _nested(title, changes, caps.parts, describe)
 
 
 def _page(page: DirtyPage, caps: _TextLimits) -> Block:
-    return _nested(
-        f"{page.address:#x} in {page.section} of {page.component}",
+    title, *stack = describe_writer(page, whole=caps.parts is None) or [
+        f"{page.address:#x} in {page.section} of {page.component}"
+        + (", which the trace does not explain" if page.writer else "")
+    ]
+    suspects = _nested(
+        title,
         page.suspects,
         caps.parts,
         lambda suspect: [f"suspect {wording.describe_object(suspect)}: {suspect.reason}"],
     )
+    return [title, *stack, *suspects[1:]]
 
 
 def _unchanged(process: ProcessReport) -> Iterator[Block]:

@@ -27,6 +27,8 @@ class Selection:
     children_of: tuple[int, ...] = ()
     all_processes: bool = False
     zygote_pid: int | None = None
+    # Each pid and start time that a name or sweep does not take: they are older than a trace.
+    passed_over: frozenset[tuple[int, int]] = frozenset()
 
     @property
     def is_empty(self) -> bool:

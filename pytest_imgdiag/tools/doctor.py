@@ -11,7 +11,8 @@ from pytest_imgdiag.capture.discovery.image_store import ImageStore
 from pytest_imgdiag.capture.discovery.process_list import EmptySweepError, ProcessList
 from pytest_imgdiag.capture.discovery.survey import LiveProcess, Survey
 from pytest_imgdiag.capture.targets.adb import NO_SU, AdbTarget
-from pytest_imgdiag.capture.targets.base import ReadFile, Target
+from pytest_imgdiag.capture.targets.base import CannotTraceError, ReadFile, Target
+from pytest_imgdiag.capture.tracing.recorder import PERF, find_recorder
 from pytest_imgdiag.errors import BadFileError, MeasurementError
 from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.metrics.names import TOTAL_METRICS
@@ -50,6 +51,9 @@ class Diagnosis:
     checks: list[Check] = field(default_factory=list)
     measurable: list[str] = field(default_factory=list)
     unavailable: dict[str, str] = field(default_factory=dict)
+    can_trace: bool = False
+    # Apart from the checks, since no metric depends on it. None without a live target.
+    tracing: Check | None = None
 
     @property
     def can_measure(self) -> bool:
@@ -62,10 +66,12 @@ def diagnoses_json(diagnoses: Sequence[Diagnosis]) -> Json:
 
 
 def render_text(diagnoses: Sequence[Diagnosis]) -> str:
-    return "\n\n".join(
-        "\n".join([printable(each.name), *map(_check_text, each.checks), "", *_conclusion(each)])
-        for each in diagnoses
-    )
+    return "\n\n".join(map(_diagnosis_text, diagnoses))
+
+
+def _diagnosis_text(diagnosis: Diagnosis) -> str:
+    checks = map(_check_text, filter(None, [*diagnosis.checks, diagnosis.tracing]))
+    return "\n".join([printable(diagnosis.name), *checks, "", *_conclusion(diagnosis)])
 
 
 def _check_text(check: Check) -> str:
@@ -104,6 +110,7 @@ def _diagnose(diagnosis: Diagnosis, options: TargetOptions, takes_sample: bool) 
         if not options.snapshots:
             with closing(open_target(options)) as target:
                 checks += [_describe_target(target.info), _check_root(target)]
+                diagnosis.can_trace, diagnosis.tracing = _check_tracing(target, options)
                 stage = "processes"
                 if takes_sample:
                     live_processes = _find_art_processes(target, options)
@@ -141,6 +148,19 @@ def _check_root(target: Target) -> Check:
     if isinstance(status, bytes) and re.search(rb"^Uid:\t\d+\t0\t", status, re.M):
         return Check("root", "ok", "running as root")
     return Check("root", "limited", "not root: run as root to read other users' processes")
+
+
+def _check_tracing(target: Target, options: TargetOptions) -> tuple[bool, Check]:
+    """Whether the target can be traced, and with what or why not."""
+    try:
+        recorder = find_recorder(target, options.simpleperf)
+    except CannotTraceError as error:
+        return False, Check("tracing", "limited", str(error))
+    if recorder.name == PERF:
+        advice = "for Java stacks, name a simpleperf with --simpleperf"
+        return True, Check("tracing", "limited", f"perf names the written objects; {advice}")
+    lines = [f"{recorder.program} gives the stack behind each dirty page", recorder.side_effect]
+    return True, Check("tracing", "ok", "\n".join(filter(None, lines)))
 
 
 def _find_art_processes(target: Target, options: TargetOptions) -> list[LiveProcess]:

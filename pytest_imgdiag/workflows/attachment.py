@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from pytest_imgdiag.capture.options import CaptureOptions
 from pytest_imgdiag.capture.targets.base import Target
-from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.errors import MeasurementError, UsageError
 from pytest_imgdiag.files import StrPath
 from pytest_imgdiag.metrics.names import IMAGE
 from pytest_imgdiag.snapshot.model import Snapshot
@@ -33,13 +35,7 @@ class Attachment:
     def capture(self) -> Snapshot:
         """Read the processes as they are now."""
         options = self.options
-        selection = Selection(
-            pids=tuple(NamedPid(*pid) for pid in options.pids),
-            names=options.names,
-            children_of=options.children_of,
-            all_processes=options.all_processes or not options.selects,
-            zygote_pid=options.zygote_pid,
-        )
+        selection = _selection(options)
         if options.snapshots:
             snapshot = self._replay(selection)
         else:
@@ -73,6 +69,35 @@ class Attachment:
         )
         return self._measure(after, None, before=before)
 
+    @contextmanager
+    def trace(self, *, warn: Callable[[str], None] = warnings.warn) -> Iterator[TracedBlock]:
+        """Trace the zygotes for a block, and then capture the selected processes forked in it.
+
+        ``warn`` hears beforehand of any setting that the recorder is going to change.
+        """
+        # Only a trace needs these, and they load numpy.
+        from pytest_imgdiag.capture.tracing.recorder import find_recorder
+        from pytest_imgdiag.capture.tracing.tracer import attach_recorders
+
+        options, p = self.options, self.options.flag_prefix
+        if options.snapshots:
+            raise UsageError(f"a trace needs a live zygote; {options.snapshots[0]} is a recording")
+        if options.pids:
+            raise UsageError(
+                f"a trace captures processes that do not exist yet, so they have no {p}pid; "
+                f"select them with {p}name, {p}children-of or {p}all"
+            )
+        self._capturer.target.begin_capture()
+        recorder = find_recorder(self._capturer.target, options.simpleperf)
+        if recorder.side_effect:
+            warn(recorder.side_effect)
+        how, block = self._capture_options(needs_zygote=True), TracedBlock(self)
+        with ExitStack() as stack:
+            capture = attach_recorders(stack, self._capturer, recorder, _selection(options), how)
+            yield block
+            block._snapshot = capture()
+        self.has_captured = True
+
     def close(self) -> None:
         if self._target:
             self._target.close()
@@ -92,8 +117,11 @@ class Attachment:
         return self.options.hooks.finish(report)
 
     def _capture(self, selection: Selection, *, needs_zygote: bool) -> Snapshot:
+        return self._capturer.capture(selection, self._capture_options(needs_zygote=needs_zygote))
+
+    def _capture_options(self, *, needs_zygote: bool) -> CaptureOptions:
         options = self.options
-        how = CaptureOptions(
+        return CaptureOptions(
             pause=options.pause,
             min_age=options.min_age,
             settle=options.settle,
@@ -105,7 +133,6 @@ class Attachment:
             progress=options.progress,
             needs_zygote=needs_zygote,
         )
-        return self._capturer.capture(selection, how)
 
     @cached_property
     def _capturer(self) -> Capturer:
@@ -117,8 +144,8 @@ class Attachment:
 
     def _replay(self, selection: Selection) -> Snapshot:
         snapshot = select_from(self._recorded, selection)
-        warnings = [*snapshot.warnings, *_unmet_conditions(self.options, snapshot)]
-        return replace(snapshot, warnings=warnings)
+        unmet = _unmet_conditions(self.options, snapshot)
+        return replace(snapshot, warnings=[*snapshot.warnings, *unmet])
 
     @cached_property
     def _recorded(self) -> Snapshot:
@@ -126,6 +153,34 @@ class Attachment:
         from pytest_imgdiag.snapshot.file import load_snapshot
 
         return load_snapshot(self.options.snapshots[0])
+
+
+class TracedBlock:
+    """The processes that were forked in a traced block, once it has ended."""
+
+    def __init__(self, attachment: Attachment) -> None:
+        self._attachment = attachment
+        self._snapshot: Snapshot | None = None
+
+    @property
+    def snapshot(self) -> Snapshot:
+        if self._snapshot is None:
+            raise UsageError("a trace has no snapshot until its with block has ended")
+        return self._snapshot
+
+    @cached_property
+    def report(self) -> Report:
+        return self._attachment.report(self.snapshot)
+
+
+def _selection(options: TargetOptions) -> Selection:
+    return Selection(
+        pids=tuple(NamedPid(*pid) for pid in options.pids),
+        names=options.names,
+        children_of=options.children_of,
+        all_processes=options.all_processes or not options.selects,
+        zygote_pid=options.zygote_pid,
+    )
 
 
 def open_target(options: TargetOptions) -> Target:
@@ -183,6 +238,7 @@ def attach(
     gc: bool = False,
     timeout: float | None = None,
     su: str | None = None,
+    simpleperf: StrPath | None = None,
 ) -> Attachment:
     """Select processes to capture. Each argument means what the flag of its name does."""
     arguments = {**locals(), "all": all_processes}

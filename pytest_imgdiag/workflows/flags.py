@@ -38,7 +38,7 @@ def _named_pid(text: str) -> tuple[int, str | None]:
     return _pid(pid.strip()), name.strip() or None
 
 
-def _seconds(text: str) -> float:
+def parse_seconds(text: str) -> float:
     try:
         seconds = float(text.removesuffix("s"))
     except ValueError:
@@ -49,7 +49,7 @@ def _seconds(text: str) -> float:
 
 
 def _deadline(text: str) -> float:
-    if not (seconds := _seconds(text)):
+    if not (seconds := parse_seconds(text)):
         raise ValueError("more than 0 seconds")
     return seconds
 
@@ -77,7 +77,7 @@ TUNING_FLAGS = (
     Flag("image", "image", "The boot image file, where it is not found by itself.", Path, "PATH"),
     Flag("sysroot", "sysroot", "Where else to look for images and jars.", Path, "DIR"),
     Flag("pause", "pause", "Stop the processes while they are read."),
-    Flag("min-age", "min_age", "Wait until each process is this old.", _seconds, "SECONDS"),
+    Flag("min-age", "min_age", "Wait until each process is this old.", parse_seconds, "SECONDS"),
     Flag("settle", "settle", "Wait until the numbers hold still."),
     Flag("gc", "gc", "Have each ART child collect garbage first."),
     Flag(
@@ -88,6 +88,7 @@ TUNING_FLAGS = (
         "SECONDS",
     ),
     Flag("su", "su", "How to get root over adb: 'su 0', 'su -c' or 'none'.", str, "COMMAND"),
+    Flag("simpleperf", "simpleperf", "The simpleperf on the target to trace with.", str, "PATH"),
 )
 TARGET_FLAGS = (*SOURCE_FLAGS, *SELECTION_FLAGS, *TUNING_FLAGS)
 

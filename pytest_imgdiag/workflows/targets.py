@@ -46,6 +46,8 @@ class TargetOptions:
     hooks: Hooks = field(default_factory=Hooks, repr=False, compare=False)
     # How the user spells a flag, for messages.
     flag_prefix: str = field(default="--", repr=False, compare=False)
+    # New fields go last, since the class is public.
+    simpleperf: str | None = None
 
     def __post_init__(self) -> None:
         # Options made by hand may have one value for several, or pids as the flag takes them.

@@ -24,6 +24,7 @@ PARSERS = {
     "profile": Parser("dex_files", "dex"),
     "text-profile": Parser("dex_files", "dex"),
     "hprof": Parser("heaps", "heap"),
+    "perf-data": Parser("traces", "capture.tracing"),
     "maps": Parser("texts", "capture"),
     "thresholds": Parser("texts", "budgets"),
     "rules": Parser("texts", "budgets"),

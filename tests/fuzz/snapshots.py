@@ -15,6 +15,7 @@ from pytest_imgdiag.snapshot.dex_pages import dex_pages_of
 from pytest_imgdiag.snapshot.file import load_snapshot, save_snapshot
 from pytest_imgdiag.snapshot.heap import MAIN, Area, CapturedHeap, HeapClass
 from pytest_imgdiag.snapshot.model import HEAP_EXTRA
+from pytest_imgdiag.snapshot.trace import TRACE_EXTRA, Frame, Trace, TracedWrite
 from pytest_imgdiag.workflows.heap import load_heap
 from tests.fuzz.documents import FORMATS
 from tests.fuzz.harness import edit_json, edit_word, editing
@@ -54,7 +55,7 @@ def snapshot(scratch, test_data):
 
 
 def _with_extras(snapshot):
-    """Adds dex pages, and a heap of one page that holds copies of the image's first objects."""
+    """Adds a trace, dex pages, and a heap of one page with copies of the image's first objects."""
     (process,) = snapshot.processes
     mapped = process.boot_image
     first = len(mapped.image.components[0].header.raw)
@@ -65,6 +66,10 @@ def _with_extras(snapshot):
     process.extras[HEAP_EXTRA] = heap.to_bytes()
     dex_pages = {"version": 1, "warnings": [], "dex_files": [["a", "b", [["CodeItem", 1, "01"]]]]}
     process.extras["dex_pages"] = json.dumps(dex_pages).encode()
+    stack = (Frame("a.B.c", "base.apk", True), Frame(None, "libart.so", False))
+    addresses = range(mapped.begins[0] + 300, mapped.begins[0] + len(mapped.table) * 4096, 4100)
+    writes = [TracedWrite(address, False, "main", 0.5, stack) for address in addresses]
+    process.extras[TRACE_EXTRA] = Trace("simpleperf", 1, True, writes).to_bytes()
     return snapshot
 
 

@@ -38,7 +38,7 @@ def booted_amd64(can_boot, art14):
 
 @pytest.fixture(scope="session")
 def booted_arm64(can_boot, firmware16):
-    with booted("arm64", PYTHON, [firmware16]) as guest:
+    with booted("arm64", [*PYTHON, "linux-perf"], [firmware16]) as guest:
         yield guest
 
 

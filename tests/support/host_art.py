@@ -59,6 +59,10 @@ class ArtProcess:
     def fork(self, tasks):
         """Have the zygote fork one more child, and return its pid."""
         self._send(tasks)
+        return self.wait_for_child()
+
+    def wait_for_child(self):
+        """Wait until the next child has done its tasks, and return its pid."""
         self._read_until("CHILD")
         return self.children[-1]
 

@@ -13,9 +13,10 @@ from pytest_imgdiag.budgets.judging.judge import Judge, Judgement, ceiling
 from pytest_imgdiag.budgets.limits import show
 from pytest_imgdiag.budgets.rules import CAUSES, CLASSES, NAMING_SECTIONS, UNLISTED, Rule
 from pytest_imgdiag.budgets.verdict import Outcome, Reading
-from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, Value
+from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, DirtyPage, Value
 from pytest_imgdiag.metrics.names import OWN_CHANGES, TOTAL_METRICS, metric_type
 from pytest_imgdiag.metrics.process_report import ProcessReport, Write, grouped, writes_in
+from pytest_imgdiag.metrics.stacks import describe_stack, describe_writer, nearest_to_app_first
 from pytest_imgdiag.text import and_more, capped, counted
 
 _WRITES_SHOWN = 3
@@ -160,27 +161,33 @@ def describe_writes(
     groups = grouped((_culprit_name(write), write) for write in writes)
     culprits = []
     for name, group in groups.items():
-        group.sort(key=relevance_of)
+        group.sort(key=lambda write: (relevance_of(write), process.writer_of(write) is None))
         metrics = process.tally_writes(group)
         pages, sole = (int(metrics[key] or 0) for key in ("touched_pages", "sole_pages"))
         owners = len({owner for owner, _ in group})
         culprits.append(_Culprit(name, group, relevance_of(group[0]), owners, pages, sole))
     culprits = _ranked(culprits)
-    lines = [line for culprit in culprits[:cap] for line in _describe(culprit, cap is not None)]
+    lines = [
+        line for culprit in culprits[:cap] for line in _describe(process, culprit, cap is not None)
+    ]
     if cap is not None and (rest := [culprit.name for culprit in culprits[cap:]]):
         lines.append("also: " + listed(rest, cap))
     return lines
 
 
 def describe_false_dirty(process: ProcessReport, cap: int | None) -> list[str]:
-    """The pages that were copied although no byte differs, with their likeliest objects."""
-    lines = []
-    for page in process.pages:
-        if page.state == "false_dirty":
-            names = [suspect.path or suspect.class_name for suspect in page.suspects[:3]]
-            suspects = f": suspects {', '.join(names)}" if names else ""
-            lines.append(f"false-dirty page {page.page} ({page.section}){suspects}")
-    return capped(lines, cap)
+    """The pages that were copied although no byte differs, with their writers or suspects."""
+    pages = nearest_to_app_first(page for page in process.pages if page.state == "false_dirty")
+    shown = pages[:cap]
+    lines = [line for page in shown for line in _describe_false_dirty(page, whole=cap is None)]
+    return lines + and_more(len(pages) - len(shown))
+
+
+def _describe_false_dirty(page: DirtyPage, *, whole: bool) -> list[str]:
+    lines = describe_writer(page, whole=whole) or [f"page {page.page} ({page.section})"]
+    names = [suspect.path or suspect.class_name for suspect in page.suspects[:3]]
+    suspects = f": suspects {', '.join(names)}" if names else ""
+    return [f"false-dirty {lines[0]}{suspects}", *lines[1:]]
 
 
 def describe_tables(process: ProcessReport, cause: str | None = None) -> list[str]:
@@ -216,14 +223,17 @@ def _ranked(culprits: list[_Culprit]) -> list[_Culprit]:
     return sorted(culprits, key=lambda c: (tier(c), c.name not in leaders))
 
 
-def _describe(culprit: _Culprit, is_capped: bool) -> list[str]:
+def _describe(process: ProcessReport, culprit: _Culprit, is_capped: bool) -> list[str]:
     noun = "method" if isinstance(culprit.writes[0][0], DirtyMethod) else "object"
     facts = [f"{counted(culprit.objects, noun)} on {counted(culprit.pages, 'page')}"]
     facts += sorted({change.cause for _, change in culprit.writes})
     if culprit.relevance in _NOTES:
         facts.append(_NOTES[culprit.relevance])
     shown = culprit.writes[: _WRITES_SHOWN if is_capped else None]
-    lines = [f"{_place(owner, change)}: {_transition(change)}" for owner, change in shown]
+    lines: list[str] = []
+    for owner, change in shown:
+        stack = describe_stack(process.writer_of((owner, change)), whole=not is_capped)
+        lines += [f"{_place(owner, change)}: {_transition(change)}", *(f"  {s}" for s in stack)]
     lines += and_more(len(culprit.writes) - len(shown))
     return [f"{culprit.name}: {', '.join(facts)}", *(f"  {line}" for line in lines)]
 

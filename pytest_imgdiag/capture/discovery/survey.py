@@ -53,6 +53,7 @@ class Survey:
         self._target = target
         self._store = store
         self.zygote_pid = selection.zygote_pid
+        self.passed_over = selection.passed_over
         self.needs_zygote = needs_zygote
         self.stats = parse_stats(target.read_process_table())
         self.lineage = Lineage(self)

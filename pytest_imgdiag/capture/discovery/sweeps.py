@@ -1,6 +1,7 @@
 """The processes that --name, --children-of and --all stand for."""
 
 from collections.abc import Collection, Iterator
+from itertools import filterfalse
 
 from pytest_imgdiag.capture.discovery.placement import ImagePlacement
 from pytest_imgdiag.capture.discovery.survey import LiveProcess, Survey
@@ -20,6 +21,7 @@ class Sweeps:
         self._stats = sorted(stat for stat in survey.stats.values() if not stat.is_kernel_thread)
         self._left_out: dict[int, str] = {}
         self._unchecked: set[int] = set()
+        self._older_than_trace: set[int] = set()
 
     def of(self, selection: Selection) -> Iterator[tuple[str, Found]]:
         """What each sweep looks for, and what it finds."""
@@ -37,6 +39,11 @@ class Sweeps:
             for pid, reason in self._left_out.items()
             if pid not in enrolled
         ]
+        warnings += [
+            f"{with_pid(printable(self._survey.name(pid)), pid)} is left out: "
+            "it was forked before the trace"
+            for pid in sorted(self._older_than_trace)
+        ]
         if self._unchecked:
             warnings.append(
                 f"{counted(len(self._unchecked), 'process', 'processes')} of other users could "
@@ -48,9 +55,11 @@ class Sweeps:
         survey = self._survey
         pids = [stat.pid for stat in self._stats]
         survey.fetch_names(pids)
-        found = self._live_processes(
-            [pid for pid in pids if name_matches(survey.name(pid), pattern)]
-        )
+        matches = [pid for pid in pids if name_matches(survey.name(pid), pattern)]
+        self._older_than_trace |= {
+            pid for pid in matches if self._is_passed_over(pid) and self._has_zygote_parent(pid)
+        }
+        found = self._live_processes(matches)
         self._unchecked |= survey.nameless - found.keys()
         # A child can have its zygote's name.
         zygotes = _zygotes_of(found)
@@ -118,13 +127,16 @@ class Sweeps:
         parent = self._survey.stats[pid].parent
         return parent == self._survey.zygote_pid or self._lineage.is_zygote(parent)
 
+    def _is_passed_over(self, pid: int) -> bool:
+        return (pid, self._survey.stats[pid].start_time) in self._survey.passed_over
+
     def _live_processes(self, pids: list[int]) -> Found:
         """Of the zombies only a zygote's are kept, to be listed as gone: they were apps."""
         stats = self._survey.stats
         return self._survey.live_processes(
             [
                 pid
-                for pid in pids
+                for pid in filterfalse(self._is_passed_over, pids)
                 if not stats[pid].has_exited
                 or (stats[pid].is_fork and self._lineage.descent(pid).zygote == stats[pid].parent)
             ]

@@ -6,7 +6,9 @@ from contextlib import AbstractContextManager
 from enum import Enum
 from typing import NamedTuple
 
+from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.snapshot.model import TargetInfo
+from pytest_imgdiag.text import printable
 
 
 class ReadFile(NamedTuple):
@@ -47,6 +49,32 @@ class ReadFailure(NamedTuple):
     detail: str
 
 
+class Output(NamedTuple):
+    status: int
+    stdout: bytes
+    stderr: bytes
+
+    @property
+    def complaint(self) -> str:
+        """The start of what a failed command said, fit for a message."""
+        said = (self.stderr or self.stdout)[:200].decode(errors="replace").strip()
+        return printable(said) or f"no output, exit status {self.status}"
+
+
+class RunningScript(ABC):
+    @abstractmethod
+    def first_line(self) -> bytes:
+        """Wait for it. It is empty if the script has ended without one."""
+
+    @abstractmethod
+    def finish(self) -> Output:
+        """End the script's input and wait for its exit. The output follows the first line."""
+
+
+class CannotTraceError(MeasurementError):
+    """The target lacks something that a trace needs."""
+
+
 class Target(ABC):
     """A Linux machine's files and signals. Calls are batched, since each may cost a round trip."""
 
@@ -78,6 +106,14 @@ class Target(ABC):
     def build_files_under(self, folder: str) -> list[str]:
         """The images, vdex files and jars in a tree, if the target can list them."""
         return []
+
+    def run_script(self, script: str) -> Output:
+        """Run a short shell script that is safe to repeat. Only tracing needs this and the next."""
+        raise CannotTraceError(f"cannot trace {printable(self.info.name)}: it runs no recorder")
+
+    def start_script(self, script: str) -> AbstractContextManager[RunningScript]:
+        """Start a shell script whose input ends with the block, even if this host is killed."""
+        raise CannotTraceError(f"cannot trace {printable(self.info.name)}: it runs no recorder")
 
     def begin_capture(self) -> None:  # noqa: B027 - most targets have no deadline
         """A capture starts, so a target that has a deadline renews it."""

@@ -7,17 +7,19 @@ import signal
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 
 from pytest_imgdiag.art.loading.file_source import host_tree, read_host_file
 from pytest_imgdiag.capture.targets.base import (
     Fault,
+    Output,
     ReadBlocks,
     ReadFailure,
     ReadFile,
     ReadLines,
     Request,
+    RunningScript,
 )
 from pytest_imgdiag.capture.targets.live import LiveTarget
 from pytest_imgdiag.capture.targets.procfs import ProcessStat, parse_stats, proc_path
@@ -53,6 +55,16 @@ class LocalTarget(LiveTarget):
 
     def build_files_under(self, folder: str) -> list[str]:
         return host_tree(folder).paths if os.path.isdir(folder) else []
+
+    def run_script(self, script: str) -> Output:
+        with self.start_script(script) as running:
+            return running.finish()
+
+    def start_script(self, script: str) -> AbstractContextManager[RunningScript]:
+        # It imports subprocess, which a plain capture does without.
+        from pytest_imgdiag.capture.targets.local_script import local_script
+
+        return local_script(script)
 
     def signal(self, pids: Sequence[int], name: str) -> None:
         for pid in pids:

@@ -6,24 +6,37 @@ from pathlib import Path
 import click
 
 from pytest_imgdiag.cli import options
+from pytest_imgdiag.cli.guard import Command
 from pytest_imgdiag.cli.output import warn
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.snapshot.file import save_snapshot
+from pytest_imgdiag.snapshot.model import Snapshot
 from pytest_imgdiag.text import counted, printable
 from pytest_imgdiag.workflows.attachment import take_snapshot
 from pytest_imgdiag.workflows.targets import TargetOptions
 
 
+def snapshot_options(command: Command) -> Command:
+    """Add ``--heap``, ``--dex-pages`` and ``-o``."""
+    heap = click.option("--heap", is_flag=True, help="Also capture the heaps, for `imgdiag heap`.")
+    dex_pages = click.option(
+        "--dex-pages", is_flag=True, help="Also record which dex pages are resident."
+    )
+    output = options.written_file(
+        "-o", "--output", required=True, help="The snapshot to write, by convention NAME.imgsnap."
+    )
+    return heap(dex_pages(output(command)))
+
+
 @click.command("capture")
 @target_options
-@click.option("--heap", is_flag=True, help="Also capture the heaps, for `imgdiag heap`.")
-@click.option("--dex-pages", is_flag=True, help="Also record which dex pages are resident.")
-@options.written_file(
-    "-o", "--output", required=True, help="The snapshot to write, by convention NAME.imgsnap."
-)
+@snapshot_options
 def command(target: TargetOptions, heap: bool, dex_pages: bool, output: Path) -> None:
     """Save processes in a snapshot, for other commands to replay."""
-    snapshot = take_snapshot(replace(target, heap=heap, dex_pages=dex_pages))
+    write_snapshot(take_snapshot(replace(target, heap=heap, dex_pages=dex_pages)), output)
+
+
+def write_snapshot(snapshot: Snapshot, output: Path) -> None:
     save_snapshot(snapshot, output)
     warn(snapshot.warnings)
     warn(dict.fromkeys(warning for process in snapshot.processes for warning in process.warnings))

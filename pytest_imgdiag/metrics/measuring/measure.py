@@ -7,9 +7,11 @@ from pytest_imgdiag.art.loading.relocation import Relocation
 from pytest_imgdiag.errors import BadFileError, MeasurementError, UsageError, require_argument
 from pytest_imgdiag.metrics.measuring.attribution import attribute
 from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
+from pytest_imgdiag.metrics.measuring.writers import add_writers
 from pytest_imgdiag.metrics.names import BEFORE, IMAGE, ZYGOTE
 from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report
 from pytest_imgdiag.snapshot.model import HEAP_EXTRA, CapturedProcess, MappedImage, Snapshot
+from pytest_imgdiag.snapshot.trace import trace_of
 from pytest_imgdiag.text import with_pid
 
 
@@ -80,6 +82,8 @@ class _Measurer:
         report = attribute(self._index(boot), process, boot, relocation, against, reference)
         report.warnings = list(process.warnings)
         report.selected_by_name = process.selected_by_name
+        if against == ZYGOTE and reference and (trace := trace_of(process)):
+            add_writers(report, trace, self._index(boot), boot, reference)
         for app in process.app_images:
             relocation = Relocation(app.image, (*boot.begins, *app.begins))
             name = app.image.components[0].name

@@ -6,7 +6,8 @@ import time
 from contextlib import AbstractContextManager, closing
 from typing import TYPE_CHECKING
 
-from pytest_imgdiag.capture.targets.adb.link import Deadline, LinkDroppedError, Output, ShellStream
+from pytest_imgdiag.capture.targets.adb.link import Deadline, LinkDroppedError, ShellStream
+from pytest_imgdiag.capture.targets.base import Output
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.text import printable
 

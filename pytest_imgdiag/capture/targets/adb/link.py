@@ -4,11 +4,11 @@ import struct
 import time
 from enum import IntEnum
 from socket import socket
-from typing import NamedTuple
 
 from pytest_imgdiag.art.loading.file_source import MAX_FILE_SIZE
+from pytest_imgdiag.capture.targets.base import Output
 from pytest_imgdiag.errors import MeasurementError
-from pytest_imgdiag.text import byte_size, printable
+from pytest_imgdiag.text import byte_size
 
 _PACKET_HEADER = struct.Struct("<BI")
 _MAX_PACKET_SIZE = 1 << 24
@@ -23,8 +23,9 @@ class LinkDroppedError(MeasurementError):
 class Deadline:
     """Bounds a whole exchange. A socket's own timeout would let a trickle run for ever."""
 
-    def __init__(self, seconds: float, spent: float = 0) -> None:
+    def __init__(self, seconds: float, spent: float = 0, *, allows_silence: bool = False) -> None:
         self.seconds = seconds
+        self._allows_silence = allows_silence
         self._end = time.monotonic() + seconds - spent
 
     @property
@@ -45,19 +46,7 @@ class Deadline:
         """How long to wait for the next bytes. A stalled link need not use up the deadline."""
         if (remaining := self.remaining) <= 0:
             raise TimeoutError
-        return min(remaining, _MAX_SILENCE_SECONDS)
-
-
-class Output(NamedTuple):
-    status: int
-    stdout: bytes
-    stderr: bytes
-
-    @property
-    def complaint(self) -> str:
-        """The start of what a failed command said, fit for a message."""
-        said = (self.stderr or self.stdout)[:200].decode(errors="replace").strip()
-        return printable(said) or f"no output, exit status {self.status}"
+        return remaining if self._allows_silence else min(remaining, _MAX_SILENCE_SECONDS)
 
 
 class _Packet(IntEnum):

@@ -3,7 +3,7 @@
 import shlex
 
 from pytest_imgdiag.capture.targets.adb.device import Device
-from pytest_imgdiag.capture.targets.adb.link import Output
+from pytest_imgdiag.capture.targets.base import Output
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.text import printable
 

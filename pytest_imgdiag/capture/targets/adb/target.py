@@ -5,7 +5,7 @@ import posixpath
 import re
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 
 from pytest_imgdiag.art.loading.file_source import BUILD_FILE_SUFFIXES
@@ -16,7 +16,8 @@ from pytest_imgdiag.capture.targets.adb.device import find_device
 from pytest_imgdiag.capture.targets.adb.pause import NO_SUCH_PROCESS, stopped
 from pytest_imgdiag.capture.targets.adb.reads import can_exist, read_all
 from pytest_imgdiag.capture.targets.adb.root import RootShell, find_root
-from pytest_imgdiag.capture.targets.base import ReadFailure, Request
+from pytest_imgdiag.capture.targets.adb.script import leased_script
+from pytest_imgdiag.capture.targets.base import Output, ReadFailure, Request, RunningScript
 from pytest_imgdiag.capture.targets.live import LiveTarget
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.snapshot.model import TargetInfo
@@ -103,6 +104,12 @@ class AdbTarget(LiveTarget):
         with stopped(self._shell, running):
             self._wait_until_still(running)
             yield
+
+    def run_script(self, script: str) -> Output:
+        return self._shell.run(script, self._timeout)
+
+    def start_script(self, script: str) -> AbstractContextManager[RunningScript]:
+        return leased_script(self._shell, script)
 
     def read_build_file(self, path: str) -> bytes | None:
         if not can_exist(path):

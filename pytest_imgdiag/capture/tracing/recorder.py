@@ -1,0 +1,176 @@
+"""Finds simpleperf or Linux's perf on a target, and runs it.
+
+The scripts keep to what Android's shell and tools have, and serve a Linux host too.
+"""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from pytest_imgdiag.capture.targets.base import CannotTraceError, Output, RunningScript, Target
+from pytest_imgdiag.capture.targets.local import LocalTarget
+from pytest_imgdiag.capture.targets.procfs import decode
+from pytest_imgdiag.capture.tracing.perf_data import Recording, read_perf_data
+from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.text import printable
+
+SIMPLEPERF, PERF = "simpleperf", "perf"
+
+_X86_EVENT = "exceptions:page_fault_user"
+# The kprobe takes the address and the flags from their registers.
+_ARM64_PROBE = "handle_mm_fault address=%x1:x64 flags=%x2:x32"
+_STARTED, _STOPPED = b"started\n", b"stopped\n"
+# Android 12's simpleperf keeps this count in no file.
+_LOST_IN_LOG = re.compile(rb"Samples lost: ([\d,]{1,20})")
+_ERROR_LINES_SHOWN = 6
+
+# Runs "$1" with tracefs at "$t". Android has it mounted. Elsewhere the mount is the script's alone.
+_WITH_TRACEFS = """export t
+for t in /sys/kernel/tracing /sys/kernel/debug/tracing; do
+  [ -d $t/events ] && exec sh -c "$1"
+done
+t=/sys/kernel/tracing
+unshare -m true 2>/dev/null || exec sh -c "$1"
+exec unshare -m sh -c "mount -t tracefs tracefs $t; $1"
+"""
+_FACTS = """[ "$(id -u)" = 0 ] && echo root
+[ -d $t/events ] && echo tracefs
+[ -d $t/events/exceptions/page_fault_user ] && echo x86_event
+case $(uname -m) in aarch64|armv8l) [ -e $t/kprobe_events ] && echo kprobes;; esac
+[ "$(cat /proc/sys/kernel/perf_event_paranoid)" = -1 ] && echo open_to_all
+perf version >/dev/null && echo perf
+"""
+_SIMPLEPERF_FACTS = """help=$({program} help record) && echo simpleperf
+case $help in *--tp-filter*) echo filters;; esac
+"""
+# A recorder starts its command once it has attached, and stops when that ends. The command ends
+# with the script's input, so also when the host is killed. The file is gone before it is sent.
+_RECORD = """trap '' HUP INT PIPE TERM
+for d in "$TMPDIR" /data/local/tmp /tmp; do [ -d "$d" ] && break; done
+d=$d/{name}
+mkdir -m 700 "$d" && {add_probe} &&
+  {record} -o "$d/perf.data" sh -c 'echo started; read -r _; echo stopped'
+status=$?
+{remove_probe}
+[ $status = 0 ] && {{ rm -rf "$d"; exec cat; }} <"$d/perf.data"
+rm -rf "$d"
+echo failed
+exit 1
+"""
+
+
+@dataclass(frozen=True)
+class Recorder:
+    target: Target
+    # SIMPLEPERF or PERF, and how to run it.
+    name: str
+    program: str
+    # arm64 has no trace event for a page fault.
+    uses_kprobe: bool
+    # What the recorder is going to change on the target, if anything.
+    side_effect: str | None
+
+    @contextmanager
+    def attached(self, zygote: int, addresses: range) -> Iterator["RunningRecorder"]:
+        """Record the write faults at these addresses, in the zygote and in all that it forks."""
+        with self.target.start_script(_with_tracefs(self._script(zygote, addresses))) as script:
+            if script.first_line() != _STARTED:
+                raise _failure(f"{self.name} could not attach to process {zygote}", script.finish())
+            yield RunningRecorder(self.name, script)
+
+    def _script(self, zygote: int, addresses: range) -> str:
+        name = f"imgdiag_{os.urandom(6).hex()}"
+        event, is_write = _X86_EVENT, "error_code & 2"
+        add_probe = remove_probe = "true"
+        if self.uses_kprobe:
+            event, is_write = f"kprobes:{name}", "flags & 1"
+            add_probe = f"echo 'p:{name} {_ARM64_PROBE}' >>$t/kprobe_events"
+            remove_probe = f"[ -d $t/events/kprobes/{name} ] && echo -:{name} >>$t/kprobe_events"
+        wanted = f"address >= {addresses.start:#x} && address < {addresses.stop:#x} && {is_write}"
+        words = [self.program, "record", "-c", "1", "-e", event]
+        if self.name == SIMPLEPERF:
+            # The joiner completes a stack from others that look alike, which is a guess.
+            words += ["--tp-filter", wanted, "-p", str(zygote), "-g", "--no-callchain-joiner"]
+            words += ["--no-dump-kernel-symbols"]
+        else:
+            # A zygote ends its other threads before each fork, and perf spins on one that ended.
+            words += ["--filter", wanted, "-t", str(zygote), "--inherit"]
+            words += ["--clockid", "monotonic"]
+            words += ["--no-buildid", "--no-buildid-cache", "--no-bpf-event"]
+        return _RECORD.format(
+            name=name, add_probe=add_probe, record=shlex.join(words), remove_probe=remove_probe
+        )
+
+
+class RunningRecorder:
+    def __init__(self, name: str, script: RunningScript) -> None:
+        self._name = name
+        self._script = script
+
+    def finish(self) -> Recording:
+        output = self._script.finish()
+        if output.status:
+            raise _failure(f"{self._name} failed", output)
+        if not output.stdout.startswith(_STOPPED):
+            raise _failure(f"{self._name} stopped before the end of the trace", output)
+        recording = read_perf_data(output.stdout.removeprefix(_STOPPED))
+        for count in _LOST_IN_LOG.findall(output.stderr):
+            recording.lost_samples = max(recording.lost_samples, int(count.replace(b",", b"") or 0))
+        return recording
+
+
+def find_recorder(target: Target, simpleperf: str | None) -> Recorder:
+    """``simpleperf`` is a path on the target. This machine's own is not used unless it is named."""
+    is_local = isinstance(target, LocalTarget)
+    where = "this machine" if is_local else printable(target.info.name)
+    program = simpleperf or (None if is_local else SIMPLEPERF)
+    script = _FACTS + (_SIMPLEPERF_FACTS.format(program=shlex.quote(program)) if program else "")
+    facts = set(decode(target.run_script(_with_tracefs(script)).stdout).split())
+    has_simpleperf = {"simpleperf", "filters"} <= facts
+    lacks = _kernel_lacks(facts)
+    if not has_simpleperf and (simpleperf or PERF not in facts):
+        lacks.append(_recorder_lack(facts, simpleperf))
+    if lacks:
+        raise CannotTraceError(f"cannot trace {where}: {'; '.join(lacks)}")
+    uses_kprobe = "x86_event" not in facts
+    if not (program and has_simpleperf):
+        return Recorder(target, PERF, PERF, uses_kprobe, None)
+    side_effect = (
+        f"simpleperf sets kernel.perf_event_paranoid to -1 on {where}, "
+        "which lets any process use perf events, and may raise kernel.perf_event_mlock_kb; "
+        "both stay so until a reboot"
+    )
+    return Recorder(
+        target, SIMPLEPERF, program, uses_kprobe, None if "open_to_all" in facts else side_effect
+    )
+
+
+def _kernel_lacks(facts: set[str]) -> list[str]:
+    if "root" not in facts:
+        return ["tracing needs root"]
+    if "tracefs" not in facts:
+        return ["tracefs is not mounted at /sys/kernel/tracing, and cannot be"]
+    if not facts & {"x86_event", "kprobes"}:
+        return [f"the kernel needs the event {_X86_EVENT} (x86-64) or CONFIG_KPROBE_EVENTS (arm64)"]
+    return []
+
+
+def _recorder_lack(facts: set[str], named: str | None) -> str:
+    remedy = "put a simpleperf of Android 12 or later on the target, and name it with --simpleperf"
+    if SIMPLEPERF in facts:
+        return f"{printable(named or 'its simpleperf')} is too old to filter events: {remedy}"
+    if named:
+        return f"{printable(named)} is no simpleperf that runs there"
+    return f"it has no recorder: install Linux's perf, or {remedy}"
+
+
+def _with_tracefs(script: str) -> str:
+    return shlex.join(["sh", "-c", _WITH_TRACEFS, "sh", script])
+
+
+def _failure(problem: str, output: Output) -> MeasurementError:
+    lines = list(filter(None, decode(output.stderr).splitlines()))[-_ERROR_LINES_SHOWN:]
+    return MeasurementError("\n  ".join([problem, *map(printable, lines)]))

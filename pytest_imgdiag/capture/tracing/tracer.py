@@ -1,0 +1,113 @@
+"""Attaches a recorder to each zygote, and later captures the children that it has forked since."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+
+from pytest_imgdiag.capture.capturer import Capturer
+from pytest_imgdiag.capture.discovery.placement import ImagePlacement, Placement
+from pytest_imgdiag.capture.discovery.process_list import EmptySweepError
+from pytest_imgdiag.capture.discovery.survey import Survey
+from pytest_imgdiag.capture.options import CaptureOptions
+from pytest_imgdiag.capture.targets.procfs import ProcessError, parse_stats
+from pytest_imgdiag.capture.tracing.first_writes import first_writes
+from pytest_imgdiag.capture.tracing.perf_data import Recording
+from pytest_imgdiag.capture.tracing.recorder import Recorder, RunningRecorder
+from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.snapshot.model import CapturedProcess, Snapshot
+from pytest_imgdiag.snapshot.selection import Selection
+from pytest_imgdiag.snapshot.trace import TRACE_EXTRA, Trace
+from pytest_imgdiag.text import counted
+
+_ONLY_NEW_PROCESSES = (
+    "a trace sees only what a zygote forks meanwhile, so stop an app that runs already "
+    "(am force-stop) and turn any USAP pool off"
+)
+
+
+def attach_recorders(
+    stack: ExitStack,
+    capturer: Capturer,
+    recorder: Recorder,
+    selection: Selection,
+    options: CaptureOptions,
+) -> Callable[[], Snapshot]:
+    """Record until ``stack`` closes, or until the function that is returned has captured."""
+    # Each zygote has the image at another address, and the others' heaps can lie there.
+    running = {
+        pid: stack.enter_context(recorder.attached(pid, _addresses(layout.boot)))
+        for pid, layout in _zygotes(capturer.survey(selection, options), selection).items()
+    }
+    stats = parse_stats(capturer.target.read_process_table()).values()
+    new_only = replace(selection, passed_over=frozenset((s.pid, s.start_time) for s in stats))
+    return lambda: _capture(capturer, recorder, running, new_only, options)
+
+
+def _zygotes(survey: Survey, selection: Selection) -> dict[int, ImagePlacement]:
+    """Those that the selection names and, if it can take in the children of any other, all."""
+    named = [selection.zygote_pid] if selection.zygote_pid else selection.children_of
+    others = []
+    if not selection.zygote_pid and (selection.names or selection.all_processes):
+        pids = [pid for pid, stat in survey.stats.items() if not stat.is_kernel_thread]
+        survey.fetch_names(pids)
+        others = list(filter(survey.lineage.is_zygote, pids))
+    zygotes = {}
+    for pid, layout in survey.layouts([*named, *others]).items():
+        if not isinstance(layout, ProcessError):
+            zygotes[pid] = layout
+        elif pid in named:
+            raise layout
+    if not zygotes:
+        raise MeasurementError("found no zygote to trace; name one with --zygote-pid")
+    return zygotes
+
+
+def _addresses(boot: Placement) -> range:
+    return range(boot.begins[0], sum(boot.runs[-1]) * boot.table.page_size)
+
+
+def _capture(
+    capturer: Capturer,
+    recorder: Recorder,
+    running: dict[int, RunningRecorder],
+    selection: Selection,
+    options: CaptureOptions,
+) -> Snapshot:
+    # The recorders run on, so that no page is copied between their end and the capture.
+    try:
+        snapshot = capturer.capture(selection, options)
+    except EmptySweepError as error:
+        raise MeasurementError(f"{error}; {_ONLY_NEW_PROCESSES}") from error
+    recordings = [each.finish() for each in running.values()]
+    for process in snapshot.processes:
+        _add_trace(process, recorder, recordings)
+    if not any(TRACE_EXTRA in process.extras for process in snapshot.processes):
+        raise MeasurementError(
+            f"the trace of process {', '.join(map(str, running))} shows the fork of no selected "
+            "process; name their zygote with --zygote-pid"
+        )
+    return snapshot
+
+
+def _add_trace(process: CapturedProcess, recorder: Recorder, recordings: list[Recording]) -> None:
+    for recording in recordings:
+        if (writes := first_writes(recording, process)) is None:
+            continue
+        page_size = process.boot_image.table.page_size
+        is_exact = not recorder.uses_kprobe or any(
+            fault.address % page_size for faults in recording.faults.values() for fault in faults
+        )
+        trace = Trace(recorder.name, recording.lost_samples, is_exact, writes)
+        process.extras[TRACE_EXTRA] = trace.to_bytes()
+        if trace.lost_samples:
+            process.warnings.append(
+                f"{recorder.name} lost {counted(trace.lost_samples, 'sample')}, so a page may lack "
+                "its writer or be put down to the zygote; trace again on a quieter machine"
+            )
+        if writes and not is_exact:
+            process.warnings.append(
+                "this kernel tells only the page of each write, so writers have a stack and no "
+                "object; arm64 tells the address from Linux 5.14"
+            )
+        return
+    process.warnings.append("it has no writers: the trace does not show its zygote fork it")

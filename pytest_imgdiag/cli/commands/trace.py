@@ -1,0 +1,63 @@
+"""``imgdiag trace``: a snapshot that knows who wrote each dirty page."""
+
+import shutil
+import subprocess
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from pytest_imgdiag.cli.commands.capture import snapshot_options, write_snapshot
+from pytest_imgdiag.cli.output import warn
+from pytest_imgdiag.cli.target_options import target_options
+from pytest_imgdiag.errors import MeasurementError, UsageError
+from pytest_imgdiag.workflows.attachment import Attachment
+from pytest_imgdiag.workflows.flags import Flag, parse_seconds
+from pytest_imgdiag.workflows.targets import TargetOptions, parse_flags
+
+_SECONDS = Flag("seconds", "seconds", "Wait this long, after any COMMAND.", parse_seconds, "N")
+
+
+@click.command("trace", context_settings={"allow_interspersed_args": False})
+@target_options
+@snapshot_options
+@click.option("--seconds", metavar=_SECONDS.metavar, help=_SECONDS.help)
+@click.argument("words", nargs=-1, metavar="[-- COMMAND...]")
+def command(
+    target: TargetOptions,
+    heap: bool,
+    dex_pages: bool,
+    output: Path,
+    seconds: str | None,
+    words: tuple[str, ...],
+) -> None:
+    """Capture new processes, with the stack behind each dirty page.
+
+    Attaches to the zygotes, runs COMMAND on this host or waits, and then captures the selected
+    processes that were forked meanwhile.
+    """
+    wait = parse_flags([_SECONDS], {"seconds": seconds}, "--").get("seconds", 0)
+    if not (words or wait):
+        raise UsageError("give a command that starts the app after --, or --seconds to wait")
+    if words and not shutil.which(words[0]):
+        raise UsageError(f"cannot run {words[0]!r}: there is no such program on this host")
+    with (
+        Attachment(replace(target, heap=heap, dex_pages=dex_pages)) as attachment,
+        attachment.trace(warn=lambda text: warn([text])) as traced,
+    ):
+        if words:
+            _run(words)
+        if wait:
+            click.echo(f"Tracing for {wait:g} s", err=True)
+            time.sleep(wait)
+    write_snapshot(traced.snapshot, output)
+
+
+def _run(words: tuple[str, ...]) -> None:
+    try:
+        status = subprocess.run(words, check=False).returncode
+    except OSError as error:
+        raise UsageError(f"cannot run {words[0]!r}: {error.strerror}") from error
+    if status:
+        raise MeasurementError(f"{words[0]} failed with status {status}, so nothing was captured")

@@ -1,0 +1,121 @@
+"""Tracing over adb. Linux's perf stands in for the device's simpleperf, unless that is replayed."""
+
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from pytest_imgdiag import MeasurementError, attach
+from pytest_imgdiag.capture.targets.adb import script
+from tests.adb.sandbox import wait_until
+from tests.support.command import imgdiag
+from tests.support.host_art import ArtProcess
+from tests.support.tracing import (
+    RECORDED_FLAGS,
+    RECORDED_TASKS,
+    assert_explains_known_and_sync12,
+    java_names,
+    replaying_simpleperf,
+    writer_at,
+)
+
+SU = 'exec $AS_ROOT sh -c "$2" </dev/null'
+
+
+def tools(folder, **others):
+    """What Android 12 has besides the stock commands, and this machine's way to mount tracefs."""
+    scripts = {name: f'exec $BUSYBOX {name} "$@"' for name in ("mkdir", "rm", "sleep", "uname")}
+    scripts |= {name: f'exec {shutil.which(name)} "$@"' for name in ("mount", "true")}
+    scripts["unshare"] = f'TMPDIR={folder} exec {shutil.which("unshare")} "$@"'
+    return scripts | others
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    return tmp_path_factory.mktemp("device")
+
+
+@pytest.fixture(scope="module")
+def phone(idle_sandbox, scratch):
+    """With mksh, and an su that passes no input on."""
+    perf = f'exec {shutil.which("perf")} "$@"'
+    su = f'[ "$1" = -c ] || exit 1; {SU}'
+    return idle_sandbox.android_device(as_root=False, **tools(scratch, su=su, perf=perf))
+
+
+@pytest.fixture
+def zygote(sandbox, apps14):
+    command = [apps14.art.root / "bin/run-zygote", *RECORDED_FLAGS]
+    with sandbox.process("env", f"ART_CLASSPATH={apps14.jar}", *command) as (pid, process):
+        running = ArtProcess(process)
+        running.pid = pid
+        yield running
+
+
+def recorders(sandbox):
+    return sandbox.pids_running(b"page_fault_user")
+
+
+@pytest.mark.parametrize("device", ["debian", "phone"])
+def test_the_zygote_is_found_and_every_page_explained(request, sandbox, zygote, scratch, device):
+    serial = request.getfixturevalue(device)
+    with attach(serial=serial, name="dalvikvm") as target, target.trace() as traced:
+        for tasks in RECORDED_TASKS:
+            zygote.fork(tasks)
+    assert_explains_known_and_sync12(traced.report.to_json())
+    (warning,) = traced.report.warnings
+    assert f"(pid {zygote.children[0]}) is left out: it was forked before the trace" in warning
+    assert not (recorders(sandbox))
+    assert not (any(scratch.iterdir()))
+
+
+def test_the_devices_own_simpleperf_is_used(sandbox, zygote, scratch, tmp_path):
+    simpleperf = f'exec {replaying_simpleperf(tmp_path)} "$@"'
+    serial = sandbox.android_device(**tools(scratch, simpleperf=simpleperf))
+    with attach(serial=serial, all_processes=True) as target, target.trace(warn=print) as traced:
+        for tasks in RECORDED_TASKS:
+            zygote.fork(tasks)
+    more = traced.report.to_json()["processes"][1]
+    assert java_names(writer_at(more, "java.lang.Math"))[0] == "More.main"
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_nothing_is_left_on_the_device(sandbox, phone, zygote, scratch, tmp_path, ending):
+    flags = ["--serial", phone, "--all", "--seconds=60", "-o", tmp_path / "app.imgsnap"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "pytest_imgdiag", "trace", *flags], stderr=subprocess.PIPE
+    ) as tracing:
+        assert tracing.stderr.readline() == b"Tracing for 60 s\n"
+        assert recorders(sandbox)
+        assert any(scratch.iterdir())
+        tracing.send_signal(ending)
+    assert ending == signal.SIGKILL or not any(scratch.iterdir())
+    wait_until(lambda: not (recorders(sandbox) or any(scratch.iterdir())))
+
+
+def test_a_lease_that_lapses_ends_the_recorder_and_the_trace(
+    sandbox, phone, zygote, scratch, monkeypatch
+):
+    def fork_and_fall_silent():
+        zygote.fork("idle")
+        with monkeypatch.context() as silent_link:
+            silent_link.setattr(script.lease.ShellStream, "write", lambda *_: None)
+            wait_until(lambda: not any(scratch.iterdir()))
+
+    monkeypatch.setattr(script, "LEASE_SECONDS", 2)
+    with (
+        attach(serial=phone, children_of=zygote.pid) as target,
+        pytest.raises(MeasurementError, match="was lost"),
+        target.trace(),
+    ):
+        fork_and_fall_silent()
+
+
+def test_a_device_without_a_recorder_says_so(sandbox, zygote, scratch, tmp_path):
+    flags = ["--serial", sandbox.android_device(**tools(scratch)), "--all"]
+    done = imgdiag("trace", *flags, "--seconds=1", "-o", tmp_path / "app.imgsnap")
+    assert (done.returncode, "it has no recorder" in done.stderr) == (3, True)
+    done = imgdiag("doctor", *flags)
+    assert (done.returncode, "it has no recorder" in done.stdout) == (0, True)

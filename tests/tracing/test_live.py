@@ -1,0 +1,207 @@
+"""Real ART, traced by Linux's perf."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from pytest_imgdiag import MeasurementError, UsageError, attach
+from pytest_imgdiag.art.paths import ImagePaths
+from pytest_imgdiag.snapshot.trace import trace_of
+from tests.adb.sandbox import wait_until
+from tests.support.command import imgdiag, imgdiag_json
+from tests.support.released import SNAPSHOT
+from tests.support.tracing import (
+    RECORDED_TASKS,
+    assert_explains_known_and_sync12,
+    trace_children,
+    writer_at,
+    writers,
+)
+
+pytestmark = pytest.mark.usefixtures("as_root")
+
+SYNC12 = (
+    *("java.lang.Math", "java.lang.Boolean.FALSE", "java.lang.Integer$IntegerCache.cache[228]"),
+    *("java.util.zip.CRC32", "java.util.Collections.EMPTY_LIST", "acme.Config.TABLE"),
+    *("acme.Config.TABLE2", "fixture.Table.BIG", "java.io.File", "java.util.TreeMap"),
+    *("java.net.Socket", "java.nio.ByteBuffer"),
+)
+LOCK_WORD = 4
+
+
+@pytest.fixture(scope="module")
+def zygote(apps14):
+    with apps14.zygote("-Doops=sync12", "idle") as running:
+        yield running
+
+
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    """The folder in which the recorder keeps its file."""
+    (folder := tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    return folder
+
+
+def forking(zygote, folder):
+    """A command that has the zygote fork a child, and waits until that has done its work."""
+    done = folder / "done"
+    script = f"echo idle >/proc/{zygote.pid}/fd/0; until [ -e {done} ]; do sleep 0.02; done"
+    return ["sh", "-c", script], done
+
+
+def recorders_of(zygote):
+    found = subprocess.run(["pgrep", "-f", f"record .* -t {zygote.pid} "], capture_output=True)
+    return found.stdout.split()
+
+
+def test_on_art_14_every_dirty_page_has_exactly_one_writer(zygote, scratch):
+    traced = trace_children(zygote, *RECORDED_TASKS)
+    assert [process.pid for process in traced.report.processes] == zygote.children[-2:]
+    assert_explains_known_and_sync12(traced.report.to_json())
+    for captured, process in zip(traced.snapshot.processes, traced.report.processes, strict=True):
+        own = [write.address >> 12 for write in trace_of(captured).writes if not write.by_zygote]
+        assert own == [page.address >> 12 for page in process.pages]
+        assert all(0 < page.writer.seconds_since_fork < 60 for page in process.pages)
+    assert not any(scratch.iterdir())
+
+
+def test_each_lock_that_dirties_a_page_is_named(zygote):
+    traced = trace_children(zygote, "idle", "More")
+    idle, more = traced.report.processes
+    image = traced.snapshot.processes[0].boot_image.image
+    paths, expected = ImagePaths(image), {}
+    for path in SYNC12:
+        offset = paths.resolve(path) - image.begin
+        expected.setdefault((more.image_begin + offset + LOCK_WORD) >> 12, offset)
+    # Resolving acme.Config comes before the lock of its first table, on the same page.
+    (dex_cache,) = (page for page in more.pages if page.writer.path == "acme.Config.class.dexCache")
+    for page in [*idle.pages, dex_cache]:
+        expected.pop(page.address >> 12, None)
+    locked = {
+        page.address >> 12: page.writer.image_offset
+        for page in more.pages
+        if page.writer.effect == "locked" and page.page not in {each.page for each in idle.pages}
+    }
+    assert len(expected) == 11
+    assert locked == expected
+
+
+def test_on_art_10_the_rest_are_the_zygotes(art10, running):
+    report = trace_children(running(art10.zygote("idle")), "idle", "text,known").report.to_json()
+    for process in report["processes"]:
+        assert {writer["by"] for writer in writers(process)} == {"process", "zygote"}
+    assert writer_at(report["processes"][1], "fixture.Table.RESTORED")["by"] == "process"
+    methods = [writer for writer in writers(report["processes"][0]) if writer["method"]]
+    assert {writer["field"] for writer in methods} == {"art::ArtMethod.hotness_count_"}
+
+
+def test_the_command_stores_the_trace_of_new_processes(zygote, tmp_path):
+    older, output = list(zygote.children), tmp_path / "app.imgsnap"
+    command, done = forking(zygote, tmp_path)
+    flags = [f"--children-of={zygote.pid}", "-o", output]
+    with subprocess.Popen(
+        [sys.executable, "-m", "pytest_imgdiag", "trace", *flags, "--", *command]
+    ) as tracing:
+        zygote.wait_for_child()
+        done.touch()
+    assert tracing.returncode == 0
+    (process,) = imgdiag_json("report", "--snapshot", output)["processes"]
+    assert [*older, process["pid"]] == zygote.children
+    assert process["trace"] == {"recorder": "perf", "lost_samples": 0}
+    assert writer_at(process, "java.lang.Thread")["thread"] == "Signal Catcher"
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_nothing_is_left_when_the_command_is_ended(zygote, scratch, tmp_path, ending):
+    mounts, output = Path("/proc/mounts").read_text().count("tracefs"), tmp_path / "app.imgsnap"
+    flags = [f"--children-of={zygote.pid}", "--seconds=60", "-o", output]
+    with subprocess.Popen(
+        [sys.executable, "-m", "pytest_imgdiag", "trace", *flags],
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+    ) as tracing:
+        assert tracing.stderr.readline() == b"Tracing for 60 s\n"
+        assert any(scratch.iterdir())
+        assert recorders_of(zygote)
+        os.killpg(tracing.pid, ending)
+    if ending == signal.SIGKILL:
+        wait_until(lambda: not (any(scratch.iterdir()) or recorders_of(zygote)))
+    assert tracing.returncode == (130 if ending == signal.SIGINT else -ending)
+    assert not (any(scratch.iterdir()))
+    assert not (recorders_of(zygote))
+    assert not (output.exists())
+    assert Path("/proc/mounts").read_text().count("tracefs") == mounts
+
+
+def test_a_recorder_that_stops_early_gives_no_trace(zygote, scratch):
+    def fork_and_stop_perf():
+        zygote.fork("idle")
+        processes = (Path(f"/proc/{int(pid)}") for pid in recorders_of(zygote))
+        (perf,) = (each for each in processes if (each / "comm").read_text() == "perf\n")
+        os.kill(int(perf.name), signal.SIGTERM)
+        wait_until(lambda: not perf.exists())
+
+    with (
+        attach(children_of=zygote.pid) as target,
+        pytest.raises(MeasurementError, match=r"perf (failed|stopped before the end)"),
+        target.trace(),
+    ):
+        fork_and_stop_perf()
+    assert not any(scratch.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["--", "true"], 3, "sees only what a zygote forks meanwhile"),
+        (["--", "false"], 3, "false failed with status 1"),
+        (["--", "no-such-program"], 2, "no such program"),
+        ([], 2, "give a command"),
+        (["--seconds=nan"], 2, "--seconds takes a number"),
+        (["--simpleperf=/no/such", "--seconds=1"], 3, "/no/such is no simpleperf"),
+        (["--pid=1", "--seconds=1"], 2, "have no --pid"),
+    ],
+)
+def test_a_trace_of_nothing_writes_nothing(zygote, scratch, tmp_path, arguments, status, message):
+    output = tmp_path / "app.imgsnap"
+    done = imgdiag("trace", f"--children-of={zygote.pid}", "-o", output, *arguments)
+    assert (done.returncode, output.exists(), any(scratch.iterdir())) == (status, False, False)
+    assert message in done.stderr
+
+
+def test_a_recorder_that_cannot_attach_is_quoted(zygote, scratch, tmp_path):
+    program = tmp_path / "simple perf"
+    program.write_text("#!/bin/sh\n[ $1 = help ] && exec echo --tp-filter\necho no way >&2; exit 1")
+    program.chmod(0o755)
+    with pytest.raises(MeasurementError, match=f"attach to process {zygote.pid}\n  no way"):
+        trace_children(zygote, simpleperf=program)
+    assert not any(scratch.iterdir())
+
+
+def test_an_old_simpleperf_is_refused(zygote):
+    with pytest.raises(MeasurementError, match="too old to filter"):
+        trace_children(zygote, simpleperf=shutil.which("true"))
+
+
+def test_a_snapshot_cannot_be_traced():
+    with pytest.raises(UsageError, match="needs a live zygote"), attach(snapshot=SNAPSHOT).trace():
+        pass
+
+
+def test_the_doctor_says_what_tracing_gives_or_lacks(zygote):
+    def tracing(*flags):
+        (target,) = imgdiag_json("doctor", f"--pid={zygote.children[0]}", *flags)["targets"]
+        return target["can_trace"], target["tracing"]["detail"]
+
+    can_trace, detail = tracing()
+    assert can_trace
+    assert "for Java stacks" in detail
+    can_trace, detail = tracing("--simpleperf=/no/such")
+    assert not can_trace
+    assert "/no/such is no simpleperf" in detail
