@@ -59,6 +59,9 @@ def _is_thresholds(path: Path, has_target: bool) -> bool:
     except ImgdiagError:
         # Reading it as thresholds will say what is wrong with it.
         return is_usual or has_target
+    if files == [path] and not is_yaml(path):
+        # Editors add .txt to a name, and pytest would take that file for an empty doctest.
+        return _has_rules(path)
     yaml_files = list(filter(is_yaml, files))
     if is_usual and not has_tests and (yaml_files or (has_target and path.is_dir())):
         return True

@@ -42,15 +42,23 @@ def unread_files(
     # Whoever gives the flag has chosen among the files.
     has_chosen = is_typed(config, THRESHOLDS) or ini_value(config, THRESHOLDS)
     others = [] if has_chosen else [p for p in unread if p not in meant and is_threshold_file(p)]
-    return _described(config, others), _described(config, meant)
+    notes = _described(config, others)
+    if not meant and config.args_source is pytest.Config.ArgsSource.ARGS:
+        names = sorted(_spelled(config, path) for path in idle if path.is_dir())
+        notes += [f"{name} holds no test and no .yaml or .yml file" for name in names]
+    return notes, _described(config, meant)
 
 
 def _is_in_usual_folder(config: pytest.Config, path: Path) -> bool:
     return DEFAULT_THRESHOLDS in Path(os.path.relpath(path, config.rootpath)).parts
 
 
+def _spelled(config: pytest.Config, path: Path) -> str:
+    return os.path.relpath(path, config.invocation_params.dir)
+
+
 def _described(config: pytest.Config, paths: list[Path]) -> list[str]:
-    names = [os.path.relpath(path, config.invocation_params.dir) for path in paths[:_MOST_NAMED]]
+    names = [_spelled(config, path) for path in paths[:_MOST_NAMED]]
     more = f" and {len(paths) - len(names):,} more" if len(names) < len(paths) else ""
     remedy = "to judge by a file or folder, give --imgdiag-thresholds"
     return [f"not read as thresholds: {', '.join(names)}{more}; {remedy}"] if paths else []

@@ -131,6 +131,25 @@ def test_threshold_files_that_collection_passes_are_named(project, arguments):
     assert "not read" not in project.run(*arguments, *GOOD, "--imgdiag-thresholds=thresholds").text
 
 
+@pytest.mark.parametrize("name", ["strict.yaml.txt", "strict.rst", "strict"])
+def test_a_named_threshold_file_is_judged_whatever_its_suffix(project, name):
+    project.write(name, STRICT)
+    result = project.run(name, *GOOD)
+    assert (result.ret, result.ran) == (1, [f"{name}::dirty_pages[totals]"])
+
+
+def test_a_named_doctest_is_no_threshold_file(project):
+    project.write("guide.txt", "Add them:\n\n>>> 1 + 1\n2\n")
+    result = project.run("guide.txt", *GOOD)
+    assert (result.ret, sorted(result.ran)) == (0, sorted(["guide.txt::guide.txt", *IDS]))
+
+
+def test_a_named_folder_that_holds_nothing_to_run_is_named(project):
+    project.write("budgets/README.md", "Ours.")
+    assert "budgets holds no test and no .yaml" in project.run("budgets", *GOOD).text
+    assert "holds no test" not in project.run("thresholds", *GOOD).text
+
+
 def test_a_folder_may_be_named_for_its_conftest(project):
     project.write("device/conftest.py", "")
     project.write("device/settings.yaml", "host: b")
