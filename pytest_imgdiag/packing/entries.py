@@ -14,6 +14,8 @@ from pytest_imgdiag.packing.grammar import Grammar, grammar_of
 OFFSET_PREFIX = "dirty_obj:"
 CLASS, INSTANCE = "class", "instance"
 _NO_PATH = "<no path from class>"
+# Android 14 QPR3. ART commit fea46116c6a put the location before the path, for Android 15.
+_LAST_VERSION_WITHOUT_DEX_LOCATION = 109
 _MAX_INDEX_DIGITS = 10
 _UNNAMED = "a dex file that its name needs is missing; give --sysroot"
 _UNREACHED = "no class leads to it"
@@ -32,6 +34,8 @@ def upstream_line(paths: ImagePaths, address: int, grammar: Grammar | None = Non
     steps = paths.steps(address)
     if steps is None:
         return f"{OFFSET_PREFIX} {_NO_PATH}"
+    if int(image.version) <= _LAST_VERSION_WITHOUT_DEX_LOCATION:
+        return f"{OFFSET_PREFIX} {path_entry(image, address, steps)}"
     root = steps[0].holder if steps else address
     while element := image.classes.element_class(root):
         root = element

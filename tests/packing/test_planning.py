@@ -7,9 +7,11 @@ from functools import cache
 import pytest
 
 from pytest_imgdiag.art.loading.image_files import open_image
+from pytest_imgdiag.art.paths import ImagePaths
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.packing.candidates import Choices, Reason
+from pytest_imgdiag.packing.entries import upstream_line
 from pytest_imgdiag.packing.grammar import Grammar, grammar_of
 from pytest_imgdiag.packing.lint import lint_list
 from pytest_imgdiag.packing.planning import plan_list
@@ -20,7 +22,7 @@ from tests.support.recordings import recorded_snapshot
 
 ZYGOTE_14, ZYGOTE_10 = "recordings-14/b-zygote", "recordings-10/b-zygote"
 ONLY_CHANGED = Choices(only_changed=True)
-THREAD_BY_PATH = "dirty_obj: /apex/com.android.art/javalib/core-oj.jar Ljava/lang/Thread;"
+THREAD_BY_PATH = "dirty_obj: Ljava/lang/Thread;"
 
 
 @pytest.fixture(scope="module")
@@ -206,6 +208,12 @@ def test_upstreams_lines_are_printed_for_its_scripts(snapshot_file, test_data):
     theirs = [x.split() for f in outputs for x in f.read_text().splitlines() if "dirty_obj:" in x]
     assert sorted(words[2:] for words in ours) == sorted(words[2:] for words in theirs)
     assert THREAD_BY_PATH in imgdiag(*arguments, "--grammar", "paths").stdout.splitlines()
+
+
+def test_upstreams_lines_have_a_dex_location_from_android_15(bins_of):
+    image = bins_of("firmware/15-gsi_bp11-arm64").image
+    line = upstream_line(ImagePaths(image), image.classes.by_name["int[]"])
+    assert line == "dirty_obj: primitive [I"
 
 
 def test_a_device_image_gets_paths_and_omits_what_it_cannot_name(bins_of, tmp_path):
