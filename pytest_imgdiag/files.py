@@ -50,6 +50,11 @@ def unwatched() -> Iterator[None]:
         _watchers[:] = watchers
 
 
+def with_slashes(path: StrPath) -> str:
+    """A path of this machine, spelled like a device's. Windows takes either separator."""
+    return os.fspath(path).replace(os.sep, "/")
+
+
 def note_input(path: StrPath) -> None:
     """Declare an input that ``read_file`` may never see."""
     for watcher in _watchers:
@@ -168,4 +173,7 @@ def _renamed_into_place(path: Path) -> Iterator[BinaryIO]:
             os.fsync(stream.fileno())
         draft.replace(path)
     finally:
+        with suppress(OSError):
+            # Windows deletes no read-only file.
+            draft.chmod(stat.S_IWRITE)
         draft.unlink(missing_ok=True)

@@ -42,7 +42,8 @@ def run() -> None:
     from pytest_imgdiag.cli.main import main  # Local, so that it loads after the tuning.
 
     try:
-        main(prog_name="imgdiag")
+        # On Windows click would replace a pattern such as --name "*" by the names of files.
+        main(prog_name="imgdiag", windows_expand_args=False)
     finally:
         # Spares the interpreter a last search of them all for cycles.
         gc.freeze()

@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -20,6 +21,8 @@ from pytest_imgdiag.text import printable
 
 MAX_FOLDER_NAME = 255
 _VERSION = re.compile(r"[vV]?\d{1,255}(\.\d{1,255})*")
+# Windows drops a name's last dot, and takes these names for devices whatever their suffix.
+_UNFIT_FOR_WINDOWS = re.compile(r"\.$|^(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:%20)*(?:\.|$)).", re.I)
 _RUN_NAME = re.compile(r"\d{8}T\d{6}[Z+\d]*-[0-9a-f]{8}\.json")
 
 
@@ -32,7 +35,7 @@ class History:
     @cached_property
     def runs(self) -> list[Run]:
         """In the order of recording."""
-        return _read_runs(self.folder, "[!.]*/*/*/[!.]*.json")
+        return _read_runs([self.folder], "[!.]*/*/*/[!.]*.json")
 
     @cached_property
     def releases(self) -> list[str]:
@@ -44,7 +47,7 @@ class History:
 
     def runs_of(self, release: str) -> list[Run]:
         """The runs of a release. It is an error if there is none."""
-        runs = _read_runs(self.folder / _folder_name(release), "*/*/[!.]*.json")
+        runs = _read_runs([self.folder / name for name in _spellings(release)], "*/*/[!.]*.json")
         runs = [run for run in runs if run.release == release]
         if not runs:
             known = sorted(unquote(path.name) for path in self.folder.glob("[!.]*/"))
@@ -63,8 +66,9 @@ class History:
         paths = [self._new_path(run) for run in runs]
         earlier = {
             old
-            for run, path in zip(runs, paths, strict=True)
-            for old in (files_beside(path) if replace else ())
+            for run in (runs if replace else ())
+            for names in product(*map(_spellings, (run.release, run.device, run.abi)))
+            for old in self.folder.joinpath(*names).glob("*.json")
             if _is_earlier_run(old, run)
         }
         for run, path in zip(runs, paths, strict=True):
@@ -119,14 +123,23 @@ def check_release_name(release: str) -> None:
 
 
 def _folder_name(name: str) -> str:
-    """Any text as one visible folder."""
+    """Any text as one visible folder, which every host can have."""
     require_argument("a release's name", name, str, "text")
-    quoted = re.sub(r"^\.", "%2E", quote(name, safe="", errors="surrogatepass"))
+    quoted = _UNFIT_FOR_WINDOWS.sub(lambda unfit: f"%{ord(unfit[0]):02X}", _quoted(name))
     if not name.strip() or len(quoted) > MAX_FOLDER_NAME:
         raise UsageError(f"{name[:60]!r} cannot name a release: use 1 to {MAX_FOLDER_NAME} letters")
     return quoted
 
 
-def _read_runs(folder: Path, pattern: str) -> list[Run]:
-    runs = [read_run(path) for path in sorted(folder.glob(pattern))]
+def _quoted(name: str) -> str:
+    return re.sub(r"^\.", "%2E", quote(name, safe="", errors="surrogatepass"))
+
+
+def _spellings(name: str) -> list[str]:
+    """The folders that may hold a name's runs. The first release made no allowance for Windows."""
+    return list(dict.fromkeys([_folder_name(name), _quoted(name)]))
+
+
+def _read_runs(folders: Sequence[Path], pattern: str) -> list[Run]:
+    runs = [read_run(path) for folder in folders for path in sorted(folder.glob(pattern))]
     return sorted(runs, key=lambda run: run.recorded_at)

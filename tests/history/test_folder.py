@@ -44,6 +44,25 @@ def test_release_names_are_text(small, folder, recorded, ordered):
         record([small], "", folder)
 
 
+@pytest.mark.parametrize(
+    ("release", "stored"),
+    [("14.", "14%2E"), ("aux", "%61ux"), ("COM1.2", "%43OM1.2"), ("console", "console")],
+)
+def test_a_release_has_a_folder_that_windows_allows(small, folder, release, stored):
+    (path,) = record([small], release, folder)
+    assert path.parents[2].name == stored
+    assert len(load_history(folder).runs_of(release)) == 1
+
+
+def test_a_folder_that_windows_forbids_is_still_read_and_replaced(small, folder):
+    (path,) = record([small], "14.", folder)
+    path.parents[2].rename(folder / "14.")
+    record([small], "14.", folder)
+    assert len(load_history(folder).runs_of("14.")) == 2
+    record([small], "14.", folder, replace=True)
+    assert len(load_history(folder).runs) == 1
+
+
 def test_a_release_too_long_for_a_number_is_text(small, folder):
     (path,) = record([small], "1", folder)
     path.write_text(path.read_text().replace('"release": "1"', f'"release": "{"9" * 5000}"'))

@@ -5,14 +5,17 @@ import posixpath
 from collections.abc import Callable, Iterable
 
 from pytest_imgdiag.errors import BadFileError
-from pytest_imgdiag.files import StrPath, read_file
+from pytest_imgdiag.files import StrPath, read_file, with_slashes
 
 MAX_FILE_SIZE = 1 << 30
 BUILD_FILE_SUFFIXES = (".art", ".vdex", ".oat", ".odex", ".jar", ".apk", ".dex")
 
 
 class FileSource:
-    """A place with files. ``paths`` exist, and ``read`` gives ``None`` for a missing one."""
+    """A place with files. ``paths`` exist, and ``read`` gives ``None`` for a missing one.
+
+    Paths have forward slashes on every host.
+    """
 
     def __init__(self, read: Callable[[str], bytes | None], paths: Iterable[str] = ()) -> None:
         self.read = read
@@ -40,7 +43,7 @@ def host_tree(*folders: StrPath) -> FileSource:
             paths += [
                 os.path.join(parent, name) for name in names if name.endswith(BUILD_FILE_SUFFIXES)
             ]
-    return FileSource(read_host_file, sorted(filter(os.path.isfile, paths)))
+    return FileSource(read_host_file, sorted(map(with_slashes, filter(os.path.isfile, paths))))
 
 
 def read_host_file(path: str) -> bytes | None:

@@ -11,7 +11,7 @@ from pytest_imgdiag.art.loading.app_image import open_app_image
 from pytest_imgdiag.art.loading.dex_search import find_names
 from pytest_imgdiag.art.loading.file_source import MAX_FILE_SIZE, FileSource, host_tree, plain_name
 from pytest_imgdiag.errors import BadFileError
-from pytest_imgdiag.files import StrPath, read_file
+from pytest_imgdiag.files import StrPath, read_file, with_slashes
 
 _PRIMARY = "boot.art"
 # Where a device keeps image files; the folder above one of these is the root of its tree.
@@ -28,15 +28,15 @@ def open_image(path: StrPath, sysroot: StrPath | None = None, abi: str | None = 
     64-bit one. A file that is an app image gives that, on top of the boot image found near it.
     """
     given = _existing(Path(os.path.abspath(path)), abi)
-    named = _read(str(given)) if given.is_file() else None
+    named = _read(with_slashes(given)) if given.is_file() else None
     sources = _sources(given, sysroot, is_app_image=bool(named and named.header.is_app_image))
     near = given.parent if named else given
-    paths = [*map(str, sorted(near.glob("*.art"))), *(p for s in sources for p in s.paths)]
+    paths = [*map(with_slashes, sorted(near.glob("*.art"))), *(p for s in sources for p in s.paths)]
     folders = _boot_folders(paths)
     if named is None or named.header.is_app_image:
         components = _boot_components(folders, _choose_folder(folders, given, abi or _abi(named)))
     else:
-        components = _boot_components(folders, str(near))
+        components = _boot_components(folders, with_slashes(near))
         components = [part for part in components if part.begin != named.begin] + [named]
     boot = Image(components)
     find_names(boot, sources)

@@ -16,7 +16,7 @@ from pytest_imgdiag.capture.targets.base import ReadBlocks, Target
 from pytest_imgdiag.capture.targets.local import LocalTarget
 from pytest_imgdiag.capture.targets.procfs import proc_path
 from pytest_imgdiag.errors import BadFileError
-from pytest_imgdiag.files import StrPath, read_start
+from pytest_imgdiag.files import StrPath, read_start, with_slashes
 from pytest_imgdiag.snapshot.model import Mapping
 
 DEX_CONTAINERS = (".vdex", ".oat", ".odex", ".jar", ".apk", ".dex")
@@ -191,4 +191,4 @@ def _folders_of(image: StrPath | None) -> list[str]:
     with_abi = (path.parent / abi / path.name for abi in INSTRUCTION_SETS)
     if not any(map(os.path.exists, (path, *with_abi))):
         raise BadFileError(f"cannot read {path}: no such file or folder")
-    return [_firmware_tree(str(path)) or str(path if path.is_dir() else path.parent)]
+    return [_firmware_tree(with_slashes(path)) or str(path if path.is_dir() else path.parent)]

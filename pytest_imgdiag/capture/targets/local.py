@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
+from typing import BinaryIO
 
 from pytest_imgdiag.art.loading.file_source import host_tree, read_host_file
 from pytest_imgdiag.capture.targets.base import (
@@ -102,7 +103,7 @@ def _serve(request: Request) -> bytes | ReadFailure:
     try:
         with open(request.path, "rb", buffering=0) as stream:
             if isinstance(request, ReadBlocks):
-                return _read_blocks(stream.fileno(), request)
+                return _read_blocks(stream, request)
             content = stream.readall()
     except OSError as error:
         return ReadFailure(_FAULTS.get(error.errno or 0, Fault.NOT_FOUND), request.path)
@@ -111,11 +112,13 @@ def _serve(request: Request) -> bytes | ReadFailure:
     return content
 
 
-def _read_blocks(descriptor: int, request: ReadBlocks) -> bytes | ReadFailure:
+def _read_blocks(stream: BinaryIO, request: ReadBlocks) -> bytes | ReadFailure:
     size = request.block_size
     runs = []
     for first, count in request.runs:
-        runs.append(os.pread(descriptor, count * size, first * size))
+        # Windows, where this reads the files of --sysroot, has no pread.
+        stream.seek(first * size)
+        runs.append(stream.read(count * size))
         if len(runs[-1]) != count * size:
             return ReadFailure(Fault.SHORT, request.path)
     return b"".join(runs)

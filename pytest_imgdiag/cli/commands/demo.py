@@ -19,7 +19,7 @@ def command(output_format: str, output: Path | None) -> None:
 
 
 def _tour() -> str:
-    snapshot, budgets = shlex.quote(str(SNAPSHOT)), shlex.quote(str(BUDGETS))
+    snapshot, budgets = shlex.quote(SNAPSHOT.as_posix()), shlex.quote(BUDGETS.as_posix())
     return "\n\n".join(
         [
             "Two children of one zygote, recorded from ART 14, are judged by the same budgets.",

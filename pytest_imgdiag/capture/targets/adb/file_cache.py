@@ -31,6 +31,7 @@ def store(checksum: str, content: bytes) -> None:
 
 
 def _entry(checksum: str) -> Path:
-    user_caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    named = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
+    user_caches = named or os.path.expanduser("~/.cache")
     folder = os.environ.get("IMGDIAG_CACHE_DIR") or Path(user_caches, "pytest-imgdiag")
     return Path(folder, "sha1", checksum)
