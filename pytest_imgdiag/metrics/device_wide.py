@@ -1,12 +1,16 @@
-"""What each class and field costs over all the processes of a target."""
+"""What each holder, class and field costs over all the processes of a target."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import Literal, Protocol
 
+from pytest_imgdiag.metrics.findings import Holder
+from pytest_imgdiag.metrics.holders import HolderCost, merged, summed
 from pytest_imgdiag.metrics.names import INFORMATIONAL_METRICS, PAGE_METRICS, Metrics
 from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.stacks import caller_of
 from pytest_imgdiag.snapshot.model import TargetInfo
+from pytest_imgdiag.stored import Json
 
 # ``private_pages`` and the like would count a shared frame once for each process that maps it.
 _SUMMED = (
@@ -20,10 +24,22 @@ class _Report(Protocol):
     processes: list[ProcessReport]
 
 
-def device_wide(report: _Report) -> dict[str, dict[str, Metrics] | Metrics]:
+def device_wide(report: _Report) -> Json:
     """The view as it stands in JSON."""
+    page_size = report.target.page_size
     return {
         "totals": summed_totals(report),
+        "holders": {
+            holder.name: _cost_json(cost, page_size) | holder_json(holder)
+            for holder, cost in holder_costs(report.processes).items()
+        },
+        **{
+            f"{kind}s": {
+                name: _cost_json(cost, page_size)
+                for name, cost in group_costs(report.processes, kind).items()
+            }
+            for kind in ("package", "jar")
+        },
         "classes": costs(report, "classes"),
         "fields": costs(report, "fields"),
         "causes": costs(report, "causes"),
@@ -38,6 +54,33 @@ def summed_totals(report: _Report) -> Metrics:
         values = [process.totals.get(name) for process in report.processes]
         sums[name] = None if None in values else sum(value or 0 for value in values)
     return sums
+
+
+def holder_costs(processes: Iterable[ProcessReport]) -> dict[Holder, HolderCost]:
+    """Costliest first."""
+    return summed((process.holdings, process.table_pages) for process in processes)
+
+
+def group_costs(processes: Iterable[ProcessReport], kind: str) -> dict[str, HolderCost]:
+    """By the holders' ``package`` or ``jar``, costliest first."""
+
+    def group(holder: Holder) -> str:
+        return getattr(holder, kind) or f"<no {kind}>"
+
+    return summed((merged(each.holdings, group), each.table_pages) for each in processes)
+
+
+def holder_json(holder: Holder) -> Json:
+    return {"class": holder.class_name, "package": holder.package, "jar": holder.jar}
+
+
+def _cost_json(cost: HolderCost, page_size: int) -> Json:
+    return {
+        "processes": cost.processes,
+        **cost.figures(),
+        "touched_bytes": cost.touched_pages * page_size,
+        "sole_bytes": cost.sole_pages * page_size,
+    }
 
 
 def caller_costs(report: _Report) -> dict[str, Metrics]:

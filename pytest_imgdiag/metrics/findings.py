@@ -15,6 +15,28 @@ from pytest_imgdiag.snapshot.trace import Frame
 Value = bool | int | float | str | None
 
 
+class Holder(NamedTuple):
+    """The static field or class that something hangs from, which a team can be given."""
+
+    name: str
+    # None for a DexCache, which belongs to a whole dex.
+    class_name: str | None
+    # Without its folder. Arrays and primitive types have none.
+    jar: str | None
+
+    @property
+    def package(self) -> str | None:
+        return (self.class_name or "").rpartition(".")[0] or None
+
+    def of_static(self, field_name: str) -> "Holder":
+        """A static field of this class holds its own value."""
+        return Holder(field_name, self.class_name, self.jar)
+
+
+# No class reaches the object, or the report is of a release that named no holders.
+NO_HOLDER = Holder("<no holder>", None, None)
+
+
 @dataclass(slots=True)
 class Change:
     """A field, an array element or an ArtMethod member whose bytes differ from the reference."""
@@ -59,6 +81,7 @@ class DirtyObject:
     status: str | None = None
     # ART rewrites by itself everything that changed in this object.
     runtime_owned: bool = False
+    holder: Holder = NO_HOLDER
 
     @property
     def key(self) -> str:
@@ -99,6 +122,7 @@ class DirtyMethod:
     component: str
     size: int
     changes: list[Change]
+    holder: Holder = NO_HOLDER
 
 
 @dataclass(slots=True)
@@ -156,6 +180,7 @@ class Writer:
     # As in a Change. None in ART's tables.
     field: str | None = None
     index: int | None = None
+    holder: Holder = NO_HOLDER
 
 
 @dataclass(slots=True)

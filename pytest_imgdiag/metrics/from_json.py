@@ -1,7 +1,15 @@
 """Reads back what ``to_json`` wrote. The result has no catalog or census: those need the image."""
 
 from pytest_imgdiag.errors import BadFileError
-from pytest_imgdiag.metrics.findings import DirtyMethod, DirtyObject, DirtyPage, Suspect, Writer
+from pytest_imgdiag.metrics.findings import (
+    NO_HOLDER,
+    DirtyMethod,
+    DirtyObject,
+    DirtyPage,
+    Holder,
+    Suspect,
+    Writer,
+)
 from pytest_imgdiag.metrics.names import CAUSE_METRICS, TOTAL_METRICS, Cause
 from pytest_imgdiag.metrics.process_report import ComponentReport, ProcessReport, TraceInfo
 from pytest_imgdiag.metrics.report import ComponentInfo, ImageInfo, Report, SectionInfo
@@ -88,11 +96,13 @@ def _findings(
         unavailable=stored_reasons(process["unavailable"], totals),
         components={name: _component(part) for name, part in components.items()},
         objects=[
-            _read.record(DirtyObject, dirty, class_name=_class(dirty))
+            _read.record(DirtyObject, dirty, class_name=_class(dirty), holder=_holder(dirty))
             for dirty in process["objects"]
         ],
         methods=[
-            _read.record(DirtyMethod, method, declaring_class=_class(method))
+            _read.record(
+                DirtyMethod, method, declaring_class=_class(method), holder=_holder(method)
+            )
             for method in process["methods"]
         ],
         pages=[
@@ -125,7 +135,14 @@ def _suspects(page: Json) -> list[Suspect]:
 def _writer(page: Json) -> Writer | None:
     if (writer := page.get("writer")) is None:
         return None
-    return _read.record(Writer, writer, class_name=_read.key(str | None, writer, "class"))
+    class_name = _read.key(str | None, writer, "class")
+    return _read.record(Writer, writer, class_name=class_name, holder=_holder(writer))
+
+
+def _holder(held: Json) -> Holder:
+    if (holder := held.get("holder")) is None:
+        return NO_HOLDER
+    return _read.record(Holder, holder, class_name=_read.key(str | None, holder, "class"))
 
 
 def _class(owner: Json) -> str:

@@ -14,11 +14,13 @@ from pytest_imgdiag.metrics.findings import (
     DirtyMethod,
     DirtyObject,
     DirtyPage,
+    Holder,
     RecordedChange,
     RecordedObject,
     TableChange,
     Writer,
 )
+from pytest_imgdiag.metrics.holders import Holding, holdings_of
 from pytest_imgdiag.metrics.names import Cause, Metrics
 
 if TYPE_CHECKING:
@@ -161,6 +163,14 @@ class ProcessReport(ProcessWrites[Write]):
     @cached_property
     def _writers_by_page(self) -> dict[int, Writer | None]:
         return {page.page: page.writer for page in self.pages}
+
+    @cached_property
+    def holdings(self) -> dict[Holder, Holding]:
+        return holdings_of(self.objects, self.methods)
+
+    @property
+    def table_pages(self) -> set[int]:
+        return {table.page for table in self.tables}
 
     @cached_property
     def writes_by_cause(self) -> dict[str, list[Write]]:

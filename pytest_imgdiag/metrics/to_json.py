@@ -5,11 +5,14 @@ from collections.abc import Iterable
 from dataclasses import asdict
 
 from pytest_imgdiag.metrics.census import Census
+from pytest_imgdiag.metrics.device_wide import holder_costs, holder_json
 from pytest_imgdiag.metrics.findings import (
+    NO_HOLDER,
     Change,
     DirtyMethod,
     DirtyObject,
     DirtyPage,
+    Holder,
     Suspect,
     Writer,
     own_class,
@@ -48,6 +51,10 @@ def _findings(process: ProcessReport, detail: bool) -> Json:
         "image_begin": process.image_begin,
         "against": process.against,
         "unavailable": process.unavailable,
+        "holders": {
+            holder.name: cost.figures() | holder_json(holder)
+            for holder, cost in holder_costs([process]).items()
+        },
         "classes": process.classes,
         "fields": process.fields,
         "causes": process.causes,
@@ -84,12 +91,19 @@ def _byte_offsets(owners: Iterable[DirtyObject | DirtyMethod]) -> dict[str, int]
     return {str(offset): count for offset, count in ranked}
 
 
+def _holder(holder: Holder) -> Json | None:
+    if holder == NO_HOLDER:
+        return None
+    return {"name": holder.name, "class": holder.class_name, "jar": holder.jar}
+
+
 def _object(dirty: DirtyObject) -> Json:
     return {
         "class": dirty.class_name,
         "represents": dirty.represents,
         "status": dirty.status,
         "path": dirty.path,
+        "holder": _holder(dirty.holder),
         "address": dirty.address,
         "image_offset": dirty.image_offset,
         "component": dirty.component,
@@ -103,6 +117,7 @@ def _method(method: DirtyMethod) -> Json:
     return {
         "name": method.name,
         "class": method.declaring_class,
+        "holder": _holder(method.holder),
         "address": method.address,
         "component": method.component,
         "size": method.size,
@@ -152,6 +167,7 @@ def _writer(writer: Writer) -> Json:
         "class": writer.class_name,
         "represents": writer.represents,
         "path": writer.path,
+        "holder": _holder(writer.holder),
         "image_offset": writer.image_offset,
         "method": writer.method,
         "field": writer.field,

@@ -83,6 +83,7 @@ class ChangeReader:
                     self._index.section_components[section],
                     image.method_layout.size,
                     [],
+                    self._index.holders.of(image.memory.word(address)),
                 )
             change = self._member_change(members, row, offsets[first:stop], page, live - address)
             found[address].changes.append(change)
@@ -136,6 +137,7 @@ class ChangeReader:
             changes,
             represents=image.classes.name(address) if is_class else None,
             runtime_owned=all(change.runtime_owned for change in changes),
+            holder=self._index.holders.of(address),
         )
 
     def _field_change(self, address: int, field: Field, position: int, initialized: bool) -> Change:

@@ -11,6 +11,7 @@ from pytest_imgdiag.art.paths import ImagePaths
 from pytest_imgdiag.columns import Ints, expand
 from pytest_imgdiag.metrics.catalog import Catalog
 from pytest_imgdiag.metrics.census import Population
+from pytest_imgdiag.metrics.measuring.holder_finder import HolderFinder
 from pytest_imgdiag.metrics.measuring.suspects import SuspectFinder
 from pytest_imgdiag.metrics.report import ComponentInfo, ImageInfo, SectionInfo
 from pytest_imgdiag.metrics.runtime_owned import RuntimeOwned
@@ -21,6 +22,7 @@ class ImageIndex:
         self.table = table
         self.image = image = table.image
         self.paths = ImagePaths(image)
+        self.holders = HolderFinder(self.paths)
         self.population = Population(image)
         self.runtime_owned = RuntimeOwned(self.paths)
         self.info = ImageInfo(

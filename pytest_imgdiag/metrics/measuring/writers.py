@@ -50,21 +50,25 @@ def _locate(
     addresses = np.array([address])
     start, size, unchanged = address - address % _WORD, _WORD, Effect.UNCHANGED
     if (row := image.objects.rows_holding(addresses)[0]) >= 0:
-        holder = int(image.objects.addresses[row])
-        field = image.classes.field_at(holder, address - holder)
-        writer.class_name = image.classes.name(image.memory.word(holder))
+        begin = int(image.objects.addresses[row])
+        field = image.classes.field_at(begin, address - begin)
+        writer.class_name = image.classes.name(image.memory.word(begin))
         if writer.class_name == JAVA_LANG_CLASS:
-            writer.represents = image.classes.name(holder)
-        writer.path, writer.image_offset = index.paths.path(holder), holder - image.begin
+            writer.represents = image.classes.name(begin)
+        writer.path, writer.image_offset = index.paths.path(begin), begin - image.begin
         writer.field, writer.index = field.qualified_name, field.element
-        start, size = holder + field.offset, field.size
+        writer.holder = index.holders.of(begin)
+        if field.is_static:
+            writer.holder = writer.holder.of_static(field.qualified_name)
+        start, size = begin + field.offset, field.size
         unchanged = Effect.LOCKED if field.offset == LOCK_WORD else unchanged
     elif (row := rows_holding(image.methods, image.method_layout.size, addresses)[0]) >= 0:
-        holder = int(image.methods[row])
-        writer.method = image.classes.method_name(holder)
+        begin = int(image.methods[row])
+        writer.method = image.classes.method_name(begin)
+        writer.holder = index.holders.of(image.memory.word(begin))
         for name, (offset, width) in image.method_layout.members.items():
-            if offset <= address - holder < offset + width:
-                writer.field, start, size = f"art::ArtMethod.{name}", holder + offset, width
+            if offset <= address - begin < offset + width:
+                writer.field, start, size = f"art::ArtMethod.{name}", begin + offset, width
     span = slice(max(start - page_begin, 0), start - page_begin + size)
     own, zygotes = (each.read_pages(np.array([page.page]))[0, span] for each in compared)
     writer.effect = (Effect.CHANGED if (own != zygotes).any() else unchanged).value
