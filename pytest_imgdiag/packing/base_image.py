@@ -41,7 +41,7 @@ def choose_base(images: Sequence[MeasuredImage], grammar: Grammar, given: Image 
     base = min(builds, key=lambda bins: bins.has_listed_offsets)
     require_unlisted(base)
     for measured in images:
-        if not _is_same_kind(measured.image, base.image):
+        if not is_same_kind(measured.image, base.image):
             raise UsageError(
                 f"offsets fit one image, but {measured.image.components[0].path} is of another "
                 f"release or ABI than {base.image.components[0].path}; select the processes of one"
@@ -70,7 +70,7 @@ def _borrow_names(base: Image, measured: Image) -> None:
     base.dex_names.update({name: measured.dex_names[name] for name in lacking})
 
 
-def _is_same_kind(image: Image, other: Image) -> bool:
+def is_same_kind(image: Image, other: Image) -> bool:
     return (image.version, image.pointer_size) == (other.version, other.pointer_size)
 
 
@@ -86,6 +86,13 @@ class Matcher:
         path = self._source.path(address)
         found = self._unreached.get(address) if path is None else self._target.resolve(path)
         return found if found is not None and self._is_alike(address, found) else None
+
+    def find_byte(self, address: int, offset: int) -> int | None:
+        """The byte at an offset of that object. A rebuild may have shortened an array."""
+        if (found := self.find(address)) is None:
+            return None
+        objects = self._target.image.objects
+        return found + offset if offset < objects.sizes[objects.row_at(found)] else None
 
     def _is_alike(self, address: int, other: int) -> bool:
         source, target = self._source.image, self._target.image

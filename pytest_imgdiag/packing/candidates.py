@@ -20,6 +20,7 @@ class Reason(str, Enum):
     """Why an object is listed. Of several reasons, the first counts."""
 
     CHANGED = "changed"
+    TRACED = "traced"
     FORK = "fork"
     NAMED = "named"
     SUSPECT = "suspect"
@@ -33,7 +34,7 @@ class Choices:
     # The suspects of every false-dirty page.
     suspects: bool = False
     paths: tuple[str, ...] = ()
-    # Leave out what a fork rewrites and what the last list had, unless it changed.
+    # Leave out what a trace saw, a fork rewrites or the last list had, unless it changed.
     only_changed: bool = False
 
 
@@ -83,11 +84,16 @@ def _seen_writes(
     measured: MeasuredImage, choices: Choices
 ) -> Iterator[tuple[Reason, int, int, int]]:
     objects = measured.image.objects
+    footprints = measured.footprints
     writes: list[tuple[Reason, Ints, int]] = [
-        (Reason.CHANGED, footprint.changes, footprint.bit) for footprint in measured.footprints
+        (Reason.CHANGED, np.append(f.changes, f.earlier_changes), f.bit) for f in footprints
     ]
     if not choices.only_changed:
-        writes += [(Reason.FORK, f.fork_writes, f.bit) for f in measured.footprints]
+        writes += [
+            (Reason.TRACED, np.append(f.traced_writes, f.earlier_traced_writes), f.bit)
+            for f in footprints
+        ]
+        writes += [(Reason.FORK, f.fork_writes, f.bit) for f in footprints]
     for reason, addresses, bit in writes:
         rows = objects.rows_holding(addresses)
         offsets = addresses - objects.addresses[rows]

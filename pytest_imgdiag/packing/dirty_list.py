@@ -56,6 +56,8 @@ class DirtyList:
     dirty_pages: int | None
     prediction: Prediction | None
     warnings: list[str]
+    # Processes that ran again on a later build. Their writes count, and their pages do not.
+    earlier_runs: int
 
     @property
     def text(self) -> str:

@@ -1,7 +1,7 @@
 """What a report tells of where each process wrote. Addresses are those of the image files."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -20,6 +20,8 @@ class Footprint:
     process: ProcessReport
     # The process's bit in a mask of processes.
     bit: int
+    # Sorts the captures by age: the report's time, and its place among the reports.
+    capture: tuple[str, int]
     # Pages, sorted: the dirty ones, and those of them that no new order of objects can clean.
     dirty_pages: Ints
     fixed_pages: Ints
@@ -28,6 +30,15 @@ class Footprint:
     fork_writes: Ints
     # By false-dirty page, the objects that may have dirtied it, likeliest first.
     suspects: dict[int, list[int]]
+    # The byte that a trace saw written first on each page, where that is in an object.
+    traced_writes: Ints
+    # The same two kinds of write, as this process made them on earlier builds of the image.
+    earlier_changes: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    earlier_traced_writes: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+
+    def add_earlier(self, changes: Ints, traced_writes: Ints) -> None:
+        self.earlier_changes = np.union1d(self.earlier_changes, changes)
+        self.earlier_traced_writes = np.union1d(self.earlier_traced_writes, traced_writes)
 
 
 class MeasuredImage:
@@ -54,7 +65,7 @@ class MeasuredImage:
             mask |= self._masks_by_page.get(page, 0)
         return mask
 
-    def add(self, process: ProcessReport, bit: int) -> None:
+    def add(self, process: ProcessReport, bit: int, capture: tuple[str, int]) -> None:
         image = self.image
         dirty = np.array(sorted(page.page for page in process.pages), np.int64)
         changes = [
@@ -71,14 +82,39 @@ class MeasuredImage:
             (rows_of(dirty, self.pages.pages_at(self._fork_writes)) >= 0)
             & (process.against == ZYGOTE)
         ]
-        fixed = dirty if self.is_rewritten_at_load(process) else self._native_pages(process, dirty)
+        written = np.array(
+            [
+                page.writer.address - process.image_begin + image.begin
+                for page in process.pages
+                if page.writer and page.writer.address is not None
+            ],
+            np.int64,
+        )
+        is_in_object = image.objects.rows_holding(written) >= 0
+        traced, native = written[is_in_object], written[~is_in_object]
+        fixed = dirty
+        if not self.is_rewritten_at_load(process):
+            fixed = self._native_pages(process, dirty, traced, native)
         self.footprints.append(
             Footprint(
-                process, bit, dirty, fixed, np.array(changes, np.int64), fork_writes, suspects
+                process,
+                bit,
+                capture,
+                dirty,
+                fixed,
+                np.array(changes, np.int64),
+                fork_writes,
+                suspects,
+                traced,
             )
         )
         for page in dirty.tolist():
             self._masks_by_page[page] = self._masks_by_page.get(page, 0) | bit
+
+    def remove(self, footprint: Footprint) -> None:
+        self.footprints.remove(footprint)
+        for page in footprint.dirty_pages.tolist():
+            self._masks_by_page[page] &= ~footprint.bit
 
     def is_rewritten_at_load(self, process: ProcessReport) -> bool:
         """Whether the process's dirty pages are those that relocating or inflating copied."""
@@ -87,11 +123,15 @@ class MeasuredImage:
             process.image_begin != image.begin or image.components[0].is_compressed
         )
 
-    def _native_pages(self, process: ProcessReport, dirty: Ints) -> Ints:
+    def _native_pages(
+        self, process: ProcessReport, dirty: Ints, traced: Ints, traced_native: Ints
+    ) -> Ints:
         """Methods and tables keep their addresses, since the objects before them keep their sum."""
         changed = {change.page for _, change in writes_in(process.methods)}
         changed.update(table.page for table in process.tables)
+        changed.update(self.pages.pages_at(traced_native).tolist())
         with_objects = {change.page for _, change in writes_in(process.objects)}
+        with_objects.update(self.pages.pages_at(traced).tolist())
         ends = np.array([part.section_range("Objects")[1] for part in self.image.components])
         page_ends = self.pages.addresses[dirty] + self.pages.page_size
         past_objects = dirty[page_ends > ends[self.pages.components[dirty]]].tolist()
@@ -99,7 +139,7 @@ class MeasuredImage:
 
 
 def measured_images(reports: Sequence[Report]) -> list[MeasuredImage]:
-    """The images of all reports, the one with the most processes first."""
+    """The images of all reports."""
     images: dict[tuple[str, int], MeasuredImage] = {}
     processes = [(report, process) for report in reports for process in report.processes]
     if not processes:
@@ -109,5 +149,5 @@ def measured_images(reports: Sequence[Report]) -> list[MeasuredImage]:
         if key not in images:
             catalog = report.images[process.image].require_catalog()
             images[key] = MeasuredImage(Bins(catalog.paths), report.target.page_size)
-        images[key].add(process, 1 << number)
-    return sorted(images.values(), key=lambda measured: -len(measured.footprints))
+        images[key].add(process, 1 << number, (report.captured_at, reports.index(report)))
+    return list(images.values())

@@ -21,6 +21,7 @@ from pytest_imgdiag.packing.footprint import MeasuredImage, measured_images
 from pytest_imgdiag.packing.grammar import Grammar, grammar_of
 from pytest_imgdiag.packing.ordering import KeyGroup, best_order, single_run
 from pytest_imgdiag.packing.prediction import Prediction, predict, simulate
+from pytest_imgdiag.packing.rebuilds import join_rebuilds
 from pytest_imgdiag.text import counted, with_pid
 
 _NOT_IN_BASE = "the base image has no such object"
@@ -43,10 +44,14 @@ def plan_list(
     base_image: Image | None = None,
 ) -> DirtyList:
     """The list for all processes of the reports. ``grammar`` defaults to that of their image."""
-    images = measured_images(reports)
+    builds = measured_images(reports)
+    earlier_runs = join_rebuilds(builds)
+    # An image whose processes all ran again on a later one can still be the base.
+    builds.sort(key=lambda measured: -len(measured.footprints))
+    images = [measured for measured in builds if measured.footprints]
     grammar = grammar or choose_grammar([measured.image for measured in images])
     _check_paths(images, choices)
-    base = choose_base(images, grammar, base_image)
+    base = choose_base(builds, grammar, base_image)
     speller = Speller(base, grammar)
     listed, omissions = _gather(images, choices, speller)
     keys = _sort_keys(listed, images[0], speller)
@@ -61,7 +66,14 @@ def plan_list(
         *prediction_warnings(outlooks, prediction),
     ]
     return DirtyList(
-        grammar, entries, omissions, outlooks, dirty_pages, prediction, [*dict.fromkeys(warnings)]
+        grammar,
+        entries,
+        omissions,
+        outlooks,
+        dirty_pages,
+        prediction,
+        [*dict.fromkeys(warnings)],
+        earlier_runs,
     )
 
 

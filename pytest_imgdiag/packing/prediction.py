@@ -85,7 +85,8 @@ class _Trials:
         self._is_changed = np.zeros(len(self._objects), np.bool_)
         for footprint in measured.footprints:
             self._suspects.update(footprint.suspects)
-            self._is_changed[self._objects.rows_holding(footprint.changes)] = True
+            written = np.concatenate((footprint.changes, self._traced(footprint)))
+            self._is_changed[self._objects.rows_holding(written)] = True
         # By write, trial and page: the new page of an unseen write, and the rate that it takes.
         self._unseen = self._draw_writes(named)
         waits = chance.exponential(size=(_MAX_EXTRA_WRITES, *self._unseen.shape[1:])).cumsum(axis=0)
@@ -93,7 +94,8 @@ class _Trials:
 
     def dirty_pages(self, footprint: Footprint) -> Ints:
         table = self._measured.pages
-        known = np.concatenate((footprint.changes, footprint.fork_writes))
+        evident = np.concatenate((footprint.changes, footprint.fork_writes))
+        known = np.concatenate((evident, self._traced(footprint)))
         is_dirty = np.zeros((_TRIALS, len(table)), np.bool_)
         is_dirty[:, footprint.fixed_pages] = True
         shifted = known + self._shifts[:, self._objects.rows_holding(known)]
@@ -102,8 +104,9 @@ class _Trials:
 
         pages = np.setdiff1d(footprint.dirty_pages, footprint.fixed_pages)
         columns = rows_of(self._pages, pages)
-        is_silent = ~np.isin(pages, table.pages_at(known))
-        is_dirty[trials, self._unseen[0][:, columns[is_silent]]] = True
+        is_unexplained = ~np.isin(pages, table.pages_at(known))
+        is_dirty[trials, self._unseen[0][:, columns[is_unexplained]]] = True
+        is_silent = ~np.isin(pages, table.pages_at(evident))
         # The constants keep a process with few pages from a rate of 0 or 1.
         rate = (is_silent.sum() + 0.5) / (len(pages) + 4)
         for new_pages, needed_rates in zip(self._unseen[1:], self._needed_rates, strict=True):
@@ -111,6 +114,12 @@ class _Trials:
             is_dirty[np.nonzero(happens)[0], new_pages[:, columns][happens]] = True
         counts: Ints = is_dirty.sum(axis=1)
         return counts
+
+    def _traced(self, footprint: Footprint) -> Ints:
+        """An earlier run's write was not made again if its page is clean now."""
+        earlier = footprint.earlier_traced_writes
+        is_possible = np.isin(self._measured.pages.pages_at(earlier), footprint.dirty_pages)
+        return np.concatenate((footprint.traced_writes, earlier[is_possible]))
 
     def _draw_writes(self, named: Sequence[int]) -> Ints:
         """Draw an object of each page by its odds, then a byte of its part of that page."""

@@ -27,6 +27,7 @@ _MAX_PROCESSES = 10
 _MAX_ENTRY_WIDTH = 300
 _REASONS = {
     Reason.CHANGED: "changed",
+    Reason.TRACED: "locked or written back, as a trace saw",
     Reason.FORK: "rewritten by every fork",
     Reason.NAMED: "named with --add",
     Reason.SUSPECT: "suspected of a false-dirty page",
@@ -83,6 +84,8 @@ def list_text(dirty_list: DirtyList, output: str | None) -> str:
         for each in sorted(dirty_list.outlooks, key=lambda each: -(each.dirty_pages or 0))
     ]
     lines += ["", *table(("process", "pid", "dirty pages", "expected"), rows, limit=_MAX_PROCESSES)]
+    if count := dirty_list.earlier_runs:
+        lines.append(f"With the writes of {counted(count, 'run')} on earlier builds of the image")
     if prediction := dirty_list.prediction:
         lines += [
             "",
@@ -101,6 +104,7 @@ def list_json(dirty_list: DirtyList, output: str | None) -> Json:
         "dirty_pages": dirty_list.dirty_pages,
         "predicted_dirty_pages": prediction and {"low": prediction.low, "high": prediction.high},
         "confidence": prediction and prediction.confidence,
+        "earlier_runs": dirty_list.earlier_runs,
         "processes": [
             {
                 "pid": outlook.process.pid,
