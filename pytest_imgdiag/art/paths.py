@@ -1,7 +1,7 @@
 """Paths from a class to the objects of an image. Unlike addresses, they survive a rebuild."""
 
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -78,8 +78,16 @@ class ImagePaths:
 
     def resolve(self, path: str) -> int | None:
         """The object at a path, shortest or not, or ``None`` if the image has nothing there."""
+        return self._resolve(path, partial(find_class, self.image))
+
+    def resolve_all(self, paths: Iterable[str]) -> dict[str, int]:
+        """The objects at those paths that lead to one. For many, naming every class is quicker."""
+        found = ((path, self._resolve(path, self.image.classes.by_name.get)) for path in paths)
+        return {path: address for path, address in found if address is not None}
+
+    def _resolve(self, path: str, class_named: Callable[[str], int | None]) -> int | None:
         for end in start_lengths(path):
-            klass = find_class(self.image, path[:end])
+            klass = class_named(path[:end])
             if klass is not None and (found := self._follow(klass, parse_steps(path, end))):
                 return found
         return None

@@ -7,12 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from pytest_imgdiag.budgets.accepted import AcceptedList
 from pytest_imgdiag.budgets.limits import Limit
 from pytest_imgdiag.metrics import names
 from pytest_imgdiag.metrics.names import Number
 
 TOTALS, CLASSES, FIELDS, CAUSES, OBJECTS = "totals", "classes", "fields", "causes", "objects"
-UNLISTED, ALL_PROCESSES = "unlisted", "all_processes"
+UNLISTED, ALL_PROCESSES, NEW = "unlisted", "all_processes", "new"
 # The sections whose names are looked up in the image.
 NAMING_SECTIONS = (CLASSES, FIELDS, OBJECTS)
 
@@ -30,7 +31,7 @@ class Subject(NamedTuple):
     """What a rule limits. A rule replaces an inherited or a base rule of the same subject."""
 
     section: str
-    # A name or pattern; "classes" or "fields" under ``unlisted``; empty for totals and sums.
+    # A name or pattern; "classes" or "fields" under ``unlisted``; else empty.
     name: str
     metric: str
     of_zygote: bool = False
@@ -65,6 +66,8 @@ class Rule:
     spellings: dict[str, Spelling] = field(default_factory=dict, repr=False)
     # The rule of an extended file that this one replaces.
     inherited: Rule | None = field(default=None, repr=False)
+    # For a rule under ``new``: the list against which it is judged.
+    accepted: AcceptedList | None = field(default=None, repr=False)
 
     @cached_property
     def id(self) -> str:
@@ -93,6 +96,7 @@ class ThresholdFile:
     rules: list[Rule]
     # The resolved paths of the files that it extends, directly or not.
     bases: frozenset[Path] = frozenset()
+    accepted: AcceptedList | None = field(default=None, repr=False)
 
 
 @dataclass(eq=False)
@@ -122,6 +126,7 @@ METRICS_BY_SECTION: dict[str, tuple[str, ...]] = {
     OBJECTS: WRITE_METRICS,
 }
 PROCESS_SECTIONS = (*METRICS_BY_SECTION, UNLISTED)
+NEW_METRICS = ("dirty_objects", "dirty_methods", "sole_pages", names.UNEXPLAINED_PAGES)
 
 
 def counts_clean_objects(subject: Subject) -> bool:
@@ -130,5 +135,7 @@ def counts_clean_objects(subject: Subject) -> bool:
 
 
 def is_kept_in_history(subject: Subject) -> bool:
-    """A history has neither clean objects nor the single elements of an array."""
+    """A history has no clean objects, no single elements of an array and no accepted list."""
+    if subject.section == NEW:
+        return False
     return subject.metric != names.OWN_CHANGES and not counts_clean_objects(subject)

@@ -13,6 +13,8 @@ Metric = Number | None
 Metrics = dict[str, Metric]
 # For rules only: the changed fields and array elements, less those that the runtime owns.
 OWN_CHANGES = "own_changes"
+# For rules only: the dirty pages that neither ART, a visible write nor an accepted one explains.
+UNEXPLAINED_PAGES = "unexplained_pages"
 _PageState = Literal["differing", "private", "private dirty", "swapped", "uncertain"]
 
 
@@ -51,6 +53,7 @@ METRICS = {
     "dirty_method_bytes": MetricType("bytes", "method", "dirty"),
     "false_dirty_methods": MetricType("methods", "method", "false dirty"),
     OWN_CHANGES: MetricType("changes", applies_to=()),
+    UNEXPLAINED_PAGES: MetricType("pages", applies_to=()),
     # The sizes of a dex section.
     "bytes": MetricType("bytes", applies_to=()),
     "pages": MetricType("pages", applies_to=()),

@@ -43,17 +43,13 @@ def failures(report, path):
     return "\n".join(verdict.message for verdict in verdicts if not verdict.ok)
 
 
-def test_init_keeps_fields_exact_and_gives_the_runtime_room(good, regressed, write):
+def test_init_keeps_writes_exact_and_gives_the_runtime_room(good, regressed, write):
     path = write(draft_thresholds([with_totals(good, dirty_pages=20)]))
     limits = {rule.id: rule.limit.max for rule in load_thresholds(path).rules}
-    lock_word = "java.lang.Object.shadow$_monitor_"
     assert limits["dirty_pages[totals]"] == 26
-    assert limits["dirty_objects[fields:fixture.Mutable.i]"] == 1
-    assert limits["dirty_objects[unlisted:fields]"] == 0
-    assert (
-        limits[f"dirty_objects[fields:{lock_word}]"]
-        > good.processes[0].fields[lock_word]["dirty_objects"]
-    )
+    assert limits["dirty_objects[new]"] == limits["dirty_methods[new]"] == 0
+    assert "  - {object: fixture.Mutable.WRITTEN, field: i}\n" in path.read_text()
+    assert "Daemon" not in path.read_text()
     assert not failures(good, path)
     assert "fixture.Counters.regressed" in failures(regressed, path)
 
@@ -74,15 +70,15 @@ def test_init_leaves_no_room_for_one_more_write_to_a_listed_field(good, write, f
     fewer = replace(owner, changes=[other for other in owner.changes if other is not change])
     objects = [fewer if dirty is owner else dirty for dirty in process.objects]
     path = write(draft_thresholds([with_process(good, objects=objects)]))
-    assert f"own_changes[fields:{field}]" in failures(good, path)
+    assert "dirty_objects[new]" in failures(good, path)
 
 
-def test_init_against_the_image_gives_an_initialised_class_one_rule(both, write):
+def test_init_against_the_image_only_counts_the_changes_in_hash_tables(both, write):
     zygote = replace(both, processes=both.zygotes, measure_zygotes=list)
     path = write(draft_thresholds([zygote]))
-    rules = {rule.subject.name: rule for rule in load_thresholds(path).rules}
-    assert rules["android.system.OsConstants.*"].limit.max > 100
-    assert "android.system.OsConstants.EPERM" not in rules
+    assert "{object: android.system.OsConstants, cause: class_init}" in path.read_text()
+    assert "{hash_table_changes: " in path.read_text()
+    assert ".table[" not in path.read_text()
     assert not failures(zygote, path)
 
 

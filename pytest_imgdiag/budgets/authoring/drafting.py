@@ -1,31 +1,38 @@
 """Writes a first threshold file from healthy runs."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
+from pytest_imgdiag.budgets.accepted import AcceptedList
 from pytest_imgdiag.budgets.authoring.headroom import HASH_TABLES, Headroom
+from pytest_imgdiag.budgets.authoring.listing import (
+    LEAST_ROOM,
+    Sample,
+    first_entries,
+    rooms,
+    samples_of,
+)
+from pytest_imgdiag.budgets.authoring.spelling import entry_text, yaml_key
 from pytest_imgdiag.budgets.judging.coverage import require_objects
 from pytest_imgdiag.budgets.judging.lookup import Lookup
 from pytest_imgdiag.budgets.limits import Limit, spell
+from pytest_imgdiag.budgets.reading.accepted_list import ACCEPTED
 from pytest_imgdiag.budgets.reading.load import VERSION
-from pytest_imgdiag.budgets.rules import CLASSES, FIELDS, TOTALS, Rule, Subject
+from pytest_imgdiag.budgets.rules import CLASSES, NEW, TOTALS, Rule, Subject
 from pytest_imgdiag.errors import UsageError
-from pytest_imgdiag.metrics.findings import Change, DirtyObject
-from pytest_imgdiag.metrics.names import IMAGE, OWN_CHANGES, Cause, Number, class_object_key
+from pytest_imgdiag.metrics.findings import DirtyObject
+from pytest_imgdiag.metrics.names import IMAGE, UNEXPLAINED_PAGES, Number, class_object_key
 from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report
-from pytest_imgdiag.patterns import is_pattern, matches
+from pytest_imgdiag.patterns import matches
 from pytest_imgdiag.text import counted
 
 Limits = dict[Subject, Number]
-Sample = tuple[Report, ProcessReport]
 
-_PLAIN_KEY = re.compile(r"[A-Za-z_/][\w.$*\[\]<>/@-]*", re.ASCII)
 _COMMENTS = {
+    NEW: "What a process may write beyond the accepted list, and the pages that this may cost.",
     TOTALS: "With room for the pages and objects that ART dirties by itself as a process ages.",
-    FIELDS: "Exact. Where ART's own objects have the field too, own_changes leaves them out.",
     CLASSES: "Class<...> counts Class objects. Hash tables change order at each start.",
 }
 # An entry under ``processes`` needs a rule to miss its process. This one replaces no base rule.
@@ -34,62 +41,71 @@ _PRESENCE = Subject(TOTALS, "", "dirty_object_bytes")
 
 def draft_thresholds(reports: Sequence[Report]) -> str:
     """A commented threshold file that all these runs pass."""
-    samples = [(report, process) for report in reports for process in report.processes]
-    references = sorted({process.against for _, process in samples})
+    references = sorted({process.against for report in reports for process in report.processes})
     if len(references) > 1:
         raise UsageError(
             "some of the processes have a zygote and some have none; "
             "write a file for each kind, or give --against image"
         )
     images = [image for report in reports for image in report.images.values()]
-    writer = _Writer(images)
-    by_name = _limits_by_name(samples, FIELDS)
-    shared = _shared(list(by_name.values()))
-    shared.pop(_PRESENCE, None)
+    writer, samples = _Writer(images), samples_of(reports)
+    entries = first_entries(samples)
+    shared, own = _process_limits(samples, AcceptedList(tuple(entries)))
     lines = [
         f"# Written by `imgdiag budgets init` from {counted(len(samples), 'measurement')}.",
         "# Equal to a limit passes. `imgdiag budgets tighten` lowers the limits as things improve.",
         f"version: {VERSION}",
         f"against: {references[0]}",
         _when(images),
-        *writer.commented(shared, FIELDS),
-        *_processes(writer, by_name, shared, reports),
+        *writer.commented(shared),
+        *_processes(writer, own, reports),
+        *_zygote(writer, reports),
+        "",
+        "# What the processes are known to write. `imgdiag budgets accept` adds what is new.",
+        f"{ACCEPTED}:" if entries else f"{ACCEPTED}: []",
+        *(f"  - {entry_text(entry)}" for entry in entries),
     ]
-    if zygotes := [(report, zygote) for report in reports for zygote in report.zygotes]:
-        limits = _highest(_limits_by_name(zygotes, CLASSES).values())
-        lines += [
-            "",
-            "# The zygote against the image file. Its writes show in no child.",
-            "zygote:",
-        ]
-        lines += [f"  {line}" for line in writer.commented(limits, CLASSES) if line]
     return "\n".join(lines) + "\n"
 
 
-def _limits_by_name(samples: list[Sample], section: str) -> dict[str, Limits]:
-    subjects: dict[str, set[Subject]] = {}
-    pages = [Subject(TOTALS, "", metric) for metric in _page_metrics([p for _, p in samples])]
-    for report, process in samples:
-        found = [*pages, *_subjects(process, report.images[process.image], section)]
-        subjects.setdefault(process.name, set()).update(found)
-    rules = [Rule(s, Limit(), Path(), 0, Path()) for s in set().union(*subjects.values())]
-    headrooms = {report: Headroom(report, rules) for report in {report for report, _ in samples}}
-    by_name: dict[str, Limits] = {}
-    for report, process in samples:
-        limits = {s: headrooms[report].allowance(s, process) for s in subjects[process.name]}
-        by_name[process.name] = _highest([by_name.get(process.name, {}), limits])
-    return {name: _without_repeats(limits) for name, limits in by_name.items()}
-
-
-def _without_repeats(limits: Limits) -> Limits:
-    """An object has a field once, so there ``own_changes`` can say what ``dirty_objects`` does."""
-    return {
-        subject: value
-        for subject, value in limits.items()
-        if subject.metric != OWN_CHANGES
-        or subject.name.endswith(".[]")
-        or value != limits.get(subject._replace(metric="dirty_objects"))
+def _process_limits(
+    samples: list[Sample], accepted: AcceptedList
+) -> tuple[Limits, dict[str, Limits]]:
+    """The limits of every process, and by name those that a process needs of its own."""
+    page_metrics = _page_metrics([sample.process for sample in samples])
+    shared: Limits = {Subject(NEW, "", metric): room for metric, room in LEAST_ROOM.items()}
+    if not any(entry.written.kind == UNEXPLAINED_PAGES for entry in accepted.entries):
+        del shared[Subject(NEW, "", UNEXPLAINED_PAGES)]
+    rules = [Rule(subject, Limit(), Path(), 0, Path(), accepted=accepted) for subject in shared]
+    headrooms = {report: Headroom(report, rules) for report in {s.report for s in samples}}
+    own: dict[str, Limits] = {
+        name: {Subject(NEW, "", m): value for m, value in room.items() if value > LEAST_ROOM[m]}
+        for name, room in rooms(samples).items()
     }
+    pages = [Subject(TOTALS, "", metric) for metric in page_metrics]
+    for report, process, _ in samples:
+        allowance = headrooms[report].allowance
+        shared = _highest([shared, {subject: allowance(subject, process) for subject in pages}])
+        if process.selected_by_name:
+            presence = {_PRESENCE: allowance(_PRESENCE, process)}
+            own[process.name] = _highest([own[process.name], presence])
+    return shared, {name: limits for name, limits in own.items() if limits}
+
+
+def _zygote(writer: "_Writer", reports: Sequence[Report]) -> Iterator[str]:
+    zygotes = [(report, zygote) for report in reports for zygote in report.zygotes]
+    if not zygotes:
+        return
+    subjects = {Subject(TOTALS, "", metric) for metric in _page_metrics([z for _, z in zygotes])}
+    for report, zygote in zygotes:
+        subjects.update(_zygote_subjects(zygote, report.images[zygote.image]))
+    rules = [Rule(subject, Limit(), Path(), 0, Path()) for subject in subjects]
+    headrooms = {report: Headroom(report, rules) for report in {report for report, _ in zygotes}}
+    limits = _highest({s: headrooms[r].allowance(s, z) for s in subjects} for r, z in zygotes)
+    yield from ("", "# The zygote against the image file. Its writes show in no child.", "zygote:")
+    yield from (f"  {line}" for line in writer.commented(limits) if line)
+    yield "  # No other class may be written."
+    yield from ("  unlisted:", f"    {CLASSES}: {{dirty_objects: 0}}")
 
 
 def _page_metrics(processes: list[ProcessReport]) -> list[str]:
@@ -107,30 +123,15 @@ def _page_metrics(processes: list[ProcessReport]) -> list[str]:
     return ["differing_pages", *filter(is_measured, ["private_dirty_pages"])]
 
 
-def _subjects(process: ProcessReport, image: ImageInfo, section: str) -> Iterator[Subject]:
-    require_objects(process)
+def _zygote_subjects(zygote: ProcessReport, image: ImageInfo) -> Iterator[Subject]:
+    require_objects(zygote)
     yield Subject(TOTALS, "", "dirty_objects")
-    if process.selected_by_name:
-        yield _PRESENCE
-    writes = ((dirty, c) for dirty in process.objects for c in dirty.changes if not c.runtime_owned)
-    for dirty, change in writes:
-        name = change.field if section == FIELDS else dirty.class_name
-        is_hashed = matches(HASH_TABLES, name)
+    for dirty in (dirty for dirty in zygote.objects if not dirty.runtime_owned):
+        name = dirty.class_name
         # With names missing, a pattern could not be decided.
-        if process.against == IMAGE and not image.missing:
-            group = _field_group(change) if section == FIELDS else _class_group(dirty)
-            name = HASH_TABLES if is_hashed else group
-        if section == CLASSES or is_hashed or not is_pattern(name):
-            yield Subject(section, name, "dirty_objects")
-        if section == FIELDS and not is_hashed:
-            yield Subject(section, name, OWN_CHANGES)
-
-
-def _field_group(change: Change) -> str:
-    """Initialising a class sets all its statics, often hundreds, so they share a rule."""
-    if change.static and change.cause == Cause.CLASS_INIT:
-        return f"{change.field.rpartition('.')[0]}.*"
-    return change.field
+        if not image.missing:
+            name = HASH_TABLES if matches(HASH_TABLES, name) else _class_group(dirty)
+        yield Subject(CLASSES, name, "dirty_objects")
 
 
 def _class_group(dirty: DirtyObject) -> str:
@@ -148,11 +149,6 @@ def _highest(many: Iterable[Limits]) -> Limits:
     return highest
 
 
-def _shared(many: list[Limits]) -> Limits:
-    """The highest of each limit that all processes have, for those of any other name."""
-    return {s: value for s, value in _highest(many).items() if all(s in limits for limits in many)}
-
-
 def _when(images: list[ImageInfo]) -> str:
     facts = {"image_version": {image.image_version for image in images}}
     if all(image.abi for image in images):
@@ -165,23 +161,15 @@ def _when(images: list[ImageInfo]) -> str:
 
 
 def _processes(
-    writer: "_Writer", by_name: dict[str, Limits], shared: Limits, reports: Sequence[Report]
+    writer: "_Writer", by_name: dict[str, Limits], reports: Sequence[Report]
 ) -> Iterator[str]:
-    own = {
-        _key(name): {s: value for s, value in limits.items() if shared.get(s) != value}
-        for name, limits in sorted(by_name.items())
-    }
-    # Totals alone differ by chance, and are no reason for an entry.
-    if not any(subject.name for limits in own.values() for subject in limits):
-        own = {key: {_PRESENCE: each[_PRESENCE]} for key, each in own.items() if _PRESENCE in each}
+    own = {yaml_key(name): limits for name, limits in sorted(by_name.items())}
     if own:
         yield from ("", "# A process that is absent is an error, unless it is optional.")
         yield "processes:"
-    named = {_key(p.name) for report in reports for p in report.processes if p.selected_by_name}
-    runs = [{_key(process.name) for process in report.processes} for report in reports]
+    named = {yaml_key(p.name) for report in reports for p in report.processes if p.selected_by_name}
+    runs = [{yaml_key(process.name) for process in report.processes} for report in reports]
     for key, limits in own.items():
-        if not limits:
-            continue
         yield f"  {key}:"
         if key not in named:
             yield "    optional: true"
@@ -194,11 +182,9 @@ class _Writer:
     def __init__(self, images: list[ImageInfo]) -> None:
         self._lookups = [Lookup(image) for image in images]
 
-    def commented(self, limits: Limits, listed: str) -> Iterator[str]:
+    def commented(self, limits: Limits) -> Iterator[str]:
         for section, lines in self.sections(limits).items():
             yield from ("", f"# {_COMMENTS[section]}", *lines)
-        yield from ("", f"# No other {'field' if listed == FIELDS else 'class'} may be written.")
-        yield from ("unlisted:", f"  {listed}: {{dirty_objects: 0}}")
 
     def sections(self, limits: Limits) -> dict[str, list[str]]:
         sections: dict[str, list[str]] = {}
@@ -208,12 +194,6 @@ class _Writer:
             if name:
                 if not all(lookup.has(section, name) for lookup in self._lookups):
                     entries.append("optional: true")
-                entries = [f"{_key(name)}: {{{', '.join(entries)}}}"]
+                entries = [f"{yaml_key(name)}: {{{', '.join(entries)}}}"]
             sections.setdefault(section, [f"{section}:"]).extend(f"  {e}" for e in entries)
         return sections
-
-
-def _key(name: str) -> str:
-    """A name as a YAML key. What cannot be typed, and outer spaces, become wildcards."""
-    name = re.sub(r"^ +| +$|^$", "*", "".join(c if c.isprintable() else "*" for c in name))
-    return name if _PLAIN_KEY.fullmatch(name) else json.dumps(name, ensure_ascii=False)

@@ -9,6 +9,7 @@ from pytest_imgdiag.budgets.judging.coverage import Coverage
 from pytest_imgdiag.budgets.rules import (
     CAUSES,
     NAMING_SECTIONS,
+    NEW,
     UNLISTED,
     Rule,
     Subject,
@@ -27,10 +28,16 @@ from pytest_imgdiag.patterns import matches
 SPARE_COUNT, SPARE_SHARE = 6, 0.15
 # Where the image holds the dex caches' arrays, a healthy process writes up to nine more there.
 SPARE_DEX_CACHE_PAGES = 9
+# A rebuild moves objects across the edges of pages. Three more locks on clean pages must fail.
+SPARE_UNEXPLAINED_PAGES = 2
 # ART seeds identity hashes from the clock, so each start fills hash tables in another order.
 HASH_TABLES = "java.util.*Hash*"
 # What the runtime's own writes are put down to.
 _RUNTIME_CAUSES = (Cause.LOCK, Cause.INSTANCE_WRITE, Cause.STATIC_WRITE)
+
+
+def with_spare(value: Number, floor: int = SPARE_COUNT) -> int:
+    return math.ceil(value + max(floor, value * SPARE_SHARE))
 
 
 class Headroom:
@@ -59,7 +66,7 @@ class Headroom:
         if kind.state == "private dirty":
             # A swapped page may be private, and a limit that such pages could exceed is an error.
             return self._with_spare(metric, value + measured.margin, process)
-        if section == UNLISTED or (not name and metric not in names.TOTAL_METRICS):
+        if section in (UNLISTED, NEW) or (not name and metric not in names.TOTAL_METRICS):
             return value
         if section == CAUSES and name not in _RUNTIME_CAUSES and metric == "dirty_objects":
             return value
@@ -70,7 +77,9 @@ class Headroom:
         if not name and (kind.of, kind.state) == ("object", "dirty"):
             worst = self._at_worst(process)
             value = worst.tally_objects(worst.objects)[metric] or 0
-            return self._with_spare(metric, value, process) if process.against == IMAGE else value
+            # Beside a list the total is a backstop, and must leave the list's rules their room.
+            is_exact = process.against != IMAGE and not coverage.accepted
+            return value if is_exact else self._with_spare(metric, value, process)
         return self._with_spare(metric, value, process)
 
     def _with_spare(self, metric: str, value: Number, process: ProcessReport) -> Number:
@@ -84,7 +93,7 @@ class Headroom:
         floor = SPARE_COUNT * (32 if unit == "bytes" else 1)
         if unit == "pages" and _has_dex_cache_arrays(self._report.images[process.image]):
             floor += SPARE_DEX_CACHE_PAGES
-        return math.ceil(value + max(floor, value * SPARE_SHARE))
+        return with_spare(value, floor)
 
     def _with_runtime_writes(self, process: ProcessReport) -> ProcessReport:
         """The process as it would be if ART had rewritten all that it owns."""

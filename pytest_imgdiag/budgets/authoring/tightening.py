@@ -9,7 +9,15 @@ from pytest_imgdiag.budgets.judging.check import check
 from pytest_imgdiag.budgets.judging.scope import scopes
 from pytest_imgdiag.budgets.limits import Limit, spell
 from pytest_imgdiag.budgets.reading.yaml_tree import MAX_FILE_BYTES
-from pytest_imgdiag.budgets.rules import ALL_PROCESSES, TOTALS, UNLISTED, Rule, Spelling, Thresholds
+from pytest_imgdiag.budgets.rules import (
+    ALL_PROCESSES,
+    NEW,
+    TOTALS,
+    UNLISTED,
+    Rule,
+    Spelling,
+    Thresholds,
+)
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.errors import BadFileError, MeasurementError
 from pytest_imgdiag.files import read_file, write_file
@@ -111,6 +119,10 @@ def _adjust(rules: list[Rule], evidence: list[_Evidence], allow_raise: bool) -> 
     if len(values) < len(evidence):
         return []
     allowance = max(found.allowance for found in evidence)
+    if any(other.subject.section == NEW for other in rules):
+        # Its room is for what varies, which these runs may not show.
+        note = "`imgdiag budgets accept` adds what is new to the list"
+        return [Adjustment(rule, None, note)] if max(values) > rule.limit.max else []
     if max(values) <= rule.limit.max:
         return [Adjustment(rule, allowance)] if allowance < rule.limit.max else []
     over = f"{spell(rule.subject.metric, max(values))} was measured"

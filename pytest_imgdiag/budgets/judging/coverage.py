@@ -5,14 +5,18 @@ The work goes from a process's few dirty names to the rules that match them, nev
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
+from pytest_imgdiag.budgets.accepted import AcceptedList
+from pytest_imgdiag.budgets.judging.new_writes import NewWrites, ResolvedList
 from pytest_imgdiag.budgets.reading.yaml_tree import remedy
 from pytest_imgdiag.budgets.rules import (
     CAUSES,
     CLASSES,
     FIELDS,
     NAMING_SECTIONS,
+    NEW,
     OBJECTS,
     UNLISTED,
     Rule,
@@ -21,11 +25,12 @@ from pytest_imgdiag.budgets.rules import (
 )
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.metrics.catalog import is_placeholder
-from pytest_imgdiag.metrics.findings import DirtyObject
+from pytest_imgdiag.metrics.findings import DirtyMethod, DirtyObject
 from pytest_imgdiag.metrics.names import (
     DIRTY_PAGE_METRICS,
     JAVA_LANG_CLASS,
     OWN_CHANGES,
+    UNEXPLAINED_PAGES,
     Metrics,
     Number,
     class_object_key,
@@ -56,7 +61,9 @@ class Coverage:
         # The keys under ``processes`` that list a name, with None for the base rules.
         self._listers: dict[str, dict[str, set[str | None]]] = {s: {} for s in NAMING_SECTIONS}
         process_keys = set()
+        self.accepted: AcceptedList | None = None
         for rule in rules:
+            self.accepted = rule.accepted or self.accepted
             if rule.subject.section in NAMING_SECTIONS:
                 names = self._listers[rule.subject.section]
                 names.setdefault(rule.subject.name, set()).add(rule.process)
@@ -73,6 +80,8 @@ class Coverage:
     def measure(self, subject: Subject, process: ProcessWrites[W]) -> CoveredValue:
         """Raises ``MeasurementError`` if the process does not have the metric."""
         section, name, metric, _ = subject
+        if section == NEW:
+            return self._measure_new(process, metric)
         if not name:
             return self._measure_total(process, metric)
         require_objects(process)
@@ -93,6 +102,16 @@ class Coverage:
             for write in group
         ]
         return self._doubted(value, tally(process, writes + unnamed, metric))
+
+    def new_writes(self, process: ProcessReport) -> NewWrites | None:
+        """The process against the file's accepted list, if it has one."""
+        return self.resolved_list and self.resolved_list.new_writes(process)
+
+    @cached_property
+    def resolved_list(self) -> ResolvedList | None:
+        if not (self.accepted and self._image and self._image.catalog):
+            return None
+        return ResolvedList(self.accepted, self._image, self._page_size)
 
     def may_hide_matches(self, subject: Subject) -> bool:
         """Whether a placeholder could stand for something that a pattern matches."""
@@ -172,6 +191,27 @@ class Coverage:
             return CoveredValue(value)
         return CoveredValue(value, pages * (self._page_size if kind.unit == "bytes" else 1), doubt)
 
+    def _measure_new(self, process: ProcessWrites[W], metric: str) -> CoveredValue:
+        require_objects(process)
+        if not (isinstance(process, ProcessReport) and (new := self.new_writes(process))):
+            raise MeasurementError(
+                "a report read from JSON cannot tell where an accepted path leads; "
+                "check a snapshot or a live process"
+            )
+        if metric == UNEXPLAINED_PAGES:
+            _available(process, process.totals, "dirty_pages")
+            highest = len(new.unexplained) + _uncertain_pages(process) - new.accepted_unexplained
+            margin = max(highest, 0) - new.more_unexplained
+            return CoveredValue(new.more_unexplained, margin, _swap_doubt(process))
+        # A placeholder may stand for something that is accepted under its name.
+        named = [
+            write
+            for written, writes in new.by_name.items()
+            if not is_placeholder(written.name + written.field)
+            for write in writes
+        ]
+        return self._doubted(tally(process, named, metric), tally(process, new.writes, metric))
+
     def _measure_unlisted(self, subject: Subject, process: ProcessWrites[W]) -> CoveredValue:
         values = {
             name: tally(process, writes, subject.metric)
@@ -236,8 +276,9 @@ def require_objects(process: ProcessWrites[W]) -> None:
 
 def tally(process: ProcessWrites[W], writes: list[W], metric: str) -> int:
     """One metric of a set of writes to objects, in which each object and page counts once."""
-    if metric == "dirty_objects":
-        return len({owner for owner, _ in writes})
+    if metric in ("dirty_objects", "dirty_methods"):
+        owners, of_methods = {owner for owner, _ in writes}, metric == "dirty_methods"
+        return sum(isinstance(owner, DirtyMethod) == of_methods for owner in owners)
     if metric == OWN_CHANGES:
         return sum(not change.runtime_owned for _, change in writes)
     if metric == "dirty_object_bytes":

@@ -11,7 +11,7 @@ from enum import IntEnum
 from pytest_imgdiag.budgets.judging.coverage import tally
 from pytest_imgdiag.budgets.judging.judge import Judge, Judgement, ceiling
 from pytest_imgdiag.budgets.limits import show
-from pytest_imgdiag.budgets.rules import CAUSES, CLASSES, NAMING_SECTIONS, UNLISTED, Rule
+from pytest_imgdiag.budgets.rules import CAUSES, CLASSES, NAMING_SECTIONS, NEW, UNLISTED, Rule
 from pytest_imgdiag.budgets.verdict import Outcome, Reading
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, DirtyPage, Value
 from pytest_imgdiag.metrics.names import OWN_CHANGES, TOTAL_METRICS, metric_type
@@ -52,7 +52,7 @@ class Explainer:
         kind = metric_type(metric)
         if kind.state == "false dirty":
             return describe_false_dirty(process, self._cap)
-        if kind.state == "clean" or not (name or metric in TOTAL_METRICS):
+        if kind.state == "clean" or not (name or metric in (*TOTAL_METRICS, "sole_pages")):
             return []
         writes = self._writes(rule, reading, process)
         lines = describe_writes(process, writes, self._relevance_in(process), self._cap)
@@ -62,7 +62,7 @@ class Explainer:
             offenders = self.offenders(rule, reading, process).items()
             named = [f"{offender} ({show(metric, value)})" for offender, value in offenders]
             lines.insert(0, "classes: " + listed(named, self._cap))
-        elif not name and kind.of not in ("object", "method"):
+        elif section != NEW and not name and kind.of not in ("object", "method"):
             lines += describe_tables(process)
             lines += describe_false_dirty(process, self._cap and self._cap // 3)
         return lines
@@ -73,6 +73,8 @@ class Explainer:
         if section == UNLISTED:
             groups = coverage.unlisted(process, name)
             return [w for key in self.offenders(rule, reading, process) for w in groups[key]]
+        if section == NEW and (new := coverage.new_writes(process)):
+            return new.writes
         if section == CAUSES:
             return process.writes_by_cause.get(name, [])
         if name:

@@ -5,10 +5,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from pytest_imgdiag.budgets.accepted import AcceptedList, Entry
+from pytest_imgdiag.budgets.reading.accepted_list import ACCEPTED, read_accepted
 from pytest_imgdiag.budgets.reading.conditions import read_conditions
 from pytest_imgdiag.budgets.reading.sections import SECTIONS, Context, read_section
 from pytest_imgdiag.budgets.reading.yaml_tree import Node, from_python, read_yaml, remedy
-from pytest_imgdiag.budgets.rules import Rule, ThresholdFile, Thresholds
+from pytest_imgdiag.budgets.rules import NEW, Rule, ThresholdFile, Thresholds
 from pytest_imgdiag.errors import BadFileError, ThresholdError, require_argument
 from pytest_imgdiag.files import StrPath
 from pytest_imgdiag.folders import files_below, is_yaml
@@ -20,8 +22,9 @@ __all__ = ["Thresholds", "load_thresholds", "thresholds_from_mapping"]
 VERSION = 1
 MAX_EXTEND_DEPTH = 16
 MAX_BASES = 100
-KEYS = ("version", "extend", "against", "when", *SECTIONS, "dex")
+KEYS = ("version", "extend", "against", "when", *SECTIONS, "dex", ACCEPTED)
 _EXAMPLE = "totals: {dirty_pages: 40}"
+_NEW_EXAMPLE = "new: {dirty_objects: 0}"
 
 
 def load_thresholds(*paths: StrPath, extra_metrics: Collection[str] | None = ()) -> Thresholds:
@@ -86,13 +89,20 @@ def threshold_files(path: StrPath) -> list[Path]:
 
 
 def _with_rules(files: list[ThresholdFile]) -> Thresholds:
-    """A file may be without rules only to give others their ``when`` or ``against``."""
+    """A file may be without rules only to give others their ``when``, ``against`` or list."""
     bases = {base for file in files for base in file.bases}
     for file in files:
         if not file.rules and file.path.resolve() not in bases:
             message = f"{file.path}:1: there is no rule; add one, such as '{_EXAMPLE}'"
             raise ThresholdError(printable(message))
+        if file.accepted and file.path.resolve() not in bases and not _new_rules(file.rules):
+            message = f"{file.path}: no rule uses its {ACCEPTED} list; add '{_NEW_EXAMPLE}'"
+            raise ThresholdError(printable(message))
     return Thresholds([file for file in files if file.rules])
+
+
+def _new_rules(rules: list[Rule]) -> list[Rule]:
+    return [rule for rule in rules if rule.subject.section == NEW]
 
 
 @dataclass
@@ -103,6 +113,8 @@ class _Layer:
     when: dict[str, list[str]] = field(default_factory=dict)
     rules: dict[str, Rule] = field(default_factory=dict)
     bases: frozenset[Path] = frozenset()
+    # None without a list. A base that is reached twice counts once.
+    accepted: dict[Entry, None] | None = None
 
     def overlay(self, other: "_Layer") -> None:
         self.against = other.against or self.against
@@ -112,6 +124,8 @@ class _Layer:
             is_new = earlier and not rule.inherited and earlier.location != rule.location
             self.rules[rule_id] = replace(rule, inherited=earlier) if is_new else rule
         self.bases |= other.bases
+        if other.accepted is not None:
+            self.accepted = (self.accepted or {}) | other.accepted
 
 
 class _Loader:
@@ -127,8 +141,17 @@ class _Loader:
             rule if rule.file == root.path else replace(rule, file=root.path)
             for rule in layer.rules.values()
         ]
+        accepted = None if layer.accepted is None else AcceptedList(tuple(layer.accepted))
+        if accepted is None and (listless := _new_rules(rules)):
+            raise ThresholdError(
+                printable(
+                    f"{listless[0].location}: {NEW} needs a list, but {root.path} has no "
+                    f"{ACCEPTED}; restore it, or write one with `imgdiag budgets init`"
+                )
+            )
+        rules = [replace(r, accepted=accepted) if r.subject.section == NEW else r for r in rules]
         against = layer.against or default_against
-        return ThresholdFile(root.path, against, layer.when, rules, layer.bases)
+        return ThresholdFile(root.path, against, layer.when, rules, layer.bases, accepted)
 
     def _read(self, root: Node, chain: tuple[Path, ...]) -> _Layer:
         if isinstance(root.value, dict) and "version" in root.value:
@@ -143,6 +166,8 @@ class _Loader:
                 own.against = _read_against(node)
             elif key == "when":
                 own.when = read_conditions(node)
+            elif key == ACCEPTED:
+                own.accepted = dict.fromkeys(read_accepted(node))
             elif key == "dex":
                 # Local, since it loads the whole dex reader.
                 from pytest_imgdiag.budgets.reading.dex_rules import read_dex_rules

@@ -15,6 +15,8 @@ from pytest_imgdiag.budgets.rules import (
     CLASSES,
     FIELDS,
     METRICS_BY_SECTION,
+    NEW,
+    NEW_METRICS,
     OBJECTS,
     PROCESS_SECTIONS,
     TOTALS,
@@ -64,13 +66,21 @@ class Context:
         """With the ``reason`` and ``optional`` among these entries."""
         context = self
         if "reason" in entries:
-            context = replace(context, reason=" ".join(entries["reason"].text("reason").split()))
+            context = replace(context, reason=read_reason(entries["reason"]))
         if "optional" in entries:
-            flag = entries["optional"].text("optional")
-            if flag.lower() not in _FLAGS:
-                raise entries["optional"].error(f"optional is {flag!r}; write true or false")
-            context = replace(context, optional=_FLAGS[flag.lower()])
+            context = replace(context, optional=read_flag(entries["optional"], "optional"))
         return context
+
+
+def read_reason(node: Node) -> str:
+    return " ".join(node.text("reason").split())
+
+
+def read_flag(node: Node, key: str) -> bool:
+    flag = node.text(key)
+    if flag.lower() not in _FLAGS:
+        raise node.error(f"{key} is {flag!r}; write true or false")
+    return _FLAGS[flag.lower()]
 
 
 def read_section(section: str, node: Node, context: Context) -> Iterator[Rule]:
@@ -139,6 +149,10 @@ def _read_unlisted(section: str, node: Node, context: Context) -> Iterator[Rule]
         yield from read_limits(entry, section, name, metrics[name], context)
 
 
+def _read_new(section: str, node: Node, context: Context) -> Iterator[Rule]:
+    return read_limits(node, section, "", NEW_METRICS, context)
+
+
 def _read_zygote(section: str, node: Node, context: Context) -> Iterator[Rule]:
     entries = node.entries(section, "zygote: {totals: {dirty_objects: 2500}}", PROCESS_SECTIONS)
     for inner, entry in entries.items():
@@ -148,7 +162,7 @@ def _read_zygote(section: str, node: Node, context: Context) -> Iterator[Rule]:
 def _read_processes(section: str, node: Node, context: Context) -> Iterator[Rule]:
     example = "system_server: {totals: {dirty_bytes: 1 MiB}}"
     for key, process in node.mapping(section, example).items():
-        entries = process.entries(f"the process {key}", example, (*PROCESS_SECTIONS, *_NOTES))
+        entries = process.entries(f"the process {key}", example, (*PROCESS_SECTIONS, NEW, *_NOTES))
         if entries.keys() <= set(_NOTES):
             raise process.error(f"the process {key} has no rule; write it as in '{example}'")
         noted = context.with_notes(entries)
@@ -169,7 +183,8 @@ def _read_rule(node: Node, subject: Subject, context: Context) -> Rule:
     if limit.max is not None and limit.warn is not None and limit.warn > limit.max:
         raise node.error(f"warn is above max in {subject.metric}, so it never warns; lower it")
     if limit.growth is not None and not is_kept_in_history(subject):
-        raise node.error(f"a history does not keep {subject.metric} of {subject.name}; use max")
+        what = subject.name or "what is new"
+        raise node.error(f"a history does not keep {subject.metric} of {what}; use max")
     return Rule(
         subject,
         limit,
@@ -215,6 +230,7 @@ _READERS: dict[str, Callable[[str, Node, Context], Iterator[Rule]]] = {
     TOTALS: _read_totals,
     **dict.fromkeys(_NAME_READERS, _read_named),
     UNLISTED: _read_unlisted,
+    NEW: _read_new,
     "processes": _read_processes,
     ALL_PROCESSES: _read_totals,
     "zygote": _read_zygote,

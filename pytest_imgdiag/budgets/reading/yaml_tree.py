@@ -73,9 +73,12 @@ def remedy(word: str, choices: Collection[str]) -> str:
 
 
 def read_yaml(path: Path) -> Node:
+    return parse_yaml(read_file(path, limit=MAX_FILE_BYTES), path)
+
+
+def parse_yaml(data: bytes, path: Path) -> Node:
     import yaml  # Local, since it is slow to import and a marker's budget needs none.
 
-    data = read_file(path, limit=MAX_FILE_BYTES)
     events = yaml.parse(data, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
     try:
         return _Composer(path, events).document()

@@ -1,0 +1,174 @@
+"""Makes the entries of an accepted list from runs, and finds the room that the runs showed."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cache, partial
+from typing import NamedTuple
+
+from pytest_imgdiag.budgets.accepted import (
+    COUNTED_KINDS,
+    HASH_TABLE_CHANGES,
+    OBJECT,
+    AcceptedList,
+    Entry,
+    ProcessNames,
+    Written,
+)
+from pytest_imgdiag.budgets.authoring.headroom import SPARE_UNEXPLAINED_PAGES, with_spare
+from pytest_imgdiag.budgets.authoring.spelling import process_pattern
+from pytest_imgdiag.budgets.judging.coverage import require_objects
+from pytest_imgdiag.budgets.judging.new_writes import (
+    UNEXPLAINED,
+    ResolvedList,
+    count_of,
+    writes_by_name,
+)
+from pytest_imgdiag.budgets.rules import NEW_METRICS
+from pytest_imgdiag.metrics.findings import DirtyMethod
+from pytest_imgdiag.metrics.names import UNEXPLAINED_PAGES
+from pytest_imgdiag.metrics.process_report import ProcessReport, Write, grouped
+from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.text import printable
+
+# A line names at most this many processes. What needs more is accepted in all of them.
+MAX_NAMES = 20
+# Up to this many are named even if fewer others could be left out, since that is easier to read.
+_FEW_NAMES = 3
+# The limits under ``new`` of a process whose runs were all alike.
+LEAST_ROOM = {**dict.fromkeys(NEW_METRICS, 0), UNEXPLAINED_PAGES: SPARE_UNEXPLAINED_PAGES}
+
+# By thing and then by process name: the count that its entry needs.
+Counts = dict[Written, dict[str, int]]
+
+
+class Sample(NamedTuple):
+    """One process of one run, and its own writes."""
+
+    report: Report
+    process: ProcessReport
+    writes: dict[Written, list[Write]]
+
+
+def samples_of(reports: Sequence[Report]) -> list[Sample]:
+    """An object has one name throughout, also where the runs are of different builds."""
+    samples: list[Sample] = []
+    known: dict[str, None] = {}
+    for report in reports:
+        for key, processes in grouped((p.image, p) for p in report.processes).items():
+            paths = report.images[key].require_catalog().paths
+            first_names = {
+                printable(paths.path(address) or name): name
+                for name, address in paths.resolve_all(known).items()
+            }
+            for process in processes:
+                require_objects(process)
+                writes = {
+                    _renamed(written, first_names): own
+                    for written, own in writes_by_name(process).items()
+                }
+                known.update((written.name, None) for written in writes if written.kind == OBJECT)
+                samples.append(Sample(report, process, writes))
+    return samples
+
+
+def _renamed(written: Written, names: Mapping[str, str]) -> Written:
+    name = names.get(written.name, written.name) if written.kind == OBJECT else written.name
+    return written if name == written.name else written._replace(name=name)
+
+
+def needed_count(written: Written, writes: list[Write]) -> int:
+    count = count_of(written, writes)
+    return with_spare(count) if written.kind == HASH_TABLE_CHANGES else count
+
+
+def note_count(counts: Counts, written: Written, process: str, count: int) -> None:
+    by_process = counts.setdefault(written, {})
+    by_process[process] = max(count, by_process.get(process, 0))
+
+
+def first_entries(samples: Sequence[Sample]) -> list[Entry]:
+    """The list that accepts these runs."""
+    counts: Counts = {}
+    for _, process, writes in samples:
+        for written, own in writes.items():
+            note_count(counts, written, process.name, needed_count(written, own))
+    names = {sample.process.name for sample in samples}
+    entries = list(entries_for(counts, names))
+    if all(sample.process.totals["dirty_pages"] is not None for sample in samples):
+        entries += entries_for({UNEXPLAINED: _unexplained(samples, entries)}, names)
+    return sorted(entries, key=lambda entry: entry.order)
+
+
+def _unexplained(samples: Sequence[Sample], entries: list[Entry]) -> dict[str, int]:
+    accepted, found = AcceptedList(tuple(entries)), []
+    for (report, key), own in grouped(((s.report, s.process.image), s) for s in samples).items():
+        resolved = ResolvedList(accepted, report.images[key], report.target.page_size)
+        found += [(s.process.name, len(resolved.new_writes(s.process).unexplained)) for s in own]
+    return {name: usual_pages(pages) for name, pages in grouped(found).items()}
+
+
+def usual_pages(counts: Collection[int]) -> int:
+    """The rule's room also covers what varied, so that the two do not add up."""
+    return max(min(counts), max(counts) - SPARE_UNEXPLAINED_PAGES)
+
+
+def entries_for(
+    counts: Counts, everyone: Collection[str] | None, reason: str | None = None
+) -> Iterator[Entry]:
+    """A line for each thing and count. With ``everyone`` known, a line may name those left out."""
+    spell = cache(partial(_process_names, everyone=everyone))
+    for written, by_process in counts.items():
+        for count, own in grouped((n, name) for name, n in by_process.items()).items():
+            lines = spell(frozenset(own), may_widen=written.kind not in COUNTED_KINDS)
+            yield from (Entry(written, processes, count, reason) for processes in lines)
+
+
+def _process_names(
+    names: frozenset[str], everyone: Collection[str] | None, may_widen: bool
+) -> list[ProcessNames]:
+    others = None if everyone is None else set(everyone) - names
+    most_left_out = min(len(names) - 1, MAX_NAMES) if len(names) > _FEW_NAMES else 0
+    if others is not None and len(others) <= most_left_out:
+        return [ProcessNames(_patterns(others))]
+    if len(names) > MAX_NAMES and others is not None and may_widen:
+        return [ProcessNames()]
+    patterns = _patterns(names)
+    starts = range(0, len(patterns), MAX_NAMES)
+    return [ProcessNames(patterns[at : at + MAX_NAMES], excluded=False) for at in starts]
+
+
+def _patterns(names: Collection[str]) -> tuple[str, ...]:
+    return tuple(sorted({process_pattern(name).replace(",", "*") for name in names}))
+
+
+def rooms(samples: Sequence[Sample]) -> dict[str, dict[str, int]]:
+    """By process name and metric: the most that one run had which all the other runs lacked.
+
+    Namesakes in one run are not held against each other, since they may do different work.
+    """
+    result = {}
+    for name, own in grouped((sample.process.name, sample) for sample in samples).items():
+        room = result[name] = dict(LEAST_ROOM)
+        if len({sample.report for sample in own}) == 1:
+            continue
+        counts = grouped(
+            (written, (sample.report, needed_count(written, writes)))
+            for sample in own
+            for written, writes in sample.writes.items()
+        )
+        for report, _, by_name in own:
+            alone = {
+                written: writes
+                for written, writes in by_name.items()
+                if all(run is report or n < count_of(written, writes) for run, n in counts[written])
+            }
+            for metric, value in _size(alone).items():
+                room[metric] = max(room[metric], value)
+    return result
+
+
+def _size(by_name: dict[Written, list[Write]]) -> dict[str, int]:
+    writes = [write for own in by_name.values() for write in own]
+    owners = {owner for owner, _ in writes}
+    methods = sum(isinstance(owner, DirtyMethod) for owner in owners)
+    pages = len({change.page for _, change in writes})
+    return {"dirty_objects": len(owners) - methods, "dirty_methods": methods, "sole_pages": pages}

@@ -1,0 +1,180 @@
+"""Tells a process's new writes from the accepted ones.
+
+A list is resolved against an image once. After that, a process costs one look-up for each write.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from pytest_imgdiag.budgets.accepted import (
+    CLASS,
+    HASH_TABLE_CHANGES,
+    METHOD,
+    OBJECT,
+    AcceptedList,
+    Entry,
+    Written,
+)
+from pytest_imgdiag.metrics.catalog import Catalog
+from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, DirtyPage
+from pytest_imgdiag.metrics.measuring.suspects import REWRITTEN_AT_FORK
+from pytest_imgdiag.metrics.names import IMAGE, JAVA_LANG_CLASS, UNEXPLAINED_PAGES, Cause
+from pytest_imgdiag.metrics.process_report import ProcessReport, Write, grouped, writes_in
+from pytest_imgdiag.metrics.report import ImageInfo
+from pytest_imgdiag.metrics.runtime_owned import RUNTIME_OWNED
+from pytest_imgdiag.patterns import matches
+from pytest_imgdiag.text import printable
+
+UNEXPLAINED = Written(UNEXPLAINED_PAGES)
+# The nodes of hash tables, and the arrays of those.
+_HASH_TABLE_PARTS = "java.util.*Hash*$*"
+_LOCK_WORD_CAUSES = (Cause.LOCK, Cause.IDENTITY_HASH)
+# Verification also sets the flags of a class that is never initialised.
+_CLASS_FLAGS = f"{JAVA_LANG_CLASS}.accessFlags"
+
+
+@dataclass
+class NewWrites:
+    """One process against a list."""
+
+    # Only what is new. An array with more changed elements than accepted is new as a whole.
+    by_name: dict[Written, list[Write]]
+    # How many things the process wrote that the list accepts.
+    accepted_count: int
+    # The pages that neither ART itself, a visible write nor an entry explains.
+    unexplained: list[DirtyPage]
+    accepted_unexplained: int
+
+    @property
+    def writes(self) -> list[Write]:
+        return [write for writes in self.by_name.values() for write in writes]
+
+    @property
+    def more_unexplained(self) -> int:
+        return max(len(self.unexplained) - self.accepted_unexplained, 0)
+
+
+def is_own(owner: DirtyObject | DirtyMethod, change: Change) -> bool:
+    """Whether the process's own code is behind a change, so that it needs an entry."""
+    if isinstance(owner, DirtyMethod) and change.zygote_moved:
+        return False
+    return not change.runtime_owned and change.cause != Cause.GC
+
+
+def writes_by_name(process: ProcessReport) -> dict[Written, list[Write]]:
+    """A process's own writes, under the names that entries give them."""
+    writes = writes_in([*process.objects, *process.methods])
+    return grouped((_name(process, *write), write) for write in writes if is_own(*write))
+
+
+def count_of(written: Written, writes: list[Write]) -> int:
+    """The ``count`` that an entry needs for these writes."""
+    if written.kind == METHOD or written.cause == Cause.CLASS_INIT:
+        return 1
+    return len(writes)
+
+
+def _name(process: ProcessReport, owner: DirtyObject | DirtyMethod, change: Change) -> Written:
+    is_init = change.cause == Cause.CLASS_INIT
+    if isinstance(owner, DirtyMethod):
+        # ART moves a class's entry points some time after it has initialised the class.
+        if is_init:
+            return Written(OBJECT, printable(owner.declaring_class), cause=change.cause)
+        return Written(METHOD, printable(owner.name))
+    if process.against == IMAGE and matches(_HASH_TABLE_PARTS, owner.class_name):
+        return Written(HASH_TABLE_CHANGES)
+    kind, name = (OBJECT, owner.path) if owner.path else (CLASS, owner.class_name)
+    is_status = is_init and not change.static and change.field != _CLASS_FLAGS
+    if is_status or change.cause in _LOCK_WORD_CAUSES:
+        return Written(kind, printable(name), cause=change.cause)
+    return Written(kind, printable(name), printable(change.field.rpartition(".")[2]))
+
+
+class ResolvedList:
+    """A list in one image. Each path is spelled as that image's reports spell its object."""
+
+    def __init__(self, accepted: AcceptedList, image: ImageInfo, page_size: int) -> None:
+        self._image = image
+        self._page_size = page_size
+        self._catalog = catalog = image.require_catalog()
+        paths = {entry.written.name for entry in accepted.entries if entry.written.kind == OBJECT}
+        self._addresses = catalog.paths.resolve_all(paths)
+        self.unresolved = paths - self._addresses.keys()
+        self.entries = grouped((self._respelled(e.written), e) for e in accepted.entries)
+        self._found: dict[ProcessReport, NewWrites] = {}
+
+    def new_writes(self, process: ProcessReport) -> NewWrites:
+        if process not in self._found:
+            own = writes_by_name(process)
+            new = {
+                written: writes
+                for written, writes in own.items()
+                if count_of(written, writes) > self.accepted_count(written, process.name)
+            }
+            pages = self.accepted_count(UNEXPLAINED, process.name)
+            unexplained = [
+                page
+                for page in self.without_visible_write(process)
+                if not any(process.name in e.processes for e in self.entries_on(page.page))
+            ]
+            self._found[process] = NewWrites(new, len(own) - len(new), unexplained, pages)
+        return self._found[process]
+
+    def accepted_count(self, written: Written, process: str) -> int:
+        entries = self.entries.get(written, ())
+        return max((entry.count for entry in entries if process in entry.processes), default=0)
+
+    def without_visible_write(self, process: ProcessReport) -> list[DirtyPage]:
+        """The dirty pages that are not ART's own, and on which no object or method changed."""
+        changed = {change.page for _, change in writes_in([*process.objects, *process.methods])}
+        return [
+            page
+            for page in process.pages
+            if page.page not in changed
+            and page.page not in self._runtime_pages
+            and page.section != "DexCacheArrays"
+        ]
+
+    def entries_on(self, page: int) -> list[Entry]:
+        """An accepted write explains its page also when the old value has been put back."""
+        return self._entries_by_page.get(page, [])
+
+    def _respelled(self, written: Written) -> Written:
+        if written.kind != OBJECT or written.name not in self._addresses:
+            return written
+        shortest = self._catalog.paths.path(self._addresses[written.name])
+        return written._replace(name=printable(shortest)) if shortest else written
+
+    @cached_property
+    def _entries_by_page(self) -> dict[int, list[Entry]]:
+        return grouped(
+            (self._page_at(address + offset), entry)
+            for written, entries in self.entries.items()
+            if written.kind == OBJECT and (address := self._addresses.get(entries[0].written.name))
+            for offset in _offsets(self._catalog, address, written)
+            for entry in entries
+        )
+
+    @cached_property
+    def _runtime_pages(self) -> set[int]:
+        """The pages that ART dirties by itself, whether or not a byte differs."""
+        objects = self._catalog.image.objects
+        addresses = self._catalog.paths.resolve_all([*RUNTIME_OWNED, *REWRITTEN_AT_FORK]).values()
+        ends = (address + int(objects.sizes[objects.row_at(address)]) - 1 for address in addresses)
+        return set(map(self._page_at, [*addresses, *ends]))
+
+    def _page_at(self, address: int) -> int:
+        begun = (part for part in self._image.components if part.begin <= address)
+        part = max(begun, key=lambda part: part.begin)
+        return part.first_page + (address - part.begin) // self._page_size
+
+
+def _offsets(catalog: Catalog, address: int, written: Written) -> list[int]:
+    """Where in its object an entry's write lies. Which elements of an array is not known."""
+    if written.cause:
+        return [0]
+    classes, klass = catalog.image.classes, catalog.image.memory.word(address)
+    statics = classes.static_fields(address) if classes.name(klass) == JAVA_LANG_CLASS else ()
+    return [
+        f.offset for f in (*classes.instance_fields(klass), *statics) if f.name == written.field
+    ]
