@@ -101,6 +101,7 @@ class ArtGraph(Graph):
         self.name = name
         self._memory, self._boot, self._heap = memory, places[0].image, heap
         self.warnings = [warning for place in places for warning in place.image.warnings]
+        self.images = tuple(place.image.id for place in places)
         self._class_fields = self._boot.classes.instance_fields(
             self._boot.size_rules.java_lang_class
         )

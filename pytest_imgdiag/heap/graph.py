@@ -95,6 +95,8 @@ class Graph(ABC):
     reference_size: int
     classes: list[JavaClass]
     warnings: list[str]
+    # The ids of the images that name its classes. A dump has all its names in itself.
+    images: tuple[str, ...] = ()
     # By object. ``types`` indexes ``classes`` and ``spaces`` indexes ``space_names``.
     addresses: Ints
     types: SmallInts

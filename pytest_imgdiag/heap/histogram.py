@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pytest_imgdiag.art.contents import element_name
+from pytest_imgdiag.art.fields import UNNAMED
 from pytest_imgdiag.art.header import OBJECT_ALIGNMENT
 from pytest_imgdiag.columns import Flags, Ints, run_starts
 from pytest_imgdiag.heap.graph import JAVA_LANG_STRING, Graph
@@ -75,6 +77,31 @@ def difference(
     for name, tally in before.items():
         _add(changes, name, -tally.objects, -tally.bytes)
     return {name: change for name, change in changes.items() if any(change)}
+
+
+def comparable(
+    tallies: Mapping[str, ClassCount], graph: Graph, other: Graph
+) -> dict[str, ClassCount]:
+    """The classes of ``graph`` whose names mean the same in ``other``.
+
+    A placeholder holds an index into one build's dex, or an address in one process. And a class
+    that ``other`` does not name may be one of its placeholders.
+    """
+    own_gaps, other_gaps = _unnamed_jars(graph), _unnamed_jars(other)
+    known = {element_name(klass.name) for klass in other.classes}
+
+    def is_comparable(name: str) -> bool:
+        if UNNAMED not in name:
+            return other_gaps <= own_gaps or name in known
+        jar = name.rpartition(".")[0]
+        return graph.images == other.images and jar != UNNAMED and jar in other_gaps
+
+    return {name: tally for name, tally in tallies.items() if is_comparable(element_name(name))}
+
+
+def _unnamed_jars(graph: Graph) -> set[str]:
+    """The package of a placeholder tells its jar, or is ``UNNAMED`` alone if that is unknown."""
+    return {klass.name.rpartition(".")[0] for klass in graph.classes if UNNAMED in klass.name}
 
 
 def ranked(tallies: Mapping[str, ClassCount], sort: str) -> dict[str, ClassCount]:

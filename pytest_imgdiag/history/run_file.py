@@ -32,6 +32,7 @@ def run_to_text(run: Run) -> str:
         "abi": run.abi,
         "page_size": run.page_size,
         "fingerprint": run.fingerprint,
+        "image": run.image,
         "recorded_at": run.recorded_at,
         "gone": run.gone,
         "figures": run.figures,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from functools import cached_property
@@ -46,6 +47,8 @@ class Run:
     gone: int = 0
     # The values of the rules that need no process, by rule id.
     figures: dict[str, Number] = field(default_factory=dict)
+    # The id of the boot image, if all the processes had the same one.
+    image: str | None = None
 
     @cached_property
     def processes_by_name(self) -> dict[str, list[RecordedProcess]]:
@@ -63,10 +66,19 @@ def runs_of(report: Report, release: str) -> list[Run]:
             runs[abi] = Run(
                 release, device, abi, target.page_size, target.fingerprint, _now(), gone=gone
             )
+            runs[abi].image = process.image
+        elif runs[abi].image != process.image:
+            runs[abi].image = None
         runs[abi].processes.append(_recorded(process))
     for zygote in report.zygotes:
         runs[abi_of(report, zygote)].zygotes.append(_recorded(zygote))
     return list(runs.values())
+
+
+def are_of_one_image(runs: Iterable[Run]) -> bool:
+    """Only then does a placeholder stand for the same thing in each of these runs."""
+    images = {run.image for run in runs}
+    return len(images) == 1 and None not in images
 
 
 def _recorded(p: ProcessReport) -> RecordedProcess:

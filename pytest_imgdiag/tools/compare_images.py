@@ -4,14 +4,16 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from pytest_imgdiag.art.contents import ClassChanges, package_of
+from pytest_imgdiag.art.contents import ClassChanges, ImageContents, package_of
+from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.art.versions import android_release
+from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.files import read_start
 from pytest_imgdiag.history.folder import load_history
 from pytest_imgdiag.stored import Json
 from pytest_imgdiag.table import Cell, table
 from pytest_imgdiag.text import byte_size, printable
-from pytest_imgdiag.trends.images import Build, ImageComparison, Move
+from pytest_imgdiag.trends.images import Build, ImageComparison, Move, compare_images
 
 _ROWS = 6
 # By key of ``ClassChanges``, in its order.
@@ -22,7 +24,23 @@ def is_image(name: str, history: Path | None) -> bool:
     """Whether a side is an image file or a tree. A release wins over a folder of its name."""
     if os.path.isdir(name):
         return history is None or name not in load_history(history).releases
-    return os.path.isfile(name) and (name.endswith(".art") or read_start(name)[:4] == b"art\n")
+    if os.path.isfile(name) and read_start(name).startswith(b"art\n"):
+        return True
+    # ART's location for an image is no file, since it lacks the folder of the ABI.
+    return name.endswith(".art") and (history is None or os.path.isfile(name))
+
+
+def load_comparison(
+    before: str, after: str, history: Path | None, abi: str | None
+) -> ImageComparison:
+    for name, other in ((before, after), (after, before)):
+        if not is_image(name, history) and (history or os.path.exists(name)):
+            raise UsageError(
+                f"{other} is taken for an image, and {name} is none; give two images or firmware "
+                "trees, or two of snapshots, JSON reports and releases"
+            )
+    old, new = (Build(name, ImageContents(open_image(name, abi=abi))) for name in (before, after))
+    return compare_images(old, new)
 
 
 def image_comparison_json(comparison: ImageComparison) -> Json:

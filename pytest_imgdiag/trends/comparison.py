@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from pytest_imgdiag.budgets.judging.coverage import require_objects
@@ -14,7 +15,8 @@ from pytest_imgdiag.history.baseline import (
     typical,
     typical_age,
 )
-from pytest_imgdiag.history.runs import RecordedProcess, RecordedWrite, Run
+from pytest_imgdiag.history.runs import RecordedProcess, RecordedWrite, Run, are_of_one_image
+from pytest_imgdiag.metrics.catalog import is_placeholder
 from pytest_imgdiag.metrics.names import Metrics, Number
 from pytest_imgdiag.trends.series import SeriesKey, series_of
 
@@ -31,7 +33,8 @@ class Item(NamedTuple):
 class Profile:
     """The typical figures of a process: each is the median of the runs' highest."""
 
-    def __init__(self, samples: Samples) -> None:
+    def __init__(self, samples: Samples, *, with_placeholders: bool = False) -> None:
+        """A placeholder holds an index into one build's dex, so only one image's can be matched."""
         processes = [process for run in samples for process in run]
         for process in processes:
             require_objects(process)
@@ -42,7 +45,9 @@ class Profile:
         tallies = {process: _tallies(process, writes[process]) for process in processes}
         clean: Metrics = dict.fromkeys(_ITEM_METRICS, 0)
         self.items: dict[Item, Metrics] = {}
-        for item in sorted({item for tally in tallies.values() for item in tally}):
+        every = {item for tally in tallies.values() for item in tally}
+        self.left_out = {i for i in every if is_placeholder(i.name) and not with_placeholders}
+        for item in sorted(every - self.left_out):
             of_item = {process: tallies[process].get(item, clean) for process in processes}
             if (metrics := _typical(samples, of_item, clean))["touched_pages"]:
                 self.items[item] = metrics
@@ -98,8 +103,10 @@ def compare(before: Sequence[Run], after: Sequence[Run]) -> Comparison:
         old, new = _samples(before, zygotes), _samples(after, zygotes)
         pairs = _pair(list(old), list(new))
         for old_key, new_key in pairs.items():
-            _require_same_page_size(before, old_key, after, new_key)
-            _add_process(result, old_key, Profile(old[old_key]), new_key, Profile(new[new_key]))
+            runs = [*_runs_with(before, old_key), *_runs_with(after, new_key)]
+            _require_same_page_size(runs)
+            profile = partial(Profile, with_placeholders=are_of_one_image(runs))
+            _add_process(result, old_key, profile(old[old_key]), new_key, profile(new[new_key]))
         if not zygotes:
             if not pairs and not figures:
                 raise MeasurementError(
@@ -139,6 +146,12 @@ def _add_process(
     result.processes.append(
         ProcessComparison(name, new_key.abi, new_key.against, old.totals, new.totals, found)
     )
+    if old.left_out or new.left_out:
+        result.warnings.append(
+            f"{len(old.left_out):,} and {len(new.left_out):,} placeholders of {name} count only in "
+            "the totals and causes, as two builds number them differently; what is new or gone "
+            "may be among them, so capture with --sysroot"
+        )
     if is_very_different_age(old.age_seconds, new.age_seconds):
         ages = f"{old.age_seconds:.0f} s and {new.age_seconds:.0f} s"
         result.warnings.append(f"the ages of {name} are {ages}; pages get dirty with age")
@@ -160,15 +173,12 @@ def _pair(old: list[SeriesKey], new: list[SeriesKey]) -> dict[SeriesKey, SeriesK
     return {key: partners[match] for key in old if (match := key._replace(**free)) in partners}
 
 
-def _require_same_page_size(
-    before: Sequence[Run], old: SeriesKey, after: Sequence[Run], new: SeriesKey
-) -> None:
-    sizes = {
-        str(run.page_size)
-        for runs, key in ((before, old), (after, new))
-        for run in runs
-        if (run.device, run.abi) == (key.device, key.abi)
-    }
+def _runs_with(runs: Sequence[Run], key: SeriesKey) -> list[Run]:
+    return [run for run in runs if (run.device, run.abi) == (key.device, key.abi)]
+
+
+def _require_same_page_size(runs: Sequence[Run]) -> None:
+    sizes = {str(run.page_size) for run in runs}
     if len(sizes) > 1:
         raise MeasurementError(f"the page sizes {' and '.join(sorted(sizes))} cannot be compared")
 

@@ -10,6 +10,7 @@ from pytest_imgdiag.heap.explorer import HeapRows
 from pytest_imgdiag.heap.histogram import (
     ClassCount,
     class_histogram,
+    comparable,
     difference,
     ranked,
     string_histogram,
@@ -55,7 +56,19 @@ def histogram_document(
     if baseline is not None:
         before = _tallies(baseline, _counted(baseline, options), options)
         changes = {key: difference(tallies[key], before[key]) for key in tallies}
-        content["difference"] = {"baseline": baseline.graph.name, **_ranked_json(changes, options)}
+        totals = totals_json(changes["classes"])
+        new = comparable(tallies["classes"], heap.graph, baseline.graph)
+        old = comparable(before["classes"], baseline.graph, heap.graph)
+        changes["classes"] = difference(new, old)
+        content["difference"] = {
+            "baseline": baseline.graph.name,
+            **_ranked_json(changes, options),
+            "totals": totals,
+            "not_compared": {
+                "before": totals_json(difference(before["classes"], old)),
+                "after": totals_json(difference(tallies["classes"], new)),
+            },
+        }
         warnings = heap.graph.warnings
         warnings.extend(text for text in baseline.graph.warnings if text not in warnings)
     return document(heap, **content)

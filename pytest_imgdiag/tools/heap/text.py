@@ -18,6 +18,12 @@ def render_histogram(document: Json) -> str:
         since = printable(change["baseline"])
         count, size = change["totals"]["count"], change["totals"]["bytes"]
         lines.append(f"Since {since}: {count:+,} objects, {size:+,} bytes")
+        then, now = (change["not_compared"][side]["count"] for side in ("before", "after"))
+        if then or now:
+            lines.append(
+                f"In no row, as their classes lack a name on one side or both: {then:,} objects "
+                f"before, {now:,} now"
+            )
     for key, heading in (("classes", "Class"), ("strings", "String")):
         if key in document:
             tallies = (change or document)[key].items()
