@@ -10,6 +10,7 @@ from hypothesis import settings
 import pytest_imgdiag
 from tests.support.apps import Apps
 from tests.support.host_art import HostArt
+from tests.support.phone import build_phone
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -69,6 +70,11 @@ def apps14(art14, tmp_path_factory):
 @pytest.fixture(scope="session")
 def apps10(art10, tmp_path_factory):
     return Apps(art10, tmp_path_factory.mktemp("apps10"))
+
+
+@pytest.fixture(scope="session")
+def phone_jar(art14, tmp_path_factory):
+    return build_phone(art14, tmp_path_factory.mktemp("phone"))
 
 
 @pytest.fixture

@@ -203,7 +203,10 @@ def test_a_process_key_must_match_unless_optional(good, judge):
     assert "did you mean good?" in judge(good, text % "false")[rule].headline
     assert judge(good, text % "true")[rule].outcome == "skipped"
     lost = replace(good, gone=[EndedProcess(7, "god", "has exited")])
-    assert judge(lost, text % "true")[rule].outcome == "error"
+    assert "1 process gone: god (pid 7)" in judge(lost, text % "false")[rule].headline
+    assert judge(lost, text % "true")[rule].outcome == "skipped"
+    unread = replace(good, gone=[GoneProcess(7, "god", "cannot be read")])
+    assert judge(unread, text % "true")[rule].outcome == "error"
 
 
 def test_a_sum_needs_every_process(both, judge_one):
@@ -215,6 +218,8 @@ def test_a_sum_needs_every_process(both, judge_one):
     verdict = judge_one(lost, "all_processes: {dirty_pages: 9999}")
     assert verdict.outcome == "error"
     assert "1 process gone: ui (pid 7): has exited" in verdict.headline
+    verdict = judge_one(lost, "all_processes: {dirty_pages: 9999, optional: true}")
+    assert (verdict.outcome, verdict.value) == ("passed", total)
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,10 @@ class HostArt:
         """A lone process."""
         return self._start("run-workload", arguments, image, classpath)
 
+    def program(self, *arguments):
+        """dalvikvm with any main class that prints READY."""
+        return self._start("dalvikvm", arguments, "", "")
+
     @contextmanager
     def _start(self, tool, arguments, image, classpath):
         with subprocess.Popen(

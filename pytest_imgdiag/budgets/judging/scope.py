@@ -130,9 +130,9 @@ def _narrowed(
     if zygote_rules := [rule for rule in rules if rule.subject.of_zygote]:
         result.update(dict.fromkeys(zygote_rules, _zygotes(report, everyone)))
     if report.gone:
-        lost = _lost(report, "*")
+        incomplete = Scope(measured.processes, [*errors, *_lost(report, "*")])
         sums = [rule for rule in rules if rule.subject.section == ALL_PROCESSES]
-        result.update(dict.fromkeys(sums, Scope(measured.processes, [*errors, *lost])))
+        result.update((rule, incomplete) for rule in sums if not rule.optional)
     result.update(_ProcessRules(report, rules, measured).scopes())
     return result
 
@@ -222,7 +222,8 @@ class _ProcessRules:
         return f"no process matches {key}, which is optional"
 
     def _key_errors(self, key: str, optional: bool) -> list[str]:
-        lost = _lost(self._report, key)
+        # A process that may be absent may also exit a moment later.
+        lost = [] if optional else _lost(self._report, key)
         if lost or key in self._matched or optional or self._everyone.errors:
             return lost
         names = list(dict.fromkeys(process.name for process in self._everyone.processes))

@@ -6,7 +6,9 @@ from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.loading.relocation import Relocation
 from pytest_imgdiag.errors import BadFileError, MeasurementError, UsageError, require_argument
 from pytest_imgdiag.metrics.measuring.attribution import attribute
+from pytest_imgdiag.metrics.measuring.debuggable import explain_deoptimization
 from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
+from pytest_imgdiag.metrics.measuring.native_pointers import NativePointers
 from pytest_imgdiag.metrics.measuring.writers import add_writers
 from pytest_imgdiag.metrics.names import BEFORE, IMAGE, ZYGOTE
 from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report
@@ -82,6 +84,7 @@ class _Measurer:
         report = attribute(self._index(boot), process, boot, relocation, against, reference)
         report.warnings = list(process.warnings)
         report.selected_by_name = process.selected_by_name
+        explain_deoptimization(report, NativePointers(process))
         if against == ZYGOTE and reference and (trace := trace_of(process)):
             add_writers(report, trace, self._index(boot), boot, reference)
         for app in process.app_images:

@@ -26,6 +26,10 @@ class NativePointers:
         offset = (pointer & UNTAGGED) - mapping.start + mapping.offset
         return f"{name or 'anonymous memory'}+{offset:#x}"
 
+    def in_oat_file(self, pointer: int) -> bool:
+        mapping = self._mapping(pointer & UNTAGGED)
+        return mapping is not None and mapping.name.endswith(".oat")
+
     def in_jit_cache(self, pointers: Ints) -> Flags:
         found = np.zeros(len(pointers), np.bool_)
         for mapping in self._jit_caches:
