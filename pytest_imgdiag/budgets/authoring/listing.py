@@ -1,6 +1,7 @@
 """Makes the entries of an accepted list from runs, and finds the room that the runs showed."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -20,8 +21,10 @@ from pytest_imgdiag.budgets.judging.new_writes import (
     UNEXPLAINED,
     ResolvedList,
     count_of,
+    traced_by_name,
     writes_by_name,
 )
+from pytest_imgdiag.budgets.judging.traced_writes import is_traced_in_full
 from pytest_imgdiag.budgets.rules import NEW_METRICS
 from pytest_imgdiag.metrics.findings import DirtyMethod
 from pytest_imgdiag.metrics.names import UNEXPLAINED_PAGES
@@ -52,22 +55,28 @@ def samples_of(reports: Sequence[Report]) -> list[Sample]:
     """An object has one name throughout, also where the runs are of different builds."""
     samples: list[Sample] = []
     known: dict[str, None] = {}
+    is_traced = _are_traced(process for report in reports for process in report.processes)
     for report in reports:
         for key, processes in grouped((p.image, p) for p in report.processes).items():
             paths = report.images[key].require_catalog().paths
+            empty = ResolvedList(AcceptedList(()), report.images[key], report.target.page_size)
             first_names = {
                 printable(paths.path(address) or name): name
                 for name, address in paths.resolve_all(known).items()
             }
             for process in processes:
                 require_objects(process)
-                writes = {
-                    _renamed(written, first_names): own
-                    for written, own in writes_by_name(process).items()
-                }
+                unchanged = empty.without_visible_write(process) if is_traced else []
+                found = traced_by_name(process, unchanged) | writes_by_name(process)
+                writes = {_renamed(written, first_names): own for written, own in found.items()}
                 known.update((written.name, None) for written in writes if written.kind == OBJECT)
                 samples.append(Sample(report, process, writes))
     return samples
+
+
+def _are_traced(processes: Iterable[ProcessReport]) -> bool:
+    """One run without a trace would make every lock look like something that varies."""
+    return all(map(is_traced_in_full, processes))
 
 
 def _renamed(written: Written, names: Mapping[str, str]) -> Written:
@@ -94,7 +103,9 @@ def first_entries(samples: Sequence[Sample]) -> list[Entry]:
     names = {sample.process.name for sample in samples}
     entries = list(entries_for(counts, names))
     if all(sample.process.totals["dirty_pages"] is not None for sample in samples):
-        entries += entries_for({UNEXPLAINED: _unexplained(samples, entries)}, names)
+        pages = entries_for({UNEXPLAINED: _unexplained(samples, entries)}, names)
+        is_traced = _are_traced(sample.process for sample in samples)
+        entries += [replace(entry, traced=is_traced) for entry in pages]
     return sorted(entries, key=lambda entry: entry.order)
 
 

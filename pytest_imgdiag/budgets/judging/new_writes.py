@@ -1,10 +1,11 @@
 """Tells a process's new writes from the accepted ones.
 
-A list is resolved against an image once. After that, a process costs one look-up for each write.
+A list is resolved against an image once, and each distinct write is named once. What is new in a
+process is then its set of names, less the set that is accepted in all, less its own entries.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from pytest_imgdiag.budgets.accepted import (
     CLASS,
@@ -15,6 +16,7 @@ from pytest_imgdiag.budgets.accepted import (
     Entry,
     Written,
 )
+from pytest_imgdiag.budgets.judging.traced_writes import traced_write
 from pytest_imgdiag.metrics.catalog import Catalog
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, DirtyPage
 from pytest_imgdiag.metrics.measuring.suspects import REWRITTEN_AT_FORK
@@ -67,27 +69,40 @@ def writes_by_name(process: ProcessReport) -> dict[Written, list[Write]]:
     return grouped((_name(process, *write), write) for write in writes if is_own(*write))
 
 
+def traced_by_name(process: ProcessReport, pages: list[DirtyPage]) -> dict[Written, list[Write]]:
+    """What a trace saw written on pages that show no change."""
+    writes = filter(None, (traced_write(process, page) for page in pages))
+    return grouped((_name(process, *write), write) for write in writes)
+
+
 def count_of(written: Written, writes: list[Write]) -> int:
     """The ``count`` that an entry needs for these writes."""
     if written.kind == METHOD or written.cause == Cause.CLASS_INIT:
         return 1
-    return len(writes)
+    # A value that was written back counts 0, so that its entry accepts no change.
+    return sum(bool(change.differing_offsets or written.cause) for _, change in writes)
 
 
 def _name(process: ProcessReport, owner: DirtyObject | DirtyMethod, change: Change) -> Written:
-    is_init = change.cause == Cause.CLASS_INIT
     if isinstance(owner, DirtyMethod):
         # ART moves a class's entry points some time after it has initialised the class.
-        if is_init:
+        if change.cause == Cause.CLASS_INIT:
             return Written(OBJECT, printable(owner.declaring_class), cause=change.cause)
         return Written(METHOD, printable(owner.name))
     if process.against == IMAGE and matches(_HASH_TABLE_PARTS, owner.class_name):
         return Written(HASH_TABLE_CHANGES)
-    kind, name = (OBJECT, owner.path) if owner.path else (CLASS, owner.class_name)
-    is_status = is_init and not change.static and change.field != _CLASS_FLAGS
-    if is_status or change.cause in _LOCK_WORD_CAUSES:
-        return Written(kind, printable(name), cause=change.cause)
-    return Written(kind, printable(name), printable(change.field.rpartition(".")[2]))
+    return _object_name(owner.path, owner.class_name, change.field, change.cause, change.static)
+
+
+@lru_cache(maxsize=1 << 16)
+def _object_name(
+    path: str | None, class_name: str, field: str, cause: str, is_static: bool
+) -> Written:
+    kind, name = (OBJECT, path) if path else (CLASS, class_name)
+    is_status = cause == Cause.CLASS_INIT and not is_static and field != _CLASS_FLAGS
+    if is_status or cause in _LOCK_WORD_CAUSES:
+        return Written(kind, printable(name), cause=cause)
+    return Written(kind, printable(name), printable(field.rpartition(".")[2]))
 
 
 class ResolvedList:
@@ -105,24 +120,37 @@ class ResolvedList:
 
     def new_writes(self, process: ProcessReport) -> NewWrites:
         if process not in self._found:
-            own = writes_by_name(process)
-            new = {
-                written: writes
-                for written, writes in own.items()
-                if count_of(written, writes) > self.accepted_count(written, process.name)
-            }
-            pages = self.accepted_count(UNEXPLAINED, process.name)
-            unexplained = [
-                page
-                for page in self.without_visible_write(process)
-                if not any(process.name in e.processes for e in self.entries_on(page.page))
-            ]
-            self._found[process] = NewWrites(new, len(own) - len(new), unexplained, pages)
+            self._found[process] = self._judge(process)
         return self._found[process]
 
+    def _judge(self, process: ProcessReport) -> NewWrites:
+        own, name = writes_by_name(process), process.name
+        several = {written for written, writes in own.items() if len(writes) > 1}
+        new = {
+            written: own[written]
+            for written in sorted((own.keys() - self._accepted_in_all) | several)
+            if count_of(written, own[written]) > self.accepted_count(written, name)
+        }
+        accepted = len(own) - len(new)
+        unexplained = [
+            page
+            for page in self.without_visible_write(process)
+            if not any(name in entry.processes for entry in self.entries_on(page.page))
+        ]
+        # A list from untraced runs names no lock, so against it they can only be counted.
+        if any(entry.traced for entry in self.entries_for(UNEXPLAINED, name)):
+            for written, writes in traced_by_name(process, unexplained).items():
+                if not self.entries_for(written, name):
+                    new[written] = [*new.get(written, ()), *writes]
+                    named = {change.page for _, change in writes}
+                    unexplained = [page for page in unexplained if page.page not in named]
+        return NewWrites(new, accepted, unexplained, self.accepted_count(UNEXPLAINED, name))
+
+    def entries_for(self, written: Written, process: str) -> list[Entry]:
+        return [entry for entry in self.entries.get(written, ()) if process in entry.processes]
+
     def accepted_count(self, written: Written, process: str) -> int:
-        entries = self.entries.get(written, ())
-        return max((entry.count for entry in entries if process in entry.processes), default=0)
+        return max((entry.count for entry in self.entries_for(written, process)), default=0)
 
     def without_visible_write(self, process: ProcessReport) -> list[DirtyPage]:
         """The dirty pages that are not ART's own, and on which no object or method changed."""
@@ -144,6 +172,14 @@ class ResolvedList:
             return written
         shortest = self._catalog.paths.path(self._addresses[written.name])
         return written._replace(name=printable(shortest)) if shortest else written
+
+    @cached_property
+    def _accepted_in_all(self) -> set[Written]:
+        return {
+            written
+            for written, entries in self.entries.items()
+            if any(e.count and e.processes.excluded and not e.processes.names for e in entries)
+        }
 
     @cached_property
     def _entries_by_page(self) -> dict[int, list[Entry]]:
