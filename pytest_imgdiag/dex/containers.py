@@ -25,7 +25,7 @@ _ELF_64 = ("<40xQ10x2H", "<4xI16xQ")
 _SHT_PROGBITS = 1
 
 
-class _Vdex(NamedTuple):
+class Vdex(NamedTuple):
     checksums: list[int]
     dex_at: int | None
     dex_prefix: int = 0  # Android 9 to 11 put a quickening table's offset before each dex
@@ -77,14 +77,14 @@ def read_dex_files(data: bytes, name: str) -> list[DexFile]:
     """Return the dex files in ``data``, in ART's order. ``name`` is for error messages."""
     check_start(data, name)
     found = _DexList(name, bare=data.startswith(DEX_MAGICS))
-    with _within_file(name):
+    with within_file(name):
         if data.startswith(DEX_MAGICS):
             found.add_members(data, range(len(data)), None)
         elif data.startswith(ZIP_MAGIC):
             for module in modules_of(Archive(data, name)):
                 _add_module(found, module)
         elif data.startswith(b"vdex"):
-            _add_vdex(found, data, _read_vdex(data, name))
+            _add_vdex(found, data, read_vdex(data, name))
         else:
             _add_oat(found, data, name)
     return list(found)
@@ -94,8 +94,8 @@ def read_vdex_checksums(data: bytes, name: str) -> list[int]:
     """Return the location checksums that a vdex records, whether or not it holds the dex files."""
     if not data.startswith(b"vdex"):
         raise BadFileError(f"{name} is not a vdex file")
-    with _within_file(name):
-        return _read_vdex(data, name).checksums
+    with within_file(name):
+        return read_vdex(data, name).checksums
 
 
 def multidex_name(index: int) -> str:
@@ -103,7 +103,7 @@ def multidex_name(index: int) -> str:
 
 
 @contextmanager
-def _within_file(name: str) -> Iterator[None]:
+def within_file(name: str) -> Iterator[None]:
     try:
         yield
     except (struct.error, OverflowError):
@@ -122,7 +122,7 @@ def _add_module(found: _DexList, module: Module) -> None:
         found.add_members(*entry)
 
 
-def _read_vdex(data: bytes, name: str) -> _Vdex:
+def read_vdex(data: bytes, name: str) -> Vdex:
     (version,) = struct.unpack_from("3s", data, 4)
     if version == b"027":  # Android 12 on
         table = _words(data, 12, 3 * _words(data, 8)[0])
@@ -130,28 +130,28 @@ def _read_vdex(data: bytes, name: str) -> _Vdex:
         checksums_at, checksum_bytes = sections.get(_VDEX_CHECKSUM_SECTION, (0, 0))
         dex_at, dex_bytes = sections.get(_VDEX_DEX_SECTION, (0, 0))
         checksums = list(_words(data, checksums_at, checksum_bytes // 4))
-        return _Vdex(checksums, dex_at if dex_bytes else None)
+        return Vdex(checksums, dex_at if dex_bytes else None)
     if version in (b"019", b"021"):  # Android 9; 10 and 11
         header_size = 20 if version == b"019" else 28
         checksums = list(_words(data, header_size, _words(data, 12)[0]))
         after_section_header = header_size + 4 * len(checksums) + 12
-        return _Vdex(checksums, None if data[8:11] == b"000" else after_section_header, 4)
+        return Vdex(checksums, None if data[8:11] == b"000" else after_section_header, 4)
     if version in (b"006", b"010"):  # Android 8.0; 8.1
         dex_count, dex_bytes = _words(data, 8, 2)
-        return _Vdex(list(_words(data, 24, dex_count)), 24 + 4 * dex_count if dex_bytes else None)
+        return Vdex(list(_words(data, 24, dex_count)), 24 + 4 * dex_count if dex_bytes else None)
     raise BadFileError(
         f"{name} has vdex version {version.decode('latin-1')!a}; "
         "006, 010, 019, 021 and 027 are supported"
     )
 
 
-def _add_vdex(found: _DexList, data: bytes, vdex: _Vdex) -> None:
+def _add_vdex(found: _DexList, data: bytes, vdex: Vdex) -> None:
     position = vdex.dex_at
     if position is None:
         return
     for checksum in vdex.checksums:
         dex = found.add(data, position + vdex.dex_prefix, range(len(data)), checksum)
-        position = (dex.begin + dex.header.file_size + 3) & ~3
+        position = dex.next_in_vdex
 
 
 def _add_oat(found: _DexList, data: bytes, name: str) -> None:

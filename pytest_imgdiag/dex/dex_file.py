@@ -62,6 +62,7 @@ _RECORDS: dict[str, Any] = {
     "method_ids": [("class_idx", "<u2"), ("proto_idx", "<u2"), ("name_idx", "<u4")],
     "class_defs": [(field, "<u4") for field in _CLASS_DEF_FIELDS],
 }
+ID_TABLES = tuple(_RECORDS)
 
 
 class DexFile:
@@ -114,6 +115,10 @@ class DexFile:
         """Where the next member of this dex container begins, if there is one."""
         following = self.begin + self.header.file_size
         return following if self.header.magic == _CONTAINER_MAGIC and following < self.end else None
+
+    @property
+    def next_in_vdex(self) -> int:
+        return (self.begin + self.header.file_size + 3) & ~3
 
     @property
     def data(self) -> memoryview:

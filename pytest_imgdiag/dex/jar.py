@@ -11,6 +11,7 @@ from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.text import byte_size, printable
 
 ZIP_MAGIC = b"PK"
+ZIP_ERRORS = (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError)
 MAX_ENTRY_BYTES = 128 << 20
 MAX_INFLATED_BYTES = 1 << 30
 
@@ -34,7 +35,7 @@ class Archive:
         try:
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
                 self._entries = {entry.filename: entry for entry in archive.infolist()}
-        except (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError) as error:
+        except ZIP_ERRORS as error:
             raise BadFileError(f"{name} is a truncated or damaged zip archive: {error}") from None
 
     def __contains__(self, entry_name: str) -> bool:
@@ -66,11 +67,7 @@ class Archive:
 
     def _read(self, entry: zipfile.ZipInfo) -> JarEntry:
         source = f"{self._name}!{printable(entry.filename)}"
-        header = self._data[entry.header_offset : entry.header_offset + _LOCAL_HEADER.size]
-        if entry.header_offset < 0 or len(header) < _LOCAL_HEADER.size or header[:4] != b"PK\3\4":
-            raise BadFileError(f"{source} is damaged: it has no zip header")
-        _, name_size, extra_size = _LOCAL_HEADER.unpack(header)
-        start = entry.header_offset + _LOCAL_HEADER.size + name_size + extra_size
+        start = content_start(self._data, entry, source)
         if entry.flag_bits & _ENCRYPTED:
             raise BadFileError(f"{source} is encrypted")
         if entry.compress_type == zipfile.ZIP_STORED:
@@ -80,6 +77,14 @@ class Archive:
         deflated = memoryview(self._data)[start : start + entry.compress_size]
         content = inflate(deflated, entry.file_size, source, -zlib.MAX_WBITS)
         return JarEntry(content, range(len(content)), entry.CRC)
+
+
+def content_start(data: bytes, entry: zipfile.ZipInfo, source: str) -> int:
+    header = data[entry.header_offset : entry.header_offset + _LOCAL_HEADER.size]
+    if entry.header_offset < 0 or len(header) < _LOCAL_HEADER.size or header[:4] != b"PK\3\4":
+        raise BadFileError(f"{source} is damaged: it has no zip header")
+    _, name_size, extra_size = _LOCAL_HEADER.unpack(header)
+    return int(entry.header_offset + _LOCAL_HEADER.size + name_size + extra_size)
 
 
 def inflate(

@@ -188,6 +188,7 @@ def test_a_damaged_entry_or_a_changed_file_is_fetched_again(sandbox, android, fi
     assert target.read_build_file(file) == entry.read_bytes() == CONTENT
     with open(file, "r+b") as stream:
         stream.write(b"new")
+    target.begin_capture()
     assert target.read_build_file(file) == b"new" + CONTENT[3:]
 
 

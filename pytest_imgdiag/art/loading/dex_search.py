@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -29,7 +29,9 @@ def find_names(image: Image, sources: Sequence[FileSource]) -> None:
     search = _DexSearch(image, sources)
     for cache in image.dex_caches:
         if cache.location in image.missing_dex_files and (names := search.names_for(cache)):
-            image.dex_names[cache.location] = names
+            # A sweep meets hundreds of apps, and names hold on to the whole of their file.
+            kept = DexNames.from_bytes(names.to_bytes(), cache.location) if image.boot else names
+            image.dex_names[cache.location] = kept
 
 
 def names_fit(image: Image, cache: DexCache, names: DexNames) -> bool:
@@ -61,18 +63,18 @@ class _DexSearch:
         self._image = image
         self._sources = sources
         self._files: dict[tuple[FileSource, str], bytes | None] = {}
+        self._announced: set[tuple[FileSource, object]] = set()
         # Why the files found for the current dex were not used. A later one may still serve.
         self._refusals: list[BadFileError] = []
 
     def names_for(self, cache: DexCache) -> DexNames | None:
-        location = _MULTIDEX.fullmatch(cache.location)
-        assert location is not None
+        location = _parts_of(cache)
         position = (
             int(location["number"]) - 1 if location["number"] else int(location["index"] or 0)
         )
         refusals = self._refusals = []
         checksums: list[int] = []
-        compiled = next(self._compiled_files(cache.component), None)
+        compiled = next(self._compiled_files(cache), None)
         if compiled is not None:
             path, data = compiled
             checksums = read_vdex_checksums(data, path) if path.endswith(".vdex") else []
@@ -83,8 +85,7 @@ class _DexSearch:
                     return dex.names
             if dex_files:
                 refusals.append(self._foreign(path, cache))
-        jars = self._jars(location["jar"], cache.component) if cache.has_location else ()
-        for path, data in jars:
+        for path, data in self._read(cache, self._jar_paths):
             try:
                 dex_files = read_dex_files(data, path)
             except BadFileError as error:
@@ -103,27 +104,46 @@ class _DexSearch:
         is_recorded = not checksums or dex.location_checksum in checksums
         return is_recorded and names_fit(self._image, cache, dex.names)
 
-    def _compiled_files(self, component: Component) -> Iterator[tuple[str, bytes]]:
+    def _compiled_files(self, cache: DexCache) -> Iterator[tuple[str, bytes]]:
+        # A firmware dump may save a link as a file that holds the path.
+        link_end = f"/{posixpath.basename(self._compiled_path(cache.component))}".encode()
+        found = self._read(cache, self._compiled_paths)
+        return ((path, data) for path, data in found if not data.endswith(link_end))
+
+    def _compiled_path(self, component: Component) -> str:
         """The vdex, or in Android 7 the oat file, that was written with the component."""
         has_vdex = self._image.format.first_version >= _FIRST_VERSION_WITH_VDEX
         suffix = ".vdex" if has_vdex else ".odex" if self._image.boot else ".oat"
-        beside = component.path.removesuffix(".art") + suffix
-        name = posixpath.basename(beside)
-        # <isa>/boot.vdex is often a link to the folder above. A firmware dump leaves a link out,
-        # or saves it as a file that holds the path.
-        above = posixpath.join(_ancestor(beside, 2), name)
-        found = self._read(beside, first=[beside, above], last=[])
-        return ((path, data) for path, data in found if not data.endswith(f"/{name}".encode()))
+        return component.path.removesuffix(".art") + suffix
 
-    def _jars(self, location: str, component: Component) -> Iterator[tuple[str, bytes]]:
-        name = posixpath.basename(location)
-        nearby = [posixpath.join(_ancestor(component.path, up), name) for up in (2, 3, 1)]
-        absolute = [location] if posixpath.isabs(location) else []
-        return self._read(location, first=[], last=[*absolute, *nearby])
+    def _compiled_paths(self, cache: DexCache, source: FileSource) -> list[str]:
+        beside = self._compiled_path(cache.component)
+        # <isa>/boot.vdex is often a link to the folder above, and a firmware dump leaves it out.
+        above = posixpath.join(_ancestor(beside, 2), posixpath.basename(beside))
+        named = source.named(beside)
+        # Under the name that is known, a device's two zygotes read one file and not two links.
+        return [*sorted((beside, above), key=lambda path: path not in named), *named]
 
-    def _read(self, wanted: str, first: list[str], last: list[str]) -> Iterator[tuple[str, bytes]]:
+    @staticmethod
+    def _jar_paths(cache: DexCache, source: FileSource) -> list[str]:
+        if not cache.has_location:
+            return []
+        jar = _parts_of(cache)["jar"]
+        name = posixpath.basename(jar)
+        nearby = [posixpath.join(_ancestor(cache.component.path, up), name) for up in (2, 3, 1)]
+        return [*source.named(jar), *([jar] if posixpath.isabs(jar) else []), *nearby]
+
+    def _read(
+        self, cache: DexCache, paths_of: Callable[[DexCache, FileSource], list[str]]
+    ) -> Iterator[tuple[str, bytes]]:
         for source in self._sources:
-            for path in dict.fromkeys((*first, *source.named(wanted), *last)):
+            if (source, paths_of) not in self._announced:
+                # What one dex needs, the rest most likely need too.
+                self._announced.add((source, paths_of))
+                missing = self._image.missing_dex_files
+                caches = [each for each in self._image.dex_caches if each.location in missing]
+                source.expect([paths_of(each, source) for each in caches])
+            for path in dict.fromkeys(paths_of(cache, source)):
                 if (source, path) not in self._files:
                     try:
                         self._files[source, path] = source.read(path)
@@ -139,6 +159,12 @@ class _DexSearch:
             f"{path} is from another build than {cache.component.path}, which was compiled from "
             f"{cache.location}; give --sysroot the tree of the build that the image came from"
         )
+
+
+def _parts_of(cache: DexCache) -> re.Match[str]:
+    parts = _MULTIDEX.fullmatch(cache.location)
+    assert parts is not None
+    return parts
 
 
 def _ancestor(path: str, levels: int) -> str:

@@ -14,11 +14,18 @@ BUILD_FILE_SUFFIXES = (".art", ".vdex", ".oat", ".odex", ".jar", ".apk", ".dex")
 class FileSource:
     """A place with files. ``paths`` exist, and ``read`` gives ``None`` for a missing one.
 
-    Paths have forward slashes on every host.
+    Paths have forward slashes on every host. ``expect`` hears of reads to come: of each list of
+    paths, the first that exists.
     """
 
-    def __init__(self, read: Callable[[str], bytes | None], paths: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        read: Callable[[str], bytes | None],
+        paths: Iterable[str] = (),
+        expect: Callable[[list[list[str]]], None] = lambda _: None,
+    ) -> None:
         self.read = read
+        self.expect = expect
         self.paths = list(dict.fromkeys(paths))
         self._by_name: dict[str, list[str]] = {}
         for path in self.paths:

@@ -2,9 +2,9 @@
 
 import os
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -41,18 +41,42 @@ class ProcessFiles:
         self._by_path = {mapping.name: mapping for mapping in mappings if mapping.inode}
 
     def read_mapped(self, mapping: Mapping) -> bytes | None:
-        """The link in ``map_files`` reaches deleted files, memfds and other mount namespaces."""
-        link = proc_path(self._pid, f"map_files/{mapping.start:x}-{mapping.end:x}")
-        by_path = None if mapping.deleted else self._target.read_build_file(mapping.name)
-        return by_path or self._target.read_build_file(link)
+        return _first_read(self._target.read_build_file, self._paths_to(mapping))
 
     def read(self, path: str) -> bytes | None:
-        mapping = self._by_path.get(path)
-        return (mapping and self.read_mapped(mapping)) or self._target.read_build_file(path)
+        return _first_read(self._target.read_build_file, self._paths_for(path))
+
+    def expect_images(self) -> None:
+        """Tell the target that the boot image's files are about to be read."""
+        files = [each for each in self._mappings if is_image_file(each) and is_boot_file(each.name)]
+        self._target.expect_build_files(list(map(self._paths_to, files)), whole=True)
 
     @cached_property
     def dex_containers(self) -> FileSource:
-        return FileSource(self.read, (p for p in self._by_path if p.endswith(DEX_CONTAINERS)))
+        paths = (path for path in self._by_path if path.endswith(DEX_CONTAINERS))
+        return FileSource(self.read, paths, partial(self._expect, whole=True))
+
+    @cached_property
+    def dex_tables(self) -> FileSource:
+        """The same files for their names alone, which are a small part of an APK."""
+        return FileSource(
+            lambda path: _first_read(self._target.read_dex_tables, self._paths_for(path)),
+            self.dex_containers.paths,
+            partial(self._expect, whole=False),
+        )
+
+    def _expect(self, choices: list[list[str]], *, whole: bool) -> None:
+        routes = [[way for path in paths for way in self._paths_for(path)] for paths in choices]
+        self._target.expect_build_files(routes, whole=whole)
+
+    def _paths_to(self, mapping: Mapping) -> list[str]:
+        """The link in ``map_files`` reaches deleted files, memfds and other mount namespaces."""
+        link = proc_path(self._pid, f"map_files/{mapping.start:x}-{mapping.end:x}")
+        return [link] if mapping.deleted else [mapping.name, link]
+
+    def _paths_for(self, path: str) -> list[str]:
+        mapping = self._by_path.get(path)
+        return list(dict.fromkeys([*(self._paths_to(mapping) if mapping else ()), path]))
 
     @cached_property
     def neighbours(self) -> FileSource:
@@ -61,10 +85,11 @@ class ProcessFiles:
         folders = {
             _firmware_tree(name) or posixpath.dirname(name)
             for name in names
-            if name.endswith((".art", ".oat", ".vdex")) and plain_name(name).startswith("boot")
+            if name.endswith((".art", ".oat", ".vdex")) and is_boot_file(name)
         }
         listings = map(self._target.build_files_under, sorted(folders - {"", "/"}))
-        return FileSource(self.read, (path for listing in listings for path in listing))
+        paths = (path for listing in listings for path in listing)
+        return FileSource(self.read, paths, partial(self._expect, whole=True))
 
     @cached_property
     def neighbouring_headers(self) -> dict[str, ImageHeader]:
@@ -109,7 +134,7 @@ class FileSearch:
                     return found
             except BadFileError as error:
                 refusal = error if is_likely else refusal
-        for source, headers in self._unmapped(files):
+        for source, headers in self._unmapped(live, files):
             for path, header in headers.items():
                 if header.is_same_build(live.header):
                     return FoundFile(self._component(source, path, header))
@@ -126,6 +151,9 @@ class FileSearch:
         where = name or f"the image at {live.address:#x}"
         return BadFileError(f"cannot find the file of {where}; {_REMEDY}")
 
+    def is_known(self, live: LiveHeader) -> bool:
+        return any(each.header.is_same_build(live.header) for each in self._components.values())
+
     def _mapped(
         self, mapping: Mapping, wanted: ImageHeader, files: ProcessFiles
     ) -> FoundFile | None:
@@ -140,9 +168,13 @@ class FileSearch:
         data = self._target.read_build_file(mapping.name) if mapping.deleted else None
         return FoundFile(_checked(read_component(path, data), wanted)) if data else None
 
-    def _unmapped(self, files: ProcessFiles) -> Iterator[tuple[FileSource, dict[str, ImageHeader]]]:
+    def _unmapped(
+        self, live: LiveHeader, files: ProcessFiles
+    ) -> Iterator[tuple[FileSource, dict[str, ImageHeader]]]:
         yield self.host, self._host_headers
-        yield files.neighbours, files.neighbouring_headers
+        # No app's image lies among the boot image's files.
+        if not live.header.is_app_image:
+            yield files.neighbours, files.neighbouring_headers
 
     @cached_property
     def _host_headers(self) -> dict[str, ImageHeader]:
@@ -153,6 +185,14 @@ class FileSearch:
         if known is None or known.header.raw != header.raw:
             self._components[0, path] = read_component(path, source.read(path) or b"")
         return self._components[0, path]
+
+
+def is_boot_file(path: str) -> bool:
+    return plain_name(path).startswith("boot")
+
+
+def _first_read(read: Callable[[str], bytes | None], paths: list[str]) -> bytes | None:
+    return next(filter(None, map(read, paths)), None)
 
 
 def _firmware_tree(path: str) -> str | None:

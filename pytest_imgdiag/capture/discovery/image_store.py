@@ -28,6 +28,8 @@ class ImageStore:
         self, headers: Sequence[LiveHeader], files: ProcessFiles
     ) -> tuple[PageTable, list[FoundFile]]:
         """Any component but the first can do without its file."""
+        if not self._search.is_known(headers[0]):
+            files.expect_images()
         found = [self._required(headers[0], files)]
         delta = headers[0].address - found[0].component.begin
         for live in headers[1:]:
@@ -56,7 +58,8 @@ class ImageStore:
         return found
 
     def _index(self, image: Image, files: ProcessFiles) -> PageTable:
-        find_names(image, [files.dex_containers, self._search.host])
+        mapped = files.dex_tables if image.boot else files.dex_containers
+        find_names(image, [mapped, self._search.host])
         if image.missing_dex_files and image.boot is None:
             find_names(image, [files.neighbours])
         return PageTable(image, self._info.page_size)

@@ -103,6 +103,15 @@ class Target(ABC):
         (content,) = self.read([ReadFile(path)])
         return None if isinstance(content, ReadFailure) else content
 
+    def read_dex_tables(self, path: str) -> bytes | None:
+        """Like ``read_build_file``, but all that a dex's names do not need may be zeros."""
+        return self.read_build_file(path)
+
+    def expect_build_files(  # noqa: B027 - most targets have no round trips to save
+        self, choices: Sequence[Sequence[str]], *, whole: bool
+    ) -> None:
+        """The first file that exists of each choice will be read, whole or for its dex tables."""
+
     def build_files_under(self, folder: str) -> list[str]:
         """The images, vdex files and jars in a tree, if the target can list them."""
         return []

@@ -21,13 +21,14 @@ _CANNOT_EXECUTE = 126
 
 # t COMMAND...                  passes the output on and keeps the error text in $e
 # b FILE [SIZE SKIP COUNT]...   copies runs of blocks, with the operands that every dd has
+# B FILE [SIZE SKIP COUNT]...   does so with toybox's dd
 # m                             ends a step: "@KEY<status> <error>" if it failed, then "@KEY"
 # "@KEY" is joined only as it is printed, since a sweep reads this shell's command line too.
 _FUNCTIONS = (
     "export LC_ALL=C;exec 3>&1;"
     't(){ e=$("$@" 2>&1 >&3);};'
-    'b(){ f=$1;shift;while [ $# != 0 ];do t dd "if=$f" bs=$1 skip=$2 count=$3||return;'
-    "shift 3;done;};"
+    'b(){ f=$1;shift;while [ $# != 0 ];do t $x dd "if=$f" bs=$1 skip=$2 count=$3||return;'
+    'shift 3;done;};x=;B(){ x=toybox;b "$@";};'
     'm(){ c=$?;[ $c = 0 ]||echo "@$k$c $e";e=;echo "@$k";};'
 )
 
@@ -49,11 +50,12 @@ def command_step(*words: str) -> ShellStep:
     return ShellStep(f"t {shlex.join(words)}")
 
 
-def blocks_step(path: str, runs: Sequence[tuple[int, int, int]]) -> ShellStep:
+def blocks_step(path: str, runs: Sequence[tuple[int, int, int]], *, toybox: bool) -> ShellStep:
     """Runs of a file, each ``(block size, first block, block count)``."""
     operands = " ".join(f"{number:d}" for run in runs for number in run)
     return ShellStep(
-        f"b {shlex.quote(path)} {operands}", sum(size * count for size, _, count in runs)
+        f"{'B' if toybox else 'b'} {shlex.quote(path)} {operands}",
+        sum(size * count for size, _, count in runs),
     )
 
 

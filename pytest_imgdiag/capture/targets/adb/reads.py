@@ -31,6 +31,11 @@ _MIN_WIDENED_SIZE = 4 * _WIDE_BLOCK_SIZE
 # Starting dd takes a phone longer than sending a gap of this size. It is less than a page, so a
 # gap in memory lies on the pages of its neighbours.
 _MAX_BRIDGED_GAP = 512
+# A page map has an entry for every address, and reading one changes nothing. So one dd takes all
+# that is wanted of an image, in whole wide blocks.
+_MAX_PAGEMAP_GAP = 32 << 10
+# The entries of 4 GiB in pages of 16 KiB.
+_ROUND_PAGEMAP_SIZE = 2 << 20
 _GREP_NO_MATCH = 1
 _FAULTS = {
     "No such file or directory": Fault.NOT_FOUND,
@@ -41,8 +46,11 @@ _FAULTS = {
 }
 
 
-def read_all(shell: RootShell, requests: Sequence[Request]) -> list[bytes | ReadFailure]:
-    plans = [list(_steps(request)) if can_exist(request.path) else [] for request in requests]
+def read_all(
+    shell: RootShell, requests: Sequence[Request], *, toybox: bool
+) -> list[bytes | ReadFailure]:
+    """``toybox`` chooses toybox's dd over the one on the path."""
+    plans = [list(_steps(each, toybox)) if can_exist(each.path) else [] for each in requests]
     results = iter(run_steps(shell, [step for plan in plans for step in plan]))
     return [
         _answer(request, plan, list(islice(results, len(plan))))
@@ -58,7 +66,7 @@ def can_exist(path: str) -> bool:
         return False
 
 
-def _steps(request: Request) -> Iterator[ShellStep]:
+def _steps(request: Request, toybox: bool) -> Iterator[ShellStep]:
     match request:
         case ReadFile(path):
             yield command_step("cat", "--", path)
@@ -66,45 +74,64 @@ def _steps(request: Request) -> Iterator[ShellStep]:
             patterns = [word for text in containing for word in ("-e", text)]
             yield command_step("grep", "-F", *patterns, "--", path)
         case ReadBlocks():
-            yield from _block_steps(request)
+            for runs in _runs_by_step(request):
+                yield blocks_step(request.path, runs, toybox=toybox)
 
 
-def _block_steps(request: ReadBlocks) -> Iterator[ShellStep]:
+def _runs_by_step(request: ReadBlocks) -> Iterator[list[tuple[int, int, int]]]:
     runs: list[tuple[int, int, int]] = []
     step_size = 0
     for span in _spans(request):
-        for run in _dd_runs(request.block_size, span[0].start, span[-1].stop):
+        for run in _dd_runs(request.block_size, _extent(request, span)):
             runs.append(run)
             step_size += run[0] * run[2]
             if len(runs) == _MAX_RUNS_PER_STEP or step_size >= _MAX_STEP_SIZE:
-                yield blocks_step(request.path, runs)
+                yield runs
                 runs, step_size = [], 0
     if runs:
-        yield blocks_step(request.path, runs)
+        yield runs
 
 
 def _spans(request: ReadBlocks) -> list[list[range]]:
     """The runs as ranges of bytes, in groups that are each read as one, with their gaps."""
     spans: list[list[range]] = []
+    widest_gap = _MAX_PAGEMAP_GAP if _is_pagemap(request) else _MAX_BRIDGED_GAP
     for first, count in request.runs:
         run = range(int(first) * request.block_size, int(first + count) * request.block_size)
-        if spans and 0 <= run.start - spans[-1][-1].stop <= _MAX_BRIDGED_GAP:
+        if spans and 0 <= run.start - spans[-1][-1].stop <= widest_gap:
             spans[-1].append(run)
         else:
             spans.append([run])
     return spans
 
 
+def _is_pagemap(request: ReadBlocks) -> bool:
+    return request.path.startswith("/proc/") and request.path.endswith("/pagemap")
+
+
+def _extent(request: ReadBlocks, span: list[range]) -> range:
+    """The bytes that are copied for a span."""
+    start, stop = span[0].start, span[-1].stop
+    if not _is_pagemap(request) or stop - start < _MIN_WIDENED_SIZE:
+        return range(start, stop)
+    wide_stop = stop + -stop % _WIDE_BLOCK_SIZE
+    # A page map ends with the address space, which may be a few pages short of a round size.
+    may_pass_end = not wide_stop % _ROUND_PAGEMAP_SIZE
+    return range(start - start % _WIDE_BLOCK_SIZE, stop if may_pass_end else wide_stop)
+
+
 def _without_gaps(request: ReadBlocks, content: bytes) -> bytes:
     pieces, position = [], 0
     for span in _spans(request):
-        shift = position - span[0].start
+        extent = _extent(request, span)
+        shift = position - extent.start
         pieces += [content[run.start + shift : run.stop + shift] for run in span]
-        position = span[-1].stop + shift
+        position += len(extent)
     return b"".join(pieces)
 
 
-def _dd_runs(block_size: int, start: int, end: int) -> Iterator[tuple[int, int, int]]:
+def _dd_runs(block_size: int, extent: range) -> Iterator[tuple[int, int, int]]:
+    start, end = extent.start, extent.stop
     parts = [(block_size, start, end)]
     if block_size < _WIDE_BLOCK_SIZE and not _WIDE_BLOCK_SIZE % block_size:
         low, high = start + -start % _WIDE_BLOCK_SIZE, end - end % _WIDE_BLOCK_SIZE

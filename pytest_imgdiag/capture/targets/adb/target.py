@@ -9,12 +9,12 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 
 from pytest_imgdiag.art.loading.file_source import BUILD_FILE_SUFFIXES
-from pytest_imgdiag.capture.targets.adb import file_cache
 from pytest_imgdiag.capture.targets.adb.address import server_address
 from pytest_imgdiag.capture.targets.adb.batch import ShellStep, command_step, run_steps
+from pytest_imgdiag.capture.targets.adb.build_files import BuildFiles
 from pytest_imgdiag.capture.targets.adb.device import find_device
 from pytest_imgdiag.capture.targets.adb.pause import NO_SUCH_PROCESS, stopped
-from pytest_imgdiag.capture.targets.adb.reads import can_exist, read_all
+from pytest_imgdiag.capture.targets.adb.reads import read_all
 from pytest_imgdiag.capture.targets.adb.root import RootShell, find_root
 from pytest_imgdiag.capture.targets.adb.script import leased_script
 from pytest_imgdiag.capture.targets.base import Output, ReadFailure, Request, RunningScript
@@ -32,8 +32,12 @@ _FACTS = (
     command_step("cat", "/proc/sys/kernel/osrelease"),
     ShellStep("getprop ro.product.cpu.abi 2>/dev/null||uname -m;true"),
     ShellStep("getprop ro.build.fingerprint 2>/dev/null;true"),
+    # Up to Android 8 the dd on the path is toolbox's, whose 32-bit build cannot seek to 2 GiB.
+    ShellStep("toybox dd if=/dev/zero bs=1 skip=0 count=1 2>/dev/null;true"),
 )
 _STOP_POLL_SECONDS = 0.02
+# With hundreds of threads each, they still fit the 128 KiB that old kernels allow for arguments.
+_PIDS_PER_GREP = 8
 
 
 class AdbTarget(LiveTarget):
@@ -65,20 +69,27 @@ class AdbTarget(LiveTarget):
         return self._shell.route
 
     @cached_property
+    def _facts(self) -> list[str]:
+        results = run_steps(self._shell, _FACTS)
+        return [result.output.decode(errors="replace").strip() for result in results]
+
+    @cached_property
+    def _build_files(self) -> BuildFiles:
+        return BuildFiles(self._shell, self._serve)
+
+    @cached_property
     def info(self) -> TargetInfo:
-        configured, mapped, kernel, abi, fingerprint = (
-            result.output.decode(errors="replace").strip()
-            for result in run_steps(self._shell, _FACTS)
-        )
+        configured, mapped, kernel, abi, fingerprint, _ = self._facts
         serial = self._shell.device.serial
         page_size = self._page_size(configured, mapped)
         return TargetInfo(serial, page_size, kernel, fingerprint or None, abi or None)
 
     def begin_capture(self) -> None:
         self._shell.device.spent = 0
+        self._build_files.forget()
 
     def _serve(self, requests: Sequence[Request]) -> list[bytes | ReadFailure]:
-        return read_all(self._shell, requests)
+        return read_all(self._shell, requests, toybox=self._facts[-1] == "\0")
 
     def _read_stats(self, folder: str) -> bytes:
         # cat fails for each process that exits under it, and goes on.
@@ -112,20 +123,14 @@ class AdbTarget(LiveTarget):
         return leased_script(self._shell, script)
 
     def read_build_file(self, path: str) -> bytes | None:
-        if not can_exist(path):
-            return None
-        (summed,) = run_steps(self._shell, [command_step("sha1sum", "--", self._reachable(path))])
-        found = re.search(rb"[0-9a-f]{40}", summed.output)
-        if summed.status or not found:
-            return None
-        checksum = found[0].decode()
-        if (cached := file_cache.load(checksum)) is not None:
-            return cached
-        content = super().read_build_file(path)
-        if content is None or file_cache.checksum_of(content) != checksum:
-            raise self._error(f"{path} arrived cut short or changed, and fails its checksum")
-        file_cache.store(checksum, content)
-        return content
+        return self._build_files.read(self._reachable(path))
+
+    def read_dex_tables(self, path: str) -> bytes | None:
+        return self._build_files.read_dex_tables(self._reachable(path))
+
+    def expect_build_files(self, choices: Sequence[Sequence[str]], *, whole: bool) -> None:
+        reachable = [[self._reachable(path) for path in paths] for paths in choices]
+        self._build_files.expect(reachable, whole=whole)
 
     def build_files_under(self, folder: str) -> list[str]:
         # The slash follows a folder that is a link.
@@ -150,10 +155,14 @@ class AdbTarget(LiveTarget):
 
     def _having_threads(self, pids: Sequence[int], state: str) -> list[int]:
         steps = [
-            ShellStep(f"t grep -l '^State:.{state}' /proc/{pid:d}/task/*/status") for pid in pids
+            ShellStep(
+                f"t grep -l '^State:.{state}' "
+                + " ".join(f"/proc/{pid:d}/task/*/status" for pid in pids[at:][:_PIDS_PER_GREP])
+            )
+            for at in range(0, len(pids), _PIDS_PER_GREP)
         ]
-        results = run_steps(self._shell, steps)
-        return [pid for pid, result in zip(pids, results, strict=True) if result.output]
+        listed = b"".join(result.output for result in run_steps(self._shell, steps))
+        return [pid for pid in pids if b"/proc/%d/" % pid in listed]
 
     def _error(self, problem: str) -> MeasurementError:
         return MeasurementError(f"on {self._shell.device.label}, {printable(problem)}")
