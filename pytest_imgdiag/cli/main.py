@@ -16,6 +16,7 @@ _EXIT_INTERRUPTED = 130
 _COMMANDS = (
     "demo",
     "report",
+    "advise",
     "check",
     "capture",
     "trace",

@@ -11,6 +11,7 @@ from pytest_imgdiag.metrics.names import ZYGOTE, class_object_key
 from pytest_imgdiag.snapshot.trace import JIT_CODE, Frame
 
 _FRAMES_SHOWN = 8
+_INITIALIZER = ".<clinit>"
 # Where the boot class path and its compiled code lie.
 _PLATFORM_FILE = re.compile(r"/(apex|framework|javalib)/|/boot[^/]*\.oat$")
 _EFFECTS = {
@@ -33,6 +34,14 @@ def frame_name(frame: Frame) -> str:
 def caller_of(writer: Writer) -> str | None:
     """The innermost frame that has a name, once the stack is folded."""
     return next((frame.name for frame in folded(writer.stack) if frame.name), None)
+
+
+def initializer_of(writer: Writer) -> str | None:
+    """The class of the boot class path whose initialiser made the write. The innermost counts."""
+    for frame in writer.stack:
+        if frame.name and frame.name.endswith(_INITIALIZER) and _PLATFORM_FILE.search(frame.file):
+            return frame.name.removesuffix(_INITIALIZER)
+    return None
 
 
 def describe_stack(writer: Writer | None, *, whole: bool = False) -> list[str]:

@@ -1,0 +1,1 @@
+"""What should change, and how much memory each change gives back."""

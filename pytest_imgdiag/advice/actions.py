@@ -1,0 +1,58 @@
+"""The advice for a target: its actions, and what they are worth together."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import Enum
+
+from pytest_imgdiag.metrics.findings import Holder
+
+
+class ActionKind(str, Enum):
+    PRELOAD = "preload"
+    COMPILE = "compile"
+    PACK = "pack"
+    CHANGE_CODE = "change_code"
+
+
+# They take only a line in a file of the build.
+BY_LINE = (ActionKind.PRELOAD, ActionKind.COMPILE)
+
+
+@dataclass(slots=True, eq=False)
+class Action:
+    kind: ActionKind
+    # The class to preload or compile, or what the code writes to. A list has none.
+    holder: Holder | None
+    # Over all processes. A page that needs several actions is split between them.
+    saved_bytes: float = 0
+    # The pages that need no other action.
+    sole_bytes: int = 0
+    processes: int = 0
+    # For preloaded-classes, the boot image profile or dirty-image-objects.
+    lines: set[str] = field(default_factory=set)
+    causes: set[str] = field(default_factory=set)
+    # From a trace: the pages that each method was the first to write.
+    callers: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass
+class Advice:
+    # The one that gives back most comes first.
+    actions: list[Action]
+    processes: int
+    # Where dirty pages could not be measured, differing pages stand in.
+    dirty_bytes: int
+    # False-dirty pages without a writer, for which only a trace can find an action.
+    unexplained_pages: int
+    # Why each class that the processes initialise may not be preloaded.
+    not_preloaded: dict[str, str]
+    warnings: list[str]
+
+    def of_kind(self, *kinds: ActionKind) -> list[Action]:
+        return [action for action in self.actions if action.kind in kinds]
+
+    def lines(self, kind: ActionKind) -> list[str]:
+        return sorted({line for action in self.of_kind(kind) for line in action.lines})
+
+    def saved_bytes(self, *kinds: ActionKind) -> int:
+        return round(sum(action.saved_bytes for action in self.of_kind(*kinds)))

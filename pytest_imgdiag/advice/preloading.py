@@ -1,0 +1,82 @@
+"""Which classes a zygote may preload, and which of their fields are then written no more."""
+
+from collections.abc import Collection
+
+from pytest_imgdiag.art.class_lookup import find_class
+from pytest_imgdiag.art.image import Image
+from pytest_imgdiag.art.records import ACC_FINAL, ACC_STATIC, read_fields
+from pytest_imgdiag.metrics.catalog import is_placeholder
+
+# dex2oat leaves a class of this name uninitialised, and AOSP's lists leave it out.
+_OPT_OUT = "$NoPreloadHolder"
+# From AOSP's frameworks/base/config/preloaded-classes-denylist.
+AOSP_DENYLIST = frozenset(
+    {
+        "android.content.AsyncTaskLoader$LoadTask",
+        "android.media.MediaCodecInfo$CodecCapabilities$FeatureList",
+        "android.net.ConnectivityThread$Singleton",
+        "android.net.rtp.AudioGroup",
+        "android.net.rtp.AudioStream",
+        "android.net.rtp.RtpStream",
+        "android.os.FileObserver",
+        "android.os.NullVibrator",
+        "android.permission.PermissionManager",
+        "android.provider.MediaStore",
+        "android.speech.tts.TextToSpeech$Connection$SetupConnectionAsyncTask",
+        "android.text.TextFlags",
+        "android.view.HdrRenderState",
+        "android.widget.Magnifier",
+        "com.android.internal.jank.InteractionJankMonitor$InstanceHolder",
+        "com.android.internal.util.LatencyTracker$SLatencyTrackerHolder",
+        "gov.nist.core.net.DefaultNetworkLayer",
+        "java.util.ImmutableCollections",
+        "java.util.concurrent.ThreadLocalRandom",
+        "sun.nio.fs.UnixChannelFactory",
+    }
+)
+
+
+class Preloading:
+    """For the classes of one image. A report that was read from JSON has no image."""
+
+    def __init__(self, image: Image | None, denylist: Collection[str]) -> None:
+        self._image = image
+        self._denylist = denylist
+        self._obstacles: dict[str, str | None] = {}
+        self._finals: dict[int, set[int]] = {}
+
+    def obstacle(self, name: str) -> str | None:
+        """Why the class may not be preloaded."""
+        if name not in self._obstacles:
+            self._obstacles[name] = self._own_obstacle(name) or self._inherited_obstacle(name)
+        return self._obstacles[name]
+
+    def final_statics(self, image_offset: int) -> set[int]:
+        """The offsets in a Class object that only its initialiser can write."""
+        if (image := self._image) is None:
+            return set()
+        if image_offset not in self._finals:
+            arrays = (image.begin + image_offset + slot for slot in image.layout.field_arrays)
+            self._finals[image_offset] = {
+                offset
+                for array in arrays
+                for flags, _, offset in read_fields(image.memory, image.memory.word(array))
+                if flags & ACC_STATIC and flags & ACC_FINAL
+            }
+        return self._finals[image_offset]
+
+    def _own_obstacle(self, name: str) -> str | None:
+        if name.endswith(_OPT_OUT):
+            return "opts out by its name"
+        if name in self._denylist or name in AOSP_DENYLIST:
+            return "is on the denylist"
+        return "has no name, as a dex file is missing" if is_placeholder(name) else None
+
+    def _inherited_obstacle(self, name: str) -> str | None:
+        """Initialising a class initialises its superclasses."""
+        if self._image is None or (klass := find_class(self._image, name)) is None:
+            return None
+        for parent in map(self._image.classes.name, self._image.classes.hierarchy(klass)[1:]):
+            if obstacle := self._own_obstacle(parent):
+                return f"extends {parent}, which {obstacle}"
+        return None

@@ -1,0 +1,45 @@
+"""``imgdiag advise``: what should change, and what that is worth."""
+
+from functools import partial
+from pathlib import Path
+
+import click
+
+from pytest_imgdiag.advice.actions import ActionKind
+from pytest_imgdiag.cli.output import Printer, emit, format_option, output_option, warn
+from pytest_imgdiag.cli.target_options import target_options
+from pytest_imgdiag.text import printable
+from pytest_imgdiag.tools.advise import add_packing, advice_for, advice_json, advice_text
+from pytest_imgdiag.workflows.attachment import take_reports
+from pytest_imgdiag.workflows.targets import TargetOptions
+
+_PATH = click.Path(readable=False, path_type=Path)
+_LINES = {"preloaded-classes": ActionKind.PRELOAD, "profile": ActionKind.COMPILE}
+
+
+@click.command("advise")
+@target_options
+@click.option("--detail", is_flag=True, help="List every action and line.")
+@click.option("--denylist", type=_PATH, help="Further classes never to preload, one a line.")
+@click.option("--base-image", type=_PATH, help="As for dirty-list, to judge packing.")
+@format_option("text", "json", *_LINES)
+@output_option
+def command(
+    target: TargetOptions,
+    detail: bool,
+    denylist: Path | None,
+    base_image: Path | None,
+    output_format: str,
+    output: Path | None,
+) -> None:
+    """List what to preload, compile, pack or change, by the memory that each gives back."""
+    reports = take_reports(target)
+    advice = advice_for(reports, denylist)
+    if output_format not in _LINES:
+        add_packing(advice, reports, base_image, target.sysroot)
+    warn(advice.warnings)
+    if output_format in _LINES:
+        emit("\n".join(map(printable, advice.lines(_LINES[output_format]))), output)
+    else:
+        as_text = partial(advice_text, detail=detail)
+        Printer(output_format, output).show(advice, as_text, advice_json)
