@@ -105,7 +105,7 @@ class ImageContents:
 
 
 class ClassChanges(NamedTuple):
-    """Sorted names. No placeholder is among them, since its index means nothing in another build."""
+    """Sorted names, without placeholders, whose indexes mean nothing in another build."""
 
     added_classes: list[str]
     removed_classes: list[str]

@@ -28,7 +28,9 @@ def record(
     if figures := _figures(thresholds) if thresholds else {}:
         runs.append(run_of_figures(release, figures))
     if not runs:
-        raise UsageError("there is nothing to record; give a target, or thresholds with dex rules")
+        raise UsageError(
+            "there is nothing to record; give a target, or thresholds with dex rules or image rules"
+        )
     return load_history(history).add(runs, replace=replace)
 
 

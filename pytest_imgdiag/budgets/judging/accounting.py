@@ -13,8 +13,8 @@ from pytest_imgdiag.metrics.report import ProcessReport, Report
 from pytest_imgdiag.text import counted, printable, with_pid
 
 _REMEDY = (
-    "`zygote`, `all_processes` and `dex` rules and other processes' entries do not count. Add a "
-    "rule for every process, such as `totals: {dirty_pages: 40}`, or select fewer processes"
+    "`zygote`, `all_processes`, `dex` and `image` rules and other processes' entries do not count. "
+    "Add a rule for every process, such as `totals: {dirty_pages: 40}`, or select fewer processes"
 )
 
 

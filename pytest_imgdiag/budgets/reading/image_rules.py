@@ -15,7 +15,7 @@ from pytest_imgdiag.art.contents import (
     package_of,
 )
 from pytest_imgdiag.art.loading.image_files import open_image
-from pytest_imgdiag.budgets.limits import show
+from pytest_imgdiag.budgets.limits import is_size, parse_amount, show
 from pytest_imgdiag.budgets.reading.sections import Context, read_limits
 from pytest_imgdiag.budgets.reading.yaml_tree import Node, remedy
 from pytest_imgdiag.budgets.rules import TOTALS, Rule
@@ -171,6 +171,8 @@ def read_image_rules(node: Node, context: Context) -> Iterator[Rule]:
                 metric = rule.subject.metric
                 if metric in _CHANGES and files.earlier_path is None:
                     raise limits.error(f"{metric} needs an earlier image; add before: under {name}")
+                if not is_size(metric):
+                    _require_counts(rule, limits)
                 if rule.optional:
                     raise limits.error("an image rule cannot be optional; remove that key")
                 if rule.id in rules:
@@ -184,6 +186,18 @@ def read_image_rules(node: Node, context: Context) -> Iterator[Rule]:
         if not rules:
             raise entry.error(f"{name} has no rule; write it as in '{_EXAMPLE}'")
         yield from rules.values()
+
+
+def _require_counts(rule: Rule, limits: Node) -> None:
+    """A plugin may have a metric called ``classes``, so the table of metrics cannot say this."""
+    for spelling in rule.spellings.values():
+        try:
+            parse_amount("dirty_objects", spelling.text)
+        except ValueError:
+            raise limits.error(
+                f"{spelling.text!r} is not a limit for {rule.subject.metric}; write a whole "
+                "number, without a unit or separators"
+            ) from None
 
 
 def _has_parts(entry: Node) -> bool:

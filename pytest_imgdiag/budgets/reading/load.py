@@ -22,7 +22,7 @@ __all__ = ["Thresholds", "load_thresholds", "thresholds_from_mapping"]
 VERSION = 1
 MAX_EXTEND_DEPTH = 16
 MAX_BASES = 100
-KEYS = ("version", "extend", "against", "when", *SECTIONS, "dex", ACCEPTED)
+KEYS = ("version", "extend", "against", "when", *SECTIONS, "dex", "image", ACCEPTED)
 _EXAMPLE = "totals: {dirty_pages: 40}"
 _NEW_EXAMPLE = "new: {dirty_objects: 0}"
 
@@ -173,6 +173,11 @@ class _Loader:
                 from pytest_imgdiag.budgets.reading.dex_rules import read_dex_rules
 
                 own.rules.update((rule.id, rule) for rule in read_dex_rules(node, self._context))
+            elif key == "image":
+                # Local, since it loads the whole image reader.
+                from pytest_imgdiag.budgets.reading.image_rules import read_image_rules
+
+                own.rules.update((rule.id, rule) for rule in read_image_rules(node, self._context))
             elif key != "version":
                 own.rules.update((rule.id, rule) for rule in read_section(key, node, self._context))
         layer.overlay(own)
