@@ -36,6 +36,10 @@ class Leb128Reader:
                 return value
         raise IndexError
 
+    def byte(self) -> int:
+        self.position += 1
+        return self._data[self.position - 1]
+
     def signed(self) -> int:
         start = self.position
         value = self.unsigned()

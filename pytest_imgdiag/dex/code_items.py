@@ -77,6 +77,17 @@ def read_code_items(dex: DexFile, offsets: Column) -> CodeItems:
     return CodeItems(np.array(sizes, np.int64), references)
 
 
+def instructions_with_index(dex: DexFile, offset: int) -> tuple[int, list[int]]:
+    """Where a code item's instructions start, and where those lie that refer to an id."""
+    try:
+        start, units, _ = (_compact_header if dex.is_compact else _standard_header)(
+            dex.data, offset
+        )
+        return start, _instructions_with_index(dex.data, start, start + 2 * units)
+    except (IndexError, struct.error):
+        raise dex.damaged("the code of a method runs outside the file") from None
+
+
 def _standard_header(data: memoryview, offset: int) -> tuple[int, int, int]:
     """Where the instructions start, their code units, and the number of try items."""
     tries, units = struct.unpack_from("<6xH4xI", data, offset)

@@ -1,6 +1,7 @@
 """The names of a dex file's types, fields and methods, and their stored form."""
 
 import struct
+from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
@@ -52,16 +53,16 @@ class DexNames:
         self.type_count = len(ids.type_descriptors)
 
     def type_descriptor(self, index: int) -> str:
-        return self._string(self._entry(self._ids.type_descriptors, index, "type"))
+        return self.string(self._entry(self._ids.type_descriptors, index, "type"))
 
     def field_name(self, index: int) -> str:
-        return self._string(self._entry(self._ids.field_names, index, "field"))
+        return self.string(self._entry(self._ids.field_names, index, "field"))
 
     def field_type(self, index: int) -> str:
         return self.type_descriptor(self._entry(self._ids.field_types, index, "field"))
 
     def method_name(self, index: int) -> str:
-        return self._string(self._entry(self._ids.method_names, index, "method"))
+        return self.string(self._entry(self._ids.method_names, index, "method"))
 
     def method_prototype(self, index: int) -> tuple[str, tuple[str, ...]]:
         """Return the descriptors of the return type and of the parameters."""
@@ -69,6 +70,28 @@ class DexNames:
         returns = self._entry(self._ids.proto_returns, proto, "prototype")
         parameters = self._type_list(int(self._ids.proto_parameters[proto]))
         return self.type_descriptor(returns), tuple(map(self.type_descriptor, parameters))
+
+    def string(self, index: int) -> str:
+        start = self._base + self._entry(self._strings, index, "string")
+        while start < self._end and self._buffer[start] & 0x80:  # its length, a ULEB128
+            start += 1
+        stop = self._buffer.find(0, start + 1, self._end)
+        if stop < 0:
+            raise self._damaged(f"string {index} lies outside the file")
+        try:
+            return decode_mutf8(self._buffer[start + 1 : stop])
+        except UnicodeDecodeError:
+            raise self._damaged(f"string {index} is not modified UTF-8") from None
+
+    def string_index(self, text: str) -> int | None:
+        """A dex sorts its strings by their UTF-16 code units."""
+
+        def units(string: str) -> bytes:
+            return string.encode("utf-16-be", "surrogatepass")
+
+        indexes = range(len(self._strings))
+        index = bisect_left(indexes, units(text), key=lambda each: units(self.string(each)))
+        return index if index in indexes and self.string(index) == text else None
 
     def to_bytes(self) -> bytes:
         """Return the ids and the strings that they name: no bytecode and no string constants."""
@@ -120,18 +143,6 @@ class DexNames:
         if not 0 <= index < len(column):
             raise self._damaged(f"there is no {kind} {index} among its {len(column)}")
         return int(column[index])
-
-    def _string(self, index: int) -> str:
-        start = self._base + self._entry(self._strings, index, "string")
-        while start < self._end and self._buffer[start] & 0x80:  # its length, a ULEB128
-            start += 1
-        stop = self._buffer.find(0, start + 1, self._end)
-        if stop < 0:
-            raise self._damaged(f"string {index} lies outside the file")
-        try:
-            return decode_mutf8(self._buffer[start + 1 : stop])
-        except UnicodeDecodeError:
-            raise self._damaged(f"string {index} is not modified UTF-8") from None
 
     def _type_list(self, offset: int) -> tuple[int, ...]:
         if not offset:

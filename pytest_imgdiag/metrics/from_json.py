@@ -1,5 +1,6 @@
 """Reads back what ``to_json`` wrote. The result has no catalog or census: those need the image."""
 
+from pytest_imgdiag.dex.field_stores import FieldStore
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.metrics.findings import (
     NO_HOLDER,
@@ -112,6 +113,10 @@ def _findings(
         load=None if load is None else stored_metrics(load, CAUSE_METRICS),
         app_images={},
         census=None,
+        candidates=_read.value(
+            dict[str, list[FieldStore]], process.get("candidates", {}), "candidates"
+        ),
+        find_stores=None,
         trace=None if trace is None else _read.record(TraceInfo, trace),
     )
     # The counts of unchanged objects cannot be worked out again without the image.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -24,6 +24,7 @@ from pytest_imgdiag.metrics.holders import Holding, holdings_of
 from pytest_imgdiag.metrics.names import Cause, Metrics
 
 if TYPE_CHECKING:
+    from pytest_imgdiag.dex.field_stores import FieldStore
     from pytest_imgdiag.metrics.census import Census
 
 # A change, with the object or method that it is in.
@@ -149,6 +150,12 @@ class ProcessReport(ProcessWrites[Write]):
     maybe_private_pages: int | None = None
     # With one, each of ``pages`` has a writer.
     trace: TraceInfo | None = None
+    # By changed field, the code that stores to it. Only those that were asked for are here.
+    candidates: dict[str, list[FieldStore]] = field(default_factory=dict)
+    # Seeks a field's in the jars and APKs. It gives None if it has no file to search.
+    find_stores: Callable[[ProcessReport, str], list[FieldStore] | None] | None = field(
+        default=None, repr=False
+    )
 
     def writer_of(self, write: Write) -> Writer | None:
         """The writer of a change, if it was the first on its page, which is all a trace sees."""

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict
 
+from pytest_imgdiag.metrics.candidates import find_every_candidate
 from pytest_imgdiag.metrics.census import Census
 from pytest_imgdiag.metrics.device_wide import holder_costs, holder_json
 from pytest_imgdiag.metrics.findings import (
@@ -45,6 +46,8 @@ def process_json(process: ProcessReport, detail: bool) -> Json:
 
 
 def _findings(process: ProcessReport, detail: bool) -> Json:
+    if detail:
+        find_every_candidate(process)
     class_objects = (dirty for dirty in process.objects if dirty.represents is not None)
     findings = {
         "image": process.image,
@@ -58,6 +61,10 @@ def _findings(process: ProcessReport, detail: bool) -> Json:
         "classes": process.classes,
         "fields": process.fields,
         "causes": process.causes,
+        "candidates": {
+            field: [store._asdict() for store in stores]
+            for field, stores in process.candidates.items()
+        },
         "objects": list(map(_object, process.objects)),
         "methods": list(map(_method, process.methods)),
         "tables": list(map(asdict, process.tables)),

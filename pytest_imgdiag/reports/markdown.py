@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_imgdiag.budgets.verdict import Verdict
+from pytest_imgdiag.metrics.candidates import describe_candidates
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.metrics.stacks import describe_writer, nearest_to_app_first
 from pytest_imgdiag.reports import rankings, verdicts, wording
@@ -84,6 +85,7 @@ def _measurements(report: Report, request: RenderRequest, caps: _MarkdownLimits)
     yield _table(rankings.of_callers(report), caps)
     if not request.verdicts:
         yield from _writers(report, request, caps)
+        yield from _candidates(report, request, caps)
     for process in [*([] if several else report.processes), *request.zygotes_of(report)]:
         summary = "; ".join(rankings.summary(process.totals))
         yield f"{_code(wording.describe_process(process))}: {_code(summary)}"
@@ -99,6 +101,19 @@ def _writers(report: Report, request: RenderRequest, caps: _MarkdownLimits) -> I
             shown = [describe_writer(page, whole=request.detail) for page in pages[: caps.rows]]
             yield _preformatted(line for lines in shown for line in lines)
             yield from and_more(len(pages) - caps.rows, "... ")
+
+
+def _candidates(report: Report, request: RenderRequest, caps: _MarkdownLimits) -> Iterator[str]:
+    """Of the worst process's worst fields."""
+    for process in wording.worst_processes(report)[:1]:
+        lines = []
+        for field in list(process.fields)[: caps.rows]:
+            writes = process.writes_by_field[field]
+            if found := describe_candidates(process, writes, whole=request.detail):
+                lines += [field, *(f"  {line}" for line in found)]
+        if lines:
+            yield f"Code that stores to the fields of {_code(with_pid(process.name, process.pid))}:"
+            yield _preformatted(lines)
 
 
 def _warnings(warnings: Sequence[str], caps: _MarkdownLimits, kind: str = "Warning") -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from pytest_imgdiag.budgets.verdict import Verdict
+from pytest_imgdiag.metrics.candidates import describe_candidates
 from pytest_imgdiag.metrics.census import Census
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, DirtyPage, own_class
 from pytest_imgdiag.metrics.process_report import ProcessReport, grouped, writes_in
@@ -152,6 +153,7 @@ def _changes(
 ) -> Block:
     def describe(change: Change) -> Block:
         stack = describe_stack(process.writer_of((owner, change)), whole=caps.parts is None)
+        stack += describe_candidates(process, [(owner, change)], whole=caps.parts is None)
         return [wording.describe_change(change), *(f"  {line}" for line in stack)]
 
     changes = sorted(owner.changes, key=lambda change: not process.writer_of((owner, change)))

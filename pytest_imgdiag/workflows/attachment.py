@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
 from pytest_imgdiag.capture.options import CaptureOptions
@@ -14,14 +14,16 @@ from pytest_imgdiag.capture.targets.base import Target
 from pytest_imgdiag.errors import MeasurementError, UsageError
 from pytest_imgdiag.files import StrPath
 from pytest_imgdiag.metrics.names import IMAGE
-from pytest_imgdiag.snapshot.model import Snapshot
+from pytest_imgdiag.snapshot.model import CapturedProcess, Snapshot
 from pytest_imgdiag.snapshot.selection import NamedPid, Selection, select_from
 from pytest_imgdiag.workflows.flags import TARGET_FLAGS
 from pytest_imgdiag.workflows.targets import TargetOptions, parse_target
 
 if TYPE_CHECKING:
     from pytest_imgdiag.capture.capturer import Capturer
-    from pytest_imgdiag.metrics.report import Report
+    from pytest_imgdiag.dex.field_stores import FieldStore
+    from pytest_imgdiag.metrics.report import ProcessReport, Report
+    from pytest_imgdiag.workflows.store_search import StoreSearch
 
 
 class Attachment:
@@ -31,6 +33,7 @@ class Attachment:
         self.options = options.only_source()
         self.has_captured = False
         self._target: Target | None = None
+        self._is_closed = False
 
     def capture(self) -> Snapshot:
         """Read the processes as they are now."""
@@ -99,6 +102,7 @@ class Attachment:
         self.has_captured = True
 
     def close(self) -> None:
+        self._is_closed = True
         if self._target:
             self._target.close()
 
@@ -114,7 +118,36 @@ class Attachment:
 
         report = measure(now, against, before=before)
         report.source = self.options.label
+        if self._target or self.options.sysroot:
+            self._offer_candidates(report, now)
         return self.options.hooks.finish(report)
+
+    def _offer_candidates(self, report: Report, snapshot: Snapshot) -> None:
+        """Nothing is read until a field's candidates are shown. After ``close``, no target is."""
+
+        @cache
+        def search() -> StoreSearch:
+            # Local, since a run that passes searches nothing.
+            from pytest_imgdiag.workflows.store_search import StoreSearch
+
+            sysroot = self.options.sysroot
+            return StoreSearch(report, lambda: None if self._is_closed else self._target, sysroot)
+
+        def find(
+            process: CapturedProcess, measured: ProcessReport, field: str
+        ) -> list[FieldStore] | None:
+            return search().stores_to(process, measured, field)
+
+        def offer(processes: list[ProcessReport]) -> list[ProcessReport]:
+            for process in processes:
+                for part in (process, *process.app_images.values()):
+                    part.find_stores = partial(find, by_pid[process.pid])
+            return processes
+
+        by_pid = {p.pid: p for child in snapshot.processes for p in (child.zygote, child) if p}
+        offer(report.processes)
+        measure_zygotes = report.measure_zygotes
+        report.measure_zygotes = lambda: offer(measure_zygotes())
 
     def _capture(self, selection: Selection, *, needs_zygote: bool) -> Snapshot:
         return self._capturer.capture(selection, self._capture_options(needs_zygote=needs_zygote))

@@ -1,13 +1,14 @@
 """``imgdiag report``: the measurement."""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
 
-from pytest_imgdiag.cli.output import emit, format_option, output_option, warn_of_problems
+from pytest_imgdiag.cli.output import emit, format_option, output_option, warn, warn_of_problems
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.reports.formats import render
-from pytest_imgdiag.workflows.attachment import take_reports
+from pytest_imgdiag.workflows.attachment import Attachment
 from pytest_imgdiag.workflows.targets import TargetOptions
 
 
@@ -21,6 +22,13 @@ def command(
     target: TargetOptions, detail: bool, zygotes: bool, output_format: str, output: Path | None
 ) -> None:
     """Say which classes and fields dirtied which boot image pages."""
-    reports = take_reports(target)
-    warn_of_problems(reports, output_format)
-    emit(render(output_format, reports, detail=detail, zygotes=zygotes), output)
+    # The targets stay open, since what is shown decides which of their jars are searched.
+    with ExitStack() as stack:
+        sources = target.by_source().values()
+        reports = [stack.enter_context(Attachment(source)).report() for source in sources]
+        warn_of_problems(reports, output_format)
+        counts = [len(report.warnings) for report in reports]
+        text = render(output_format, reports, detail=detail, zygotes=zygotes)
+    for report, count in zip(reports, counts, strict=True):
+        warn(report.warnings[count:])
+    emit(text, output)
