@@ -36,6 +36,11 @@ class Footprint:
     earlier_changes: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     earlier_traced_writes: Ints = field(default_factory=lambda: np.empty(0, np.int64))
 
+    @property
+    def is_traced(self) -> bool:
+        """Whether a trace named what was written. Older arm64 kernels tell only the page."""
+        return any(page.writer and page.writer.address is not None for page in self.process.pages)
+
     def add_earlier(self, changes: Ints, traced_writes: Ints) -> None:
         self.earlier_changes = np.union1d(self.earlier_changes, changes)
         self.earlier_traced_writes = np.union1d(self.earlier_traced_writes, traced_writes)

@@ -191,7 +191,8 @@ def _look_ahead(
         return outlooks, None, None
     dirty_pages = sum(outlook.dirty_pages or 0 for outlook in outlooks)
     sums = np.sum([counts for _, counts in trials.values()], axis=0)
-    return outlooks, dirty_pages, predict(sums, dirty_pages, len(outlooks))
+    is_traced = all(each.is_traced for measured in images for each in measured.footprints)
+    return outlooks, dirty_pages, predict(sums, dirty_pages, len(outlooks), is_traced=is_traced)
 
 
 def report_warnings(report: Report) -> list[str]:

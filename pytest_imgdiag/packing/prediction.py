@@ -2,7 +2,8 @@
 
 A change is seen, so its new page is known. A lock, or a write that restores a value, is not: a
 false-dirty page has at least one, and a page with changes may have some too. Each trial draws
-those writes, the same for all processes, since these mostly run the same code.
+those writes, the same for all processes, since these mostly run the same code. A trace shows the
+first write to each page, which leaves only the later ones to draw.
 """
 
 from collections.abc import Mapping, Sequence
@@ -23,6 +24,10 @@ _TRIALS = _LAYOUTS * _TRIALS_PER_LAYOUT
 _MAX_EXTRA_WRITES = 2
 # Their mean number is the process's share of false-dirty pages, times a factor up to this.
 _MAX_RATE_FACTOR = 2.0
+# With a trace: the factor's range, and what is left of the rate on a page with no change. A lock
+# often lies beside what it guards, so it hides behind a change more often than behind a lock.
+_TRACED_RATE_FACTORS = (0.8, 1.4)
+_TRACED_FALSE_DIRTY_SHARE = 0.25
 # The odds that an unseen write is to an object of each kind, against 1 for all others of its page.
 _SUSPECT_ODDS = (1.0, 0.4, 0.2)
 _CHANGED_ELSEWHERE_ODDS = 0.5
@@ -30,7 +35,7 @@ _NAMED_ODDS = 4.0
 _STRING_WEIGHT, _INTERNAL_WEIGHT = 0.2, 0.001
 # Equal runs differ by a page a process, as ART's daemons come and go, and by this share.
 _NOISE = 0.03
-_TAIL = 0.01
+_TAIL, _TRACED_TAIL = 0.01, 0.05
 
 
 @dataclass(frozen=True)
@@ -43,11 +48,19 @@ class Prediction:
     confidence: float
 
 
-def predict(trials: Ints, starting_pages: int, processes: int) -> Prediction:
+def predict(
+    trials: Ints, starting_pages: int, processes: int, *, is_traced: bool = False
+) -> Prediction:
     """The trials' range, or if that is over a third of the start, its likeliest part."""
-    noise = processes + round(starting_pages * _NOISE)
-    low, high = np.quantile(trials, [_TAIL, 1 - _TAIL], method="nearest").tolist()
-    low, high = max(low - noise, 0), high + noise
+    tail = _TRACED_TAIL if is_traced else _TAIL
+    low, median, high = np.quantile(trials, [tail, 0.5, 1 - tail], method="nearest").tolist()
+    if is_traced:
+        # The daemons' objects are known and listed, so the noise is that of the rebuilt image.
+        noise = processes + round(median * _NOISE)
+        low, high = max(min(low, median - noise), 0), max(high, median + noise)
+    else:
+        noise = processes + round(starting_pages * _NOISE)
+        low, high = max(low - noise, 0), high + noise
     width = min(high - low, starting_pages // 3)
     lows = np.arange(low, high - width + 1)
     held = ((trials >= lows[:, None]) & (trials <= lows[:, None] + width)).mean(axis=1)
@@ -89,8 +102,10 @@ class _Trials:
             self._is_changed[self._objects.rows_holding(written)] = True
         # By write, trial and page: the new page of an unseen write, and the rate that it takes.
         self._unseen = self._draw_writes(named)
-        waits = chance.exponential(size=(_MAX_EXTRA_WRITES, *self._unseen.shape[1:])).cumsum(axis=0)
-        self._needed_rates = waits / (_MAX_RATE_FACTOR * (1 - chance.random((_TRIALS, 1))))
+        shape = (_MAX_EXTRA_WRITES, *self._unseen.shape[1:])
+        self._waits = chance.exponential(size=shape).cumsum(axis=0)
+        # By trial, from 0 to 1: how much the processes write unseen.
+        self._luck = 1 - chance.random((_TRIALS, 1))
 
     def dirty_pages(self, footprint: Footprint) -> Ints:
         table = self._measured.pages
@@ -109,8 +124,12 @@ class _Trials:
         is_silent = ~np.isin(pages, table.pages_at(evident))
         # The constants keep a process with few pages from a rate of 0 or 1.
         rate = (is_silent.sum() + 0.5) / (len(pages) + 4)
-        for new_pages, needed_rates in zip(self._unseen[1:], self._needed_rates, strict=True):
-            happens = needed_rates[:, columns] < rate
+        rates = rate * _MAX_RATE_FACTOR * self._luck
+        if footprint.is_traced:
+            rates = rate * np.interp(self._luck, (0, 1), _TRACED_RATE_FACTORS)
+            rates = rates * np.where(is_silent & ~is_unexplained, _TRACED_FALSE_DIRTY_SHARE, 1)
+        for new_pages, waits in zip(self._unseen[1:], self._waits, strict=True):
+            happens = waits[:, columns] < rates
             is_dirty[np.nonzero(happens)[0], new_pages[:, columns][happens]] = True
         counts: Ints = is_dirty.sum(axis=1)
         return counts

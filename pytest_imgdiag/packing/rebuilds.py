@@ -6,7 +6,6 @@ page, so the next trace shows other writes, and may hide the first ones. Togethe
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby, permutations, product
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,9 +17,14 @@ from pytest_imgdiag.packing.footprint import Footprint, MeasuredImage
 _LEAST_LIKENESS = 0.5
 
 
-class _Run(NamedTuple):
-    measured: MeasuredImage
-    footprint: Footprint
+class _Run:
+    def __init__(self, measured: MeasuredImage, footprint: Footprint) -> None:
+        self.measured = measured
+        self.footprint = footprint
+        process = footprint.process
+        self.changed = {each.path or each.key for each in process.objects}
+        # This tells apart two processes that differ only in their locks.
+        self.written_first = {p.writer.path for p in process.pages if p.writer and p.writer.path}
 
 
 def join_rebuilds(images: Sequence[MeasuredImage]) -> int:
@@ -32,30 +36,40 @@ def join_rebuilds(images: Sequence[MeasuredImage]) -> int:
     )
     captures = [list(group) for _, group in groupby(runs, key=lambda run: run.footprint.capture)]
     matchers = {(a, b): Matcher(a.bins.paths, b.bins.paths) for a, b in permutations(images, 2)}
-    latest: list[_Run] = []
+    latest: list[list[_Run]] = []
     for capture in captures:
-        joined = set()
-        for old, new in _pairs(capture, latest):
+        pairs = [pair for later in latest for pair in _pairs(capture, later)]
+        for old, new in pairs:
             matcher = matchers[old.measured, new.measured]
             changes, traced = (
                 _in_other_build(addresses, old.measured, matcher)
                 for addresses in (old.footprint.changes, old.footprint.traced_writes)
             )
             new.footprint.add_earlier(changes, traced)
+        joined = {old for old, _ in pairs}
+        for old in joined:
             old.measured.remove(old.footprint)
-            joined.add(old)
-        latest += [run for run in capture if run not in joined]
-    return len(runs) - len(latest)
+        latest.append([run for run in capture if run not in joined])
+    return len(runs) - sum(map(len, latest))
 
 
 def _pairs(earlier: Sequence[_Run], later: Sequence[_Run]) -> Iterator[tuple[_Run, _Run]]:
     """One to one. Several processes may have one name, so the most alike come first."""
-    scored = [(_likeness(*pair), pair) for pair in product(earlier, later) if _may_be_one(*pair)]
+    scored = [
+        (
+            _likeness(old.changed, new.changed),
+            _likeness(old.written_first, new.written_first),
+            old,
+            new,
+        )
+        for old, new in product(earlier, later)
+        if _may_be_one(old, new)
+    ]
     taken: set[_Run] = set()
-    for likeness, pair in sorted(scored, key=lambda each: -each[0]):
-        if likeness >= _LEAST_LIKENESS and taken.isdisjoint(pair):
-            taken.update(pair)
-            yield pair
+    for likeness, _, old, new in sorted(scored, key=lambda each: each[:2], reverse=True):
+        if likeness >= _LEAST_LIKENESS and taken.isdisjoint((old, new)):
+            taken.update((old, new))
+            yield old, new
 
 
 def _may_be_one(old: _Run, new: _Run) -> bool:
@@ -68,10 +82,7 @@ def _may_be_one(old: _Run, new: _Run) -> bool:
     )
 
 
-def _likeness(old: _Run, new: _Run) -> float:
-    before, now = (
-        {(each.path, each.key) for each in run.footprint.process.objects} for run in (old, new)
-    )
+def _likeness(before: set[str], now: set[str]) -> float:
     return len(before & now) / len(before | now) if before or now else 1
 
 
