@@ -45,6 +45,16 @@ class Reading(NamedTuple):
         return self.name if self.pid is None else with_pid(self.name, self.pid)
 
 
+class Culprit(NamedTuple):
+    """Where something that a verdict blames lies in one process."""
+
+    pid: int
+    name: str
+    pages: list[int]
+    # Of its objects and methods. A page on which none changed has none.
+    addresses: list[int]
+
+
 @dataclass
 class Verdict:
     """One rule, judged on all its processes."""
@@ -70,6 +80,10 @@ class Verdict:
     warnings: list[str] = field(default_factory=list)
     # What the run left unjudged: absent, optional or for another image. One verdict has them all.
     notes: list[str] = field(default_factory=list)
+    # Of the worst processes, each in the order of the details. One entry stands for all past a cap.
+    culprits: list[Culprit] = field(default_factory=list)
+    # The key under ``processes`` at which the rule stands, if it does.
+    process_key: str | None = None
 
     @property
     def ok(self) -> bool:
@@ -102,6 +116,7 @@ class Verdict:
             "outcome": self.outcome.value,
             "value": self.value,
             "readings": [{**r._asdict(), "outcome": r.outcome.value} for r in self.readings],
+            "culprits": [culprit._asdict() for culprit in self.culprits],
         }
 
     @classmethod

@@ -76,13 +76,16 @@ def ordered_runs(history: History) -> list[Run]:
     return sorted(history.runs, key=lambda run: position[run.release])
 
 
-def trends(history: History, subject: Subject) -> list[Trend]:
-    """The trends of what a rule limits. Where a name repeats in a run, its worst process counts."""
+def trends(history: History, subject: Subject, file: Coverage | None = None) -> list[Trend]:
+    """The trends of what a rule limits. Where a name repeats in a run, its worst process counts.
+
+    What is ``unlisted`` depends on the other rules of its ``file``.
+    """
     if not is_kept_in_history(subject):
         return []
     runs = ordered_runs(history)
     rule = Rule(subject, Limit(), history.folder, 0, history.folder)
-    coverage = Coverage([rule])
+    coverage = file or Coverage([rule])
 
     def value_of(process: RecordedProcess) -> Number:
         return coverage.measure(subject, process).value

@@ -10,11 +10,12 @@ from enum import IntEnum
 
 from pytest_imgdiag.budgets.judging.coverage import tally
 from pytest_imgdiag.budgets.judging.judge import Judge, Judgement, ceiling
+from pytest_imgdiag.budgets.judging.locating import locate
 from pytest_imgdiag.budgets.limits import show
 from pytest_imgdiag.budgets.rules import CAUSES, CLASSES, NAMING_SECTIONS, NEW, UNLISTED, Rule
-from pytest_imgdiag.budgets.verdict import Outcome, Reading
+from pytest_imgdiag.budgets.verdict import Culprit, Outcome, Reading
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, DirtyPage, Value
-from pytest_imgdiag.metrics.names import OWN_CHANGES, TOTAL_METRICS, metric_type
+from pytest_imgdiag.metrics.names import OWN_CHANGES, TOTAL_METRICS, UNEXPLAINED_PAGES, metric_type
 from pytest_imgdiag.metrics.process_report import ProcessReport, Write, grouped, writes_in
 from pytest_imgdiag.metrics.stacks import describe_stack, describe_writer, nearest_to_app_first
 from pytest_imgdiag.text import and_more, capped, counted
@@ -66,6 +67,27 @@ class Explainer:
             lines += describe_tables(process)
             lines += describe_false_dirty(process, self._cap and self._cap // 3)
         return lines
+
+    def culprits(self, rule: Rule, reading: Reading, process: ProcessReport) -> list[Culprit]:
+        """Where the things that ``lines`` describes lie, for a report to lead to their pages."""
+        section, name, metric, _ = rule.subject
+        kind, new = metric_type(metric), self._judge.meters[process.image].new_writes(process)
+        false_dirty = [page for page in process.pages if page.state == "false_dirty"]
+        if metric == UNEXPLAINED_PAGES and new:
+            return locate(process, self._cap, pages=new.unexplained)
+        if kind.state == "false dirty":
+            return locate(process, self._cap, pages=false_dirty)
+        if kind.state == "clean" or not (name or metric in (*TOTAL_METRICS, "sole_pages")):
+            return []
+        writes = self._writes(rule, reading, process)
+        groups = {
+            culprit.name: culprit.writes
+            for culprit in _culprits_among(process, writes, self._relevance_in(process))
+        }
+        if section != NEW and not name and kind.of not in ("object", "method"):
+            return locate(process, self._cap, groups, process.tables, false_dirty)
+        tables = [table for table in process.tables if section == CAUSES and table.cause == name]
+        return locate(process, self._cap, groups, tables)
 
     def _writes(self, rule: Rule, reading: Reading, process: ProcessReport) -> list[Write]:
         section, name, metric, _ = rule.subject
@@ -144,7 +166,7 @@ _NOTES = {
 
 
 @dataclass
-class _Culprit:
+class _WriteGroup:
     name: str
     writes: list[Write]
     relevance: Relevance
@@ -160,6 +182,18 @@ def describe_writes(
     cap: int | None,
 ) -> list[str]:
     """A few lines for each field or array, worst first."""
+    culprits = _culprits_among(process, writes, relevance_of)
+    lines = [
+        line for culprit in culprits[:cap] for line in _describe(process, culprit, cap is not None)
+    ]
+    if cap is not None and (rest := [culprit.name for culprit in culprits[cap:]]):
+        lines.append("also: " + listed(rest, cap))
+    return lines
+
+
+def _culprits_among(
+    process: ProcessReport, writes: Iterable[Write], relevance_of: Callable[[Write], Relevance]
+) -> list[_WriteGroup]:
     groups = grouped((_culprit_name(write), write) for write in writes)
     culprits = []
     for name, group in groups.items():
@@ -167,14 +201,8 @@ def describe_writes(
         metrics = process.tally_writes(group)
         pages, sole = (int(metrics[key] or 0) for key in ("touched_pages", "sole_pages"))
         owners = len({owner for owner, _ in group})
-        culprits.append(_Culprit(name, group, relevance_of(group[0]), owners, pages, sole))
-    culprits = _ranked(culprits)
-    lines = [
-        line for culprit in culprits[:cap] for line in _describe(process, culprit, cap is not None)
-    ]
-    if cap is not None and (rest := [culprit.name for culprit in culprits[cap:]]):
-        lines.append("also: " + listed(rest, cap))
-    return lines
+        culprits.append(_WriteGroup(name, group, relevance_of(group[0]), owners, pages, sole))
+    return _ranked(culprits)
 
 
 def describe_false_dirty(process: ProcessReport, cap: int | None) -> list[str]:
@@ -213,10 +241,10 @@ def _culprit_name(write: Write) -> str:
     return change.field
 
 
-def _ranked(culprits: list[_Culprit]) -> list[_Culprit]:
+def _ranked(culprits: list[_WriteGroup]) -> list[_WriteGroup]:
     """Worst first, except that names which differ only in digits do not crowd out the others."""
 
-    def tier(culprit: _Culprit) -> Relevance:
+    def tier(culprit: _WriteGroup) -> Relevance:
         return max(culprit.relevance, Relevance.OVER_LIMIT)
 
     culprits.sort(key=lambda c: (tier(c), -c.sole_pages, -c.pages, -c.objects, c.name))
@@ -225,7 +253,7 @@ def _ranked(culprits: list[_Culprit]) -> list[_Culprit]:
     return sorted(culprits, key=lambda c: (tier(c), c.name not in leaders))
 
 
-def _describe(process: ProcessReport, culprit: _Culprit, is_capped: bool) -> list[str]:
+def _describe(process: ProcessReport, culprit: _WriteGroup, is_capped: bool) -> list[str]:
     noun = "method" if isinstance(culprit.writes[0][0], DirtyMethod) else "object"
     facts = [f"{counted(culprit.objects, noun)} on {counted(culprit.pages, 'page')}"]
     facts += sorted({change.cause for _, change in culprit.writes})

@@ -11,6 +11,7 @@ from pytest_imgdiag.text import capped, counted, printable
 
 # With a cap, culprits are given for this many processes, and this many more are named.
 _PROCESSES_EXPLAINED, _PROCESSES_NAMED = 3, 20
+_PROCESSES_LOCATED = 8
 _GRAVITY = {outcome: gravity for gravity, outcome in enumerate(Outcome)}
 
 
@@ -47,6 +48,13 @@ class Wording:
             readings=[reading for reading, _ in readings],
             process_count=judgement.process_count,
             warnings=[printable(warning) for warning in dict.fromkeys(judgement.warnings)],
+            culprits=[
+                culprit
+                for reading, process in readings[:_PROCESSES_LOCATED]
+                if explainer and process and reading.outcome is not Outcome.PASSED
+                for culprit in explainer.culprits(rule, reading, process)
+            ],
+            process_key=rule.process,
         )
 
     def _excesses(self, judgement: Judgement, explainer: Explainer | None) -> list[str]:
