@@ -8,7 +8,7 @@ from typing import Any
 
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.files import read_file
-from pytest_imgdiag.history.runs import RecordedProcess, Run
+from pytest_imgdiag.history.runs import RecordedPage, RecordedProcess, Run
 from pytest_imgdiag.metrics.findings import RecordedChange, RecordedObject
 from pytest_imgdiag.metrics.names import CAUSE_METRICS
 from pytest_imgdiag.metrics.stored_metrics import (
@@ -81,6 +81,8 @@ def _process_to_json(process: RecordedProcess) -> dict[str, Any]:
         "causes": process.causes,
         "objects": [_object_to_json(dirty) for dirty in objects],
         "other_bytes": {str(page): count for page, count in process.other_bytes.items()},
+        "false_dirty_pages": process.false_dirty_pages
+        and list(map(vars, process.false_dirty_pages)),
     }
 
 
@@ -104,7 +106,10 @@ def _process_from_json(data: Any) -> RecordedProcess:
         objects=[_object_from_json(dirty) for dirty in data["objects"]],
         causes={name: stored_metrics(row, CAUSE_METRICS) for name, row in data["causes"].items()},
         other_bytes=Counter({int(page): count for page, count in other_bytes.items()}),
+        false_dirty_pages=None,
     )
+    if data.get("false_dirty_pages") is not None:
+        process.false_dirty_pages = _read.key(list[RecordedPage], data, "false_dirty_pages")
     for metric in CAUSE_METRICS:
         if any(metric not in row for row in data["causes"].values()):
             process.unavailable.setdefault(metric, NOT_STORED)

@@ -8,14 +8,29 @@ from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from functools import cached_property
 
-from pytest_imgdiag.metrics.findings import Change, RecordedChange, RecordedObject
+from pytest_imgdiag.metrics.findings import Change, DirtyPage, RecordedChange, RecordedObject
 from pytest_imgdiag.metrics.names import Metrics, Number
 from pytest_imgdiag.metrics.process_report import ProcessReport, ProcessWrites, grouped
 from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.metrics.stacks import caller_of
 
 # The device and ABI of a run that has figures and no process.
 NO_TARGET = "any"
 RecordedWrite = tuple[RecordedObject, RecordedChange]
+
+
+@dataclass
+class RecordedPage:
+    """What a history keeps of a false-dirty page."""
+
+    page: int
+    component: str
+    section: str
+    # From a trace: the path or method that was written, and the caller.
+    written: str | None
+    caller: str | None
+    # Their paths.
+    suspects: list[str]
 
 
 @dataclass(eq=False)
@@ -30,6 +45,8 @@ class RecordedProcess(ProcessWrites[RecordedWrite]):
     causes: dict[str, Metrics]
     objects: list[RecordedObject]
     other_bytes: Counter[int]
+    # None if they were not measured, or the first release recorded the run.
+    false_dirty_pages: list[RecordedPage] | None = None
 
 
 @dataclass(eq=False)
@@ -86,9 +103,19 @@ def _recorded(p: ProcessReport) -> RecordedProcess:
         RecordedObject(dirty.key, dirty.size, dirty.path, list(map(_counted, dirty.changes)))
         for dirty in p.objects
     ]
-    return RecordedProcess(
+    recorded = RecordedProcess(
         p.name, p.against, p.age_seconds, p.totals, p.unavailable, p.causes, objects, p.other_bytes
     )
+    if p.totals.get("false_dirty_pages") is not None:
+        recorded.false_dirty_pages = [_named(g) for g in p.pages if g.state == "false_dirty"]
+    return recorded
+
+
+def _named(page: DirtyPage) -> RecordedPage:
+    writer = page.writer
+    written, caller = (writer.path or writer.method, caller_of(writer)) if writer else (None, None)
+    suspects = [suspect.path for suspect in page.suspects if suspect.path]
+    return RecordedPage(page.page, page.component, page.section, written, caller, suspects)
 
 
 def _counted(change: Change) -> RecordedChange:

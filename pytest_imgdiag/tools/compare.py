@@ -9,13 +9,13 @@ from pathlib import Path
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.files import read_file, read_start
 from pytest_imgdiag.history.folder import load_history
-from pytest_imgdiag.history.runs import Run, runs_of
+from pytest_imgdiag.history.runs import RecordedPage, Run, runs_of
 from pytest_imgdiag.metrics.from_json import report_from_json
 from pytest_imgdiag.metrics.names import Metric
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.stored import Json
 from pytest_imgdiag.table import Cell, cell_text, table
-from pytest_imgdiag.text import printable
+from pytest_imgdiag.text import byte_size, capped, counted, printable
 from pytest_imgdiag.trends.comparison import SECTIONS, Comparison, Difference, ProcessComparison
 from pytest_imgdiag.workflows.attachment import take_report
 from pytest_imgdiag.workflows.targets import TargetOptions
@@ -60,11 +60,12 @@ def _load_report(path: Path) -> Report:
 
 def comparison_json(comparison: Comparison) -> Json:
     figures = {key: {"before": a, "after": b} for key, (a, b) in comparison.figures.items()}
-    return {"schema": 1, **asdict(comparison), "figures": figures}
+    memory = {**asdict(comparison.memory), "change_bytes": comparison.memory.change_bytes}
+    return {"schema": 1, **asdict(comparison), "figures": figures, "memory": memory}
 
 
 def render_comparison(comparison: Comparison, *, detail: bool = False) -> str:
-    lines = [printable(f"{comparison.before} -> {comparison.after}")]
+    lines = [*_memory(comparison), printable(f"{comparison.before} -> {comparison.after}")]
     for process in comparison.processes:
         lines += ["", *_process(process, None if detail else _ROWS)]
     for what, names in (("new", comparison.new_processes), ("gone", comparison.gone_processes)):
@@ -75,17 +76,53 @@ def render_comparison(comparison: Comparison, *, detail: bool = False) -> str:
     return "\n".join(lines)
 
 
+def _memory(comparison: Comparison) -> Iterator[str]:
+    memory = comparison.memory
+    if not comparison.processes:
+        return
+    both = " that both sides have" if comparison.new_processes or comparison.gone_processes else ""
+    if (change := memory.change_bytes) is None:
+        yield "The memory gained or lost is unknown, as dirty pages were not measured."
+    else:
+        amount = f"{byte_size(abs(change))} {'lost' if change > 0 else 'gained'}"
+        yield (
+            f"{amount if change else 'No memory gained or lost'} over all processes{both}: "
+            f"{_size(memory.before_bytes)} -> {_size(memory.after_bytes)} dirty"
+        )
+    if comparison.new_processes:
+        yield f"New processes add {_size(memory.new_processes_bytes)}"
+    if comparison.gone_processes:
+        yield f"Processes that are gone had {_size(memory.gone_processes_bytes)}"
+
+
+def _size(size: int | None) -> str:
+    return "an unknown amount" if size is None else byte_size(size)
+
+
 def _process(process: ProcessComparison, limit: int | None) -> Iterator[str]:
     yield printable(f"{process.name} ({process.abi}, against the {process.against})")
-    for metric in SHOWN_TOTALS:
+    for metric in (*SHOWN_TOTALS, "false_dirty_pages"):
         before, after = process.totals_before.get(metric), process.totals_after.get(metric)
         yield f"  {metric}: {_move(before, after)}"
     if not process.differences:
         yield "  no class, field or cause differs"
+    if pages := process.new_false_dirty_pages:
+        yield from ("", f"  {counted(len(pages), 'new false-dirty page')}")
+        yield from (printable(f"    {line}") for line in capped(list(map(_page, pages)), limit))
     for section in SECTIONS:
         if rows := [_row(found) for found in process.differences if found.section == section]:
             yield ""
             yield from table(("", "pages", "objects", section), rows, limit=limit, indent="  ")
+
+
+def _page(page: RecordedPage) -> str:
+    place = f"page {page.page} in {page.section} of {page.component}"
+    facts = [
+        page.written,
+        page.suspects and f"suspects {', '.join(page.suspects)}",
+        page.caller and f"written in {page.caller}",
+    ]
+    return ": ".join(filter(None, [place, ", ".join(str(fact) for fact in facts if fact)]))
 
 
 def _row(difference: Difference) -> list[Cell]:

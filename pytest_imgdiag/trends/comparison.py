@@ -1,7 +1,7 @@
 """What is new, gone, grown and shrunk between two measurements. Things are matched by name."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
@@ -15,9 +15,16 @@ from pytest_imgdiag.history.baseline import (
     typical,
     typical_age,
 )
-from pytest_imgdiag.history.runs import RecordedProcess, RecordedWrite, Run, are_of_one_image
+from pytest_imgdiag.history.runs import (
+    RecordedPage,
+    RecordedProcess,
+    RecordedWrite,
+    Run,
+    are_of_one_image,
+)
 from pytest_imgdiag.metrics.catalog import is_placeholder
 from pytest_imgdiag.metrics.names import Metrics, Number
+from pytest_imgdiag.trends.memory import MemoryChange, dirty_bytes, new_false_dirty_pages
 from pytest_imgdiag.trends.series import SeriesKey, series_of
 
 NEW, GONE, GROWN, SHRUNK = "new", "gone", "grown", "shrunk"
@@ -80,6 +87,8 @@ class ProcessComparison:
     totals_before: Metrics
     totals_after: Metrics
     differences: list[Difference]
+    # None if a side does not list its false-dirty pages.
+    new_false_dirty_pages: list[RecordedPage] | None = None
 
 
 @dataclass
@@ -92,6 +101,8 @@ class Comparison:
     # By rule id: the values of the rules that need no process, before and after.
     figures: dict[str, tuple[Number, Number]]
     warnings: list[str]
+    # Without the zygotes, whose pages their children share.
+    memory: MemoryChange = field(default_factory=MemoryChange)
 
 
 def compare(before: Sequence[Run], after: Sequence[Run]) -> Comparison:
@@ -105,8 +116,12 @@ def compare(before: Sequence[Run], after: Sequence[Run]) -> Comparison:
         for old_key, new_key in pairs.items():
             runs = [*_runs_with(before, old_key), *_runs_with(after, new_key)]
             _require_same_page_size(runs)
-            profile = partial(Profile, with_placeholders=are_of_one_image(runs))
+            same_image = are_of_one_image(runs)
+            profile = partial(Profile, with_placeholders=same_image)
             _add_process(result, old_key, profile(old[old_key]), new_key, profile(new[new_key]))
+            if not zygotes:
+                pages = new_false_dirty_pages(old[old_key], new[new_key], same_image=same_image)
+                result.processes[-1].new_false_dirty_pages = pages
         if not zygotes:
             if not pairs and not figures:
                 raise MeasurementError(
@@ -115,6 +130,12 @@ def compare(before: Sequence[Run], after: Sequence[Run]) -> Comparison:
                 )
             result.gone_processes = [key.process for key in old if key not in pairs]
             result.new_processes = [key.process for key in new if key not in pairs.values()]
+            result.memory = MemoryChange(
+                dirty_bytes(old[key] for key in pairs),
+                dirty_bytes(new[key] for key in pairs.values()),
+                dirty_bytes(new[key] for key in new.keys() - pairs.values()),
+                dirty_bytes(old[key] for key in old.keys() - pairs),
+            )
     return result
 
 
@@ -165,9 +186,9 @@ def _samples(runs: Sequence[Run], zygotes: bool) -> dict[SeriesKey, Samples]:
 def _pair(old: list[SeriesKey], new: list[SeriesKey]) -> dict[SeriesKey, SeriesKey]:
     """By name and device. A side's only name, or only device, pairs with the other's only one."""
     free = {
-        field: ""
-        for field in ("process", "device")
-        if all(len({getattr(key, field) for key in keys}) == 1 for keys in (old, new))
+        part: ""
+        for part in ("process", "device")
+        if all(len({getattr(key, part) for key in keys}) == 1 for keys in (old, new))
     }
     partners = {key._replace(**free): key for key in new}
     return {key: partners[match] for key in old if (match := key._replace(**free)) in partners}

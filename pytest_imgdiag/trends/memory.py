@@ -1,0 +1,77 @@
+"""The memory that two measurements differ by, and the false-dirty pages that are new."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from pytest_imgdiag.history.baseline import Samples, middle
+from pytest_imgdiag.history.runs import RecordedPage, RecordedProcess
+from pytest_imgdiag.metrics.catalog import is_placeholder
+
+
+@dataclass
+class MemoryChange:
+    """Dirty bytes, summed over processes. A sum is ``None`` if one of them was not measured."""
+
+    # Of the processes that both sides have.
+    before_bytes: int | None = 0
+    after_bytes: int | None = 0
+    new_processes_bytes: int | None = 0
+    gone_processes_bytes: int | None = 0
+
+    @property
+    def change_bytes(self) -> int | None:
+        if self.before_bytes is None or self.after_bytes is None:
+            return None
+        return self.after_bytes - self.before_bytes
+
+
+def dirty_bytes(names: Iterable[Samples]) -> int | None:
+    """All processes of a name add up, and of several runs the median counts."""
+    total = 0
+    for by_run in names:
+        runs = [[process.totals.get("dirty_bytes") for process in run] for run in by_run]
+        sums = [sum(filter(None, run)) for run in runs if None not in run]
+        if not sums:
+            return None
+        total += round(middle(sums))
+    return total
+
+
+def new_false_dirty_pages(
+    old: Samples, new: Samples, *, same_image: bool
+) -> list[RecordedPage] | None:
+    """Those that most new runs have and that were clean in every old one. ``None`` if unknown."""
+    if any(process.false_dirty_pages is None for run in (*old, *new) for process in run):
+        return None
+    known = {mark for run in old for process in run for mark in _dirty_marks(process, same_image)}
+    runs = [
+        {
+            page.page: page
+            for process in run
+            for page in process.false_dirty_pages or ()
+            if known.isdisjoint(_marks(page, same_image))
+        }
+        for run in new
+    ]
+    counts = Counter(number for run in runs for number in run)
+    pages = {number: page for run in runs for number, page in run.items()}
+    return [pages[number] for number in sorted(pages) if 2 * counts[number] > len(runs)]
+
+
+def _marks(page: RecordedPage, same_image: bool) -> list[int | str]:
+    """A rebuild moves objects to other pages, so then a page is known by what lies on it."""
+    if same_image:
+        return [page.page]
+    names = (name for name in (page.written, *page.suspects) if name and not is_placeholder(name))
+    return list(names) or [f"{page.section} of {page.component}"]
+
+
+def _dirty_marks(process: RecordedProcess, same_image: bool) -> Iterable[int | str]:
+    for page in process.false_dirty_pages or ():
+        yield from _marks(page, same_image)
+    if same_image:
+        yield from process.other_bytes
+        yield from (change.page for dirty in process.objects for change in dirty.changes)
+    else:
+        yield from (dirty.path for dirty in process.objects if dirty.path)
