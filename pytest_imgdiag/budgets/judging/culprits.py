@@ -14,6 +14,8 @@ from pytest_imgdiag.budgets.judging.locating import locate
 from pytest_imgdiag.budgets.limits import show
 from pytest_imgdiag.budgets.rules import CAUSES, CLASSES, NAMING_SECTIONS, NEW, UNLISTED, Rule
 from pytest_imgdiag.budgets.verdict import Culprit, Outcome, Reading
+from pytest_imgdiag.metrics.candidates import describe_candidates
+from pytest_imgdiag.metrics.catalog import is_placeholder
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, DirtyPage, Value
 from pytest_imgdiag.metrics.names import OWN_CHANGES, TOTAL_METRICS, UNEXPLAINED_PAGES, metric_type
 from pytest_imgdiag.metrics.process_report import ProcessReport, Write, grouped, writes_in
@@ -56,7 +58,9 @@ class Explainer:
         if kind.state == "clean" or not (name or metric in (*TOTAL_METRICS, "sole_pages")):
             return []
         writes = self._writes(rule, reading, process)
-        lines = describe_writes(process, writes, self._relevance_in(process), self._cap)
+        # Candidates cost the process's jars and APKs, which a run that only warns should not fetch.
+        failed = reading.outcome is Outcome.FAILED
+        lines = describe_writes(process, writes, self._relevance_in(process), self._cap, failed)
         if section == CAUSES:
             lines += describe_tables(process, name)
         elif section == UNLISTED and name == CLASSES:
@@ -127,7 +131,7 @@ class Explainer:
         if counterparts := self._judge.counterparts(process):
             known = {f for run in counterparts.by_run for p in run for f in p.writes_by_field}
             for field, writes in process.writes_by_field.items():
-                mark(() if field in known else writes, Relevance.NEW)
+                mark(() if field in known or is_placeholder(field) else writes, Relevance.NEW)
         failures = [
             (r, reading) for r, reading in self._failures.get(process, ()) if r.subject.name
         ]
@@ -180,12 +184,16 @@ def describe_writes(
     writes: Iterable[Write],
     relevance_of: Callable[[Write], Relevance],
     cap: int | None,
+    with_candidates: bool,
 ) -> list[str]:
     """A few lines for each field or array, worst first."""
     culprits = _culprits_among(process, writes, relevance_of)
-    lines = [
-        line for culprit in culprits[:cap] for line in _describe(process, culprit, cap is not None)
-    ]
+    lines: list[str] = []
+    for culprit in culprits[:cap]:
+        lines += _describe(process, culprit, cap is not None)
+        if with_candidates:
+            found = describe_candidates(process, culprit.writes, whole=cap is None)
+            lines += [f"  {line}" for line in found]
     if cap is not None and (rest := [culprit.name for culprit in culprits[cap:]]):
         lines.append("also: " + listed(rest, cap))
     return lines
