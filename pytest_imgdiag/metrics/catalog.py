@@ -1,5 +1,6 @@
 """What an image names, so that a rule on something clean can be told from a misspelt one."""
 
+import re
 from collections.abc import KeysView
 from functools import cached_property
 
@@ -44,6 +45,13 @@ class Catalog:
         """The ``image_offset`` of the object at any path, shortest or not."""
         address = self.paths.resolve(path)
         return None if address is None else address - self.image.begin
+
+
+def is_of_one_build(name: str) -> bool:
+    """Whether a name or pattern has a placeholder's number, which each build gives anew."""
+    return (
+        re.search(rf"{UNNAMED}(\.[^.]*\.type|field|method|offset|\.class_at_)\d", name) is not None
+    )
 
 
 def is_placeholder(name: str) -> bool:

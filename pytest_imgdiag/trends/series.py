@@ -18,6 +18,7 @@ from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.history.baseline import Samples, middle
 from pytest_imgdiag.history.folder import History
 from pytest_imgdiag.history.runs import RecordedProcess, Run
+from pytest_imgdiag.metrics.catalog import is_of_one_build
 from pytest_imgdiag.metrics.names import Number
 from pytest_imgdiag.metrics.process_report import grouped
 
@@ -84,6 +85,9 @@ def trends(history: History, subject: Subject, file: Coverage | None = None) -> 
     if not is_kept_in_history(subject):
         return []
     runs = ordered_runs(history)
+    if is_of_one_build(subject.name):
+        newest = {run.image for run in runs if run.release == runs[-1].release} - {None}
+        runs = [run for run in runs if run.image in newest]
     rule = Rule(subject, Limit(), history.folder, 0, history.folder)
     coverage = file or Coverage([rule])
 

@@ -19,9 +19,11 @@ from pytest_imgdiag.budgets.judging.coverage import require_objects
 from pytest_imgdiag.budgets.judging.lookup import Lookup
 from pytest_imgdiag.budgets.limits import Limit, spell
 from pytest_imgdiag.budgets.reading.accepted_list import ACCEPTED
+from pytest_imgdiag.budgets.reading.conditions import IMAGE_ID
 from pytest_imgdiag.budgets.reading.load import VERSION
 from pytest_imgdiag.budgets.rules import CLASSES, NEW, TOTALS, Rule, Subject
 from pytest_imgdiag.errors import UsageError
+from pytest_imgdiag.metrics.catalog import is_of_one_build
 from pytest_imgdiag.metrics.findings import DirtyObject
 from pytest_imgdiag.metrics.names import IMAGE, UNEXPLAINED_PAGES, Number, class_object_key
 from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report
@@ -51,12 +53,13 @@ def draft_thresholds(reports: Sequence[Report]) -> str:
     writer, samples = _Writer(images), samples_of(reports)
     entries = first_entries(samples)
     shared, own = _process_limits(samples, AcceptedList(tuple(entries)))
-    lines = [
+    head = [
         f"# Written by `imgdiag budgets init` from {counted(len(samples), 'measurement')}.",
         "# Equal to a limit passes. `imgdiag budgets tighten` lowers the limits as things improve.",
         f"version: {VERSION}",
         f"against: {references[0]}",
-        _when(images),
+    ]
+    lines = [
         *writer.commented(shared),
         *_processes(writer, own, reports),
         *_zygote(writer, reports),
@@ -65,7 +68,13 @@ def draft_thresholds(reports: Sequence[Report]) -> str:
         f"{ACCEPTED}:" if entries else f"{ACCEPTED}: []",
         *(f"  - {entry_text(entry)}" for entry in entries),
     ]
-    return "\n".join(lines) + "\n"
+    if not any(map(is_of_one_build, lines)):
+        return "\n".join([*head, _when(images, set()), *lines]) + "\n"
+    head.append(
+        "# Placeholders hold for one build. With --sysroot, a draft has real names instead."
+    )
+    ids = {sample.process.image for sample in samples}
+    return "\n".join([*head, _when(images, ids), *lines]) + "\n"
 
 
 def _process_limits(
@@ -149,10 +158,12 @@ def _highest(many: Iterable[Limits]) -> Limits:
     return highest
 
 
-def _when(images: list[ImageInfo]) -> str:
+def _when(images: list[ImageInfo], ids: set[str]) -> str:
     facts = {"image_version": {image.image_version for image in images}}
     if all(image.abi for image in images):
         facts["abi"] = {str(image.abi) for image in images}
+    if ids:
+        facts[IMAGE_ID] = ids
     conditions = (
         f"{key}: {json.dumps(sorted(values) if len(values) > 1 else min(values))}"
         for key, values in facts.items()

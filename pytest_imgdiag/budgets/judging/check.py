@@ -9,10 +9,12 @@ from pytest_imgdiag.budgets.judging.judge import Judge, Judgement, judge_file_ru
 from pytest_imgdiag.budgets.judging.lookup import Lookup
 from pytest_imgdiag.budgets.judging.scope import Scope, idle_files, scopes
 from pytest_imgdiag.budgets.judging.wording import Wording
-from pytest_imgdiag.budgets.rules import Rule, Thresholds
+from pytest_imgdiag.budgets.reading.conditions import IMAGE_ID
+from pytest_imgdiag.budgets.rules import Rule, ThresholdFile, Thresholds
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.errors import require_argument
 from pytest_imgdiag.history.baseline import Baseline
+from pytest_imgdiag.metrics.catalog import is_of_one_build
 from pytest_imgdiag.metrics.process_report import grouped
 from pytest_imgdiag.metrics.report import Report
 
@@ -91,8 +93,26 @@ def _judge_processes(
         for of_zygote, rules in groups.items():
             judge = Judge(report, rules, of_zygote, baseline, lookups)
             judgements = [judge.judge(rule, scope_of[rule]) for rule in rules]
+            for judgement in judgements:
+                judgement.warnings += _placeholder_warnings(file, judgement)
             explainer = Explainer(judge, judgements, cap)
             yield from ((judgement, explainer) for judgement in judgements)
+
+
+def _placeholder_warnings(file: ThresholdFile, judgement: Judgement) -> list[str]:
+    """Only ``when`` can tell which build a file's placeholders were written for."""
+    rule = judgement.rule
+    if file.when.keys() & {IMAGE_ID, "fingerprint"} or not judgement.process_count:
+        return []
+    entries = rule.accepted.entries if rule.accepted else ()
+    places = [(rule.location, rule.subject.name)]
+    places += [(f"{e.path}:{e.line}", f"{e.written.name}.{e.written.field}") for e in entries]
+    return [
+        f"{location}: {name} is a placeholder, which stands for something else in another build; "
+        f"give --sysroot and write its real name, or add {IMAGE_ID} under `when`"
+        for location, name in places
+        if is_of_one_build(name)
+    ][:1]
 
 
 def _nothing_judged(verdict: Verdict) -> Verdict:

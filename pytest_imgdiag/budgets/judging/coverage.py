@@ -177,7 +177,9 @@ class Coverage:
             if (offset := catalog.resolve_path(name)) is not None:
                 shortest = catalog.paths.path(catalog.image.begin + offset)
                 self._names_by_offset.setdefault(offset, []).append(name)
-                self._names_by_shortest_path.setdefault(shortest, []).append(name)
+                # A history may be of another build.
+                if shortest == name or not is_placeholder(shortest or ""):
+                    self._names_by_shortest_path.setdefault(shortest, []).append(name)
 
     def _measure_total(self, process: ProcessWrites[W], metric: str) -> CoveredValue:
         value = _available(process, process.totals, metric)

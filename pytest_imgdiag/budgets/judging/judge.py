@@ -23,6 +23,7 @@ from pytest_imgdiag.budgets.verdict import Outcome, Reading
 from pytest_imgdiag.errors import ImgdiagError, MeasurementError
 from pytest_imgdiag.history.baseline import Baseline, Counterparts, typical
 from pytest_imgdiag.history.runs import RecordedProcess
+from pytest_imgdiag.metrics.catalog import is_of_one_build
 from pytest_imgdiag.metrics.names import Number
 from pytest_imgdiag.metrics.report import ProcessReport, Report
 
@@ -247,6 +248,14 @@ class Judge:
     def _recorded(
         self, subject: Subject, now: ProcessReport
     ) -> Callable[[RecordedProcess], Number]:
+        if is_of_one_build(subject.name):
+            runs = _required(self._baseline).comparable_runs(self._report, now)
+            if any(run.image != now.image for run in runs):
+                raise MeasurementError(
+                    f"{subject.name} is a placeholder, and the baseline may be of another build; "
+                    "record it with --sysroot, and write the real name"
+                )
+
         def value_of(then: RecordedProcess) -> Number:
             try:
                 return self.meters[now.image].measure(subject, then).value

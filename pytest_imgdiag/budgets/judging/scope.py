@@ -72,7 +72,12 @@ def image_facts(image: ImageInfo) -> dict[str, object]:
 
 def _facts(report: Report, image: ImageInfo) -> Facts:
     target = report.target
-    return {**image_facts(image), "page_size": target.page_size, "fingerprint": target.fingerprint}
+    return {
+        **image_facts(image),
+        "image_id": next((key for key, each in report.images.items() if each is image), None),
+        "page_size": target.page_size,
+        "fingerprint": target.fingerprint,
+    }
 
 
 def _file_scopes(report: Report, files: list[ThresholdFile]) -> dict[ThresholdFile, Scope]:

@@ -7,7 +7,8 @@ from pytest_imgdiag.budgets.reading.yaml_tree import Node
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.patterns import matches
 
-KEYS = ("image_version", "abi", "pointer_size", "page_size", "fingerprint")
+IMAGE_ID = "image_id"
+KEYS = ("image_version", "abi", "pointer_size", "page_size", "fingerprint", IMAGE_ID)
 # What Android's properties and uname call ART's instruction sets.
 _ABI_SYNONYMS = {
     "arm64-v8a": "arm64",
@@ -47,4 +48,4 @@ def _normal(key: str, text: str) -> str:
         return text.zfill(3) if text.isdigit() else text
     if key == "abi":
         return _ABI_SYNONYMS.get(text.lower(), text.lower())
-    return text if key == "fingerprint" else str(parse_amount("bytes", text))
+    return text if key in ("fingerprint", IMAGE_ID) else str(parse_amount("bytes", text))
