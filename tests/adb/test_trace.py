@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
 
@@ -15,9 +16,12 @@ from tests.support.host_art import ArtProcess
 from tests.support.tracing import (
     RECORDED_FLAGS,
     RECORDED_TASKS,
+    assert_explains_art_10,
     assert_explains_known_and_sync12,
+    assert_names_each_lock,
     java_names,
     replaying_simpleperf,
+    trace_children,
     writer_at,
 )
 
@@ -45,12 +49,21 @@ def phone(idle_sandbox, scratch):
     return idle_sandbox.android_device(as_root=False, **tools(scratch, su=su, perf=perf))
 
 
-@pytest.fixture
-def zygote(sandbox, apps14):
-    command = [apps14.art.root / "bin/run-zygote", *RECORDED_FLAGS]
-    with sandbox.process("env", f"ART_CLASSPATH={apps14.jar}", *command) as (pid, process):
+@contextmanager
+def started(sandbox, art, *flags, image="", classpath=""):
+    command = [f"ART_IMAGE={image}", f"ART_CLASSPATH={classpath}", art.root / "bin/run-zygote"]
+    with sandbox.process("env", *command, *flags) as (
+        pid,
+        process,
+    ):
         running = ArtProcess(process)
         running.pid = pid
+        yield running
+
+
+@pytest.fixture
+def zygote(sandbox, apps14):
+    with started(sandbox, apps14.art, *RECORDED_FLAGS, classpath=apps14.jar) as running:
         yield running
 
 
@@ -69,6 +82,18 @@ def test_the_zygote_is_found_and_every_page_explained(request, sandbox, zygote, 
     assert f"(pid {zygote.children[0]}) is left out: it was forked before the trace" in warning
     assert not (recorders(sandbox))
     assert not (any(scratch.iterdir()))
+
+
+def test_each_lock_that_dirties_a_page_is_named(sandbox, phone, apps14):
+    files = {"image": apps14.image, "classpath": apps14.jar}
+    with started(sandbox, apps14.art, "-Doops=sync12", "idle", **files) as zygote:
+        assert_names_each_lock(trace_children(zygote, "idle", "More", serial=phone))
+
+
+def test_on_art_10_the_rest_are_the_zygotes(sandbox, phone, art10):
+    with started(sandbox, art10, "idle") as zygote:
+        traced = trace_children(zygote, "idle", "text,known", serial=phone)
+    assert_explains_art_10(traced.report.to_json())
 
 
 def test_the_devices_own_simpleperf_is_used(sandbox, zygote, scratch, tmp_path):

@@ -7,11 +7,19 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pytest_imgdiag import attach
+from pytest_imgdiag.art.paths import ImagePaths
 
 FIXTURES = Path(__file__).parents[1] / "tracing/fixtures"
 # What each recorded zygote was given, and the tasks of the children that it then forked.
 RECORDED_FLAGS = ("-Xnorelocate", "-Doops=sync12", "idle")
 RECORDED_TASKS = ("text,known", "More")
+SYNC12 = (
+    *("java.lang.Math", "java.lang.Boolean.FALSE", "java.lang.Integer$IntegerCache.cache[228]"),
+    *("java.util.zip.CRC32", "java.util.Collections.EMPTY_LIST", "acme.Config.TABLE"),
+    *("acme.Config.TABLE2", "fixture.Table.BIG", "java.io.File", "java.util.TreeMap"),
+    *("java.net.Socket", "java.nio.ByteBuffer"),
+)
+LOCK_WORD = 4
 
 # Stands in for simpleperf: it runs the command, and writes a recording with the pids of today.
 _REPLAY = """#!{python} -I
@@ -92,6 +100,36 @@ def assert_explains_known_and_sync12(report):
     assert (hits["field"], hits["effect"]) == ("fixture.Counters.hits", "changed")
     for path in ("java.lang.Math", "java.lang.Boolean.FALSE", "fixture.Table.BIG"):
         assert writer_at(more, path)["effect"] == "locked"
+
+
+def assert_names_each_lock(traced):
+    """``traced`` has the children ``idle`` and ``More`` of ``apps14``, with ``-Doops=sync12``."""
+    idle, more = traced.report.processes
+    image = traced.snapshot.processes[0].boot_image.image
+    paths, expected = ImagePaths(image), {}
+    for path in SYNC12:
+        offset = paths.resolve(path) - image.begin
+        expected.setdefault((more.image_begin + offset + LOCK_WORD) >> 12, offset)
+    # Resolving acme.Config comes before the lock of its first table, on the same page.
+    (dex_cache,) = (page for page in more.pages if page.writer.path == "acme.Config.class.dexCache")
+    for page in [*idle.pages, dex_cache]:
+        expected.pop(page.address >> 12, None)
+    locked = {
+        page.address >> 12: page.writer.image_offset
+        for page in more.pages
+        if page.writer.effect == "locked" and page.page not in {each.page for each in idle.pages}
+    }
+    assert len(expected) == 11
+    assert locked == expected
+
+
+def assert_explains_art_10(report):
+    """``report`` is the JSON of the children ``idle`` and ``text,known``."""
+    for process in report["processes"]:
+        assert {writer["by"] for writer in writers(process)} == {"process", "zygote"}
+    assert writer_at(report["processes"][1], "fixture.Table.RESTORED")["by"] == "process"
+    methods = [writer for writer in writers(report["processes"][0]) if writer["method"]]
+    assert {writer["field"] for writer in methods} == {"art::ArtMethod.hotness_count_"}
 
 
 def writer_at(process, path):

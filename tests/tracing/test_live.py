@@ -10,28 +10,20 @@ from pathlib import Path
 import pytest
 
 from pytest_imgdiag import MeasurementError, UsageError, attach
-from pytest_imgdiag.art.paths import ImagePaths
 from pytest_imgdiag.snapshot.trace import trace_of
 from tests.adb.sandbox import wait_until
 from tests.support.command import imgdiag, imgdiag_json
 from tests.support.released import SNAPSHOT
 from tests.support.tracing import (
     RECORDED_TASKS,
+    assert_explains_art_10,
     assert_explains_known_and_sync12,
+    assert_names_each_lock,
     trace_children,
     writer_at,
-    writers,
 )
 
 pytestmark = pytest.mark.usefixtures("as_root")
-
-SYNC12 = (
-    *("java.lang.Math", "java.lang.Boolean.FALSE", "java.lang.Integer$IntegerCache.cache[228]"),
-    *("java.util.zip.CRC32", "java.util.Collections.EMPTY_LIST", "acme.Config.TABLE"),
-    *("acme.Config.TABLE2", "fixture.Table.BIG", "java.io.File", "java.util.TreeMap"),
-    *("java.net.Socket", "java.nio.ByteBuffer"),
-)
-LOCK_WORD = 4
 
 
 @pytest.fixture(scope="module")
@@ -73,32 +65,12 @@ def test_on_art_14_every_dirty_page_has_exactly_one_writer(zygote, scratch):
 
 def test_each_lock_that_dirties_a_page_is_named(zygote):
     traced = trace_children(zygote, "idle", "More")
-    idle, more = traced.report.processes
-    image = traced.snapshot.processes[0].boot_image.image
-    paths, expected = ImagePaths(image), {}
-    for path in SYNC12:
-        offset = paths.resolve(path) - image.begin
-        expected.setdefault((more.image_begin + offset + LOCK_WORD) >> 12, offset)
-    # Resolving acme.Config comes before the lock of its first table, on the same page.
-    (dex_cache,) = (page for page in more.pages if page.writer.path == "acme.Config.class.dexCache")
-    for page in [*idle.pages, dex_cache]:
-        expected.pop(page.address >> 12, None)
-    locked = {
-        page.address >> 12: page.writer.image_offset
-        for page in more.pages
-        if page.writer.effect == "locked" and page.page not in {each.page for each in idle.pages}
-    }
-    assert len(expected) == 11
-    assert locked == expected
+    assert_names_each_lock(traced)
 
 
 def test_on_art_10_the_rest_are_the_zygotes(art10, running):
     report = trace_children(running(art10.zygote("idle")), "idle", "text,known").report.to_json()
-    for process in report["processes"]:
-        assert {writer["by"] for writer in writers(process)} == {"process", "zygote"}
-    assert writer_at(report["processes"][1], "fixture.Table.RESTORED")["by"] == "process"
-    methods = [writer for writer in writers(report["processes"][0]) if writer["method"]]
-    assert {writer["field"] for writer in methods} == {"art::ArtMethod.hotness_count_"}
+    assert_explains_art_10(report)
 
 
 def test_the_command_stores_the_trace_of_new_processes(zygote, tmp_path):

@@ -52,7 +52,7 @@ _PATH = click.Path(readable=False, path_type=Path)
 @click.option(
     "--only-changed",
     is_flag=True,
-    help="Leave out the unchanged objects that a fork rewrites or that the image's own list had.",
+    help="Leave out the unchanged objects of a trace, of every fork and of the image's own list.",
 )
 @click.option(
     "--lint",
