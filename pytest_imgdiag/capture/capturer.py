@@ -1,10 +1,11 @@
 """One way of capturing, for every kind of target."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -33,6 +34,12 @@ from pytest_imgdiag.snapshot.model import (
 )
 from pytest_imgdiag.snapshot.selection import Selection
 
+if TYPE_CHECKING:
+    from pytest_imgdiag.capture.dex_pages import DexPageReader
+
+# Besides their zygotes. Fewer would be stopped for a shorter time, but cost more round trips.
+MAX_PAUSED_PROCESSES = 16
+
 _POINTER_FIELDS = ("data_", "entry_point_from_quick_compiled_code_")
 # arm64 keeps a tag in a pointer's top byte.
 _UNTAGGED = (1 << 56) - 1
@@ -43,7 +50,7 @@ class Capturer:
 
     def __init__(self, target: Target) -> None:
         self.target = target
-        self._stores: dict[tuple[object, object], ImageStore] = {}
+        self._stores: dict[tuple[object, ...], ImageStore] = {}
 
     def capture(self, selection: Selection, options: CaptureOptions | None = None) -> Snapshot:
         options = options or CaptureOptions()
@@ -58,14 +65,7 @@ class Capturer:
             waiting.settle(target, process_list)
         if options.min_age or options.gc or options.settle:
             process_list.refresh(survey())
-        pids = sorted(
-            {
-                live_process.pid
-                for live_process in (*process_list.zygotes, *process_list.live_processes)
-            }
-        )
-        with target.paused(pids) if options.pause else nullcontext():
-            processes = _Capture(target, process_list, options).read()
+        processes = _Capture(target, process_list, options).read()
         return Snapshot(
             info,
             selection.marked(processes),
@@ -79,9 +79,10 @@ class Capturer:
         return Survey(self.target, self._store(options), selection, options.needs_zygote)
 
     def _store(self, options: CaptureOptions) -> ImageStore:
-        key = (options.sysroot, options.image)
+        # A heap refers to the objects of its app images.
+        key = (options.sysroot, options.image, options.app_images or options.heap)
         if key not in self._stores:
-            self._stores[key] = ImageStore(self.target, options.sysroot, options.image)
+            self._stores[key] = ImageStore(self.target, *key)
         return self._stores[key]
 
 
@@ -93,6 +94,7 @@ class _Capture:
         self._process_list = process_list
         self._options = options
         self._reader = PageReader(target, process_list.drop)
+        self._images_read = 0
         self._uptime = read_uptime(target)
         self._readings: dict[LiveProcess, list[ImageRead]] = {}
         self._processes: dict[LiveProcess, CapturedProcess] = {}
@@ -112,15 +114,10 @@ class _Capture:
         ]
         for live_process in (*zygotes.values(), *others):
             self._start(live_process)
-        self._reader.read_pagemaps(self._readings_of([*zygotes.values(), *others]))
-        self._read_content(self._readings_of([*zygotes.values()]), self._readings_of(others))
-        self._add_mappings()
-        # Before the heap, since naming its classes reads dex pages in.
-        if self._options.dex_pages:
-            self._add_dex_pages(twins)
-        if self._options.heap:
-            self._add_heaps(twins)
-        self._check_identities()
+        for group in self._groups([*zygotes.values(), *twins], others):
+            pids = sorted({live_process.pid for live_process in self._survivors(group)})
+            with self._target.paused(pids) if self._options.pause else nullcontext():
+                self._read_group(group, twins)
         self._add_warnings()
         return [
             _selected_as(live_process, self._processes[twins[live_process]])
@@ -146,12 +143,38 @@ class _Capture:
             warnings=[*layout.warnings, *live_process.warnings],
         )
 
-    def _read_content(self, zygotes: list[ImageRead], others: list[ImageRead]) -> None:
-        for first, readings in ((0, zygotes), (len(zygotes), others)):
-            for done in self._reader.read_content(readings):
-                if self._options.progress:
-                    self._options.progress(first + done, len(zygotes) + len(others))
-        for live_process, (_, *apps) in self._readings.items():
+    def _groups(
+        self, zygotes: list[LiveProcess], others: list[LiveProcess]
+    ) -> list[list[LiveProcess]]:
+        """Those that are read together. A pause of all of them would stop a whole device."""
+        size = MAX_PAUSED_PROCESSES
+        if not self._options.pause or len(others) <= size:
+            return [zygotes + others]
+        return [zygotes, *(others[at : at + size] for at in range(0, len(others), size))]
+
+    def _read_group(self, group: list[LiveProcess], twins: dict[LiveProcess, LiveProcess]) -> None:
+        own = [each for each in self._survivors(group) if each not in twins]
+        self._reader.read_pagemaps(self._readings_of(own))
+        zygotes = self._process_list.zygotes
+        self._read_content([each for each in own if each in zygotes])
+        self._read_content([each for each in own if each not in zygotes])
+        self._add_mappings(own)
+        # Before the heap, since naming its classes reads dex pages in.
+        if self._options.dex_pages:
+            self._add_dex_pages(group, twins)
+        if self._options.heap:
+            self._add_heaps(group, twins)
+        self._check_identities([*own, *zygotes])
+
+    def _read_content(self, live_processes: list[LiveProcess]) -> None:
+        readings = self._readings_of(live_processes)
+        total = sum(map(len, self._readings.values()))
+        for done in self._reader.read_content(readings):
+            if self._options.progress:
+                self._options.progress(self._images_read + done, total)
+        self._images_read += len(readings)
+        for live_process in live_processes:
+            _, *apps = self._readings[live_process]
             self._processes[live_process].app_images = [app.image for app in apps if not app.fault]
 
     def _readings_of(self, live_processes: Sequence[LiveProcess]) -> list[ImageRead]:
@@ -159,16 +182,16 @@ class _Capture:
             reading for live_process in live_processes for reading in self._readings[live_process]
         ]
 
-    def _survivors(self) -> list[LiveProcess]:
+    def _survivors(self, among: Collection[LiveProcess]) -> list[LiveProcess]:
         live_processes = (*self._process_list.zygotes, *self._process_list.live_processes)
-        return [live_process for live_process in live_processes if live_process in self._processes]
+        return [live_process for live_process in live_processes if live_process in among]
 
-    def _add_mappings(self) -> None:
+    def _add_mappings(self, group: list[LiveProcess]) -> None:
         """Fetch a child's whole maps only if its methods point outside what is known of them."""
         zygotes = self._process_list.zygotes
         known = {zygote: AddressRanges(zygote.layout.mappings) for zygote in zygotes}
         unexplained = []
-        for live_process in self._process_list.live_processes:
+        for live_process in self._survivors(group):
             if live_process.zygote and live_process.layout.is_inherited:
                 pointers = changed_method_pointers(self._processes[live_process].boot_image)
                 pointers = known[live_process.zygote].outside(pointers)
@@ -182,33 +205,42 @@ class _Capture:
             except ProcessError as error:
                 self._process_list.drop(error)
         inherited = {zygote: set(zygote.layout.mappings) for zygote in zygotes}
-        for live_process in self._survivors():
+        for live_process in self._survivors(group):
             own = set(live_process.layout.mappings)
             own -= inherited[live_process.zygote] if live_process.zygote else set()
             self._processes[live_process].mappings = code_mappings(sorted(own))
 
-    def _add_dex_pages(self, twins: dict[LiveProcess, LiveProcess]) -> None:
+    def _add_dex_pages(
+        self, group: list[LiveProcess], twins: dict[LiveProcess, LiveProcess]
+    ) -> None:
+        self._add_to_each(self._dex_page_reader.add_to, group, twins)
+
+    @cached_property
+    def _dex_page_reader(self) -> "DexPageReader":
         from pytest_imgdiag.capture.dex_pages import DexPageReader  # Local: few captures need it.
 
-        self._add_to_each(DexPageReader(self._target).add_to, twins)
+        return DexPageReader(self._target)
 
-    def _add_heaps(self, twins: dict[LiveProcess, LiveProcess]) -> None:
+    def _add_heaps(self, group: list[LiveProcess], twins: dict[LiveProcess, LiveProcess]) -> None:
         from pytest_imgdiag.capture.heap.reader import add_heap  # Local: few captures need it.
 
-        self._add_to_each(partial(add_heap, self._target), twins)
+        self._add_to_each(partial(add_heap, self._target), group, twins)
 
     def _add_to_each(
-        self, add: Callable[[CapturedProcess], None], twins: dict[LiveProcess, LiveProcess]
+        self,
+        add: Callable[[CapturedProcess], None],
+        group: list[LiveProcess],
+        twins: dict[LiveProcess, LiveProcess],
     ) -> None:
-        for live_process in list(self._process_list.live_processes):
+        for live_process in [each for each in self._process_list.live_processes if each in group]:
             try:
                 add(self._processes[twins.get(live_process, live_process)])
             except ProcessError as error:
                 self._process_list.drop(error)
 
-    def _check_identities(self) -> None:
+    def _check_identities(self, group: list[LiveProcess]) -> None:
         """A pid that was reused, or a process that exited, may have given anyone's bytes."""
-        for live_process, stat in self._read_each(self._survivors(), "stat"):
+        for live_process, stat in self._read_each(self._survivors(group), "stat"):
             try:
                 check_unchanged(live_process.stat, stat)
             except ProcessError as error:
@@ -227,7 +259,8 @@ class _Capture:
                 "this x86 kernel only emulates its page size, so copied pages cannot be counted; "
                 "every difference is still found"
             )
-        if any(self._readings[s][0].has_huge_pages() for s in self._survivors() if not s.zygote):
+        survivors = self._survivors(self._processes)
+        if any(self._readings[s][0].has_huge_pages() for s in survivors if not s.zygote):
             self._process_list.warnings.append(
                 "the boot image lies in huge pages, of which the kernel may report all as private "
                 "or none; turn transparent huge pages off for exact private page counts"

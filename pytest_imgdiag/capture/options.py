@@ -18,6 +18,7 @@ class CaptureOptions:
     gc: bool = False
     heap: bool = False
     dex_pages: bool = False
+    app_images: bool = True
     # Further places to find image files and jars.
     sysroot: StrPath | None = None
     image: StrPath | None = None

@@ -93,9 +93,18 @@ class PageReader:
 
     def read_pagemaps(self, readings: Sequence[ImageRead]) -> None:
         """Do this for all processes before any content, since reading a page makes it resident."""
-        for reading, entries in self._read_entries(readings).items():
-            reading.image.pagemap = entries
-            reading.image.has_emulated_pages = self._target.info.emulates_page_size
+        # The kernel may have moved the pages of a zygote that was read with an earlier group.
+        earlier = {
+            each.base: None for each in readings if each.base and len(each.base.image.pagemap)
+        }
+        found = self._read_entries([*readings, *earlier])
+        for reading in filter(found.__contains__, readings):
+            image = reading.image
+            image.pagemap = found[reading]
+            image.has_emulated_pages = self._target.info.emulates_page_size
+            if reading.base in earlier and reading.base in found:
+                is_shared = pagemap.same_location(image.pagemap, found[reading.base])
+                image.sharing[is_shared & ~image.shares_with_zygote()] = Sharing.WITH_ZYGOTE
 
     def read_content(self, readings: Sequence[ImageRead]) -> Iterator[int]:
         """Read in batches, and yield the number of readings done. Zygotes must have been read."""

@@ -161,6 +161,7 @@ class Attachment:
             gc=options.gc,
             heap=options.heap,
             dex_pages=options.dex_pages,
+            app_images=not options.no_app_images,
             sysroot=options.sysroot,
             image=options.image,
             progress=options.progress,
@@ -244,6 +245,7 @@ def _unmet_conditions(options: TargetOptions, snapshot: Snapshot) -> list[str]:
         "min-age": any(process.age_seconds < options.min_age for process in snapshot.processes),
         "settle": options.settle and not recorded.settled,
         "gc": options.gc and not recorded.collected_garbage,
+        "no-app-images": options.no_app_images and any(p.app_images for p in snapshot.processes),
     }
     return [
         f"{options.flag_prefix}{name} has no effect: {options.snapshots[0]} was captured without it"
@@ -272,6 +274,7 @@ def attach(
     timeout: float | None = None,
     su: str | None = None,
     simpleperf: StrPath | None = None,
+    no_app_images: bool = False,
 ) -> Attachment:
     """Select processes to capture. Each argument means what the flag of its name does."""
     arguments = {**locals(), "all": all_processes}

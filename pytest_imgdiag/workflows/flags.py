@@ -80,6 +80,7 @@ TUNING_FLAGS = (
     Flag("min-age", "min_age", "Wait until each process is this old.", parse_seconds, "SECONDS"),
     Flag("settle", "settle", "Wait until the numbers hold still."),
     Flag("gc", "gc", "Have each ART child collect garbage first."),
+    Flag("no-app-images", "no_app_images", "Leave app images out, which shortens a sweep."),
     Flag(
         "timeout",
         "timeout",

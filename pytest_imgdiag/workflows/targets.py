@@ -48,6 +48,7 @@ class TargetOptions:
     flag_prefix: str = field(default="--", repr=False, compare=False)
     # New fields go last, since the class is public.
     simpleperf: str | None = None
+    no_app_images: bool = False
 
     def __post_init__(self) -> None:
         # Options made by hand may have one value for several, or pids as the flag takes them.

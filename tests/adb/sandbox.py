@@ -95,14 +95,18 @@ class Sandbox(ExitStack):
         return self._device([], {})
 
     def android_device(self, *, as_root=True, **scripts):
-        """adbd with mksh, busybox and only Android's commands. ``scripts`` add or replace some."""
+        """adbd with mksh, busybox and only Android's commands. ``scripts`` add or replace some.
+
+        A script that is None gives busybox's own command.
+        """
         tools = Path(tempfile.mkdtemp(dir=self.folder))
         tools.chmod(0o755)
         (tools / "sh").symlink_to(self.folder / "mksh")
         scripts = {"dd": _OLD_DD, "getprop": _GETPROP, **scripts}
-        for name in set(_STOCK_COMMANDS) - set(scripts):
-            (tools / name).symlink_to(self.folder / "busybox")
-        for name, script in scripts.items():
+        for name, script in (dict.fromkeys(_STOCK_COMMANDS) | scripts).items():
+            if script is None:
+                (tools / name).symlink_to(self.folder / "busybox")
+                continue
             (tools / name).write_text(f"#!{self.folder}/mksh\n{script}\n")
             (tools / name).chmod(0o755)
         # adbd runs /bin/sh. The mount is in a namespace of this adbd alone.

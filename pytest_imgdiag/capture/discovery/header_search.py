@@ -19,6 +19,7 @@ from pytest_imgdiag.snapshot.model import Mapping
 LOW_MEMORY = 1 << 32
 # In one mapping. It bounds the time spent on the heap of a process that is not ART.
 MAX_SCANNED_PAGES = 1 << 15
+SDM_SUFFIX = ".sdm"
 
 # The JIT zygote maps this over the ArtMethods. It is no image file.
 _SHARED_METHODS = "boot-image-methods.art"
@@ -69,10 +70,17 @@ def is_image_file(mapping: Mapping) -> bool:
     )
 
 
+def is_in_sdm(mapping: Mapping) -> bool:
+    """From Android 16, an app's compiled files can come in a zip, which ART maps in place."""
+    return mapping.name.endswith(SDM_SUFFIX) or f"{SDM_SUFFIX}!/" in mapping.name
+
+
 def may_hold_image(mapping: Mapping) -> bool:
     is_private_data = mapping.permissions.startswith("rw") and mapping.permissions.endswith("p")
-    if not is_private_data or mapping.end > LOW_MEMORY or (mapping.inode and mapping.offset):
+    if not is_private_data or mapping.end > LOW_MEMORY:
         return False
+    if mapping.inode and mapping.offset:
+        return is_in_sdm(mapping)
     is_unnamed = not mapping.name or (mapping.deleted and not mapping.name.startswith("/dev/"))
     return is_unnamed or image_name(mapping) is not None
 

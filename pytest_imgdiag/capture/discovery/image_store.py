@@ -8,8 +8,9 @@ from pytest_imgdiag.art.loading.app_image import open_app_image
 from pytest_imgdiag.art.loading.dex_search import find_names
 from pytest_imgdiag.art.pages import PageTable
 from pytest_imgdiag.capture.discovery.file_search import FileSearch, FoundFile, ProcessFiles
-from pytest_imgdiag.capture.discovery.header_search import LiveHeader
+from pytest_imgdiag.capture.discovery.header_search import LiveHeader, image_name, is_in_sdm
 from pytest_imgdiag.capture.targets.base import Target
+from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.files import StrPath
 
 # A device reports its first ABI only; its second zygote runs the 32-bit one of the same family.
@@ -19,7 +20,14 @@ _ABI_FAMILIES = (("arm", "arm64"), ("x86", "x86_64"), ("mips", "mips64"))
 class ImageStore:
     """The images indexed so far. A missing, damaged or foreign file is a ``BadFileError``."""
 
-    def __init__(self, target: Target, sysroot: StrPath | None, image: StrPath | None) -> None:
+    def __init__(
+        self,
+        target: Target,
+        sysroot: StrPath | None,
+        image: StrPath | None,
+        takes_app_images: bool = True,
+    ) -> None:
+        self.takes_app_images = takes_app_images
         self._info = target.info
         self._search = FileSearch(target, sysroot, image)
         self._tables: dict[tuple[object, ...], PageTable] = {}
@@ -45,6 +53,11 @@ class ImageStore:
     def app_image(
         self, live: LiveHeader, boot: PageTable, files: ProcessFiles
     ) -> tuple[PageTable, list[FoundFile]]:
+        if is_in_sdm(live.mapping):
+            raise BadFileError(
+                f"{image_name(live.mapping) or live.mapping.name} lies in the .sdm archive that "
+                "came with the app, and such images are not read"
+            )
         found = self._required(live, files)
         key = (found.component.header.raw, boot)
         if key not in self._tables:

@@ -7,8 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from pytest_imgdiag.art.pages import PageTable
-from pytest_imgdiag.capture.discovery.file_search import FoundFile, ProcessFiles
-from pytest_imgdiag.capture.discovery.header_search import LiveHeader, find_headers, image_name
+from pytest_imgdiag.capture.discovery.file_search import FoundFile, ProcessFiles, is_boot_file
+from pytest_imgdiag.capture.discovery.header_search import (
+    SDM_SUFFIX,
+    LiveHeader,
+    find_headers,
+    image_name,
+    is_in_sdm,
+    may_hold_image,
+)
 from pytest_imgdiag.capture.discovery.image_store import ImageStore
 from pytest_imgdiag.capture.targets.base import Target
 from pytest_imgdiag.capture.targets.procfs import NotArtError, ProcessError
@@ -82,6 +89,7 @@ class ImagePlacement:
     mappings: list[Mapping]
     is_inherited: bool = False
     warnings: list[str] = field(default_factory=list)
+    takes_app_images: bool = True
 
     @property
     def placements(self) -> list[Placement]:
@@ -91,13 +99,13 @@ class ImagePlacement:
     def proof(self) -> tuple[str, ...]:
         """The strings that pick out of a child's maps the lines that ``inherited_by`` needs."""
         others = [m for each in self.placements for m in each.mappings if ".art" not in m.name]
-        return (".art", "memfd:", *(f"{mapping.start:08x}-" for mapping in others))
+        return (".art", SDM_SUFFIX, "memfd:", *(f"{mapping.start:08x}-" for mapping in others))
 
     def inherited_by(self, lines: list[Mapping]) -> "ImagePlacement | None":
         """A child's layout, if it has the same image mappings and no image of its own."""
         if not self._anchors <= {_origin(line) for line in lines}:
             return None
-        if _image_files(lines) != self._image_files:
+        if self._image_files_in(lines) != self._image_files:
             return None
         boot, *apps = (placement.within(lines) for placement in self.placements)
         return ImagePlacement(boot, apps, lines, is_inherited=True, warnings=self.warnings)
@@ -113,7 +121,16 @@ class ImagePlacement:
 
     @cached_property
     def _image_files(self) -> set[tuple[int, str]]:
-        return _image_files(self.mappings)
+        return self._image_files_in(self.mappings)
+
+    def _image_files_in(self, mappings: Sequence[Mapping]) -> set[tuple[int, str]]:
+        files = (
+            (each.inode, each.name)
+            for each in mappings
+            if (".art" in each.name and image_name(each))
+            or (SDM_SUFFIX in each.name and is_in_sdm(each) and may_hold_image(each))
+        )
+        return {file for file in files if self.takes_app_images or is_boot_file(file[1])}
 
 
 def find_layout(
@@ -131,7 +148,7 @@ def find_layout(
         raise ProcessError(pid, f"cannot be measured: {error}") from error
     apps = []
     for live in headers:
-        if live.header.is_app_image:
+        if live.header.is_app_image and store.takes_app_images:
             try:
                 apps.append(_place([live], *store.app_image(live, boot.table, files)))
             except BadFileError as error:
@@ -140,7 +157,10 @@ def find_layout(
         boot,
         [app.within(mappings) for app in apps],
         mappings,
-        warnings=[f"an app image was left out: {fault}" for fault in faults],
+        warnings=[
+            f"an app image was left out: {fault}" for fault in faults if store.takes_app_images
+        ],
+        takes_app_images=store.takes_app_images,
     )
 
 
@@ -152,9 +172,3 @@ def _place(headers: Sequence[LiveHeader], table: PageTable, found: list[FoundFil
 def _origin(mapping: Mapping) -> tuple[object, ...]:
     """Leaves out the end, which moves when the mapping is split."""
     return mapping.start, mapping.offset, mapping.inode, mapping.name
-
-
-def _image_files(mappings: Sequence[Mapping]) -> set[tuple[int, str]]:
-    return {
-        (each.inode, each.name) for each in mappings if ".art" in each.name and image_name(each)
-    }
