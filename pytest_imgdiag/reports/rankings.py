@@ -3,7 +3,14 @@
 from collections.abc import Container, Mapping
 from typing import NamedTuple
 
-from pytest_imgdiag.metrics.device_wide import caller_costs, costs, summed_totals
+from pytest_imgdiag.metrics.device_wide import (
+    caller_costs,
+    costs,
+    group_costs,
+    holder_costs,
+    summed_totals,
+)
+from pytest_imgdiag.metrics.holders import HolderCost
 from pytest_imgdiag.metrics.names import TOTAL_METRICS, Metric, Metrics
 from pytest_imgdiag.metrics.report import ProcessReport, Report
 from pytest_imgdiag.reports import wording
@@ -13,7 +20,9 @@ from pytest_imgdiag.text import byte_size, counted, with_pid
 # Each column's heading, by metric.
 _SPREAD = {"sole_pages": "Sole pages", "touched_pages": "Pages", "dirty_objects": "Objects"}
 _FIELDS = {**_SPREAD, "differing_bytes": "Bytes"}
-_CAUSES = {**_SPREAD, "dirty_methods": "Methods", "differing_bytes": "Bytes"}
+_HOLDERS = {**_SPREAD, "dirty_methods": "Methods"}
+_CAUSES = {**_HOLDERS, "differing_bytes": "Bytes"}
+_COSTS = ("Memory", "Sole memory", "Processes", "Objects")
 _TOTALS = {
     "dirty_pages": "Dirty pages",
     "false_dirty_pages": "False dirty",
@@ -36,8 +45,13 @@ class Ranking(NamedTuple):
 
 
 def of_process(process: ProcessReport) -> list[Ranking]:
-    """Its fields, classes and causes."""
+    """Its holders, fields, classes and causes."""
+    holders: list[list[Cell]] = [
+        [*map(cost.figures().get, _HOLDERS), _owned(holder.name, cost)]
+        for holder, cost in sorted(holder_costs([process]).items(), key=lambda h: -h[1].sole_pages)
+    ]
     return [
+        Ranking([*_HOLDERS.values(), "Holder"], holders),
         _ranking("Field", process.fields, _FIELDS, wording.runtime_owned_fields(process)),
         _ranking("Class", process.classes, _FIELDS, wording.runtime_owned_classes(process)),
         _ranking("Cause", process.causes, _CAUSES),
@@ -50,7 +64,7 @@ def of_components(process: ProcessReport) -> Ranking:
 
 
 def of_device(report: Report) -> list[Ranking]:
-    """Its processes, and what each field and class costs over all of them."""
+    """Its processes, and what each holder, field and class costs over all of them."""
     processes: list[list[Cell]] = [
         [*map(process.totals.get, _TOTALS), with_pid(process.name, process.pid)]
         for process in wording.worst_processes(report)
@@ -59,8 +73,22 @@ def of_device(report: Report) -> list[Ranking]:
     owned_classes = wording.runtime_owned_classes(*report.processes)
     return [
         Ranking([*_TOTALS.values(), "Process"], processes),
+        of_holders(report, "Holder, over all processes"),
         _cost_ranking("Field, over all processes", costs(report, "fields"), owned_fields),
         _cost_ranking("Class, over all processes", costs(report, "classes"), owned_classes),
+    ]
+
+
+def of_holders(report: Report, title: str = "Holder") -> Ranking:
+    by_name = {holder.name: cost for holder, cost in holder_costs(report.processes).items()}
+    return _holder_ranking(title, by_name, report.target.page_size)
+
+
+def of_groups(report: Report) -> list[Ranking]:
+    """The holders' packages and jars."""
+    return [
+        _holder_ranking(kind.title(), group_costs(report.processes, kind), report.target.page_size)
+        for kind in ("package", "jar")
     ]
 
 
@@ -126,6 +154,25 @@ def _marked(name: str, runtime_owned: Container[str]) -> str:
     return f"{name} ({wording.RUNTIME_OWNED})" if name in runtime_owned else name
 
 
+def _owned(name: str, cost: HolderCost) -> str:
+    return _marked(name, [name] if cost.runtime_owned else [])
+
+
+def _holder_ranking(title: str, costs: Mapping[str, HolderCost], page_size: int) -> Ranking:
+    """What ART rewrites by itself is nobody's to fix, and comes last."""
+    rows: list[list[Cell]] = [
+        [
+            byte_size(cost.touched_pages * page_size),
+            byte_size(cost.sole_pages * page_size),
+            cost.processes,
+            cost.dirty_objects,
+            _owned(name, cost),
+        ]
+        for name, cost in sorted(costs.items(), key=lambda item: item[1].runtime_owned)
+    ]
+    return Ranking([*_COSTS, title], rows)
+
+
 def _ranking(
     title: str,
     items: Mapping[str, Metrics],
@@ -152,4 +199,4 @@ def _cost_ranking(
         ]
         for name, cost in costs.items()
     ]
-    return Ranking(["Memory", "Sole memory", "Processes", "Objects", title], rows)
+    return Ranking([*_COSTS, title], rows)

@@ -30,7 +30,8 @@ def test_verdicts_come_before_the_device_wide_tables(regression):
         "FAILED: dirty_objects[classes:a.B]: failed",
     ]
     assert texts(body, "pre") == ["\nfixture.Table.BIG\n"]
-    assert texts(body, "table[2]/tbody/tr[1]/td") == ["int[].[]", "64 KiB", "60 KiB", "1", "2"]
+    assert texts(body, "table[2]/tbody/tr[1]/td")[0] == "fixture.Table.BIG"
+    assert texts(body, "table[3]/tbody/tr[1]/td") == ["int[].[]", "64 KiB", "60 KiB", "1", "2"]
 
 
 def test_the_gravest_verdicts_name_all_their_culprits_and_crowd_out_no_other():
@@ -44,6 +45,7 @@ def test_the_gravest_verdicts_name_all_their_culprits_and_crowd_out_no_other():
 def test_one_process_has_its_own_tables(both):
     alone = replace(both, processes=[both.process("good")])
     assert texts(shown(render("markdown", [alone])), "table/thead/tr/th[1]") == [
+        "Holder",
         "Field",
         "Class",
         "Cause",

@@ -33,9 +33,20 @@ def test_table_aligns_numbers_right_and_counts_the_rest():
     ]
 
 
-def test_it_is_short_and_starts_with_the_worst(regression):
+def test_one_screen_says_how_much_whose_and_what_next(regression):
     text = render("text", [regression])
-    assert len(text.splitlines()) < 150
+    assert len(text.splitlines()) <= 24
+    assert re.search(r"3 processes together: \d+ dirty pages", text)
+    assert re.findall(r"(child\d) \(pid", text) == ["child3", "child2", "child1"]
+    assert re.search(r"Holder\n +64 KiB +60 KiB +1 +1  fixture.Table.BIG\n", text)
+    assert re.search(r"Packages: fixture .*\n  Jars: fixture.jar ", text)
+    assert re.search(r"What next\n.*stop writing to fixture.Table.BIG\n", text)
+    assert "runtime-owned" not in text
+
+
+def test_detail_starts_with_the_worst(regression):
+    text = render("text", [regression], detail=True)
+    assert text.index("Holder, over all") < text.index("Field, over all")
     assert re.findall(r"\d  (child\d) \(pid", text) == ["child3", "child2", "child1"]
     assert re.search(r"Bytes  Field\n +15 +16 +2 +19  int\[\]\.\[\]\n", text)
     assert "Dirty objects\n    fixture.Table.BIG (int[])\n      int [512]: 0 -> 1" in text
@@ -61,7 +72,7 @@ def test_detail_has_every_write_and_the_unchanged_classes(both):
 
 
 def test_methods_app_images_and_zygotes_are_shown(recorded_report, regression):
-    jit = render("text", [recorded_report("recordings-14/g-jit-zygote")])
+    jit = render("text", [recorded_report("recordings-14/g-jit-zygote")], detail=True)
     assert re.search(r"Integer.toUnsignedString0\(int, int\)\n.*entry_point.*\(jit\)", jit)
     assert "App image " in render("text", [recorded_report("recordings-14/i-app-image")])
     assert "against its image" in render("text", [regression], zygotes=True)
@@ -79,7 +90,7 @@ def test_a_report_read_back_from_json_gives_the_same_ranking(both, output_format
 def test_runtime_owned_objects_come_last():
     owned = dirty_object("a.Daemon.thread", 1, path="a.Daemon.INSTANCE", runtime_owned=True)
     shared = [dirty_object("a.B.x", 2, path="a.B.ONE"), dirty_object("a.B.x", 2, 1, path="a.B.TWO")]
-    text = render("text", [report(process("app", [owned, *shared]))])
+    text = render("text", [report(process("app", [owned, *shared]))], detail=True)
     assert text.index("a.B.TWO") < text.index("a.Daemon.INSTANCE (a.Daemon), runtime-owned")
 
 
@@ -108,7 +119,7 @@ def test_a_format_without_warnings_has_them_on_standard_error(output_format, cap
 
 
 def test_200_processes_stay_short():
-    assert len(render("text", [crowded_report(objects=40)]).splitlines()) < 150
+    assert len(render("text", [crowded_report(objects=40)]).splitlines()) <= 24
 
 
 def test_verdicts_come_gravest_first_and_end_in_a_tally():
@@ -128,9 +139,11 @@ def test_verdicts_of_several_targets_name_them():
 
 @pytest.mark.parametrize("text", AWKWARD, ids=range(len(AWKWARD)))
 def test_a_targets_text_cannot_drive_the_terminal(text):
-    output = render("text", [awkward_report(text, 2)], [verdict("failed", text)], detail=True)
-    assert all(line.isprintable() for line in output.split("\n"))
-    assert f"{printable(text)} (pid 100" in output
+    reports = [awkward_report(text, 2)]
+    detailed = render("text", reports, [verdict("failed", text)], detail=True)
+    for output in (detailed, render("text", reports)):
+        assert all(line.isprintable() for line in output.split("\n"))
+        assert f"{printable(text)} (pid 100" in output
 
 
 def test_an_unknown_format_is_refused():

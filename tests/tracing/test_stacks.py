@@ -53,9 +53,19 @@ def test_json_has_the_stacks_and_ranks_the_callers(traced):
     assert report_from_json(report, "report.json").to_json() == report
 
 
-@pytest.mark.parametrize("form", ["text", "markdown"])
+def test_advice_names_the_writers_of_false_dirty_pages(traced):
+    advice = imgdiag_json("advise", traced)
+    assert advice["unexplained_pages"] == 0
+    actions = {action["holder"]: action for action in advice["actions"]}
+    locked, restored = actions["java.lang.Boolean.FALSE"], actions["fixture.Table.RESTORED"]
+    assert locked["description"].endswith("stop locking java.lang.Boolean.FALSE, in More.main")
+    assert (restored["sole_bytes"], restored["callers"]) == (4096, {"Tasks.known": 1})
+    assert "First to write: More.main 40 KiB, Tasks.known" in imgdiag("report", traced).stdout
+
+
+@pytest.mark.parametrize("form", ["--detail", "--format=markdown"])
 def test_a_report_shows_the_stacks_without_native_frames(traced, form):
-    text = stripped_lines(imgdiag("report", traced, "--format", form).stdout)
+    text = stripped_lines(imgdiag("report", traced, form).stdout)
     assert f"page 788, written back: fixture.Table.RESTORED[1024]\n{KNOWN}\n" in text
     assert text.index("Caller, first to write a page") < text.index("More.main")
     assert "libart.so" not in text

@@ -14,14 +14,16 @@ from pytest_imgdiag.workflows.targets import TargetOptions
 
 @click.command("report")
 @target_options
-@click.option("--detail", is_flag=True, help="Also list what is false dirty or clean.")
+@click.option(
+    "--detail", is_flag=True, help="List every process, write and page, and what is clean."
+)
 @click.option("--zygotes", is_flag=True, help="Also measure the zygotes, against their image.")
 @format_option("text", "json", "markdown", "csv", "metrics", "html", "upstream")
 @output_option
 def command(
     target: TargetOptions, detail: bool, zygotes: bool, output_format: str, output: Path | None
 ) -> None:
-    """Say which classes and fields dirtied which boot image pages."""
+    """Say how much of the boot image is dirty, whose that is, and what to do next."""
     # The targets stay open, since what is shown decides which of their jars are searched.
     with ExitStack() as stack:
         sources = target.by_source().values()

@@ -1,0 +1,72 @@
+"""The one screen of a report: how much is dirty, whose it is, and what to do next."""
+
+from collections.abc import Iterator, Sequence
+
+from pytest_imgdiag.advice.worth import advise
+from pytest_imgdiag.metrics.device_wide import caller_costs, group_costs, summed_totals
+from pytest_imgdiag.metrics.report import ProcessReport, Report
+from pytest_imgdiag.reports import rankings, wording
+from pytest_imgdiag.reports.action_table import action_ranking
+from pytest_imgdiag.reports.rankings import Ranking
+from pytest_imgdiag.table import table
+from pytest_imgdiag.text import byte_size, capped, counted, with_pid
+
+_HOLDERS, _ROWS = 5, 3
+_MORE = "`imgdiag advise` has every action, with packing; --detail has every process and write."
+
+
+def overview(report: Report, zygotes: Sequence[ProcessReport]) -> Iterator[list[str]]:
+    """Blocks of lines."""
+    yield [*_how_much(report), *(_in_one_line(wording.describe_process(z), z) for z in zygotes)]
+    yield [*_top(rankings.of_holders(report), _HOLDERS), *_groups(report)]
+    actions = [action for action in advise([report]).actions[:_ROWS] if action.saved_bytes]
+    yield [*_top(action_ranking(actions, "What next"), _ROWS), _MORE]
+
+
+def _how_much(report: Report) -> Iterator[str]:
+    if len(report.processes) == 1:
+        (process,) = report.processes
+        yield wording.describe_process(process)
+        yield from (f"  {line}" for line in rankings.summary(process.totals))
+        for name, app_image in process.app_images.items():
+            yield _in_one_line(f"App image {name} against its file", app_image)
+    elif report.processes:
+        pages, content = rankings.summary(summed_totals(report))
+        yield f"{counted(len(report.processes), 'process', 'processes')} together: {pages}"
+        yield f"  {content}"
+        worst = [
+            f"{with_pid(process.name, process.pid)} {_dirty(process)}"
+            for process in wording.worst_processes(report)
+        ]
+        yield f"  Worst: {', '.join(capped(worst, _ROWS))}"
+
+
+def _in_one_line(title: str, process: ProcessReport) -> str:
+    return f"{title}: {_dirty(process)} dirty"
+
+
+def _dirty(process: ProcessReport) -> str:
+    size = process.totals["dirty_bytes"]
+    return "an unknown amount" if size is None else byte_size(size)
+
+
+def _groups(report: Report) -> Iterator[str]:
+    page_size = report.target.page_size
+    sizes = {
+        f"{kind.title()}s": {
+            name: cost.touched_pages * page_size
+            for name, cost in group_costs(report.processes, kind).items()
+            if not cost.runtime_owned
+        }
+        for kind in ("package", "jar")
+    }
+    sizes["First to write"] = {
+        n: int(c["dirty_bytes"] or 0) for n, c in caller_costs(report).items()
+    }
+    for title, by_name in sizes.items():
+        if items := [f"{name} {byte_size(size)}" for name, size in by_name.items()]:
+            yield f"  {title}: {', '.join(capped(items, _ROWS))}"
+
+
+def _top(ranking: Ranking, limit: int) -> list[str]:
+    return table(*ranking, align=ranking.align, limit=limit, indent="  ") if ranking.rows else []

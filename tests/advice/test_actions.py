@@ -1,0 +1,130 @@
+from dataclasses import replace
+
+import pytest
+
+from pytest_imgdiag.advice.actions import ActionKind
+from pytest_imgdiag.advice.remedies import profile_line
+from pytest_imgdiag.advice.worth import advise
+from pytest_imgdiag.errors import BadFileError
+from pytest_imgdiag.metrics.findings import DirtyMethod, Holder, Writer
+from pytest_imgdiag.snapshot.trace import Frame
+from pytest_imgdiag.tools.advise import add_packing, advice_for
+from pytest_imgdiag.tools.demo import SNAPSHOT
+from tests.reports.builders import PAGE, dirty_object, process, report
+from tests.support.command import imgdiag, imgdiag_json
+
+
+def written(holder, page, slot=0, **options):
+    dirty = dirty_object("java.util.HashMap.size", page, slot, **options)
+    dirty.holder = Holder(holder, holder.rpartition(".")[0], "a.jar")
+    return dirty
+
+
+def initialized(name, page, slot=0, status="Initialized"):
+    dirty = dirty_object("java.lang.Class.status", page, slot)
+    dirty.represents, dirty.status, dirty.holder = name, status, Holder(name, name, "a.jar")
+    dirty.changes[0].cause, dirty.changes[0].after_note = "class_init", status
+    return dirty
+
+
+def worth(*processes):
+    """By holder, the pages that come back in all and alone."""
+    actions = advise([report(*processes)]).actions
+    return {a.holder.name: (a.saved_bytes / PAGE, a.sole_bytes / PAGE) for a in actions}
+
+
+def test_actions_are_ranked_by_their_pages_over_all_processes():
+    rare = process("rare", [written("a.B.big", 1), written("a.B.big", 2)])
+    common = [process("app", [initialized("a.Late", 3)], pid) for pid in (1, 2, 3)]
+    assert list(worth(rare, *common).items()) == [("a.Late", (3, 3)), ("a.B.big", (2, 2))]
+
+
+def test_a_page_comes_back_only_if_nothing_else_writes_to_it():
+    two_classes = [initialized("a.One", 1), initialized("a.Two", 1, 1)]
+    with_code = [initialized("a.Three", 2), written("a.B.x", 2, 1)]
+    with_runtime = [written("a.B.y", 3), written("a.Daemon.z", 3, 1, runtime_owned=True)]
+    assert worth(process("app", [*two_classes, *with_code, *with_runtime])) == {
+        "a.One": (0.5, 0),
+        "a.Two": (0.5, 0),
+        "a.Three": (0, 0),
+        "a.B.x": (1, 0),
+        "a.B.y": (0, 0),
+    }
+
+
+def test_a_field_that_is_not_final_may_be_written_after_the_initialiser():
+    late = initialized("a.Late", 1)
+    late.changes.append(replace(late.changes[0], field="a.Late.count", static=True, offset=200))
+    assert worth(process("app", [late])) == {"a.Late.count": (1, 0), "a.Late": (0, 0)}
+
+
+@pytest.mark.parametrize(
+    ("name", "status"),
+    [
+        ("a.B$NoPreloadHolder", "Initialized"),
+        ("android.os.FileObserver", "Initialized"),
+        ("<unnamed>.framework.type7", "Initialized"),
+        ("a.Throws", "ErrorResolved"),
+    ],
+)
+def test_a_class_that_opts_out_or_fails_is_never_preloaded(name, status):
+    advice = advise([report(process("app", [initialized(name, 1, status=status)]))])
+    assert (advice.actions, list(advice.not_preloaded)) == ([], [name])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_denylist_is_read_as_people_save_it(tmp_path, encoding):
+    reports = [report(process("app", [initialized("a.One", 1), initialized("a.Two", 2)]))]
+    (tmp_path / "list").write_text("a.One \r\n\r\n# a.Two\r\n", encoding)
+    assert advice_for(reports, tmp_path / "list").lines(ActionKind.PRELOAD) == ["a.Two"]
+    (tmp_path / "list").write_text("a.One\nLa/Two;\n", encoding)
+    with pytest.raises(BadFileError, match="list:2: give one class a line"):
+        advice_for(reports, tmp_path / "list")
+
+
+def test_nothing_is_preloaded_for_a_process_without_a_zygote():
+    alone = process("app", [initialized("a.Late", 1)])
+    alone.against = "image"
+    advice = advise([report(alone)])
+    assert advice.actions == []
+    assert "measure a zygote's children" in advice.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("file", "holder"), [("/system/framework/a.jar", "a.Late"), ("/data/app/base.apk", "a.B.map")]
+)
+def test_what_a_boot_class_writes_in_its_initialiser_is_saved_by_preloading(file, holder):
+    child = process("app", [written("a.B.map", 1)])
+    stack = [Frame("java.util.HashMap.put", "", True), Frame("a.Late.<clinit>", file, True)]
+    child.pages[0].writer = Writer("process", stack=stack, effect="changed", image_offset=PAGE)
+    assert worth(child) == {holder: (1, 1)}
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        ("void a.B$C.<init>()", "HSPLa/B$C;-><init>()V"),
+        ("a.B$C[] a.B$C.f(long, byte[][], a.B$C)", "HSPLa/B$C;->f(J[[BLa/B$C;)[La/B$C;"),
+    ],
+)
+def test_a_method_is_spelled_as_profman_reads_it(name, line):
+    assert profile_line(DirtyMethod(name, "a.B$C", 0, "boot.art", 32, [])) == line
+
+
+def test_advice_stands_where_packing_cannot_be_judged():
+    reports = [report(process("app", [initialized("a.Late", 1)]))]
+    advice = advice_for(reports, None)
+    add_packing(advice, reports, None, None)
+    assert [action.kind for action in advice.actions] == [ActionKind.PRELOAD]
+    assert advice.warnings[0].startswith("packing is not judged")
+
+
+def test_the_command_ranks_packing_by_the_lists_own_prediction():
+    advice, listed = (imgdiag_json(c, "--snapshot", SNAPSHOT) for c in ("advise", "dirty-list"))
+    sizes = [action["saved_bytes"] for action in advice["actions"]]
+    assert sizes == sorted(sizes, reverse=True)
+    expected = sum(each["expected_dirty_pages"] for each in listed["processes"])
+    assert advice["saved_bytes"]["pack"] == (listed["dirty_pages"] - expected) * PAGE > 0
+    text = imgdiag("advise", "--snapshot", SNAPSHOT).stdout
+    assert text.startswith("Of 268 KiB dirty in 2 processes, this can come back:")
+    assert "Do not preload:\n  fixture.Lazy$NoPreloadHolder opts out by its name" in text
