@@ -1,0 +1,132 @@
+"""From a changed field to the lines that store to it, with no trace."""
+
+import json
+import shutil
+import zipfile
+from importlib.resources import files
+from xml.etree import ElementTree
+
+import jsonschema
+import pytest
+
+from pytest_imgdiag import attach, check, load_thresholds
+from pytest_imgdiag.capture.targets.local import LocalTarget
+from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.metrics.candidates import candidates_for
+from pytest_imgdiag.metrics.findings import Writer
+from pytest_imgdiag.metrics.from_json import report_from_json
+from pytest_imgdiag.reports.formats import render
+from pytest_imgdiag.snapshot.trace import Frame
+from tests.budgets.reports import DEMO
+from tests.support.command import imgdiag, imgdiag_json
+
+FIELD = "fixture.Counters.regressed"
+
+
+@pytest.fixture(scope="module")
+def line(art14):
+    source = (art14.root / "src/workload/Tasks.java").read_text().splitlines()
+    (number,) = (n for n, text in enumerate(source, 1) if "Counters.regressed =" in text)
+    return number
+
+
+@pytest.fixture(scope="module")
+def candidate(line):
+    return f"candidate: Tasks.regress (Tasks.java:{line})"
+
+
+@pytest.fixture(scope="module")
+def child(art14):
+    with art14.zygote("regress") as zygote:
+        yield zygote.children[0]
+
+
+def rules(folder, limit):
+    (folder / "rules.yaml").write_text(f"fields: {{{FIELD}: {{dirty_objects: {limit}}}}}")
+    return folder / "rules.yaml"
+
+
+def test_a_failure_leads_to_the_line_in_every_format(child, candidate, line, tmp_path, monkeypatch):
+    junit, summary = tmp_path / "junit.xml", tmp_path / "summary.md"
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(summary))
+    arguments = ["--thresholds", rules(tmp_path, 0), "--junit", junit, "--format=json"]
+    done = imgdiag("check", "--pid", child, *arguments)
+    assert done.returncode == 1
+    document = json.loads(done.stdout)
+    assert candidate in document["verdicts"][0]["details"]
+    assert candidate in ElementTree.parse(junit).find(".//failure").text
+    assert candidate in summary.read_text()
+    ((field, stores),) = document["processes"][0]["candidates"].items()
+    assert field == FIELD
+    assert [store["method"] for store in stores] == ["Tasks.regress", "fixture.Counters.<clinit>"]
+    assert (stores[0]["source_file"], stores[0]["line"]) == ("Tasks.java", line)
+    assert stores[0]["dex"].endswith("/workload.jar!classes.dex")
+    schema = files("pytest_imgdiag").joinpath("schemas/report.schema.json").read_text()
+    jsonschema.validate(document, json.loads(schema))
+    assert candidate in render("text", [report_from_json(document, "a")], detail=True)
+
+
+@pytest.mark.parametrize("output_format", ["text", "markdown"])
+def test_a_report_shows_them(child, candidate, output_format):
+    done = imgdiag("report", "--pid", child, "--detail", "--format", output_format)
+    assert candidate in done.stdout
+
+
+@pytest.mark.parametrize("limit", ["1", "{warn: 0}"])
+def test_a_run_that_passes_reads_no_code(child, tmp_path, monkeypatch, limit):
+    with attach(child) as attachment:
+        report = attachment.report()
+        monkeypatch.setattr(LocalTarget, "read", lambda *_: pytest.fail("it read the target"))
+        verdicts = check(report, load_thresholds(rules(tmp_path, limit)))
+        assert verdicts[0].ok
+        for output_format in ("text", "json", "markdown", "html"):
+            assert "Tasks.java" not in render(output_format, [report], verdicts)
+    # Nor is a target read once it is closed.
+    assert report.to_json(detail=True)["processes"][0]["candidates"] == {}
+
+
+def test_losing_the_target_changes_no_verdict(child, tmp_path, monkeypatch):
+    def lost(*_):
+        raise MeasurementError("the device is offline")
+
+    with attach(child) as attachment:
+        report = attachment.report()
+        monkeypatch.setattr(LocalTarget, "read", lost)
+        (verdict,) = check(report, load_thresholds(rules(tmp_path, 0)))
+    assert verdict.outcome == "failed"
+    assert report.warnings == ["candidates may be missing: the device is offline"]
+
+
+def test_a_snapshot_has_no_code_and_takes_it_from_the_sysroot(art14, line):
+    arguments = ["report", "--snapshot", DEMO, "--name=regressed", "--detail"]
+    assert imgdiag_json(*arguments)["processes"][0]["candidates"] == {}
+    found = imgdiag_json(*arguments, "--sysroot", art14.root / "framework")["processes"][0]
+    assert [(s["method"], s["line"]) for s in found["candidates"][FIELD][:1]] == [
+        ("Tasks.regress", line)
+    ]
+    assert "int[].[]" not in found["candidates"]
+
+
+def test_damaged_and_foreign_jars_are_warnings(art14, candidate, tmp_path):
+    (tmp_path / "broken.apk").write_bytes(b"PK\3\4 and no more")
+    shutil.copy(art14.root / "framework/workload.jar", tmp_path / "fixture.jar")
+    with zipfile.ZipFile(tmp_path / "app.apk", "w") as apk:
+        apk.writestr(
+            "classes.dex", zipfile.Path(tmp_path / "fixture.jar", "classes.dex").read_bytes()
+        )
+    done = imgdiag("report", "--snapshot", DEMO, "--detail", "--sysroot", tmp_path)
+    assert done.returncode == 0
+    assert candidate in done.stdout
+    assert "broken.apk is a truncated or damaged zip" in done.stderr
+    assert "fixture.jar is from another build" in done.stderr
+
+
+def test_a_write_with_a_stack_needs_none(art14):
+    with attach(snapshot=DEMO, name="regressed", sysroot=art14.root / "framework") as attachment:
+        process = attachment.report().process()
+    ((dirty, change),) = process.writes_by_field[FIELD]
+    (page,) = (page for page in process.pages if page.page == change.page)
+    page.writer = Writer("process", address=dirty.address + change.offset, field=FIELD)
+    assert candidates_for(process, (dirty, change))
+    page.writer.stack = [Frame("Tasks.regress", "workload.jar", True)]
+    assert not candidates_for(process, (dirty, change))
