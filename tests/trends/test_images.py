@@ -159,6 +159,7 @@ def test_growth_is_judged_by_a_recorded_figure(nameless):
     ("entry", "cause"),
     [
         ("file: gone, totals: {bytes: 1 GiB}", "no such file"),
+        ("file: empty, sysroot: framework, totals: {bytes: 1 GiB}", "no boot image in"),
         ("abi: arm, totals: {bytes: 1 GiB}", "no boot image for arm"),
         ("components: {boot-fixtur.art: {bytes: 1 GiB}}", "did you mean boot-fixture.art"),
         ("sections: {Object: {bytes: 1 GiB}}", "did you mean Objects"),
@@ -167,6 +168,7 @@ def test_growth_is_judged_by_a_recorded_figure(nameless):
     ],
 )
 def test_what_cannot_be_judged_never_passes(nameless, entry, cause):
+    (nameless.parent / "empty").mkdir()
     (verdict,) = judge(nameless.parent, f"image: {{framework: {{{entry}}}}}")
     assert verdict.outcome == "error"
     assert cause in verdict.headline.replace("'", "")

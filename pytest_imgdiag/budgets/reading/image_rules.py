@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from os.path import abspath
 from pathlib import Path
 
 from pytest_imgdiag.art.component import INSTRUCTION_SETS
@@ -51,16 +52,24 @@ class _ImageFiles:
 
     @cached_property
     def now(self) -> ImageContents:
-        return ImageContents(open_image(self.path, self.sysroot, self.abi))
+        return self._open(self.path, self.sysroot)
 
     @cached_property
     def earlier(self) -> ImageContents:
         assert self.earlier_path is not None
-        return ImageContents(open_image(self.earlier_path, abi=self.abi))
+        return self._open(self.earlier_path, None)
 
     @cached_property
     def changes(self) -> ClassChanges:
         return class_changes(_named(self.earlier), _named(self.now))
+
+    def _open(self, path: Path, sysroot: Path | None) -> ImageContents:
+        image = open_image(path, sysroot, self.abi)
+        # Otherwise a build that wrote nothing would pass by the image of the sysroot.
+        files = (Path(part.path) for part in image.components)
+        if path.is_dir() and not any(file.is_relative_to(abspath(path)) for file in files):
+            raise MeasurementError(f"found no boot image in {path}")
+        return ImageContents(image)
 
 
 @dataclass(frozen=True)
