@@ -1,7 +1,7 @@
 """The grammar of a list, the build that its lines refer to, and an object's place in that build."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -78,8 +78,10 @@ class Matcher:
     def __init__(self, source: ImagePaths, target: ImagePaths) -> None:
         self._source = source
         self._target = target
+        # Many processes write to the same objects.
+        self.find = cache(self._find)
 
-    def find(self, address: int) -> int | None:
+    def _find(self, address: int) -> int | None:
         """The object of the same class at the same path in the target, if there is one."""
         if self._source.image.id == self._target.image.id:
             return address

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -12,14 +13,34 @@ from pytest_imgdiag.budgets.judging.coverage import tally
 from pytest_imgdiag.budgets.judging.judge import Judge, Judgement, ceiling
 from pytest_imgdiag.budgets.judging.locating import locate
 from pytest_imgdiag.budgets.limits import show
-from pytest_imgdiag.budgets.rules import CAUSES, CLASSES, NAMING_SECTIONS, NEW, UNLISTED, Rule
+from pytest_imgdiag.budgets.rules import (
+    ALL_PROCESSES,
+    CAUSES,
+    CLASSES,
+    NAMING_SECTIONS,
+    NEW,
+    TOTALS,
+    UNLISTED,
+    Rule,
+)
 from pytest_imgdiag.budgets.verdict import Culprit, Outcome, Reading
 from pytest_imgdiag.metrics.candidates import describe_candidates
 from pytest_imgdiag.metrics.catalog import is_placeholder
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, DirtyPage, Value
-from pytest_imgdiag.metrics.names import OWN_CHANGES, TOTAL_METRICS, UNEXPLAINED_PAGES, metric_type
+from pytest_imgdiag.metrics.names import (
+    OWN_CHANGES,
+    TOTAL_METRICS,
+    UNEXPLAINED_PAGES,
+    MetricType,
+    metric_type,
+)
 from pytest_imgdiag.metrics.process_report import ProcessReport, Write, grouped, writes_in
-from pytest_imgdiag.metrics.stacks import describe_stack, describe_writer, nearest_to_app_first
+from pytest_imgdiag.metrics.stacks import (
+    caller_of,
+    describe_stack,
+    describe_writer,
+    nearest_to_app_first,
+)
 from pytest_imgdiag.text import and_more, capped, counted
 
 _WRITES_SHOWN = 3
@@ -226,6 +247,35 @@ def _describe_false_dirty(page: DirtyPage, *, whole: bool) -> list[str]:
     names = [suspect.path or suspect.class_name for suspect in page.suspects[:3]]
     suspects = f": suspects {', '.join(names)}" if names else ""
     return [f"false-dirty {lines[0]}{suspects}", *lines[1:]]
+
+
+def describe_callers(judgement: Judgement, cap: int | None) -> list[str]:
+    """For a limit on copied pages: who wrote them first, over all the processes that it judged."""
+    subject = judgement.rule.subject
+    kind = metric_type(subject.metric)
+    if subject.name or subject.section not in (TOTALS, ALL_PROCESSES) or kind.of != "page":
+        return []
+    processes = judgement.summed or [process for _, process in judgement.readings if process]
+    pages = Counter(
+        caller
+        for process in processes
+        for page in process.pages
+        if page.writer and _is_counted(page, kind) and (caller := caller_of(page.writer))
+    )
+    ranked = sorted(pages, key=lambda caller: (-pages[caller], caller))
+    names = capped([f"{caller} ({counted(pages[caller], 'page')})" for caller in ranked], cap)
+    where = counted(len(processes), "process", "processes")
+    return [f"callers, in {where}: {', '.join(names)}"] if names else []
+
+
+def _is_counted(page: DirtyPage, kind: MetricType) -> bool:
+    by_state = {
+        "dirty": True,
+        "false dirty": page.state == "false_dirty",
+        "private dirty": page.private,
+        "differing": page.differing_bytes > 0,
+    }
+    return by_state.get(kind.state or "", False)
 
 
 def describe_tables(process: ProcessReport, cause: str | None = None) -> list[str]:

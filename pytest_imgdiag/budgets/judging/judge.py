@@ -42,6 +42,7 @@ class Judgement:
     skipped: str = ""
     # What each process adds to a sum.
     shares: list[Reading] = field(default_factory=list)
+    summed: list[ProcessReport] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -175,6 +176,7 @@ class Judge:
             then = None if rule.limit.growth is None else self._baseline_sum(rule, processes)
             judgement.readings.append((_reading(rule, None, "all processes", measured, then), None))
             judgement.process_count = len(processes)
+            judgement.summed = processes
             judgement.shares = [
                 Reading(process.pid, process.name, part.value, Outcome.PASSED)
                 for process, part in zip(processes, parts, strict=True)

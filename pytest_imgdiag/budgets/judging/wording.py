@@ -1,6 +1,6 @@
 """Puts a judgement into words."""
 
-from pytest_imgdiag.budgets.judging.culprits import Explainer
+from pytest_imgdiag.budgets.judging.culprits import Explainer, describe_callers
 from pytest_imgdiag.budgets.judging.judge import Judgement, ceiling
 from pytest_imgdiag.budgets.limits import show
 from pytest_imgdiag.budgets.rules import ALL_PROCESSES, UNLISTED, Rule
@@ -29,6 +29,7 @@ class Wording:
         lines = capped(errors, self._cap and self._cap + 1)
         if readings and readings[0][0].outcome is not Outcome.PASSED:
             lines += self._excesses(judgement, explainer)
+            lines += describe_callers(judgement, self._cap)
         if not lines:
             lines = [judgement.skipped if outcome is Outcome.SKIPPED else _within(judgement)]
         if _GRAVITY[outcome] > _GRAVITY[Outcome.PASSED]:
