@@ -57,4 +57,8 @@ def test_in_the_amd64_guest(amd64, art14, image):
 def test_in_the_arm64_guest(arm64, firmware16, tmp_path):
     arm64.push(os.environ["SIMPLEPERF_ARM64"], IN_GUEST)
     for writer in trace_planted_writes(arm64, firmware16, tmp_path):
-        assert "ffi_call" in [frame["name"] for frame in writer["stack"]]
+        # Debian strips libffi, and its exported function leaves no frame on arm64.
+        assert any("/libffi.so" in frame["file"] for frame in writer["stack"][:3])
+        assert {"_PyObject_MakeTpCall", "Py_BytesMain"} <= {
+            each["name"] for each in writer["stack"]
+        }
