@@ -105,6 +105,14 @@ def test_what_swap_hides_never_turns_a_failure_into_a_pass(
     assert "swap" in doubted.headline
 
 
+def test_a_report_says_that_swap_hides_pages_only_if_it_does(test_data, hidden):
+    for process in hidden.processes:
+        (warning,) = process.warnings
+        assert "may be too low" in warning
+    seen = measure(swapped_snapshot(SwappingTarget(test_data)))
+    assert not any(process.warnings for process in seen.processes)
+
+
 def test_no_budget_is_drafted_from_uncertain_pages(hidden):
     with pytest.raises(MeasurementError, match=r"no limit can be set for dirty_pages .* swap"):
         draft_thresholds([hidden])

@@ -134,6 +134,22 @@ def test_pages_that_an_app_only_read_back_are_not_dirty(amd64, device, tmp_path)
     assert pagemap.is_private(idle.boot_image.pagemap).sum() >= 100
 
 
+def test_swapping_during_the_capture_turns_no_failure_into_a_pass(amd64, device, tmp_path):
+    """How much stays hidden is a matter of timing, but it is never too little."""
+    expected = measure(capture(device))
+    with device.apps.swapping_out(), device.zygotes.swapping_out():
+        report = measure(capture(device))
+    for now, then in zip(report.processes, expected.processes, strict=True):
+        for metric, hidden in (
+            ("dirty_pages", now.totals["uncertain_pages"]),
+            ("private_dirty_pages", now.maybe_private_pages),
+        ):
+            assert then.totals[metric] <= now.totals[metric] + hidden
+        assert now.totals["differing_bytes"] == then.totals["differing_bytes"]
+    *_, just_missed = outcomes(report, budgets(expected, tmp_path))
+    assert "passed" not in just_missed
+
+
 def test_an_app_that_is_captured_alone_after_its_zygote_came_back(device):
     """Its sibling keeps its pages in swap, so only the private count may be higher."""
     expected = measure(capture(device, "busy"))

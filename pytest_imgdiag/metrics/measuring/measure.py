@@ -16,6 +16,11 @@ from pytest_imgdiag.snapshot.model import HEAP_EXTRA, CapturedProcess, MappedIma
 from pytest_imgdiag.snapshot.trace import trace_of
 from pytest_imgdiag.text import with_pid
 
+_HIDDEN_BY_SWAP = (
+    "swap hides the state of some pages, so dirty_pages or private_dirty_pages may be too low; "
+    "capture again, or turn swap off"
+)
+
 
 def measure(
     snapshot: Snapshot, against: str | None = None, *, before: Snapshot | None = None
@@ -83,6 +88,8 @@ class _Measurer:
         relocation = Relocation(boot.image, boot.begins)
         report = attribute(self._index(boot), process, boot, relocation, against, reference)
         report.warnings = list(process.warnings)
+        if report.maybe_private_pages or report.totals["uncertain_pages"]:
+            report.warnings.append(_HIDDEN_BY_SWAP)
         report.selected_by_name = process.selected_by_name
         explain_deoptimization(report, NativePointers(process))
         if against == ZYGOTE and reference and (trace := trace_of(process)):

@@ -7,6 +7,7 @@ class Cgroup:
     def __init__(self, guest, name):
         self._guest = guest
         self._folder = f"/sys/fs/cgroup/{name}"
+        self._reclaim = f"echo 1G swappiness=200 >{self._folder}/memory.reclaim"
         # Starts the command that follows it in this group.
         self.prefix = ["sh", "-c", f'echo $$ >{self._folder}/cgroup.procs && exec "$@"', "sh"]
         guest.shell(f"mkdir -p {self._folder}")
@@ -18,7 +19,11 @@ class Cgroup:
     def swap_out(self):
         """Every page that is charged to this group, for all the processes that share it."""
         # The write fails once there is no more to reclaim.
-        self._guest.shell(f"echo 1G swappiness=200 >{self._folder}/memory.reclaim; true")
+        self._guest.shell(f"{self._reclaim}; true")
+
+    def swapping_out(self):
+        """For the block, as on a device that is short of memory."""
+        return self._guest.process("sh", "-c", f"while :; do {self._reclaim}; sleep 1; done 2>&-")
 
     def is_frozen(self):
         return "frozen 1" in self._guest.shell(f"cat {self._folder}/cgroup.events")
