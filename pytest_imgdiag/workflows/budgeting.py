@@ -1,14 +1,20 @@
-"""Writing, tightening and checking threshold files for a target."""
+"""Writing, changing and checking threshold files for a target."""
 
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.art.pages import PageTable
-from pytest_imgdiag.budgets.authoring import tightening
+from pytest_imgdiag.budgets.authoring import accepting, pruning, tightening
+from pytest_imgdiag.budgets.authoring.accepting import Acceptance
+from pytest_imgdiag.budgets.authoring.editing import Draft, EntryChange
+from pytest_imgdiag.budgets.authoring.tightening import Adjustment
 from pytest_imgdiag.budgets.rules import Thresholds
 from pytest_imgdiag.errors import UsageError
+from pytest_imgdiag.files import write_file
 from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
+from pytest_imgdiag.metrics.process_report import grouped
 from pytest_imgdiag.metrics.report import ImageInfo, Report
 from pytest_imgdiag.workflows.attachment import Attachment, take_reports
 from pytest_imgdiag.workflows.targets import TargetOptions
@@ -31,11 +37,38 @@ def take_runs(target: TargetOptions, count: int) -> list[Report]:
 
 def tighten(
     thresholds: Thresholds, reports: Sequence[Report], *, allow_raise: bool = False
-) -> list[tightening.Adjustment]:
-    """Lower the limits in the files to what these runs need. No rule is ever dropped."""
+) -> list[Adjustment | EntryChange]:
+    """Lower the limits and shorten the lists to what these runs need. No rule is ever dropped."""
     adjustments = tightening.plan(thresholds, reports, allow_raise)
-    tightening.apply(adjustments)
-    return adjustments
+    entries = pruning.plan(thresholds, reports)
+    _rewrite(Acceptance(entries, [], adjustments))
+    return [*adjustments, *entries]
+
+
+def accept(thresholds: Thresholds, reports: Sequence[Report], reason: str) -> Acceptance:
+    """Add to the files what is new in these runs, and raise the limits that they exceed."""
+    acceptance = accepting.plan(thresholds, reports, reason)
+    _rewrite(acceptance)
+    return acceptance
+
+
+def _rewrite(changes: Acceptance) -> None:
+    """No file is replaced until the new text of each is ready."""
+    drafts: dict[Path, Draft] = {}
+
+    def draft(path: Path) -> Draft:
+        if path.resolve() not in drafts:
+            drafts[path.resolve()] = Draft(path)
+        return drafts[path.resolve()]
+
+    for path, edits in tightening.limit_edits(changes.adjustments).items():
+        draft(path).change_limits(edits)
+    for rule in changes.rules:
+        draft(rule.path).add_rule(rule.keys, rule.text)
+    for path, entries in grouped((change.path, change) for change in changes.entries).items():
+        draft(path).change_entries(entries)
+    for path, content in [(path, each.content()) for path, each in drafts.items()]:
+        write_file(path, content)
 
 
 def images_of(target: TargetOptions) -> list[ImageInfo]:

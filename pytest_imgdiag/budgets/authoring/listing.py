@@ -123,13 +123,17 @@ def usual_pages(counts: Collection[int]) -> int:
 
 
 def entries_for(
-    counts: Counts, everyone: Collection[str] | None, reason: str | None = None
+    counts: Counts,
+    everyone: Collection[str] | None,
+    reason: str | None = None,
+    *,
+    may_widen: bool = True,
 ) -> Iterator[Entry]:
     """A line for each thing and count. With ``everyone`` known, a line may name those left out."""
     spell = cache(partial(_process_names, everyone=everyone))
     for written, by_process in counts.items():
         for count, own in grouped((n, name) for name, n in by_process.items()).items():
-            lines = spell(frozenset(own), may_widen=written.kind not in COUNTED_KINDS)
+            lines = spell(frozenset(own), may_widen=may_widen and written.kind not in COUNTED_KINDS)
             yield from (Entry(written, processes, count, reason) for processes in lines)
 
 

@@ -28,18 +28,20 @@ def entry_text(entry: Entry) -> str:
     kind, name, field, cause = entry.written
     is_counted = kind in COUNTED_KINDS
     values = {
-        kind: str(entry.count) if is_counted else _value(name),
-        "field": _value(field),
+        kind: str(entry.count) if is_counted else yaml_value(name),
+        "field": yaml_value(field),
         "cause": cause,
         "count": "" if is_counted or entry.count == 1 else str(entry.count),
         "traced": "true" if entry.traced else "",
-        "not_in" if entry.processes.excluded else "in": _value(", ".join(entry.processes.names)),
-        "reason": _value(entry.reason or ""),
+        "not_in" if entry.processes.excluded else "in": yaml_value(
+            ", ".join(entry.processes.names)
+        ),
+        "reason": yaml_value(entry.reason or ""),
     }
     return f"{{{', '.join(f'{key}: {value}' for key, value in values.items() if value)}}}"
 
 
-def _value(text: str) -> str:
+def yaml_value(text: str) -> str:
     if not text or _PLAIN_VALUE.fullmatch(text):
         return text
     return json.dumps(printable(text), ensure_ascii=False)

@@ -1,4 +1,4 @@
-"""Ratchets the limits of threshold files down, changing nothing in a file but those numbers."""
+"""Finds the limits that some runs need, so that a file can be ratcheted down."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +8,6 @@ from pytest_imgdiag.budgets.authoring.headroom import Headroom
 from pytest_imgdiag.budgets.judging.check import check
 from pytest_imgdiag.budgets.judging.scope import scopes
 from pytest_imgdiag.budgets.limits import Limit, spell
-from pytest_imgdiag.budgets.reading.yaml_tree import MAX_FILE_BYTES
 from pytest_imgdiag.budgets.rules import (
     ALL_PROCESSES,
     NEW,
@@ -19,8 +18,7 @@ from pytest_imgdiag.budgets.rules import (
     Thresholds,
 )
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
-from pytest_imgdiag.errors import BadFileError, MeasurementError
-from pytest_imgdiag.files import read_file, write_file
+from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.metrics.names import COPY_METRICS, ZYGOTE, Number
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.text import printable
@@ -81,18 +79,17 @@ def plan(thresholds: Thresholds, reports: Sequence[Report], allow_raise: bool) -
     return adjustments
 
 
-def apply(adjustments: Sequence[Adjustment]) -> None:
-    """Rewrite each file atomically, in its own encoding and with its own line ends."""
+def limit_edits(adjustments: Sequence[Adjustment]) -> dict[Path, dict[Spelling, str]]:
+    """By file: the new text of each number that changes."""
     edits: dict[Path, dict[Spelling, str]] = {}
     for adjustment in adjustments:
         rule, new = adjustment.rule, adjustment.new
         if new is not None:
-            own = edits.setdefault(rule.path.resolve(), {})
+            own = edits.setdefault(rule.path, {})
             own[rule.spellings["max"]] = spell(rule.subject.metric, new)
             if rule.limit.warn is not None and rule.limit.warn > new:
                 own[rule.spellings["warn"]] = spell(rule.subject.metric, new)
-    for path, content in [(path, _edited(path, own)) for path, own in edits.items()]:
-        write_file(path, content)
+    return edits
 
 
 def _blind_rules(thresholds: Thresholds, evidence: dict[Rule, _Evidence]) -> Iterator[Rule]:
@@ -127,7 +124,7 @@ def _adjust(rules: list[Rule], evidence: list[_Evidence], allow_raise: bool) -> 
         return [Adjustment(rule, allowance)] if allowance < rule.limit.max else []
     over = f"{spell(rule.subject.metric, max(values))} was measured"
     if any(other.subject.section == UNLISTED for other in rules):
-        return [Adjustment(rule, None, f"{over}; give what `imgdiag check` names its own rules")]
+        return [Adjustment(rule, None, f"{over}; `imgdiag budgets accept` gives it a rule")]
     if allow_raise:
         return [Adjustment(rule, allowance)]
     return [Adjustment(rule, None, f"{over}; `imgdiag budgets tighten --allow-raise` accepts that")]
@@ -178,23 +175,3 @@ def _allowances(
             headroom = headrooms[rule.subject.of_zygote]
             each = [headroom.allowance(rule.subject, p) for p in scope_of[rule].processes]
             yield sum(each) if rule.subject.section == ALL_PROCESSES else max(each)
-
-
-def _edited(path: Path, edits: dict[Spelling, str]) -> bytes:
-    import yaml  # Local, since it is slow to import.
-
-    data = read_file(path, limit=MAX_FILE_BYTES)
-    encoding = str(yaml.reader.Reader(data).encoding)
-    text = data.decode(encoding)
-    body = text.removeprefix("\ufeff")
-    lines = body.splitlines(keepends=True)
-    for old in sorted(edits, key=lambda spelling: -spelling.column):
-        line = "".join(lines[old.line - 1 : old.line])
-        before, found, after = line[: old.column].rpartition(old.text)
-        if not found or after.strip(" \"'"):
-            raise BadFileError(
-                f"{path}:{old.line}: cannot find {old.text} to change it; if the file has not "
-                "changed meanwhile, write that limit on one line"
-            )
-        lines[old.line - 1] = before + edits[old] + after + line[old.column :]
-    return (text[: len(text) - len(body)] + "".join(lines)).encode(encoding)

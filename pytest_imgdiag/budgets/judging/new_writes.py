@@ -174,6 +174,13 @@ class ResolvedList:
         return written._replace(name=printable(shortest)) if shortest else written
 
     @cached_property
+    def without_place(self) -> set[Entry]:
+        """The entries whose page is not known, such as those of an array's elements."""
+        placed = {entry for entries in self._entries_by_page.values() for entry in entries}
+        entries = (entry for own in self.entries.values() for entry in own if entry not in placed)
+        return {e for e in entries if e.written.name and e.written.name not in self.unresolved}
+
+    @cached_property
     def _accepted_in_all(self) -> set[Written]:
         return {
             written

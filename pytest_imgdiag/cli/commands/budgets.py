@@ -5,18 +5,22 @@ from pathlib import Path
 
 import click
 
+from pytest_imgdiag.budgets.authoring.accepting import objections
 from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
+from pytest_imgdiag.budgets.authoring.editing import EntryChange
 from pytest_imgdiag.budgets.authoring.lint import ERROR, Problem, lint
+from pytest_imgdiag.budgets.authoring.tightening import Adjustment
 from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.budgets.rules import Thresholds
+from pytest_imgdiag.budgets.verdict import exit_status
 from pytest_imgdiag.cli import options
 from pytest_imgdiag.cli.output import Printer, emit, output_option, text_or_json, warn
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.errors import EXIT_BAD_INPUT, UsageError
 from pytest_imgdiag.files import is_stream
 from pytest_imgdiag.reports.wording import describe_problems
-from pytest_imgdiag.text import counted
-from pytest_imgdiag.workflows.budgeting import images_of, take_runs, tighten
+from pytest_imgdiag.text import counted, printable
+from pytest_imgdiag.workflows.budgeting import accept, images_of, take_runs, tighten
 from pytest_imgdiag.workflows.targets import TargetOptions
 
 _runs_option = click.option(
@@ -54,7 +58,7 @@ def init_command(target: TargetOptions, runs: int, force: bool, output: Path | N
     Give several runs, as processes of one name or as snapshots, to cover more of what varies.
     """
     if output and not force and not is_stream(output) and _has_content(output):
-        raise UsageError(f"{output} exists; replace it with --force, or use `budgets tighten`")
+        raise UsageError(f"{output} exists; replace it with --force, or use `budgets accept`")
     reports = take_runs(target, runs)
     warn(dict.fromkeys(problem for report in reports for problem in describe_problems(report)))
     emit(draft_thresholds(reports), output)
@@ -75,15 +79,51 @@ def tighten_command(
     allow_raise: bool,
     printer: Printer,
 ) -> None:
-    """Lower the limits in FILES (by default thresholds/) to what the processes need."""
+    """Lower the limits in FILES (by default thresholds/), and drop entries that no longer occur."""
     thresholds = _load(files + paths, target)
     reports = take_runs(target, runs) if thresholds.needs_process else []
     warn(dict.fromkeys(problem for report in reports for problem in describe_problems(report)))
     printer.show(
         tighten(thresholds, reports, allow_raise=allow_raise),
         lambda changes: "\n".join(map(str, changes)) or "no limit to tighten",
-        lambda changes: {"schema": 1, "adjustments": [change.to_json() for change in changes]},
+        lambda changes: {
+            "schema": 1,
+            "adjustments": [each.to_json() for each in changes if isinstance(each, Adjustment)],
+            "entries": [each.to_json() for each in changes if isinstance(each, EntryChange)],
+        },
     )
+
+
+@command.command("accept")
+@_files_argument
+@_thresholds_option
+@target_options
+@_runs_option
+@click.option("--reason", required=True, help="Why the writes are wanted. Each new entry keeps it.")
+@text_or_json
+def accept_command(
+    files: tuple[str, ...],
+    paths: tuple[str, ...],
+    target: TargetOptions,
+    runs: int,
+    reason: str,
+    printer: Printer,
+) -> None:
+    """Add what is new to FILES (by default thresholds/), and raise the limits that this needs."""
+    thresholds = _load(files + paths, target)
+    reports = take_runs(target, runs) if thresholds.needs_process else []
+    warn(dict.fromkeys(problem for report in reports for problem in describe_problems(report)))
+    acceptance = accept(thresholds, reports, reason)
+    left = objections(_load(files + paths, target), reports)
+    lines = [str(change) for changes in acceptance for change in changes]
+    lines += [f"{printable(verdict.location)}: still fails: {verdict.headline}" for verdict in left]
+    document = {key: [each.to_json() for each in own] for key, own in acceptance._asdict().items()}
+    printer.show(
+        left,
+        lambda _: "\n".join(lines) or "nothing is new",
+        lambda _: {"schema": 1, **document, "failing": [verdict.to_json() for verdict in left]},
+    )
+    click.get_current_context().exit(exit_status(left))
 
 
 @command.command("lint")

@@ -1,0 +1,139 @@
+"""Finds the entries that no longer occur. An entry stays for any process that was not measured."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from pytest_imgdiag.budgets.accepted import AcceptedList, Entry, ProcessNames
+from pytest_imgdiag.budgets.authoring.editing import EntryChange
+from pytest_imgdiag.budgets.authoring.listed_runs import Judged, judged_by_list, new_writes_of
+from pytest_imgdiag.budgets.authoring.listing import needed_count
+from pytest_imgdiag.budgets.judging.new_writes import (
+    UNEXPLAINED,
+    NewWrites,
+    ResolvedList,
+    traced_by_name,
+    writes_by_name,
+)
+from pytest_imgdiag.budgets.judging.scope import scopes
+from pytest_imgdiag.budgets.judging.traced_writes import is_traced_in_full
+from pytest_imgdiag.budgets.rules import ThresholdFile, Thresholds
+from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.metrics.names import Cause
+from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.patterns import PatternSet
+
+
+@dataclass
+class _Needs:
+    """What the runs need of the entries, over all the files that share them."""
+
+    # By entry, and then by process name: the count that it needs.
+    counts: dict[object, dict[str, int]] = field(default_factory=dict)
+    _paths: dict[Path, Path] = field(default_factory=dict)
+
+    def of(self, entry: Entry) -> dict[str, int]:
+        if entry.path not in self._paths:
+            self._paths[entry.path] = entry.path.resolve()
+        return self.counts.setdefault((self._paths[entry.path], entry.order), {})
+
+    def note(self, entry: Entry, process: str, count: int) -> None:
+        own = self.of(entry)
+        own[process] = max(count, own.get(process, 0))
+
+
+def plan(thresholds: Thresholds, reports: Sequence[Report]) -> list[EntryChange]:
+    """A base that was not itself measured keeps its list, since it may serve other devices."""
+    runs = [(report, scopes(report, thresholds)) for report in reports]
+    needs, measured = _Needs(), {}
+    for file in thresholds.files:
+        if file.accepted and (judged := judged_by_list(file, runs)):
+            try:
+                _gather(needs, file.accepted, judged)
+            except MeasurementError:
+                return []
+            measured[file] = judged
+    return [change for file, own in measured.items() for change in _changes(file, own, needs)]
+
+
+def _gather(needs: _Needs, accepted: AcceptedList, judged: list[Judged]) -> None:
+    first = list(new_writes_of(accepted, judged))
+    for each, resolved, _ in first:
+        _note_writes(needs, each, resolved)
+    kept = (e for e in accepted.entries if e.written == UNEXPLAINED or needs.of(e))
+    second = new_writes_of(AcceptedList(tuple(kept)), judged)
+    for (each, resolved, before), (_, _, after) in zip(first, second, strict=True):
+        _note_pages(needs, each, resolved, before, after)
+
+
+def _note_writes(needs: _Needs, each: Judged, resolved: ResolvedList) -> None:
+    process, name = each.process, each.process.name
+    seen = traced_by_name(process, process.pages) | writes_by_name(process)
+    for written, writes in seen.items():
+        _note_lowest(
+            needs, resolved.entries_for(written, name), name, needed_count(written, writes)
+        )
+    # A lock leaves no change, and a trace misses it behind another write to its page.
+    unseen = [entry for page in process.pages for entry in resolved.entries_on(page.page)]
+    if not is_traced_in_full(process):
+        unseen += resolved.without_place
+    for entry in unseen:
+        if (entry.written.cause == Cause.LOCK or not entry.count) and name in entry.processes:
+            needs.note(entry, name, entry.count)
+
+
+def _note_pages(
+    needs: _Needs, each: Judged, resolved: ResolvedList, before: NewWrites, after: NewWrites
+) -> None:
+    """``before`` is against the whole list, and ``after`` against the entries that occurred."""
+    process, name = each.process, each.process.name
+    entries, count = resolved.entries_for(UNEXPLAINED, name), len(after.unexplained)
+    if process.totals["dirty_pages"] is None or process.totals.get("uncertain_pages"):
+        count = before.accepted_unexplained
+    _note_lowest(needs, entries, name, count)
+    if after.more_unexplained > before.more_unexplained:
+        # Their pages are still dirty, so these writes may only have been undone.
+        for page in after.unexplained:
+            for entry in resolved.entries_on(page.page):
+                if name in entry.processes:
+                    needs.note(entry, name, entry.count)
+
+
+def _note_lowest(needs: _Needs, entries: list[Entry], process: str, count: int) -> None:
+    """Of several entries for one thing, the lowest that is enough is the one that is needed."""
+    entries = sorted(entries, key=lambda entry: (entry.count, not entry.traced))
+    for entry in [entry for entry in entries if entry.count >= count][:1] or entries[-1:]:
+        needs.note(entry, process, count)
+
+
+def _changes(file: ThresholdFile, judged: list[Judged], needs: _Needs) -> Iterator[EntryChange]:
+    # A placeholder may stand for any entry.
+    if file.accepted is None or any(j.report.images[j.process.image].missing for j in judged):
+        return
+    names = {each.process.name for each in judged}
+    lists = {entry.processes for entry in file.accepted.entries}
+    known = {name for processes in lists for name in processes.names}
+    known.update(rule.process for rule in file.rules if rule.process)
+    matching = PatternSet(known).matching
+    absent = known - {pattern for name in names for pattern in matching(name)}
+    absent.update(process.name for each in judged for process in each.report.gone)
+    is_whole = {
+        processes: any(name in processes for name in names)
+        and not any(name in processes for name in absent)
+        for processes in lists
+    }
+    for entry in file.accepted.entries:
+        if entry.path != file.path:
+            continue
+        own, new = needs.of(entry), entry
+        if is_whole[entry.processes] and not own:
+            yield EntryChange(file.path, entry, None)
+            continue
+        if is_whole[entry.processes] and max(own.values()) < entry.count:
+            new = replace(new, count=max(own.values()))
+        if not entry.processes.excluded:
+            used = absent.union(*map(matching, own))
+            left = tuple(pattern for pattern in entry.processes.names if pattern in used)
+            new = replace(new, processes=ProcessNames(left, excluded=False)) if left else new
+        if new.order != entry.order:
+            yield EntryChange(file.path, entry, new)
