@@ -110,11 +110,14 @@ def test_a_further_process_costs_little_traffic(relay, debian, still_zygote, tmp
         more_trips, more_traffic = capture([first, further])
         snapshot = load_snapshot(tmp_path / "f.imgsnap")
         dirty_bytes = measure(snapshot).process(further).totals["dirty_bytes"]
-        page_map_bytes = snapshot.processes[1].boot_image.pagemap.nbytes
+        # It is read before and after the pages, each time in one run across the components.
+        mapped = snapshot.processes[1].boot_image
+        page_map_bytes = 8 * ((mapped.begins[-1] - mapped.begins[0]) // PAGE_SIZE)
+        page_map_bytes += 8 * mapped.table.counts[-1]
         print(f"{more_trips} round trips, {more_traffic:,} bytes; without it {trips}, {traffic:,}")
         assert not any(b"sync:" in link.sent for link in relay.links)
         assert more_trips - trips <= 2
-        assert dirty_bytes < more_traffic - traffic <= 1.5 * dirty_bytes + page_map_bytes
+        assert dirty_bytes < more_traffic - traffic <= dirty_bytes + 2 * page_map_bytes + 4096
 
 
 def test_a_dropped_link_is_retried(relay, debian, still_zygote, local_report):

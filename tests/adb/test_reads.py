@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pytest_imgdiag.capture.targets.adb import AdbTarget
+from pytest_imgdiag.capture.targets.adb import AdbTarget, file_cache
 from pytest_imgdiag.capture.targets.adb.batch import MAX_SCRIPT_SIZE
 from pytest_imgdiag.capture.targets.base import Fault, ReadBlocks, ReadFailure, ReadFile, ReadLines
 from pytest_imgdiag.capture.targets.local import LocalTarget
@@ -216,3 +216,28 @@ def test_a_build_file_cut_short_is_refused(sandbox, file, cache):
 def test_a_missing_command_is_not_taken_for_a_process_that_is_gone(sandbox, file):
     with pytest.raises(MeasurementError, match=r"could not run .*127"):
         AdbTarget(sandbox.android_device(dd="exec nothing")).read([ReadBlocks(file, 8, [(0, 1)])])
+
+
+def test_the_cache_drops_what_was_used_longest_ago(sandbox, android, tmp_path, cache, monkeypatch):
+    monkeypatch.setattr(file_cache, "MAX_CACHE_SIZE", 2500)
+    target = AdbTarget(android)
+    for name in "abac":
+        (tmp_path / name).write_text(name * 1000)
+        target.read_build_file(str(tmp_path / name))
+        for entry in cache.glob("*/*"):
+            os.utime(entry, (0, entry.stat().st_mtime - 10))
+    assert sorted(entry.read_text()[0] for entry in cache.glob("*/*")) == ["a", "c"]
+
+
+def test_a_page_map_takes_one_dd_and_may_be_read_to_its_end(sandbox, sleeper, tmp_path):
+    serial = sandbox.android_device(dd=f'echo "$@" >>{tmp_path}/log; exec $BUSYBOX dd "$@"')
+    first = int((sandbox.proc(sleeper) / "maps").read_text().partition("-")[0], 16) // PAGE_SIZE
+    scattered = [(first - 1001, 3), (first, 5), (first + 700, 2)]
+    # x86-64 leaves out the last page.
+    last = [((1 << 47) // PAGE_SIZE - 301, 300)]
+    for runs in (scattered, last):
+        (local,) = LocalTarget().read([ReadBlocks(f"{sandbox.proc(sleeper)}/pagemap", 8, runs)])
+        assert AdbTarget(serial).read([ReadBlocks(f"/proc/{sleeper}/pagemap", 8, runs)]) == [local]
+        if runs is scattered:
+            assert any(local)
+            assert len((tmp_path / "log").read_text().splitlines()) == 1

@@ -1,6 +1,7 @@
 """States that cannot be had on demand, made by editing recordings of real processes."""
 
 import json
+import re
 import struct
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from pytest_imgdiag.capture import waiting
 from pytest_imgdiag.capture.capturer import Capturer
 from pytest_imgdiag.capture.targets.base import Fault, ReadBlocks, ReadFailure
 from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.snapshot import pagemap
 from pytest_imgdiag.snapshot.selection import Selection
 from tests.capture.helpers import all_pages, capture, pids, private_dirty
@@ -335,3 +337,52 @@ def test_an_app_image_that_cannot_be_read_is_a_warning(fault, test_data):
     (warning,) = process.warnings
     assert warning.startswith("an app image was left out")
     assert "workload.art" in warning
+
+
+@pytest.mark.parametrize(
+    "mapping",
+    [
+        b"00004000 fe:00 77 /data/app/a/base.x86_64.sdm",
+        b"00000000 00:00 0 [anon:dalvik-/data/app/a/base.x86_64.sdm!/primary.art]",
+    ],
+    ids=["mapped", "inflated"],
+)
+def test_an_app_image_in_an_sdm_archive_is_left_out_as_such(mapping, test_data):
+    target = Target(test_data, "recordings-14/i-app-image")
+    maps = target.path("main", "maps")
+    edited = re.sub(rb"rw-p 00000000 .*workload\.art", b"rw-p " + mapping, target.files[maps])
+    target.files[maps] = re.sub(rb"/\S+workload\.art", b"/data/app/a/base.x86_64.sdm", edited)
+    (process,) = capture(target.selection, target).processes
+    (warning,) = process.warnings
+    assert "lies in the .sdm archive" in warning
+    assert capture(target.selection, target, app_images=False).processes[0].warnings == []
+
+
+def test_a_missing_app_image_is_not_sought_beside_the_boot_image(test_data):
+    target = Target(test_data, "recordings-14/i-app-image")
+    target.files["/opt/host-art/framework/app/oat/x86_64/workload.art"] = None
+    target.build_files_under = lambda folder: pytest.fail(f"{folder} was listed")
+    assert capture(target.selection, target).processes[0].app_images == []
+
+
+def test_pages_that_move_between_paused_groups_stay_shared(target, monkeypatch):
+    def dirty_pages(snapshot):
+        return [process.totals["dirty_pages"] for process in measure(snapshot).processes]
+
+    def compact_memory():
+        for role in target.pids:
+            entries = target.entries(role)
+            entries[pagemap.is_present(entries)] += np.uint64(1 << 40)
+
+    expected = dirty_pages(capture(target.selection, target))
+    monkeypatch.setattr("pytest_imgdiag.capture.capturer.MAX_PAUSED_PROCESSES", 1)
+    calls = []
+
+    def after_the_zygote(done, total):
+        calls.append((done, total))
+        if done == 1:
+            compact_memory()
+
+    snapshot = capture(target.selection, target, pause=True, progress=after_the_zygote)
+    assert dirty_pages(snapshot) == expected
+    assert calls == [(1, 4), (2, 4), (3, 4), (4, 4)]
