@@ -69,9 +69,10 @@ class _DexCode:
     def field_ids_named(self, names: Collection[str]) -> Iterator[tuple[int, str, str]]:
         """Each with the class through which it is named, and its name."""
         indexes = [index for index in map(self._names.string_index, names) if index is not None]
-        for field_id in np.flatnonzero(np.isin(self._dex.table("field_ids")["name_idx"], indexes)):
+        is_named = np.isin(self._dex.table("field_ids")["name_idx"], indexes)
+        for field_id in np.flatnonzero(is_named).tolist():
             owner = self._class_name(self._names.field_classes[field_id])
-            yield int(field_id), owner, self._names.field_name(field_id)
+            yield field_id, owner, self._names.field_name(field_id)
 
     def stores_to(self, field_ids: Collection[int]) -> Iterator[tuple[int, FieldStore]]:
         if not len(likely := self._likely_stores(field_ids)):
@@ -123,7 +124,8 @@ class _DexCode:
         is_wanted = np.zeros(1 << 16, bool)
         is_wanted[[index for index in field_ids if index < len(is_wanted)]] = True
         rows = np.flatnonzero(is_wanted[units[1:]])
-        return 2 * rows[_IS_STORE[units[rows] & 0xFF]]
+        positions: Column = 2 * rows[_IS_STORE[units[rows] & 0xFF]]
+        return positions
 
 
 def _declarer(

@@ -67,7 +67,8 @@ class StoreSearch:
         """Those outside the boot class path come first. ``None`` if no file could be searched."""
         if field not in self._fields:
             self._fields.update(stored_fields(measured))
-        image, by_dex = process.boot_image.image, {}
+        image = process.boot_image.image
+        by_dex: dict[tuple[int, ...], list[FieldStore]] = {}
         try:
             if process not in self._files:
                 self._files[process] = list(self._files_of(process))
@@ -90,7 +91,8 @@ class StoreSearch:
 
     def _files_of(self, process: CapturedProcess) -> Iterator[_CodeFile]:
         """A snapshot does not list every file of a process, so there the whole sysroot counts."""
-        boot = _code_files(cache.location for cache in process.boot_image.image.dex_caches)
+        image = process.boot_image.image
+        boot = code_files(cache.location for cache in image.dex_caches)
         boot_names = set(map(plain_name, boot))
 
         def rank(path: str) -> tuple[bool, bool]:
@@ -106,8 +108,10 @@ class StoreSearch:
         (maps,) = target.read([ReadFile(proc_path(process.pid, "maps"))])
         with suppress(ImgdiagError):  # It may have exited since.
             mappings = maps_of(process.pid, maps)
-        on_target = FileSource(ProcessFiles(target, process.pid, mappings).read)
-        for path in sorted(_code_files([*boot, *(each.name for each in mappings)]), key=rank):
+        on_target = ProcessFiles(target, process.pid, mappings).dex_containers
+        paths = sorted(code_files([*boot, *(each.name for each in mappings)]), key=rank)
+        on_target.expect([[path] for path in paths if (image, path, False) not in self._searched])
+        for path in paths:
             yield _CodeFile(on_target, path)
             if posixpath.basename(path) != _INSTALLED_APK:
                 yield from (_CodeFile(self._sysroot, p) for p in self._sysroot.named(path)[:1])
@@ -138,7 +142,8 @@ class StoreSearch:
             self._report.warnings.append(warning)
 
 
-def _code_files(names: Iterable[str]) -> list[str]:
+def code_files(names: Iterable[str]) -> list[str]:
+    """The files with bytecode that these dex locations and names of mappings stand for."""
     paths = (found["path"] for found in map(_CODE_FILE.fullmatch, names) if found)
     return [path for path in dict.fromkeys(paths) if not _RESOURCES.search(path)]
 

@@ -17,6 +17,7 @@ from pytest_imgdiag.metrics.findings import Writer
 from pytest_imgdiag.metrics.from_json import report_from_json
 from pytest_imgdiag.reports.formats import render
 from pytest_imgdiag.snapshot.trace import Frame
+from pytest_imgdiag.workflows.store_search import code_files
 from tests.budgets.reports import DEMO
 from tests.support.command import imgdiag, imgdiag_json
 
@@ -119,6 +120,20 @@ def test_damaged_and_foreign_jars_are_warnings(art14, candidate, tmp_path):
     assert candidate in done.stdout
     assert "broken.apk is a truncated or damaged zip" in done.stderr
     assert "fixture.jar is from another build" in done.stderr
+
+
+def test_the_files_behind_mappings():
+    app = "/data/app/~~a==/b-c==/base.apk"
+    names = [
+        f"[anon:dalvik-classes2.dex extracted in memory from {app}!classes2.dex]",
+        f"[anon:dalvik-classes.dex extracted in memory from {app}]",
+        "/dev/ashmem/dalvik-classes.dex extracted in memory from /system/app/A.apk",
+        "/system/framework/framework.jar!classes2.dex",
+        "/system/framework/framework-res.apk",
+        "/product/overlay/Theme.apk",
+        "/system/framework/arm64/boot.oat",
+    ]
+    assert code_files(names) == [app, "/system/app/A.apk", "/system/framework/framework.jar"]
 
 
 def test_a_write_with_a_stack_needs_none(art14):
