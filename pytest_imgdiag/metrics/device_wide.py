@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Literal, Protocol
 
 from pytest_imgdiag.metrics.findings import Holder
-from pytest_imgdiag.metrics.holders import HolderCost, merged, summed
+from pytest_imgdiag.metrics.holders import HolderCost, summed
 from pytest_imgdiag.metrics.names import INFORMATIONAL_METRICS, PAGE_METRICS, Metrics
 from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.stacks import caller_of
@@ -58,7 +58,7 @@ def summed_totals(report: _Report) -> Metrics:
 
 def holder_costs(processes: Iterable[ProcessReport]) -> dict[Holder, HolderCost]:
     """Costliest first."""
-    return summed((process.holdings, process.table_pages) for process in processes)
+    return summed([process.held_changes for process in processes], lambda holder: holder)
 
 
 def group_costs(processes: Iterable[ProcessReport], kind: str) -> dict[str, HolderCost]:
@@ -67,7 +67,7 @@ def group_costs(processes: Iterable[ProcessReport], kind: str) -> dict[str, Hold
     def group(holder: Holder) -> str:
         return getattr(holder, kind) or f"<no {kind}>"
 
-    return summed((merged(each.holdings, group), each.table_pages) for each in processes)
+    return summed([process.held_changes for process in processes], group)
 
 
 def holder_json(holder: Holder) -> Json:

@@ -14,13 +14,12 @@ from pytest_imgdiag.metrics.findings import (
     DirtyMethod,
     DirtyObject,
     DirtyPage,
-    Holder,
     RecordedChange,
     RecordedObject,
     TableChange,
     Writer,
 )
-from pytest_imgdiag.metrics.holders import Holding, holdings_of
+from pytest_imgdiag.metrics.holders import HeldChanges, held_changes
 from pytest_imgdiag.metrics.names import Cause, Metrics
 
 if TYPE_CHECKING:
@@ -172,12 +171,8 @@ class ProcessReport(ProcessWrites[Write]):
         return {page.page: page.writer for page in self.pages}
 
     @cached_property
-    def holdings(self) -> dict[Holder, Holding]:
-        return holdings_of(self.objects, self.methods)
-
-    @property
-    def table_pages(self) -> set[int]:
-        return {table.page for table in self.tables}
+    def held_changes(self) -> HeldChanges:
+        return held_changes(self.objects, self.methods, self.tables)
 
     @cached_property
     def writes_by_cause(self) -> dict[str, list[Write]]:
