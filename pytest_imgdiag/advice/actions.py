@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from pytest_imgdiag.metrics.findings import Holder
+from pytest_imgdiag.metrics.process_report import ProcessReport, Write
 
 
 class ActionKind(str, Enum):
@@ -33,6 +34,9 @@ class Action:
     causes: set[str] = field(default_factory=set)
     # From a trace: the pages that each method was the first to write.
     callers: Counter[str] = field(default_factory=Counter)
+    # One write to a static field, and the lines of code that may have made it.
+    static_write: tuple[ProcessReport, Write] | None = field(default=None, repr=False)
+    candidates: list[str] = field(default_factory=list)
 
 
 @dataclass

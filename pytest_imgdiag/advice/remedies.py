@@ -68,8 +68,10 @@ class Remedies:
                     preload = preloads.get(dirty.represents)
                     needs[change.page].update(self._of_init(dirty, change, preload, preloading))
                 else:
-                    action = by_initializer.get(dirty.image_offset)
-                    needs[change.page].add(action or self._in_code(dirty, change))
+                    action = by_initializer.get(dirty.image_offset) or self._in_code(dirty, change)
+                    needs[change.page].add(action)
+                    if change.static and action and action.static_write is None:
+                        action.static_write = process, (dirty, change)
         for method in process.methods:
             for change in method.changes:
                 preload = preloads.get(method.declaring_class)

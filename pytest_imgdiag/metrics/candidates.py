@@ -46,14 +46,14 @@ def describe_candidates(
 ) -> list[str]:
     """``candidate: Tasks.regress (Tasks.java:81)``, for each line that stores to their fields."""
     stores = (store for write in writes for store in candidates_for(process, write))
-    lines = list(dict.fromkeys(f"candidate: {_describe(store)}" for store in stores))
+    lines = list(dict.fromkeys(f"candidate: {describe_store(store)}" for store in stores))
     shown = lines if whole else lines[:_STORES_SHOWN]
     if rest := len(lines) - len(shown):
         shown[-1] += f", {and_more(rest)[0]}"
     return shown
 
 
-def _describe(store: FieldStore) -> str:
+def describe_store(store: FieldStore) -> str:
     file = store.source_file or store.dex.rpartition("/")[2]
     return f"{store.method} ({file}{'' if store.line is None else f':{store.line}'})"
 

@@ -39,5 +39,6 @@ def describe_action(action: Action) -> str:
     # A Class object's own fields, such as its name, are filled in when code asks for them.
     write = "reflecting on" if name == action.holder.class_name else "writing to"
     deeds = " and ".join(sorted({_DEEDS.get(cause, write) for cause in action.causes}))
-    where = "".join(f", in {caller}" for caller, _ in action.callers.most_common(1))
-    return f"change code: stop {deeds} {name}{where}"
+    places = [f"in {caller}" for caller, _ in action.callers.most_common(1)]
+    places += [f"perhaps in {candidate}" for candidate in action.candidates]
+    return ", ".join([f"change code: stop {deeds} {name}", *places[:1]])

@@ -8,6 +8,7 @@ from pytest_imgdiag.advice.actions import BY_LINE, Action, ActionKind, Advice
 from pytest_imgdiag.advice.worth import advise, ranked_actions
 from pytest_imgdiag.errors import BadFileError, UsageError
 from pytest_imgdiag.files import read_file
+from pytest_imgdiag.metrics.candidates import candidates_for, describe_store
 from pytest_imgdiag.metrics.device_wide import holder_json
 from pytest_imgdiag.metrics.findings import NO_HOLDER
 from pytest_imgdiag.metrics.report import Report
@@ -26,6 +27,12 @@ _FILES = {ActionKind.PRELOAD: "preloaded-classes", ActionKind.COMPILE: "the boot
 
 def advice_for(reports: Sequence[Report], denylist: Path | None) -> Advice:
     advice = advise(reports, _read_denylist(denylist) if denylist else ())
+    # Each process that is searched costs its jars and APKs.
+    for action in advice.of_kind(ActionKind.CHANGE_CODE)[:_ROWS]:
+        if action.static_write and not action.callers:
+            stores = candidates_for(*action.static_write)
+            later = (store for store in stores if not store.method.endswith(".<clinit>"))
+            action.candidates = list(map(describe_store, later))
     advice.warnings[:0] = describe_all_problems(reports)
     return advice
 
@@ -128,5 +135,6 @@ def _action(action: Action) -> Json:
         "processes": action.processes,
         "causes": sorted(action.causes),
         "callers": dict(action.callers.most_common()),
+        "candidates": action.candidates,
         "lines": sorted(action.lines),
     }

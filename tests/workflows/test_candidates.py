@@ -73,6 +73,14 @@ def test_a_report_shows_them(child, candidate, output_format):
     assert candidate in done.stdout
 
 
+def test_advice_names_the_line_to_change(child):
+    actions = imgdiag_json("advise", "--pid", child)["actions"]
+    action = next(each for each in actions if each["description"].count("fixture.Slots$"))
+    (place,) = action["candidates"]
+    assert place.startswith("fixture.Slots.touch (Slots.java:")
+    assert action["description"].endswith(f", perhaps in {place}")
+
+
 @pytest.mark.parametrize("limit", ["1", "{warn: 0}"])
 def test_a_run_that_passes_reads_no_code(child, tmp_path, monkeypatch, limit):
     with attach(child) as attachment:
