@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 
 from pytest_imgdiag.budgets.accepted import AcceptedList
 from pytest_imgdiag.budgets.limits import Limit
+from pytest_imgdiag.budgets.owners import Owners
 from pytest_imgdiag.metrics import names
 from pytest_imgdiag.metrics.names import Number
 
@@ -68,6 +69,7 @@ class Rule:
     inherited: Rule | None = field(default=None, repr=False)
     # For a rule under ``new``: the list against which it is judged.
     accepted: AcceptedList | None = field(default=None, repr=False)
+    owners: Owners | None = field(default=None, repr=False)
 
     @cached_property
     def id(self) -> str:

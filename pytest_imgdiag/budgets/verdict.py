@@ -84,6 +84,8 @@ class Verdict:
     culprits: list[Culprit] = field(default_factory=list)
     # The key under ``processes`` at which the rule stands, if it does.
     process_key: str | None = None
+    # The teams that answer for a rule which did not pass, the one with most pages first.
+    owners: list[str] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:

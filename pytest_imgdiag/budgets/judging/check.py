@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 
 from pytest_imgdiag.budgets.judging.accounting import Account, take_account, with_account
 from pytest_imgdiag.budgets.judging.culprits import Explainer
 from pytest_imgdiag.budgets.judging.judge import Judge, Judgement, judge_file_rule
 from pytest_imgdiag.budgets.judging.lookup import Lookup
+from pytest_imgdiag.budgets.judging.owning import with_owners
 from pytest_imgdiag.budgets.judging.scope import Scope, idle_files, scopes
 from pytest_imgdiag.budgets.judging.wording import Wording
 from pytest_imgdiag.budgets.reading.conditions import IMAGE_ID
@@ -53,10 +55,14 @@ def check_and_account(
     scope_of = scopes(report, thresholds)
     lookups = {key: Lookup(image) for key, image in report.images.items()} if report else {}
     wording = Wording(target, "" if baseline is None else baseline.release, max_culprits)
-    by_rule = {j.rule: wording.verdict(j) for j in _judge_file_rules(report, thresholds, baseline)}
-    judgements = _judge_processes(report, thresholds, scope_of, lookups, baseline, max_culprits)
-    for judgement, explainer in judgements:
-        by_rule[judgement.rule] = wording.verdict(judgement, explainer)
+    judgements = chain(
+        ((judgement, None) for judgement in _judge_file_rules(report, thresholds, baseline)),
+        _judge_processes(report, thresholds, scope_of, lookups, baseline, max_culprits),
+    )
+    by_rule = {
+        each.rule: with_owners(wording.verdict(each, explainer), each, explainer, report)
+        for each, explainer in judgements
+    }
     verdicts = [by_rule[rule] for rule in thresholds.rules]
     may_be_idle = any(rule.optional or rule.process_optional for rule in thresholds.rules)
     if not may_be_idle and all(verdict.outcome is Outcome.SKIPPED for verdict in verdicts):

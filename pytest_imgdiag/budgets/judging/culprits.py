@@ -26,8 +26,17 @@ from pytest_imgdiag.budgets.rules import (
 from pytest_imgdiag.budgets.verdict import Culprit, Outcome, Reading
 from pytest_imgdiag.metrics.candidates import describe_candidates
 from pytest_imgdiag.metrics.catalog import is_placeholder
-from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, DirtyPage, Value
+from pytest_imgdiag.metrics.findings import (
+    Change,
+    DirtyMethod,
+    DirtyObject,
+    DirtyPage,
+    Holder,
+    Value,
+)
+from pytest_imgdiag.metrics.holders import holder_of
 from pytest_imgdiag.metrics.names import (
+    COPY_METRICS,
     OWN_CHANGES,
     TOTAL_METRICS,
     UNEXPLAINED_PAGES,
@@ -113,6 +122,28 @@ class Explainer:
             return locate(process, self._cap, groups, process.tables, false_dirty)
         tables = [table for table in process.tables if section == CAUSES and table.cause == name]
         return locate(process, self._cap, groups, tables)
+
+    def pages_by_holder(
+        self, rule: Rule, reading: Reading, process: ProcessReport
+    ) -> dict[Holder, list[int]]:
+        """Of the likeliest culprits. A page with no change has a holder only in a trace."""
+        section, name, metric, _ = rule.subject
+        kind, new = metric_type(metric), self._judge.meters[process.image].new_writes(process)
+        unchanged = [page for page in process.pages if page.state == "false_dirty"]
+        writes: list[Write] = []
+        if metric == UNEXPLAINED_PAGES and new:
+            unchanged = new.unexplained
+        elif kind.state == "clean" or not (name or metric in (*TOTAL_METRICS, "sole_pages")):
+            return {}
+        elif kind.state != "false dirty":
+            relevance_of = self._relevance_in(process)
+            writes = self._writes(rule, reading, process)
+            likeliest = [write for write in writes if relevance_of(write) <= Relevance.NEW]
+            if likeliest or section == NEW or name or metric not in COPY_METRICS:
+                unchanged = []
+            writes = likeliest or [write for write in writes if not write[1].runtime_owned]
+        seen = [(holder_of(*write), write[1].page) for write in writes]
+        return grouped(seen + [(p.writer.holder, p.page) for p in unchanged if p.writer])
 
     def _writes(self, rule: Rule, reading: Reading, process: ProcessReport) -> list[Write]:
         section, name, metric, _ = rule.subject

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_imgdiag.budgets.accepted import AcceptedList, Entry
+from pytest_imgdiag.budgets.owners import Owners, Teams
 from pytest_imgdiag.budgets.reading.accepted_list import ACCEPTED, read_accepted
 from pytest_imgdiag.budgets.reading.conditions import read_conditions
+from pytest_imgdiag.budgets.reading.owner_names import OWNERS, read_owners
 from pytest_imgdiag.budgets.reading.sections import SECTIONS, Context, read_section
 from pytest_imgdiag.budgets.reading.yaml_tree import Node, from_python, read_yaml, remedy
 from pytest_imgdiag.budgets.rules import NEW, Rule, ThresholdFile, Thresholds
@@ -22,7 +24,7 @@ __all__ = ["Thresholds", "load_thresholds", "thresholds_from_mapping"]
 VERSION = 1
 MAX_EXTEND_DEPTH = 16
 MAX_BASES = 100
-KEYS = ("version", "extend", "against", "when", *SECTIONS, "dex", "image", ACCEPTED)
+KEYS = ("version", "extend", "against", "when", *SECTIONS, "dex", "image", ACCEPTED, OWNERS)
 _EXAMPLE = "totals: {dirty_pages: 40}"
 _NEW_EXAMPLE = "new: {dirty_objects: 0}"
 
@@ -89,12 +91,12 @@ def threshold_files(path: StrPath) -> list[Path]:
 
 
 def _with_rules(files: list[ThresholdFile]) -> Thresholds:
-    """A file may be without rules only to give others their ``when``, ``against`` or list."""
+    """A file may be without rules only to give others their conditions, list or owners."""
     bases = {base for file in files for base in file.bases}
     for file in files:
         if not file.rules and file.path.resolve() not in bases:
             message = f"{file.path}:1: there is no rule; add one, such as '{_EXAMPLE}'"
-            raise ThresholdError(printable(message))
+            raise ThresholdError(printable(f"{message}, or name this file under extend in another"))
         if file.accepted and file.path.resolve() not in bases and not _new_rules(file.rules):
             message = f"{file.path}: no rule uses its {ACCEPTED} list; add '{_NEW_EXAMPLE}'"
             raise ThresholdError(printable(message))
@@ -115,6 +117,7 @@ class _Layer:
     bases: frozenset[Path] = frozenset()
     # None without a list. A base that is reached twice counts once.
     accepted: dict[Entry, None] | None = None
+    owners: dict[str, Teams] = field(default_factory=dict)
 
     def overlay(self, other: "_Layer") -> None:
         self.against = other.against or self.against
@@ -124,6 +127,7 @@ class _Layer:
             is_new = earlier and not rule.inherited and earlier.location != rule.location
             self.rules[rule_id] = replace(rule, inherited=earlier) if is_new else rule
         self.bases |= other.bases
+        self.owners.update(other.owners)
         if other.accepted is not None:
             self.accepted = (self.accepted or {}) | other.accepted
 
@@ -150,6 +154,9 @@ class _Loader:
                 )
             )
         rules = [replace(r, accepted=accepted) if r.subject.section == NEW else r for r in rules]
+        if layer.owners:
+            owners = Owners(layer.owners)
+            rules = [replace(rule, owners=owners) for rule in rules]
         against = layer.against or default_against
         return ThresholdFile(root.path, against, layer.when, rules, layer.bases, accepted)
 
@@ -168,6 +175,8 @@ class _Loader:
                 own.when = read_conditions(node)
             elif key == ACCEPTED:
                 own.accepted = dict.fromkeys(read_accepted(node))
+            elif key == OWNERS:
+                own.owners = read_owners(node)
             elif key == "dex":
                 # Local, since it loads the whole dex reader.
                 from pytest_imgdiag.budgets.reading.dex_rules import read_dex_rules
