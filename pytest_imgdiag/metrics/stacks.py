@@ -58,16 +58,23 @@ def describe_stack(writer: Writer | None, *, whole: bool = False) -> list[str]:
     return [f"in {' <- '.join(name for name, _ in groupby(names))}{whose}"]
 
 
-def describe_writer(page: DirtyPage, *, whole: bool = False) -> list[str]:
-    """``page 21, locked and released: java.net.URL.handlers``, and the stack below that."""
+def describe_first_write(page: DirtyPage) -> str | None:
+    """``locked and released: java.net.URL.handlers``, if a trace explains the page."""
     writer = page.writer
     if writer is None or writer.by is None:
-        return []
+        return None
     deed = _EFFECTS.get(writer.effect or "", "written")
     by_whom = " by the zygote" if writer.by == ZYGOTE else ""
     place = _place(writer) or f"{page.section} of {page.component}"
-    stack = describe_stack(writer, whole=whole)
-    return [f"page {page.page}, {deed}{by_whom}: {place}", *(f"  {line}" for line in stack)]
+    return f"{deed}{by_whom}: {place}"
+
+
+def describe_writer(page: DirtyPage, *, whole: bool = False) -> list[str]:
+    """``page 21, locked and released: java.net.URL.handlers``, and the stack below that."""
+    if (first_write := describe_first_write(page)) is None:
+        return []
+    stack = describe_stack(page.writer, whole=whole)
+    return [f"page {page.page}, {first_write}", *(f"  {line}" for line in stack)]
 
 
 def nearest_to_app_first(pages: Iterable[DirtyPage]) -> list[DirtyPage]:

@@ -63,12 +63,13 @@ def _blocks(request: RenderRequest, caps: _MarkdownLimits) -> Iterator[str]:
 
 def _verdicts(judged: Sequence[Verdict], caps: _MarkdownLimits) -> Iterator[str]:
     with_target = verdicts.spans_targets(judged)
-    listed = list(filter(verdicts.needs_attention, verdicts.gravest_first(judged)))
-    for rank, verdict in enumerate(listed[: caps.verdicts]):
+    listed = verdicts.alerts(judged)
+    for rank, alert in enumerate(listed[: caps.verdicts]):
+        verdict = alert.verdict
         target = f" on {_code(verdict.target)}" if with_target and verdict.target else ""
-        yield f"**{verdict.outcome.name}**{target}: {_code(verdict.headline)}"
-        if verdict.details and rank < caps.explained:
-            yield _preformatted(verdict.details.splitlines())
+        yield f"**{verdict.outcome.name}**{target}: {_code(alert.headline)}"
+        if alert.lines and rank < caps.explained:
+            yield _preformatted(alert.lines)
     yield from and_more(len(listed) - caps.verdicts, "... ")
 
 

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
+from pytest_imgdiag.metrics.process_report import grouped
 from pytest_imgdiag.metrics.report import Report
-from pytest_imgdiag.text import counted
+from pytest_imgdiag.text import counted, printable
 
 _GRAVEST_FIRST = list(reversed(Outcome))
 _OVERALL = {
@@ -24,6 +26,53 @@ def gravest_first(verdicts: Sequence[Verdict]) -> list[Verdict]:
 
 def needs_attention(verdict: Verdict) -> bool:
     return verdict.outcome not in (Outcome.PASSED, Outcome.SKIPPED)
+
+
+class Alert(NamedTuple):
+    """A verdict that needs attention, with the others that only repeat its error."""
+
+    verdict: Verdict
+    alike: list[Verdict]
+
+    @property
+    def headline(self) -> str:
+        if not self.alike:
+            return self.verdict.headline
+        return f"{counted(len(self.alike) + 1, 'rule')}: {self.verdict.finding}"
+
+    @property
+    def lines(self) -> list[str]:
+        return _error_lines(self.verdict) if self.alike else self.verdict.details.splitlines()
+
+    @property
+    def is_also_over(self) -> bool:
+        """Whether an error's rule failed in the processes that could be measured."""
+        return self.verdict.outcome is Outcome.ERROR and _has_failed(self.verdict)
+
+
+def alerts(verdicts: Sequence[Verdict]) -> list[Alert]:
+    """What is over budget comes first, so that a target that cannot be read buries nothing."""
+
+    def error(verdict: Verdict) -> object:
+        is_over = any(reading.outcome is not Outcome.PASSED for reading in verdict.readings)
+        if verdict.outcome is not Outcome.ERROR or is_over:
+            return id(verdict)
+        return (verdict.target, verdict.finding, *_error_lines(verdict))
+
+    ordered = sorted(gravest_first(verdicts), key=lambda verdict: not _has_failed(verdict))
+    groups = grouped((error(verdict), verdict) for verdict in filter(needs_attention, ordered))
+    return [Alert(first, others) for first, *others in groups.values()]
+
+
+def _has_failed(verdict: Verdict) -> bool:
+    outcomes = {verdict.outcome, *(reading.outcome for reading in verdict.readings[:1])}
+    return Outcome.FAILED in outcomes
+
+
+def _error_lines(verdict: Verdict) -> list[str]:
+    """The details, less those about the rule itself."""
+    own = tuple(f" {printable(text)}" for text in (verdict.location, verdict.reason) if text)
+    return [line for line in verdict.details.splitlines() if not line.endswith(own)]
 
 
 def overall(verdicts: Sequence[Verdict]) -> str:

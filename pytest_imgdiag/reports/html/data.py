@@ -6,6 +6,7 @@ Processes repeat each other's names, so rows are lists, and their text is an ind
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,21 @@ import numpy as np
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.pages import PageTable
 from pytest_imgdiag.columns import expand
-from pytest_imgdiag.metrics.device_wide import costs, summed_totals
-from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, DirtyPage
+from pytest_imgdiag.metrics.candidates import describe_candidates
+from pytest_imgdiag.metrics.device_wide import caller_costs, costs, holder_costs, summed_totals
+from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, DirtyPage, Writer
+from pytest_imgdiag.metrics.holders import holder_of
 from pytest_imgdiag.metrics.names import Metrics
 from pytest_imgdiag.metrics.process_report import ProcessReport, grouped
 from pytest_imgdiag.metrics.report import ComponentInfo, ImageInfo, Report
+from pytest_imgdiag.metrics.stacks import (
+    caller_of,
+    describe_first_write,
+    describe_stack,
+    frame_name,
+)
 from pytest_imgdiag.reports import wording
+from pytest_imgdiag.reports.html.links import scope_key
 from pytest_imgdiag.reports.request import RenderRequest
 from pytest_imgdiag.stored import Json
 from pytest_imgdiag.text import counted, printable
@@ -27,32 +37,49 @@ Row = list[Any]
 
 # Of one array on one page. Fields are all listed.
 _MAX_ELEMENTS = 16
+# Seeking the code that stores to a field reads a process's jars and APKs, so only the worst do.
+_PROCESSES_SEARCHED, _FIELDS_SEARCHED = 3, 30
 
 
 def page_data(request: RenderRequest) -> Json:
     packer = _Packer()
     targets = [
-        packer.target(label, report, request.zygotes_of(report))
-        for label, report in wording.labelled(request.reports).items()
+        packer.target(index, label, report, request.zygotes_of(report))
+        for index, (label, report) in enumerate(wording.labelled(request.reports).items())
     ]
-    return {"targets": targets, "strings": list(map(printable, packer.strings))}
+    strings = list(map(printable, packer.strings))
+    return {"targets": targets, "stacks": list(packer.stacks), "strings": strings}
 
 
 class _Packer:
     def __init__(self) -> None:
         self.strings: dict[str, int] = {}
+        self.stacks: dict[tuple[Any, ...], int] = {}
 
-    def target(self, label: str, report: Report, zygotes: Sequence[ProcessReport]) -> Json:
+    def target(
+        self, index: int, label: str, report: Report, zygotes: Sequence[ProcessReport]
+    ) -> Json:
         page_size = report.target.page_size
         owned_fields = wording.runtime_owned_fields(*report.processes)
         owned_classes = wording.runtime_owned_classes(*report.processes)
         return {
+            "key": scope_key(index),
             "label": printable(label),
             "pageSize": page_size,
             "totals": summed_totals(report),
             "images": {key: self._image(image, page_size) for key, image in report.images.items()},
-            "processes": list(map(self._process, wording.worst_processes(report))),
-            "zygotes": list(map(self._process, zygotes)),
+            "processes": [
+                self._process(
+                    report, process, scope_key(index, process.pid), rank < _PROCESSES_SEARCHED
+                )
+                for rank, process in enumerate(wording.worst_processes(report))
+            ],
+            "zygotes": [
+                self._process(report, zygote, scope_key(index, zygote.pid, is_zygote=True))
+                for zygote in zygotes
+            ],
+            "holders": self._holders(report.processes),
+            "callers": self._callers(report),
             "fields": self._ranking(costs(report, "fields"), "processes", owned_fields),
             "classes": self._ranking(costs(report, "classes"), "processes", owned_classes),
             "causes": self._ranking(costs(report, "causes"), "processes"),
@@ -61,14 +88,17 @@ class _Packer:
     def _text(self, text: str) -> int:
         return self.strings.setdefault(text, len(self.strings))
 
+    def _optional_text(self, text: str | None) -> int | None:
+        return None if text is None else self._text(text)
+
     def _image(self, image: ImageInfo, page_size: int) -> Json:
         residents = _residents(image.catalog.image, page_size) if image.catalog else {}
         return {
             "label": printable(f"{image.components[0].name}, {image.pointer_size * 8}-bit"),
             "runs": [
-                [self._text(component.name), self._text(section), first, count, offset]
+                [self._text(component.name), self._text(section), first, count]
                 for component in image.components
-                for section, first, count, offset in _section_runs(component, page_size)
+                for section, first, count in _section_runs(component, page_size)
             ],
             "residents": {
                 page: [[self._text(name), count] for name, count in classes.most_common()]
@@ -76,28 +106,37 @@ class _Packer:
             },
         }
 
-    def _process(self, process: ProcessReport) -> Json:
+    def _process(
+        self, report: Report, process: ProcessReport, key: str, may_search: bool = False
+    ) -> Json:
         owned_fields = wording.runtime_owned_fields(process)
         owned_classes = wording.runtime_owned_classes(process)
         owners: list[DirtyObject | DirtyMethod] = [*process.objects, *process.methods]
         return {
+            "key": key,
             "name": printable(process.name),
             "pid": process.pid,
             "description": printable(wording.describe_process(process)),
             "image": process.image,
             "totals": process.totals,
             "pages": list(map(self._page, process.pages)),
-            "entries": [row for owner in owners for row in self._entries(owner)],
+            "entries": [row for owner in owners for row in self._entries(process, owner)],
             "tables": [
                 [table.page, *map(self._text, (table.section, table.cause)), table.differing_bytes]
                 for table in process.tables
             ],
+            "holders": self._holders([process]),
+            "callers": self._callers(replace(report, processes=[process])),
             "fields": self._ranking(process.fields, "differing_bytes", owned_fields),
             "classes": self._ranking(process.classes, "differing_bytes", owned_classes),
             "causes": self._ranking(process.causes, "differing_bytes"),
+            "candidates": self._candidates(process, may_search),
             "appImages": [
-                {**self._process(app_image), "name": printable(name)}
-                for name, app_image in process.app_images.items()
+                {
+                    **self._process(report, app_image, f"{key}-{number}", may_search),
+                    "name": printable(name),
+                }
+                for number, (name, app_image) in enumerate(process.app_images.items())
             ],
         }
 
@@ -110,20 +149,56 @@ class _Packer:
             for name, metrics in items.items()
         ]
 
+    def _holders(self, processes: Sequence[ProcessReport]) -> list[Row]:
+        return [
+            [
+                *(self._text(holder.name), int(cost.runtime_owned)),
+                *(cost.sole_pages, cost.touched_pages, cost.dirty_objects, cost.processes),
+                self._optional_text(holder.jar),
+            ]
+            for holder, cost in holder_costs(processes).items()
+        ]
+
+    def _callers(self, report: Report) -> list[Row]:
+        return [
+            [self._text(name), 0, None, cost["dirty_pages"], None, cost["processes"]]
+            for name, cost in caller_costs(report).items()
+        ]
+
+    def _candidates(self, process: ProcessReport, may_search: bool) -> list[Row]:
+        """Of the worst fields, and of those for which a verdict has sought them."""
+        worst = list(process.fields)[:_FIELDS_SEARCHED] if may_search else []
+        return [
+            list(map(self._text, [field, *lines]))
+            for field in dict.fromkeys([*worst, *process.candidates])
+            if (lines := describe_candidates(process, process.writes_by_field.get(field, ())))
+        ]
+
+    def _stack(self, writer: Writer | None) -> int | None:
+        if writer is None or not (lines := describe_stack(writer)):
+            return None
+        frames = ((self._text(frame_name(frame)), int(frame.is_java)) for frame in writer.stack)
+        row = (self._text(lines[0]), self._optional_text(caller_of(writer)), *frames)
+        return self.stacks.setdefault(row, len(self.stacks))
+
     def _page(self, page: DirtyPage) -> Row:
         facts = [
-            f"{page.address:#x}",
             counted(page.differing_bytes, "differing byte"),
             *(["private"] if page.private else []),
             *(["swapped"] if page.swapped else []),
+            *(["the trace does not explain it"] if page.writer and not page.writer.by else []),
         ]
         suspects = [
             [self._text(wording.describe_object(suspect)), self._text(suspect.reason)]
             for suspect in page.suspects
         ]
-        return [page.page, self._text(page.state), self._text(", ".join(facts)), suspects]
+        return [
+            *(page.page, self._text(page.state), self._text(", ".join(facts)), suspects),
+            self._optional_text(describe_first_write(page)),
+            self._stack(page.writer),
+        ]
 
-    def _entries(self, owner: DirtyObject | DirtyMethod) -> Iterator[Row]:
+    def _entries(self, process: ProcessReport, owner: DirtyObject | DirtyMethod) -> Iterator[Row]:
         """A row for each page on which the object or method changed."""
         if isinstance(owner, DirtyObject):
             title, class_name = wording.describe_object(owner), owner.class_name
@@ -133,20 +208,27 @@ class _Packer:
             elements = [change for change in changes if change.index is not None]
             shown = [change for change in changes if change.index is None]
             shown += elements[:_MAX_ELEMENTS]
-            rows = list(map(self._change, shown))
-            yield [page, self._text(title), self._text(class_name), rows, len(changes) - len(rows)]
+            rows = [self._change(process, owner, change) for change in shown]
+            names = map(self._text, (title, class_name))
+            yield [page, owner.address, *names, rows, len(changes) - len(rows)]
 
-    def _change(self, change: Change) -> Row:
-        return list(map(self._text, (change.field, change.cause, *wording.change_parts(change))))
+    def _change(
+        self, process: ProcessReport, owner: DirtyObject | DirtyMethod, change: Change
+    ) -> Row:
+        words = (holder_of(owner, change).name, change.field, change.cause)
+        return [
+            self._stack(process.writer_of((owner, change))),
+            *map(self._text, (*words, *wording.change_parts(change))),
+        ]
 
 
-def _section_runs(component: ComponentInfo, page_size: int) -> Iterator[tuple[str, int, int, int]]:
-    """Each section's first page, page count and offset. A page is of its first byte's section."""
+def _section_runs(component: ComponentInfo, page_size: int) -> Iterator[tuple[str, int, int]]:
+    """Each section's first page and page count. A page is of its first byte's section."""
     starts = [-(-section.offset // page_size) for section in component.sections]
     ends = [*starts[1:], component.page_count]
     for section, start, end in zip(component.sections, starts, ends, strict=True):
         if end > start:
-            yield section.name, component.first_page + start, end - start, start * page_size
+            yield section.name, component.first_page + start, end - start
 
 
 def _residents(image: Image, page_size: int) -> dict[int, Counter[str]]:

@@ -2,7 +2,7 @@
 // target's processes together.
 
 const data = JSON.parse(document.getElementById("data").textContent);
-const text = (index) => data.strings[index];
+const text = (index) => (index === null ? null : data.strings[index]);
 
 const STATES = {
   dirty: "dirty",
@@ -12,29 +12,45 @@ const STATES = {
 };
 
 function readRanking(rows) {
-  return rows.map(([name, owned, sole, touched, objects, extra]) => (
-    { name: text(name), owned, sole, touched, objects, extra }
+  return rows.map(([name, owned, sole, touched, objects, extra, jar = null]) => (
+    { name: text(name), owned, sole, touched, objects, extra, jar: text(jar) }
   ));
 }
 
-function readPage([page, state, facts, suspects]) {
+function readStack(index) {
+  if (index === null) return null;
+  const [line, caller, ...frames] = data.stacks[index];
+  return {
+    line: text(line),
+    caller: text(caller),
+    frames: frames.map(([name, isJava]) => ({ name: text(name), isJava })),
+  };
+}
+
+function readPage([page, state, facts, suspects, firstWrite, stack]) {
   return {
     page,
     state: text(state),
     facts: text(facts),
     suspects: suspects.map(([title, reason]) => ({ title: text(title), reason: text(reason) })),
+    firstWrite: text(firstWrite),
+    stack: readStack(stack),
   };
 }
 
-function readEntry([page, title, className, changes, omitted]) {
+function readChange([stack, ...words]) {
+  const [holder, field, cause, declaration, before, after, remarks] = words.map(text);
+  return { holder, field, cause, declaration, before, after, remarks, stack: readStack(stack) };
+}
+
+// An object or method, with its changes on one page.
+function readEntry([page, address, title, className, changes, omitted]) {
   return {
     page,
+    address,
     title: text(title),
     className: text(className),
-    changes: changes.map((row) => {
-      const [field, cause, declaration, before, after, remarks] = row.map(text);
-      return { field, cause, declaration, before, after, remarks };
-    }),
+    changes: changes.map(readChange),
     omitted,
   };
 }
@@ -43,18 +59,37 @@ function readTable([page, section, cause, bytes]) {
   return { page, section: text(section), cause: text(cause), bytes };
 }
 
-function readRun([component, section, first, count, offset]) {
-  return { component: text(component), section: text(section), first, count, offset };
+function readRun([component, section, first, count]) {
+  return { component: text(component), section: text(section), first, count };
 }
 
 function readResidents(image, page) {
   return (image.residents[page] ?? []).map(([name, count]) => ({ name: text(name), count }));
 }
 
-const onPage = (rows, page) => rows.filter((row) => row[0] === page);
+// A device has too many rows to unpack before they are asked for. Each comes with its process.
+function unpacked(key, read) {
+  const cache = new Map();
+  return (processes) => processes.flatMap((process) => {
+    if (!cache.has(process)) cache.set(process, process[key].map((row) => ({ process, ...read(row) })));
+    return cache.get(process);
+  });
+}
+
+const pagesOf = unpacked("pages", readPage);
+const entriesOf = unpacked("entries", readEntry);
+const tablesOf = unpacked("tables", readTable);
+
+function candidatesFor({ process, field }) {
+  return process.candidates.find(([name]) => text(name) === field)?.slice(1).map(text) ?? [];
+}
+
+const lacksObjects = (process) => process.totals.dirty_objects === null;
 
 function processScope(target, process, label) {
-  return { target, label, processes: [process], source: process, description: process.description };
+  const { key, description } = process;
+  process.scope = { key, target, label, processes: [process], source: process, description };
+  return process.scope;
 }
 
 function scopesOf(target) {
@@ -62,12 +97,12 @@ function scopesOf(target) {
   const scopes = [...target.processes, ...target.zygotes].flatMap((process) => {
     const role = target.zygotes.includes(process) ? "zygote " : "";
     const label = `${prefix}${role}${process.name} (pid ${process.pid})`;
-    process.scope = processScope(target, process, label);
     const apps = process.appImages.map((app) => processScope(target, app, `${label}, ${app.name}`));
-    return [process.scope, ...apps];
+    return [processScope(target, process, label), ...apps];
   });
   if (target.processes.length > 1) {
     scopes.unshift({
+      key: target.key,
       target,
       label: `${prefix}All ${target.processes.length} processes`,
       processes: target.processes,
@@ -80,3 +115,4 @@ function scopesOf(target) {
 }
 
 const scopes = data.targets.flatMap(scopesOf);
+const allProcesses = data.targets.flatMap((target) => [...target.processes, ...target.zygotes]);

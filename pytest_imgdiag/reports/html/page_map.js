@@ -1,93 +1,100 @@
-// The map of every page, by section and state, and the list of what is on the chosen one.
+// The map of every page, by section and state, with the marked pages and the chosen one.
 
 const DENSE_PAGES = 2500;
-const MAX_LISTED = 12;
+const MAX_PAGE_LINKS = 24;
 
-function showPageMap(scope) {
-  const keys = [...new Set(scope.processes.map((process) => process.image))];
-  const maps = keys.map((key, index) => {
-    const processes = scope.processes.filter((process) => process.image === key);
-    return imageMap(scope.target, key, processes, `page-${index}`, keys.length > 1);
-  });
-  byId("maps").replaceChildren(...maps.map((map) => map.node));
+// One for each image of the scope, by the image's key.
+let maps = new Map();
+let marked = null;
+
+function showPageMap() {
+  const scope = currentScope();
+  const byImage = groupBy(scope.processes, ({ image }) => image);
+  maps = new Map([...byImage].map(([key, processes], index) => (
+    [key, imageMap(scope.target.images[key], processes, `page-${index}`, byImage.size > 1)]
+  )));
+  fill("maps", ...[...maps.values()].map(({ node }) => node));
   byId("map-shades").hidden = !scope.isDeviceWide;
   byId("legend-differing").hidden = scope.source.totals.dirty_pages !== null;
-  maps[0].chooseBusiest();
 }
 
-// By page: the processes in which it is not clean, each with its row for the page.
-function visitsByPage(processes) {
-  const visits = new Map();
-  for (const process of processes) {
-    for (const row of process.pages) {
-      if (!visits.has(row[0])) visits.set(row[0], []);
-      visits.get(row[0]).push({ process, ...readPage(row) });
-    }
-  }
-  return visits;
+const cellAt = ({ process, page }) => maps.get(process.image).cells.get(page);
+
+function showMarks() {
+  const scope = currentScope();
+  const mark = { mark: view.mark, name: view.name };
+  marked = find(scope.processes, mark);
+  const places = [...groupBy(marked.places, cellAt).values()].map(([place]) => place);
+  byId("maps").querySelectorAll("[data-marked]").forEach((node) => node.removeAttribute("data-marked"));
+  places.forEach((place) => cellAt(place).node.setAttribute("data-marked", ""));
+  byId("maps").classList.toggle("has-marks", places.length > 0);
+  byId("marked").hidden = places.length === 0;
+  fill("marked",
+    element("b", {}, marked.title), ` is on ${counted(places.length, "marked page")}: `,
+    ...places.slice(0, MAX_PAGE_LINKS).flatMap((place) => [pageLink(scope, place, mark), " "]),
+    places.length > MAX_PAGE_LINKS && "… ",
+    element("a", { href: addressOf(placeOf(scope)), class: "end" }, "Clear marks"));
 }
 
-function countEntries(processes) {
-  const counts = new Map();
-  for (const [page] of processes.flatMap((process) => process.entries)) {
-    counts.set(page, (counts.get(page) ?? 0) + 1);
-  }
-  return counts;
+// The page of the address, or else the first that is marked, or else the busiest.
+function chosenCell() {
+  const map = maps.get(view.image) ?? [...maps.values()][0];
+  return map.cells.get(Number(view.page)) ?? (marked.places.length ? cellAt(marked.places[0]) : map.busiest);
+}
+
+function showChosenPage() {
+  const cell = chosenCell();
+  byId("maps").querySelector("[aria-selected]")?.removeAttribute("aria-selected");
+  cell.node.setAttribute("aria-selected", "true");
+  cell.node.closest("[role=listbox]").setAttribute("aria-activedescendant", cell.node.id);
+  showPage(currentScope(), cell, marked);
 }
 
 const worstState = (visits) => (
   Object.keys(STATES).find((state) => visits.some((visit) => visit.state === state)) ?? "clean"
 );
 
-function imageMap(target, imageKey, processes, idPrefix, isLabelled) {
-  const image = target.images[imageKey];
-  const visits = visitsByPage(processes);
-  const runs = image.runs.map(readRun);
-  const sections = [...new Set(runs.map((run) => run.section))];
+function imageMap(image, processes, idPrefix, isOneOfSeveral) {
+  // By page: its row in each process in which it is not clean.
+  const visitsByPage = groupBy(pagesOf(processes), ({ page }) => page);
+  const runsBySection = groupBy(image.runs.map(readRun), ({ section }) => section);
   // In the order in which they are drawn.
   const cells = [];
-  let chosen = null;
+  const placeOfCell = ({ page }) => ({ page, image: isOneOfSeveral ? processes[0].image : undefined });
 
   function pageCell(run, position) {
     const page = run.first + position;
-    const found = visits.get(page) ?? [];
-    const state = worstState(found);
-    const offset = run.offset + position * target.pageSize;
-    const title = `${run.component} +0x${offset.toString(16)}, ${run.section}`;
+    const visits = visitsByPage.get(page) ?? [];
+    const state = worstState(visits);
+    const where = `${run.section} of ${run.component}`;
     const node = element("i", { id: `${idPrefix}-${page}`, class: state, role: "option" });
-    node.title = `${title}: ${STATES[state]}`;
-    if (found.length) node.style.setProperty("--share", found.length / processes.length);
-    const cell = { node, page, title, state, visits: found, index: cells.length };
-    node.onclick = () => choose(cell);
+    node.title = `page ${page}, ${where}: ${STATES[state]}`;
+    if (visits.length) node.style.setProperty("--share", visits.length / processes.length);
+    const cell = { node, page, where, state, visits, image, processes, index: cells.length };
+    node.onclick = () => {
+      go(placeOfCell(cell));
+      reveal(cell);
+    };
     cells.push(cell);
-    return node;
+    return cell;
   }
 
-  function sectionRow(section) {
-    const first = cells.length;
-    const nodes = runs.filter((run) => run.section === section).flatMap((run) => (
-      Array.from({ length: run.count }, (_, position) => pageCell(run, position))
-    ));
-    const marked = cells.slice(first).filter((cell) => cell.visits.length).length;
+  function sectionRow([section, runs]) {
+    const own = runs.flatMap((run) => Array.from({ length: run.count }, (_, at) => pageCell(run, at)));
+    const notClean = own.filter(({ visits }) => visits.length).length;
     return element("div", { class: "section", role: "group", "aria-label": section },
       element("div", { class: "label" }, section,
-        element("small", {}, `${formatCount(marked)} of ${formatCount(nodes.length)}`)),
-      element("div", { class: "pages" }, nodes));
-  }
-
-  function choose(cell) {
-    byId("maps").querySelector("[aria-selected]")?.removeAttribute("aria-selected");
-    chosen = cell;
-    cell.node.setAttribute("aria-selected", "true");
-    box.setAttribute("aria-activedescendant", cell.node.id);
-    showPage(image, cell, processes.length);
+        element("small", {}, `${formatCount(notClean)} of ${formatCount(own.length)}`)),
+      element("div", { class: "pages" }, own.map(({ node }) => node)));
   }
 
   function destination(key) {
+    const chosen = cells.includes(chosenCell()) ? chosenCell() : busiest;
     const from = chosen.index;
     const columns = getComputedStyle(chosen.node.parentNode).gridTemplateColumns.split(" ").length;
     const near = (step) => cells[Math.min(Math.max(from + step, 0), cells.length - 1)];
-    const marked = cells.filter((cell) => cell.visits.length);
+    const withMark = cells.filter(({ node }) => node.hasAttribute("data-marked"));
+    const stops = withMark.length ? withMark : cells.filter(({ visits }) => visits.length);
     return {
       ArrowLeft: near(-1),
       ArrowRight: near(1),
@@ -96,8 +103,8 @@ function imageMap(target, imageKey, processes, idPrefix, isLabelled) {
       Home: cells[0],
       End: cells.at(-1),
       Enter: chosen,
-      n: marked.find((cell) => cell.index > from) ?? marked[0],
-      p: marked.findLast((cell) => cell.index < from) ?? marked.at(-1),
+      n: stops.find((cell) => cell.index > from) ?? stops[0],
+      p: stops.findLast((cell) => cell.index < from) ?? stops.at(-1),
     }[key];
   }
 
@@ -105,56 +112,24 @@ function imageMap(target, imageKey, processes, idPrefix, isLabelled) {
     const cell = event.ctrlKey || event.metaKey || event.altKey ? null : destination(event.key);
     if (!cell) return;
     event.preventDefault();
-    choose(cell);
-    cell.node.scrollIntoView({ block: "nearest" });
+    amend(placeOfCell(cell));
+    reveal(cell);
   }
 
   const box = element("div",
     { role: "listbox", tabindex: 0, "aria-label": `Pages of ${image.label}`, onkeydown },
-    sections.map(sectionRow));
+    [...runsBySection].map(sectionRow));
   box.classList.toggle("dense", cells.length > DENSE_PAGES);
-  const entryCounts = countEntries(processes);
-  const weight = (cell) => cell.visits.length + (entryCounts.get(cell.page) ?? 0);
-  chosen = cells.reduce((best, cell) => (weight(cell) > weight(best) ? cell : best));
+  const entriesByPage = groupBy(entriesOf(processes), ({ page }) => page);
+  const weight = ({ visits, page }) => visits.length + (entriesByPage.get(page)?.length ?? 0);
+  const busiest = cells.reduce((best, cell) => (weight(cell) > weight(best) ? cell : best));
   return {
-    node: element("div", {}, isLabelled && element("h3", {}, image.label), box),
-    chooseBusiest: () => choose(chosen),
+    node: element("div", {}, isOneOfSeveral && element("h3", {}, image.label), box),
+    cells: new Map(cells.map((cell) => [cell.page, cell])),
+    busiest,
   };
 }
 
-function showPage(image, { page, title, state, visits }, processCount) {
-  const entries = visits.flatMap(({ process }) => onPage(process.entries, page).map(readEntry));
-  const tables = visits.flatMap(({ process }) => onPage(process.tables, page).map(readTable));
-  const suspects = new Map(visits.flatMap((visit) => visit.suspects).map((s) => [s.title, s]));
-  const facts = processCount > 1
-    ? `in ${visits.length || processCount} of ${processCount} processes` : visits[0]?.facts ?? "";
-  const parts = [
-    element("h3", {}, title),
-    element("p", {}, element("span", { class: `state ${state}` }, STATES[state]), facts && ` · ${facts}`),
-    entries.length > 0 && entryList(entries),
-    listing("Changes outside objects", tables, ({ section, cause, bytes }) => (
-      `${section}: ${counted(bytes, "byte")} (${cause})`
-    )),
-    listing("Likeliest to have been locked or rewritten", [...suspects.values()], (suspect) => (
-      [suspect.title, " ", element("span", { class: "tag" }, suspect.reason)]
-    )),
-    processCount > 1 && listing("Processes", visits, ({ process }) => (
-      link(process.scope.label, () => showScope(process.scope))
-    )),
-    listing("All objects on this page, by class", readResidents(image, page), ({ name, count }) => (
-      `${formatCount(count)} × ${name}`
-    )),
-  ];
-  byId("page").replaceChildren(...parts.filter(Boolean));
-  byId("page").scrollTop = 0;
-}
-
-function listing(title, items, describe) {
-  if (items.length === 0) return false;
-  const list = (some) => (
-    element("ul", { class: "plain" }, some.map((item) => element("li", {}, describe(item))))
-  );
-  const rest = items.slice(MAX_LISTED);
-  return element("div", {}, element("h4", {}, title), list(items.slice(0, MAX_LISTED)),
-    rest.length > 0 && element("details", {}, element("summary", {}, `${rest.length} more`), list(rest)));
+function reveal(cell) {
+  cell.node.scrollIntoView({ block: "nearest" });
 }

@@ -1,0 +1,78 @@
+// Lists objects and methods with their changes, and the stacks that wrote them.
+
+const MAX_ENTRIES = 100;
+
+// The Java frames in a line, which opens to every frame.
+function stackView({ line, frames }) {
+  const list = () => element("ol", {}, frames.map(({ name, isJava }) => (
+    element("li", { class: isJava ? undefined : "native" }, name)
+  )));
+  return folded(line, list, { class: "stack" });
+}
+
+const stackViews = (stacks) => (
+  [...groupBy(stacks.filter(Boolean), ({ line }) => line).values()].map(([stack]) => stackView(stack))
+);
+
+// Which of a scope's processes some rows are from. For a scope of one that goes without saying.
+function whose(scope, rows) {
+  if (!scope.isDeviceWide) return false;
+  const processes = distinct(rows.map(({ process }) => process));
+  return tag(processes.length > 1 ? `in ${processes.length} processes` : `in ${processes[0].scope.label}`);
+}
+
+function pageLink(scope, { process, page }, mark) {
+  const isMixed = distinct(scope.processes.map(({ image }) => image)).length > 1;
+  const image = isMixed ? process.image : undefined;
+  const words = `page ${page}${isMixed ? ` of ${scope.target.images[image].label}` : ""}`;
+  return link(words, placeOf(scope, { ...mark, image, page }));
+}
+
+// One field or element, as each of the processes changed it.
+function changeLine(scope, changes) {
+  const { declaration, before, after, remarks } = changes[0];
+  const isSample = changes.some((change) => change.after !== after);
+  const candidates = distinct(changes.filter(({ stack }) => !stack).flatMap(candidatesFor));
+  return element("li", {},
+    element("span", { class: "declaration" }, declaration), " ",
+    element("span", { class: "values" }, element("del", {}, before), " → ", element("ins", {}, after)),
+    " ", tag(isSample ? `${remarks}; one of several values` : remarks), " ", whose(scope, changes),
+    stackViews(changes.map(({ stack }) => stack)),
+    candidates.map((line) => element("div", { class: "candidate" }, line)));
+}
+
+// An object that several processes changed is listed once. `describe` adds to its title.
+function entryList(scope, entries, describe, rank = () => 0) {
+  const groups = groupBy(entries, ({ process, page, title }) => `${process.image} ${page} ${title}`);
+  const ranked = [...groups.values()].sort((a, b) => rank(a) - rank(b) || b.length - a.length);
+  const items = ranked.slice(0, MAX_ENTRIES).map((group) => {
+    const changes = group.flatMap(({ process, changes: own }) => own.map((each) => ({ process, ...each })));
+    const lines = groupBy(changes, ({ declaration, remarks }) => `${declaration} ${remarks}`);
+    const omitted = Math.max(...group.map((entry) => entry.omitted));
+    return element("li", {},
+      element("span", { class: "title" }, group[0].title), " ", describe(group),
+      element("ul", { class: "changes" }, [...lines.values()].map((same) => changeLine(scope, same)),
+        omitted > 0 && element("li", {}, `and ${counted(omitted, "more element")}`)));
+  });
+  return element("ul", { class: "entries" }, items,
+    ranked.length > MAX_ENTRIES && element("li", {}, `and ${formatCount(ranked.length - MAX_ENTRIES)} more`));
+}
+
+// What a mark found, each with a link to its page.
+function foundList(scope, { entries, pages, tables }, mark) {
+  const linked = (rows, words) => [...groupBy(rows, (row) => (
+    `${row.process.image} ${row.page} ${words(row)}`
+  )).values()];
+  const pageWords = ({ firstWrite, suspects }) => (
+    firstWrite ?? `suspects: ${suspects.map(({ title }) => title).join(", ")}`
+  );
+  return element("div", {},
+    entries.length > 0 && entryList(scope, entries, ([entry]) => pageLink(scope, entry, mark)),
+    listing("Pages", linked(pages, pageWords), (same) => [
+      pageLink(scope, same[0], mark), ", ", pageWords(same[0]), " ", whose(scope, same),
+      ...stackViews(same.map(({ stack }) => stack)),
+    ]),
+    listing("Changes outside objects", linked(tables, ({ section }) => section), (same) => (
+      [pageLink(scope, same[0], mark), `, ${same[0].section} `, whose(scope, same)]
+    )));
+}

@@ -1,0 +1,75 @@
+"""The addresses that lead from a verdict into the page map. ``address.js`` reads them."""
+
+from typing import NamedTuple
+from urllib.parse import urlencode
+
+from pytest_imgdiag.budgets.judging.locating import together
+from pytest_imgdiag.budgets.rules import ALL_PROCESSES
+from pytest_imgdiag.budgets.verdict import Culprit, Outcome, Verdict
+from pytest_imgdiag.metrics.process_report import grouped
+from pytest_imgdiag.reports.request import RenderRequest
+from pytest_imgdiag.reports.verdicts import report_of
+from pytest_imgdiag.stored import Json
+from pytest_imgdiag.text import printable
+
+_MAX_PROCESSES = 8
+
+
+class Anchor(NamedTuple):
+    label: str
+    address: str
+
+
+class Offender(NamedTuple):
+    """A process over its budget. Its own link marks the pages of all its culprits."""
+
+    process: Anchor
+    culprits: list[Anchor]
+
+
+def scope_key(target: int, pid: int | None = None, *, is_zygote: bool = False) -> str:
+    """Without a pid, that of all the target's processes together."""
+    return f"{target}-{'zygote-' * is_zygote}{'all' if pid is None else pid}"
+
+
+class Anchors:
+    def __init__(self, request: RenderRequest) -> None:
+        self._request = request
+        # For the page's data. An address has only the index.
+        self.culprits: list[Json] = []
+
+    def offenders(self, verdict: Verdict) -> list[Offender]:
+        request, of_zygote = self._request, verdict.subject.of_zygote
+        report = report_of(verdict, request.reports)
+        over = [r for r in verdict.readings[:_MAX_PROCESSES] if r.outcome is not Outcome.PASSED]
+        if report is None or not over:
+            return []
+        target = request.reports.index(report)
+        if verdict.subject.section == ALL_PROCESSES:
+            pid = None if len(report.processes) > 1 else report.processes[0].pid
+            return [Offender(_anchor(over[0].label, process=scope_key(target, pid)), [])]
+        pids = {p.pid for p in (request.zygotes_of(report) if of_zygote else report.processes)}
+        by_pid = grouped((culprit.pid, culprit) for culprit in verdict.culprits)
+        offenders = []
+        for reading in over:
+            if reading.pid in pids:
+                key = scope_key(target, reading.pid, is_zygote=of_zygote)
+                own = by_pid.get(reading.pid, [])
+                whole = (
+                    self._marking(reading.label, key, together(verdict.rule_id, own))
+                    if own
+                    else _anchor(reading.label, process=key)
+                )
+                offenders.append(Offender(whole, [self._marking(c.name, key, c) for c in own]))
+        return offenders
+
+    def _marking(self, label: str, key: str, culprit: Culprit) -> Anchor:
+        title, pages, addresses = printable(culprit.name), culprit.pages, culprit.addresses
+        self.culprits.append(
+            {"title": title, "process": key, "pages": pages, "addresses": addresses}
+        )
+        return _anchor(label, process=key, mark="culprit", name=len(self.culprits) - 1)
+
+
+def _anchor(label: str, **view: object) -> Anchor:
+    return Anchor(label, f"#{urlencode(view)}")

@@ -1,0 +1,64 @@
+// Finds what a name stands for in some processes, so that it can be listed and marked on the map.
+
+function withChanges(processes, isWanted) {
+  return entriesOf(processes).flatMap((entry) => {
+    const changes = entry.changes.filter((change) => isWanted(change, entry));
+    return changes.length ? [{ ...entry, changes }] : [];
+  });
+}
+
+function searchIn(processes, search) {
+  const matches = matcher(search);
+  const frames = (stack) => stack?.frames.map(({ name }) => name).join(" ") ?? "";
+  const entries = withChanges(processes, ({ holder, field, cause, stack }, { title }) => (
+    matches(`${title} ${holder} ${field} ${cause} ${frames(stack)}`)
+  ));
+  const explained = new Set(entries.map(({ process, page }) => `${process.key} ${page}`));
+  const pages = pagesOf(processes)
+    .filter(({ process, page }) => !explained.has(`${process.key} ${page}`))
+    .map((page) => ({ ...page, suspects: page.suspects.filter(({ title }) => matches(title)) }))
+    .filter(({ suspects, firstWrite, stack }) => (
+      suspects.length || (firstWrite && matches(`${firstWrite} ${frames(stack)}`))
+    ));
+  const tables = tablesOf(processes).filter(({ section, cause }) => matches(`${section} ${cause}`));
+  return { entries, pages, tables };
+}
+
+// A verdict's pages and objects come worst first, and keep that order.
+function culpritIn(processes, number) {
+  const culprit = data.culprits[Number(number)];
+  const own = processes.filter(({ key }) => key === culprit?.process);
+  if (own.length === 0) return {};
+  const rowsByPage = groupBy(pagesOf(own), ({ page }) => page);
+  const entriesByAddress = groupBy(entriesOf(own), ({ address }) => address);
+  const pages = new Set(culprit.pages);
+  return {
+    title: culprit.title,
+    pages: culprit.pages.flatMap((page) => rowsByPage.get(page) ?? []),
+    entries: culprit.addresses.flatMap((address) => entriesByAddress.get(address) ?? [])
+      .filter(({ page }) => pages.has(page)),
+  };
+}
+
+const FINDERS = new Map(Object.entries({
+  holders: (processes, name) => ({ entries: withChanges(processes, ({ holder }) => holder === name) }),
+  fields: (processes, name) => ({ entries: withChanges(processes, ({ field }) => field === name) }),
+  classes: (processes, name) => ({
+    entries: entriesOf(processes).filter(({ className }) => className === name),
+  }),
+  causes: (processes, name) => ({
+    entries: withChanges(processes, ({ cause }) => cause === name),
+    tables: tablesOf(processes).filter(({ cause }) => cause === name),
+  }),
+  callers: (processes, name) => ({
+    pages: pagesOf(processes).filter(({ stack }) => stack?.caller === name),
+  }),
+  objects: (processes, name) => ({ entries: entriesOf(processes).filter(({ title }) => title === name) }),
+  search: (processes, search) => ({ title: `“${search}”`, ...searchIn(processes, search) }),
+  culprit: culpritIn,
+}));
+
+function find(processes, { mark, name = "" }) {
+  const found = { title: name, entries: [], pages: [], tables: [], ...FINDERS.get(mark)?.(processes, name) };
+  return { ...found, places: [...found.pages, ...found.entries, ...found.tables] };
+}

@@ -1,0 +1,47 @@
+// What is on the chosen page. What is marked comes first.
+
+function showPage(scope, { page, where, state, visits, image, processes }, { entries: markedEntries }) {
+  const onPage = (rows) => rows.filter((row) => row.page === page && row.process.image === processes[0].image);
+  const groups = (rows, keyOf) => [...groupBy(rows, keyOf).values()];
+  const markedTitles = distinct(onPage(markedEntries).map(({ title }) => title));
+  const rank = ([{ title }]) => (markedTitles.includes(title) ? markedTitles.indexOf(title) : markedTitles.length);
+  const markTag = (group) => rank(group) < markedTitles.length && element("mark", {}, "marked");
+  const entries = onPage(entriesOf(processes));
+  const suspects = visits.flatMap(({ process, suspects: own }) => own.map((each) => ({ process, ...each })));
+  const traced = visits.filter(({ firstWrite }) => firstWrite);
+  fill("page",
+    element("h3", {}, `page ${page} `, tag(where)),
+    scope.isDeviceWide ? statesLine(visits, processes) : stateLine(state, visits[0]?.facts),
+    entries.length > 0 && entryList(scope, entries, markTag, rank),
+    state !== "clean" && processes.some(lacksObjects) && note("Its objects could not be measured."),
+    listing("First write", groups(traced, ({ firstWrite }) => firstWrite), (same) => (
+      [same[0].firstWrite, " ", whose(scope, same), ...stackViews(same.map(({ stack }) => stack))]
+    )),
+    listing("Changes outside objects", groups(onPage(tablesOf(processes)), describeTable), (same) => (
+      [describeTable(same[0]), " ", whose(scope, same)]
+    )),
+    listing("Likeliest to have been locked or rewritten", groups(suspects, ({ title }) => title), ([suspect]) => (
+      [suspect.title, " ", tag(suspect.reason)]
+    )),
+    scope.isDeviceWide && listing("Processes", visits, ({ process, state: own }) => (
+      [link(process.scope.label, placeOf(process.scope, { page })), " ", tag(STATES[own])]
+    )),
+    listing("All objects on this page, by class", readResidents(image, page), ({ name, count }) => (
+      `${formatCount(count)} × ${name}`
+    )));
+  byId("page").scrollTop = 0;
+}
+
+const describeTable = ({ section, cause, bytes }) => `${section}: ${counted(bytes, "byte")} (${cause})`;
+
+function stateLine(state, facts) {
+  return element("p", {}, element("span", { class: `state ${state}` }, STATES[state]), Boolean(facts) && ` · ${facts}`);
+}
+
+function statesLine(visits, processes) {
+  const all = counted(processes.length, "process", "processes");
+  if (visits.length === 0) return stateLine("clean", `in ${processes.length} of ${all}`);
+  return element("div", {}, [...groupBy(visits, ({ state }) => state)].map(([state, same]) => (
+    stateLine(state, `in ${same.length} of ${all}`)
+  )));
+}

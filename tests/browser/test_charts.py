@@ -1,0 +1,88 @@
+"""The trend charts."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import pytest
+
+from pytest_imgdiag.reports.formats import render
+from tests.browser.pages import (
+    PHONE,
+    history_of,
+    judged,
+)
+from tests.reports.builders import dirty_object, process, report
+
+
+def test_a_trend_crosses_its_budget_line(show, red_build):
+    figure = show(red_build).locator("figure").first
+    assert figure.locator("figcaption").inner_text() == "dirty_pages[totals]\nchild3 on local"
+    assert figure.locator("circle title").all_text_contents() == [
+        "1.0: 21 (1 run)",
+        "1.1: 10 (1 run)",
+        "now: 50 (1 run)",
+    ]
+    assert figure.locator(".budget text").text_content() == "max 40"
+    budget = float(figure.locator(".budget line").get_attribute("y1"))
+    heights = [float(dot.get_attribute("cy")) for dot in figure.locator("circle").all()]
+    assert [height < budget for height in heights] == [False, False, True]
+    assert figure.locator("circle.over").count() == 1
+
+
+def values(figure):
+    return figure.locator(".value").all_text_contents()
+
+
+def test_values_and_whole_release_names_show_without_hovering(show, regression, tmp_path):
+    names = [f"UP1A.231005.007-nightly-2026-12-0{day}" for day in range(1, 6)]
+    history = history_of(tmp_path, dict.fromkeys(names, regression))
+    page = show(render("html", [regression], judged(regression, tmp_path), history=history), PHONE)
+    figure = page.locator("figure").first
+    assert values(figure) == ["50"] * 6
+    assert figure.locator(".release").all_text_contents() == [*names, "now"]
+    frame = figure.locator("svg").bounding_box()
+    boxes = [label.bounding_box() for label in figure.locator(".release").all()]
+    assert all(a["x"] + a["width"] <= b["x"] for a, b in pairwise(boxes))
+    assert all(box["y"] + box["height"] <= frame["y"] + frame["height"] for box in boxes)
+
+
+def test_many_releases_are_all_listed(show, tmp_path):
+    measured = report(process("app", [dirty_object("a.B.x", 1)]))
+    history = history_of(tmp_path, {f"r{number}": measured for number in range(20)})
+    page = show(render("html", [measured], history=history))
+    page.click("text=All 21 values")
+    assert set(page.locator("figure li").all_inner_texts()) == {
+        f"{name}: 1 (1 run)" for name in ("now", *history.releases)
+    }
+
+
+@pytest.mark.parametrize("lister", ["fields: {%s}", "processes: {child3: {fields: {%s}}}"])
+def test_unlisted_is_charted_by_the_files_other_rules(show, regression, tmp_path, lister):
+    child3, new = regression.process("child3"), "fixture.Counters.regressed"
+    listed = ", ".join(f"'{name}': {{dirty_objects: 99}}" for name in child3.fields if name != new)
+    budgets = "unlisted: {fields: {dirty_objects: 0}}\n" + lister % listed
+    healthy = [replace(o, changes=[c for c in o.changes if c.field != new]) for o in child3.objects]
+    before = replace(regression, processes=[replace(child3, objects=healthy)])
+    after = replace(regression, processes=[child3])
+    history, verdicts = history_of(tmp_path, {"1.0": before}), judged(after, tmp_path, budgets)
+    page = show(render("html", [after], verdicts, history=history))
+    assert values(page.locator("figure", has_text="unlisted")) == ["0", "1"]
+
+    # As when pytest selects this rule alone.
+    alone = [each for each in verdicts if each.subject.section == "unlisted"]
+    page = show(render("html", [after], alone, history=history))
+    assert page.locator("figure", has_text="unlisted").count() == 0
+    assert "unlisted" in page.inner_text("#uncharted")
+
+
+def test_every_failed_rule_has_a_chart_or_is_named(show, regression, tmp_path):
+    fields = list(regression.process("child3").fields)[:14]
+    rules = "".join(f"  '{name}': {{dirty_objects: 0}}\n" for name in fields)
+    budgets = f"totals: {{dirty_pages: 40, dirty_objects: 999}}\nfields:\n{rules}"
+    budgets += "classes: {'int[]': {own_changes: 0}}"
+    verdicts = judged(regression, tmp_path, budgets)
+    history = history_of(tmp_path, {"1.0": regression})
+    page = show(render("html", [regression], verdicts, history=history))
+    titles = [text.split("\n")[0] for text in page.locator("figcaption").all_inner_texts()]
+    assert titles == ["dirty_pages[totals]", *(f"dirty_objects[fields:{name}]" for name in fields)]
+    assert page.inner_text("#uncharted li") == "own_changes[classes:int[]] child3 on local"

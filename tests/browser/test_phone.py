@@ -1,0 +1,35 @@
+"""The report in a window 390 px wide."""
+
+from pytest_imgdiag.reports.formats import render
+from tests.browser.pages import PHONE, chosen_page, is_on_screen
+from tests.reports.builders import dirty_object, process, report
+
+
+def test_every_figure_is_within_the_window(show, red_build):
+    page = show(red_build, PHONE)
+    page.click("#headroom summary")
+    for scope in ("child3 (pid 8181)", "All 3 processes"):
+        page.select_option("#scope", label=scope)
+        edges = page.eval_on_selector_all(
+            ".number, svg, .choices", "nodes => nodes.map(n => n.getBoundingClientRect().right)"
+        )
+        assert len(edges) > 100
+        assert max(edges) <= PHONE["width"]
+        assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+
+
+def test_a_chosen_page_and_its_panel_are_both_on_screen_in_a_32_mb_image(show):
+    objects = [dirty_object(f"a.B.f{n}", n, path=f"a.B.AT{n}") for n in (3, 4000, 8191)]
+    page = show(render("html", [report(process("app", objects), pages=8192)]), PHONE)
+
+    def assert_shows(number):
+        assert chosen_page(page) == number
+        assert is_on_screen(page.locator("[aria-selected]"))
+        assert is_on_screen(page.locator("#page .title"))
+
+    for number in (4000, 3, 8191):
+        page.click(f"#page-0-{number}")
+        assert_shows(number)
+    page.get_by_label("Search names").fill("AT4000")
+    page.click("text=Mark them all")
+    assert_shows(4000)

@@ -1,0 +1,120 @@
+"""Verdicts, and the ways from them to the pages."""
+
+import json
+from dataclasses import replace
+from textwrap import dedent
+
+from pytest_imgdiag.budgets.verdict import Outcome, Reading, Verdict
+from pytest_imgdiag.reports.formats import render
+from pytest_imgdiag.tools.demo import SNAPSHOT
+from tests.browser.pages import (
+    PHONE,
+    chosen_page,
+    chosen_scope,
+    is_on_screen,
+    judged,
+    marked_pages,
+    object_at,
+    pages_of,
+)
+from tests.reports.builders import process, report, verdict
+from tests.support.command import imgdiag
+
+
+def test_show_leads_to_the_pages_of_that_failure(show, red_build, regression):
+    page, child = show(red_build), regression.process("child3")
+    page.select_option("#scope", label="child1 (pid 8151)")
+    page.locator(".verdict", has_text="[fields:fixture.Counters.regressed]").get_by_text(
+        "Show child3"
+    ).click()
+    ((_, change),) = child.writes_by_field["fixture.Counters.regressed"]
+    assert (chosen_scope(page), chosen_page(page)) == ("child3 (pid 8181)", change.page)
+    assert marked_pages(page) == {change.page}
+    assert is_on_screen(page.locator("[aria-selected]"))
+    assert "regressed 0 → 77" in page.locator("#page .entries > li").first.inner_text()
+
+
+def test_a_culprit_leads_to_its_own_pages(show, red_build, regression):
+    page, child = show(red_build), regression.process("child3")
+    assert marked_pages(page) == {each.page for each in child.pages}
+    page.locator(".culprit", has_text="fixture.Table.BIG").click()
+    big = pages_of(object_at(child, "fixture.Table.BIG"))
+    assert (marked_pages(page), chosen_page(page)) == (big, min(big))
+    page.keyboard.press("p")
+    assert chosen_page(page) == max(big)
+
+
+def test_a_page_has_the_same_name_in_a_verdict_and_on_the_map(show, regression, tmp_path):
+    verdicts = judged(regression, tmp_path, "totals: {false_dirty_pages: 8}")
+    page = show(render("html", [regression], verdicts))
+    link = page.locator(".culprit").nth(2)
+    link.click()
+    assert link.inner_text() == f"page {chosen_page(page)}"
+    assert f"{link.inner_text()} " in page.locator(".verdict pre").first.inner_text()
+    assert "false dirty" in page.inner_text("#page")
+
+
+def test_culprits_survive_the_way_from_a_pytest_worker(regression, tmp_path):
+    failed = judged(regression, tmp_path)[0]
+    assert failed.culprits
+    assert Verdict.from_json(json.loads(json.dumps(failed.to_json()))) == failed
+
+
+def test_a_sum_leads_to_all_processes(show, regression, tmp_path):
+    verdicts = judged(regression, tmp_path, "all_processes: {dirty_pages: 1}")
+    page = show(render("html", [regression], verdicts))
+    page.select_option("#scope", index=1)
+    page.click("text=Show all processes")
+    assert chosen_scope(page) == "All 3 processes"
+
+
+def test_a_passing_run_shows_its_headroom_fullest_first(show, regression, tmp_path):
+    budgets = """
+    totals: {dirty_objects: 900, dirty_bytes: 256 KiB, dirty_pages: 55}
+    fields:
+      java.lang.String.count: {dirty_objects: 0}
+      fixture.Counters.regressed: {dirty_objects: 1}
+    """
+    page = show(render("html", [regression], judged(regression, tmp_path, dedent(budgets))))
+    rows = [row.split("\t") for row in page.locator(".usages tbody tr:visible").all_inner_texts()]
+    assert rows[:2] == [
+        ["dirty_pages[totals] child3 (pid 8181)", "50", "55", "5"],
+        ["dirty_bytes[totals] child3 (pid 8181)", "200 KiB", "256 KiB", "56 KiB"],
+    ]
+    assert [row[1:] for row in rows[3:]] == [["1", "1", "0"], ["0", "0", "0"]]
+
+
+def test_an_unreadable_target_is_said_once_and_after_the_failures(show, tmp_path):
+    (tmp_path / "broken.imgsnap").write_bytes(SNAPSHOT.read_bytes()[:999])
+    rules = "".join(
+        f"  fixture.Slots$S{16 * n:03}.n: {{dirty_objects: 9, reason: no {n}}}\n"
+        for n in range(1, 9)
+    )
+    (tmp_path / "app.yaml").write_text(f"totals: {{dirty_pages: 30}}\nfields:\n{rules}")
+    flags = ["--snapshot=broken.imgsnap", f"--snapshot={SNAPSHOT}", "--thresholds=app.yaml"]
+    page = show(imgdiag("check", *flags, "--format=html", cwd=tmp_path).stdout)
+    failure, error, _ = page.locator(".verdict > summary").all_inner_texts()
+    assert failure.startswith("failed demo.imgsnap dirty_pages[totals]")
+    assert error.startswith("error broken.imgsnap 9 rules: could not measure")
+    assert page.text_content("#verdicts").count("could not measure") == 1
+
+
+def test_an_unreadable_process_hides_no_failure_of_another(show):
+    errors = [verdict("error", f"a.C{n}", headline="1 process gone") for n in range(5)]
+    over = replace(
+        errors[0], readings=[Reading(100, "app", 2, Outcome.FAILED)], details="2 is over"
+    )
+    page = show(render("html", [report(process("app", []))], [*errors, over]))
+    first, second = page.locator(".verdict").all_inner_texts()
+    assert first.startswith("error failed 1 process gone")
+    assert "2 is over" in first
+    assert second.startswith("error 5 rules: 1 process gone")
+
+
+def test_a_long_verdict_shows_its_file_and_line(show):
+    long = verdict("failed", details="\n".join(f"line {n}" for n in range(200)))
+    page = show(render("html", [], [long]), PHONE)
+    assert is_on_screen(page.get_by_text("thresholds/app.yaml:3"))
+    assert "line 199" not in page.inner_text("#verdicts")
+    page.click("text=more lines")
+    assert "line 199" in page.inner_text("#verdicts")
