@@ -62,6 +62,7 @@ def _outputs_of(ctx: click.Context) -> Outputs:
     return Outputs(
         {
             "--junit": given.get("--junit"),
+            "--save": given.get("--save"),
             **({"standard output": "/dev/stdout"} if prints else {"--output": output}),
         },
         inputs=values(*_INPUT_FLAGS),

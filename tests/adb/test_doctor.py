@@ -1,9 +1,18 @@
 """``imgdiag doctor``. Without a selection it sweeps, so it runs only inside the sandbox."""
 
+import filecmp
 import json
+import shutil
 
+import numpy as np
+
+from pytest_imgdiag.capture.targets.local import LocalTarget
 from pytest_imgdiag.metrics.names import TOTAL_METRICS
+from pytest_imgdiag.snapshot.pagemap import EXCLUSIVE
+from pytest_imgdiag.tools.doctor.diagnosis import diagnose
+from pytest_imgdiag.workflows.targets import TargetOptions
 from tests.adb.sandbox import FINGERPRINT
+from tests.budgets.reports import DEMO
 from tests.support.command import imgdiag
 
 ALONE = ["unshare", "--pid", "--fork", "--mount-proc"]
@@ -87,3 +96,66 @@ def test_a_snapshot(sandbox, android, still_zygote, tmp_path):
     status, _, checks = doctor("--snapshot", tmp_path / "f.imgsnap")
     assert status == 0
     assert FINGERPRINT in checks["target"]["detail"]
+
+
+def test_the_trial_agrees_with_smaps(sandbox, android, still_zygote):
+    pid = still_zygote.children[1]
+    done = imgdiag("report", "--serial", android, f"--pid={pid}", "--format=json")
+    private = json.loads(done.stdout)["processes"][0]["totals"]["private_dirty_pages"]
+    _, _, checks = doctor("--serial", android, f"--pid={pid}")
+    assert checks["smaps"]["status"] == "ok"
+    assert f"{private} private (smaps: {private})" in checks["smaps"]["detail"]
+
+
+def test_a_page_map_that_is_wrong_fails_the_cross_check(art14, running, monkeypatch):
+    serve = LocalTarget._serve
+
+    def without_exclusive_bits(target, requests):
+        return [
+            (np.frombuffer(reply, np.uint64) & ~EXCLUSIVE).tobytes()
+            if request.path.endswith("/pagemap")
+            else reply
+            for request, reply in zip(requests, serve(target, requests), strict=True)
+        ]
+
+    monkeypatch.setattr(LocalTarget, "_serve", without_exclusive_bits)
+    (pid,) = running(art14.zygote("known")).children
+    (diagnosis,) = diagnose(TargetOptions(pids=((pid, None),), pause=True))
+    (check,) = [check for check in diagnosis.checks if check.name == "smaps"]
+    assert check.status == "failed"
+    assert ", 0 private (smaps: " in check.detail
+
+
+def test_a_saved_report_has_commands_and_mappings(sandbox, android, still_zygote, tmp_path):
+    assert doctor("--serial", android, "--save", tmp_path / "bug.json")[0] == 0
+    text = (tmp_path / "bug.json").read_text()
+    saved = json.loads(text)
+    assert saved["versions"]["numpy"] == np.__version__
+    reads = [each for each in saved["commands"] if "/mem " in each["command"]]
+    assert {(each["status"], each["error"]) for each in reads} == {(0, None)}
+    assert all(each["seconds"] > 0 for each in reads)
+    # The image was read, and neither its strings nor its bulk are in the file.
+    assert sum(each["output_bytes"] for each in reads) > 5 * len(text)
+    assert "java.lang" not in text
+    zygote, child = saved["mappings"][android]["processes"]
+    assert (zygote["pid"], child["pid"]) == (still_zygote.pid, still_zygote.children[0])
+    assert any(line.endswith("/boot.oat") for line in child["maps"])
+
+
+def test_a_failed_run_is_saved_too(sandbox, android, sleeper, tmp_path):
+    path = tmp_path / "bug.json"
+    assert doctor("--serial", android, f"--pid={sleeper}", "--save", path)[0] == 3
+    (process,) = json.loads(path.read_text())["mappings"][android]["processes"]
+    assert any("[stack]" in line for line in process["maps"])
+
+    unrooted = sandbox.android_device(as_root=False)
+    assert doctor("--serial", unrooted, "--save", path)[0] == 3
+    saved = json.loads(path.read_text())
+    assert "no usable root" in saved["mappings"][unrooted]["error"]
+    assert (saved["commands"][-1]["status"], "su" in saved["commands"][-1]["error"]) == (127, True)
+
+
+def test_saving_replaces_no_input(tmp_path):
+    path = shutil.copy(DEMO, tmp_path)
+    assert imgdiag("doctor", "--snapshot", path, "--save", path).returncode == 2
+    assert filecmp.cmp(path, DEMO, shallow=False)

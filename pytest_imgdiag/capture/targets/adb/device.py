@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from pytest_imgdiag.capture.targets.adb.link import Deadline, LinkDroppedError, ShellStream
 from pytest_imgdiag.capture.targets.base import Output
+from pytest_imgdiag.capture.targets.command_log import log_command
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.text import printable
 
@@ -59,6 +60,7 @@ class Device:
         return self._run_once(command, deadline)
 
     def start(self, command: str, deadline: Deadline) -> ShellStream:
+        log_command(command)
         return self._server.open_shell(self.serial, command, deadline)
 
     def link_errors(self, deadline: Deadline) -> AbstractContextManager[None]:
@@ -67,8 +69,21 @@ class Device:
     def _run_once(self, command: str, deadline: Deadline) -> Output:
         # An su that wants a password must fail, not wait for one.
         command += " </dev/null"
-        with self.link_errors(deadline), closing(self.start(command, deadline)) as stream:
-            return stream.finish(deadline)
+        sent, start = log_command(command), time.monotonic()
+        try:
+            with (
+                self.link_errors(deadline),
+                closing(self._server.open_shell(self.serial, command, deadline)) as stream,
+            ):
+                output = stream.finish(deadline)
+        except MeasurementError as error:
+            sent.error = str(error)
+            raise
+        finally:
+            sent.seconds = round(time.monotonic() - start, 3)
+        sent.status, sent.output_bytes = output.status, len(output.stdout)
+        sent.error = output.complaint if output.stderr else None
+        return output
 
 
 def find_device(server: Server, serial: str | None, timeout: float) -> Device:

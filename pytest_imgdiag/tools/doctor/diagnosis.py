@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import asdict, dataclass, field, replace
 from textwrap import fill
 from typing import Literal
 
+from pytest_imgdiag.capture.capturer import Capturer
 from pytest_imgdiag.capture.discovery.image_store import ImageStore
 from pytest_imgdiag.capture.discovery.process_list import EmptySweepError, ProcessList
 from pytest_imgdiag.capture.discovery.survey import LiveProcess, Survey
+from pytest_imgdiag.capture.options import CaptureOptions
 from pytest_imgdiag.capture.targets.adb import NO_SU, AdbTarget
 from pytest_imgdiag.capture.targets.base import CannotTraceError, ReadFile, Target
 from pytest_imgdiag.capture.tracing.recorder import PERF, find_recorder
@@ -18,10 +20,11 @@ from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.metrics.names import TOTAL_METRICS
 from pytest_imgdiag.metrics.report import ImageInfo, Report
 from pytest_imgdiag.snapshot import pagemap
-from pytest_imgdiag.snapshot.model import Snapshot, TargetInfo
-from pytest_imgdiag.snapshot.selection import Selection
+from pytest_imgdiag.snapshot.model import CapturedProcess, Snapshot, TargetInfo
+from pytest_imgdiag.snapshot.selection import NamedPid, Selection
 from pytest_imgdiag.stored import Json
 from pytest_imgdiag.text import byte_size, capped, counted, printable
+from pytest_imgdiag.tools.doctor.smaps import Tally, tally
 from pytest_imgdiag.workflows.attachment import open_target, take_snapshot
 from pytest_imgdiag.workflows.targets import TargetOptions
 
@@ -32,6 +35,7 @@ _LINE_WIDTH = 100
 _EVERY_CHILD = Selection(all_processes=True)
 _ANY_PROCESS = Selection(names=("*",))
 _NAMES_SHOWN = 4
+_FURTHER_TRIALS = 2
 
 
 @dataclass
@@ -97,11 +101,14 @@ def _listed(metrics: Sequence[str]) -> str:
 
 def diagnose(options: TargetOptions) -> list[Diagnosis]:
     """One diagnosis for each source. Without a selection, a sample of its processes is tried."""
-    selected = options if options.selects else replace(options, all_processes=True)
     return [
         _diagnose(Diagnosis(name), source, takes_sample=not options.selects)
-        for name, source in selected.by_source().items()
+        for name, source in sources_of(options).items()
     ]
+
+
+def sources_of(options: TargetOptions) -> dict[str, TargetOptions]:
+    return (options if options.selects else replace(options, all_processes=True)).by_source()
 
 
 def _diagnose(diagnosis: Diagnosis, options: TargetOptions, takes_sample: bool) -> Diagnosis:
@@ -128,6 +135,8 @@ def _diagnose(diagnosis: Diagnosis, options: TargetOptions, takes_sample: bool) 
     if options.snapshots:
         checks.append(_describe_target(snapshot.target))
     checks += _check_trial(snapshot, report)
+    if not options.snapshots:
+        checks.append(_cross_check(snapshot, options))
     for process in report.processes:
         diagnosis.unavailable |= process.unavailable
     diagnosis.measurable = [name for name in TOTAL_METRICS if name not in diagnosis.unavailable]
@@ -222,6 +231,43 @@ def _check_trial(snapshot: Snapshot, report: Report) -> Iterator[Check]:
         yield Check("swap", "ok", f"{counted(int(swapped), 'page')} in swap, all accounted for")
     warnings = [*report.warnings, *(text for each in report.processes for text in each.warnings)]
     yield from (Check("warning", "limited", text) for text in dict.fromkeys(warnings))
+
+
+def _cross_check(snapshot: Snapshot, options: TargetOptions) -> Check:
+    """Of one process for each zygote, since a phone's smaps files are large."""
+    if snapshot.target.emulates_page_size:
+        return Check("smaps", "limited", "not compared, since the page size is emulated")
+    processes = {process.zygote: process for process in reversed(snapshot.processes)}.values()
+    try:
+        with closing(open_target(options)) as target:
+            found = {process: _steady_tally(target, process, options) for process in processes}
+    except MeasurementError as error:
+        return Check("smaps", "limited", f"not compared: {error}")
+    lines = [
+        f"{process.name} ({process.pid}): "
+        + (", ".join(map(str, tallies)) or "no mapping holds the image alone")
+        for process, tallies in found.items()
+    ]
+    if not all(each.agrees for tallies in found.values() for each in tallies):
+        advice = "if it also does with --pause, trust no page count, and report it with --save FILE"
+        return Check("smaps", "failed", "\n".join([f"differs from the capture; {advice}", *lines]))
+    if not all(found.values()):
+        return Check("smaps", "limited", "\n".join(["not compared for every process", *lines]))
+    return Check("smaps", "ok", "\n".join(["agrees with the trial capture", *lines]))
+
+
+def _steady_tally(target: Target, process: CapturedProcess, options: TargetOptions) -> list[Tally]:
+    """A running process may write between the capture and the look at its smaps."""
+    selection = Selection((NamedPid(process.pid, None),), zygote_pid=options.zygote_pid)
+    how = CaptureOptions(sysroot=options.sysroot, image=options.image, needs_zygote=False)
+    capturer, tallies = Capturer(target), tally(target, process)
+    pids = [each.pid for each in (process, process.zygote) if each]
+    for _ in range(_FURTHER_TRIALS):
+        if all(each.agrees for each in tallies):
+            break
+        with target.paused(pids) if options.pause else nullcontext():
+            tallies = tally(target, *capturer.capture(selection, how).processes)
+    return tallies
 
 
 def _check_image(image: ImageInfo) -> Check:
