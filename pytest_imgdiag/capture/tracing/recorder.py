@@ -26,6 +26,8 @@ _STARTED, _STOPPED = b"started\n", b"stopped\n"
 # Android 12's simpleperf keeps this count in no file.
 _LOST_IN_LOG = re.compile(rb"Samples lost: ([\d,]{1,20})")
 _ERROR_LINES_SHOWN = 6
+# For each CPU. A sample carries 64 KiB of stack, and a new process overflows the default 4 MiB.
+_KERNEL_BUFFER_BYTES = 8 << 20
 
 # Runs "$1" with tracefs at "$t". Android has it mounted. Elsewhere the mount is the script's alone.
 _WITH_TRACEFS = """export t
@@ -95,6 +97,7 @@ class Recorder:
             # The joiner completes a stack from others that look alike, which is a guess.
             words += ["--tp-filter", wanted, "-p", str(zygote), "-g", "--no-callchain-joiner"]
             words += ["--no-dump-kernel-symbols"]
+            words += ["-m", str(_KERNEL_BUFFER_BYTES // self.target.info.page_size)]
         else:
             # A zygote ends its other threads before each fork, and perf spins on one that ended.
             words += ["--filter", wanted, "-t", str(zygote), "--inherit"]
