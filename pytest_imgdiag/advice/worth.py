@@ -17,7 +17,7 @@ def advise(reports: Sequence[Report], denylist: Collection[str] = ()) -> Advice:
     bytes_by_needs: Counter[frozenset[Action | None]] = Counter()
     for report in reports:
         preloadings = {
-            key: Preloading(image.catalog and image.catalog.image, denylist)
+            key: Preloading(image.catalog.image if image.catalog else None, denylist)
             for key, image in report.images.items()
         }
         for process in report.processes:
