@@ -28,8 +28,8 @@ _CODE_FILE = re.compile(
 _CODE_SUFFIXES = (".jar", ".apk", ".dex", ".vdex")
 # Every installed app has one, so a namesake in the sysroot is likely another app's.
 _INSTALLED_APK = "base.apk"
-# Every app maps these, and they hold no code.
-_RESOURCES = re.compile(r"-res\.apk$|/overlay/")
+# Resources, which every app maps, and the dalvik-cache's name for an oat file.
+_WITHOUT_BYTECODE = re.compile(r"-res\.apk$|/overlay/|@classes\.dex$")
 
 
 class _CodeFile(NamedTuple):
@@ -145,7 +145,7 @@ class StoreSearch:
 def code_files(names: Iterable[str]) -> list[str]:
     """The files with bytecode that these dex locations and names of mappings stand for."""
     paths = (found["path"] for found in map(_CODE_FILE.fullmatch, names) if found)
-    return [path for path in dict.fromkeys(paths) if not _RESOURCES.search(path)]
+    return [path for path in dict.fromkeys(paths) if not _WITHOUT_BYTECODE.search(path)]
 
 
 def _is_link(data: bytes) -> bool:

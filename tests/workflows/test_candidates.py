@@ -138,6 +138,7 @@ def test_the_files_behind_mappings():
         "/dev/ashmem/dalvik-classes.dex extracted in memory from /system/app/A.apk",
         "/system/framework/framework.jar!classes2.dex",
         "/system/framework/framework-res.apk",
+        "/data/dalvik-cache/arm64/system@app@A.apk@classes.dex",
         "/product/overlay/Theme.apk",
         "/system/framework/arm64/boot.oat",
     ]
