@@ -110,7 +110,7 @@ def _changes(process: ProcessReport, owner: DirtyObject | DirtyMethod, title: st
 
 def _page(page: DirtyPage) -> Block:
     lines = describe_writer(page, whole=True) or [
-        f"{page.address:#x} in {page.section} of {page.component}"
+        f"page {page.page}, in {page.section} of {page.component}"
         + (", which the trace does not explain" if page.writer else "")
     ]
     suspects = (f"  suspect {wording.describe_object(s)}: {s.reason}" for s in page.suspects)

@@ -52,7 +52,7 @@ def test_detail_starts_with_the_worst(regression):
     assert "Dirty objects\n    fixture.Table.BIG (int[])\n      int [512]: 0 -> 1" in text
     assert "fixture.Counters.regressed" in text
     assert "java.lang.ThreadGroup (runtime-owned)" in text
-    assert re.search(r"False-dirty pages\n    0x\w+ in Objects of boot.art\n      suspect ", text)
+    assert re.search(r"False-dirty pages\n    page \d+, in Objects of boot.art\n +suspect ", text)
 
 
 def test_detail_has_every_write_and_the_unchanged_classes(both):
