@@ -5,18 +5,20 @@ Every run is a new file, so jobs that record at once, or on two branches, never 
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from urllib.parse import quote, unquote
 
 from pytest_imgdiag.errors import BadFileError, MeasurementError, UsageError, require_argument
 from pytest_imgdiag.files import StrPath, write_file
 from pytest_imgdiag.history.baseline import Baseline
+from pytest_imgdiag.history.former_paths import former_paths
 from pytest_imgdiag.history.run_file import read_run, run_to_text
 from pytest_imgdiag.history.runs import Run
+from pytest_imgdiag.metrics.process_report import grouped
 from pytest_imgdiag.text import printable
 
 MAX_FOLDER_NAME = 255
@@ -64,6 +66,8 @@ class History:
     def add(self, runs: Sequence[Run], *, replace: bool = False) -> list[Path]:
         """Store runs. With ``replace``, the earlier ones of their release, device and ABI go."""
         paths = [self._new_path(run) for run in runs]
+        for run in runs:
+            run.former_paths = former_paths(run, self._latest_beside(run))
         earlier = {
             old
             for run in (runs if replace else ())
@@ -79,6 +83,17 @@ class History:
             except OSError as error:
                 raise BadFileError(f"cannot replace {old}: {error.strerror}") from error
         return paths
+
+    def _latest_beside(self, run: Run) -> Iterator[Run]:
+        """The runs of its ABI in the two other releases that were recorded last."""
+        files = self.folder.glob(f"[!.]*/*/{_folder_name(run.abi)}/[!.]*.json")
+        newest_first = sorted(files, key=lambda path: path.name, reverse=True)
+        by_release = grouped((path.parents[2].name, path) for path in newest_first)
+        others = [own for name, own in by_release.items() if name not in _spellings(run.release)]
+        for path in chain.from_iterable(others[:2]):
+            # A damaged run must not stop a recording. It is named when it is next read.
+            with suppress(BadFileError):
+                yield read_run(path)
 
     def _new_path(self, run: Run) -> Path:
         time = re.sub(r"[-:]|\..*", "", run.recorded_at)

@@ -33,6 +33,7 @@ def run_to_text(run: Run) -> str:
         "page_size": run.page_size,
         "fingerprint": run.fingerprint,
         "image": run.image,
+        "former_paths": run.former_paths,
         "recorded_at": run.recorded_at,
         "gone": run.gone,
         "figures": run.figures,
@@ -64,6 +65,7 @@ def _run_from_json(data: Any) -> Run:
         zygotes=[_process_from_json(zygote) for zygote in data["zygotes"]],
         # Without this key, a run that lost a process would look whole.
         gone=_read.key(int, data, "gone"),
+        catalog=None,
     )
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from functools import cached_property
 
+from pytest_imgdiag.metrics.catalog import Catalog
 from pytest_imgdiag.metrics.findings import Change, DirtyPage, RecordedChange, RecordedObject
 from pytest_imgdiag.metrics.names import Metrics, Number
 from pytest_imgdiag.metrics.process_report import ProcessReport, ProcessWrites, grouped
@@ -66,6 +67,10 @@ class Run:
     figures: dict[str, Number] = field(default_factory=dict)
     # The id of the boot image, if all the processes had the same one.
     image: str | None = None
+    # Paths of earlier runs, and the shortest path that each one's object has in this run.
+    former_paths: dict[str, str] = field(default_factory=dict)
+    # The names of the image, while the run is fresh from a process or a snapshot.
+    catalog: Catalog | None = field(default=None, repr=False)
 
     @cached_property
     def processes_by_name(self) -> dict[str, list[RecordedProcess]]:
@@ -84,8 +89,9 @@ def runs_of(report: Report, release: str) -> list[Run]:
                 release, device, abi, target.page_size, target.fingerprint, _now(), gone=gone
             )
             runs[abi].image = process.image
+            runs[abi].catalog = report.images[process.image].catalog
         elif runs[abi].image != process.image:
-            runs[abi].image = None
+            runs[abi].image = runs[abi].catalog = None
         runs[abi].processes.append(_recorded(process))
     for zygote in report.zygotes:
         runs[abi_of(report, zygote)].zygotes.append(_recorded(zygote))

@@ -15,6 +15,7 @@ from pytest_imgdiag.history.baseline import (
     typical,
     typical_age,
 )
+from pytest_imgdiag.history.former_paths import with_paths_of
 from pytest_imgdiag.history.runs import (
     RecordedPage,
     RecordedProcess,
@@ -107,6 +108,7 @@ class Comparison:
 
 def compare(before: Sequence[Run], after: Sequence[Run]) -> Comparison:
     """Raises ``MeasurementError`` if the two have nothing comparable."""
+    before = with_paths_of(before, after)
     then, now = _figures(before), _figures(after)
     figures = {key: (then[key], now[key]) for key in then if key in now}
     result = Comparison(before[0].release, after[0].release, [], [], [], figures, [])

@@ -9,6 +9,7 @@ from pytest_imgdiag.budgets.judging.coverage import Coverage
 from pytest_imgdiag.budgets.limits import Limit
 from pytest_imgdiag.budgets.rules import (
     ALL_PROCESSES,
+    OBJECTS,
     PROCESS_SECTIONS,
     Rule,
     Subject,
@@ -17,10 +18,12 @@ from pytest_imgdiag.budgets.rules import (
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.history.baseline import Samples, middle
 from pytest_imgdiag.history.folder import History
+from pytest_imgdiag.history.former_paths import with_newest_paths
 from pytest_imgdiag.history.runs import RecordedProcess, Run
 from pytest_imgdiag.metrics.catalog import is_of_one_build
 from pytest_imgdiag.metrics.names import Number
 from pytest_imgdiag.metrics.process_report import grouped
+from pytest_imgdiag.patterns import is_pattern
 
 
 class Point(NamedTuple):
@@ -85,6 +88,8 @@ def trends(history: History, subject: Subject, file: Coverage | None = None) -> 
     if not is_kept_in_history(subject):
         return []
     runs = ordered_runs(history)
+    if subject.section == OBJECTS and not is_pattern(subject.name):
+        runs = with_newest_paths(runs, keep=subject.name)
     if is_of_one_build(subject.name):
         newest = {run.image for run in runs if run.release == runs[-1].release} - {None}
         runs = [run for run in runs if run.image in newest]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pytest_imgdiag.budgets.rules import Subject
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.history.folder import History
+from pytest_imgdiag.history.former_paths import with_newest_paths
 from pytest_imgdiag.metrics.names import Metrics
 from pytest_imgdiag.patterns import matches
 from pytest_imgdiag.trends.comparison import Item, Profile
@@ -40,7 +41,7 @@ class Timeline:
 
 def timeline(history: History, process: str = "*", watched: Sequence[Item] = ()) -> Timeline:
     """``process`` is a name or pattern, in which zygotes are called ``zygote``."""
-    runs = ordered_runs(history)
+    runs = with_newest_paths(ordered_runs(history))
     if not runs:
         raise MeasurementError(
             f"{history.folder} holds no release; store one with `imgdiag record`"

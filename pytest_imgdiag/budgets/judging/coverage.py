@@ -151,9 +151,13 @@ class Coverage:
         owner = writes[0][0] if writes else None
         if section == FIELDS or owner is None:
             return names
-        # A history has no offsets, so its objects are found by their shortest paths.
+        catalog = self._image and self._image.catalog
         if isinstance(owner, DirtyObject):
             names = [*names, *self._names_by_offset.get(owner.image_offset, ())]
+        elif catalog and self._names_by_offset and not is_placeholder(key):
+            # A history has no offsets, and the path in it may be another build's shortest.
+            for address in catalog.paths.resolve_all([key]).values():
+                names = [*names, *self._names_by_offset.get(address - catalog.image.begin, ())]
         return list({*names, *self._names_by_shortest_path.get(key, ())})
 
     def _names_of_class(self, key: str) -> list[str]:

@@ -1,0 +1,190 @@
+"""Files from budgets init, against the regressions of Oops.java and More.java on real runtimes."""
+
+import difflib
+from functools import cache
+
+import pytest
+
+from pytest_imgdiag import attach, check, load_history, load_thresholds, measure, save_snapshot
+from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
+from pytest_imgdiag.budgets.verdict import exit_status
+from pytest_imgdiag.workflows.budgeting import accept, tighten
+from pytest_imgdiag.workflows.recording import record
+from tests.support.apps import Apps
+from tests.support.command import imgdiag_json
+from tests.support.tracing import trace_children
+
+# What the first lines of each failure must name.
+NAMED = {
+    "static": "acme.Stats.launches",
+    "late": "acme.Late",
+    "hash": "acme.Config.TOKEN",
+    "jit": "toOctalString",
+    "samepage": "acme.Log.lastMessage",
+    "put": "acme.Config.PROPS",
+    "hash2": "java.util.concurrent.TimeUnit.SECONDS",
+    "hash3": "acme.Config.TOKEN",
+    "hash4": "java.math.RoundingMode.UP",
+    "name": "java.util.TreeMap",
+    "chm": "sun.util.locale.BaseLocale.CACHE",
+}
+LOCKS = ("sync5", "sync12")
+# Accepting one of these also accepts the others' writes.
+COVERS = {"hash": {"hash3"}, "hash3": {"hash"}, "sync12": {"sync5"}}
+
+
+@cache
+def snapshot_of(apps, oops):
+    with apps.zygote(f"-Doops={oops}", "Mail,More") as zygote:
+        with attach(f"mail={zygote.children[0]}") as target:
+            return target.capture()
+
+
+@cache
+def report_of(apps, oops):
+    return measure(snapshot_of(apps, oops))
+
+
+@cache
+def draft_of(apps):
+    return draft_thresholds([report_of(apps, f"healthy{run}") for run in range(3)])
+
+
+@pytest.fixture(params=["apps14", "apps10"])
+def apps(request):
+    return request.getfixturevalue(request.param)
+
+
+def failures(report, path, **options):
+    verdicts = check(report, load_thresholds(path), **options)
+    assert exit_status(verdicts) != 3, [verdict.headline for verdict in verdicts]
+    return "\n".join(verdict.message for verdict in verdicts if not verdict.ok)
+
+
+def changed_lines(before, after):
+    return [x for x in difflib.ndiff(before.splitlines(), after.splitlines()) if x[0] in "+-"]
+
+
+def test_a_healthy_run_passes(apps, write):
+    assert not failures(report_of(apps, "healthy3"), write(draft_of(apps)))
+
+
+@pytest.mark.parametrize("oops", NAMED)
+def test_a_regression_fails_and_names_nothing_accepted(apps, write, oops):
+    path = write(draft_of(apps))
+    head = "\n".join(failures(report_of(apps, oops), path).splitlines()[:10])
+    assert NAMED[oops] in head
+    for accepted in ("acme.Log.lines", "acme.Log.lastTag", "java.util.logging", "Charset"):
+        assert accepted.split(".")[-1] in path.read_text()
+        assert accepted not in head
+
+
+@pytest.mark.parametrize("oops", LOCKS)
+def test_locks_on_clean_pages_fail(apps, write, oops):
+    assert "unexplained_pages[new]" in failures(report_of(apps, oops), write(draft_of(apps)))
+
+
+@pytest.mark.parametrize("oops", [*NAMED, *LOCKS])
+def test_accept_lets_only_that_regression_pass(apps, write, oops):
+    path = write(draft_of(apps))
+    accept(load_thresholds(path), [report_of(apps, oops)], "wanted")
+    changed = changed_lines(draft_of(apps), path.read_text())
+    entries = [line for line in changed if "dirty_pages: " not in line]
+    assert entries
+    assert all(line.startswith("+   - {") and "reason: wanted}" in line for line in entries)
+    assert oops == "sync12" or entries == changed
+    # The zygotes are the same throughout, and judging them is most of the work.
+    thresholds = load_thresholds(path)
+    (file,) = thresholds.files
+    file.rules = [rule for rule in file.rules if not rule.subject.of_zygote]
+    passing = {
+        other
+        for other in (*NAMED, *LOCKS)
+        if exit_status(check(report_of(apps, other), thresholds)) == 0
+    }
+    assert passing == {oops, *COVERS.get(oops, ())}
+
+
+def test_tighten_drops_what_was_accepted_once_it_is_gone(apps, write):
+    path = write(draft_of(apps))
+    for oops in ("late", "jit", "sync12"):
+        accept(load_thresholds(path), [report_of(apps, oops)], "for now")
+    healthy = [report_of(apps, f"healthy{run}") for run in range(3)]
+    tighten(load_thresholds(path), healthy)
+    assert "acme.Late" not in path.read_text()
+    assert not any(failures(report, path) for report in healthy)
+    assert all(failures(report_of(apps, oops), path) for oops in ("late", "jit", "sync12"))
+
+
+def test_with_a_trace_a_new_lock_fails_by_name(apps, write):
+    def traced(oops):
+        with apps.zygote(f"-Doops={oops}", "idle") as zygote:
+            return trace_children(zygote, "Mail,More,known").report
+
+    healthy, locking = traced("healthy"), traced("sync5")
+    path = write(draft_thresholds([healthy]))
+    assert "{object: java.net.URL.handlers, cause: lock}" in path.read_text()
+    assert '{object: fixture.Table.RESTORED, field: "[]", count: 0}' in path.read_text()
+    assert not failures(healthy, path)
+    text = failures(locking, path, max_culprits=None)
+    assert "java.util.zip.CRC32" in text
+    assert "java.net.URL.handlers" not in text
+    accept(load_thresholds(path), [locking], "wanted")
+    assert "{object: java.util.zip.CRC32, cause: lock, in: " in path.read_text()
+    assert not failures(locking, path)
+    tighten(load_thresholds(path), [healthy])
+    assert "CRC32" not in path.read_text()
+    assert "java.net.URL.handlers" in path.read_text()
+
+
+def test_accept_lists_what_the_zygote_newly_writes(art14, running, write):
+    def report_with(*flags):
+        return running(attach(running(art14.zygote(*flags, "idle")).children[0])).report()
+
+    path = write(draft_thresholds([report_with()]))
+    regressed = report_with("--warm=preload,collections,regress")
+    accept(load_thresholds(path), [regressed], "preloaded")
+    assert "    int[]: {dirty_objects: 1, reason: preloaded}\n" in path.read_text()
+    assert not failures(regressed, path)
+
+
+OLD_PATH, NEW_PATH = "acme.Config.class.dexCache", "acme.Aaa.class.dexCache"
+
+
+@pytest.fixture(scope="module")
+def rebuilt(art14, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("rebuilt")
+    (folder / "Aaa.java").write_text("package acme; public final class Aaa { static int n; }")
+    return Apps(art14, folder, [folder / "Aaa.java"])
+
+
+def test_an_entry_survives_a_rebuild(apps14, rebuilt, write):
+    path, report = write(draft_of(apps14)), report_of(rebuilt, "healthy")
+    assert OLD_PATH in path.read_text()
+    assert NEW_PATH in {dirty.path for dirty in report.process().objects}
+    assert not failures(report, path)
+    assert "acme.Stats.launches" in failures(report_of(rebuilt, "static"), path)
+    tighten(load_thresholds(path), [report])
+    assert OLD_PATH in path.read_text()
+
+
+def test_history_and_compare_follow_an_object_through_a_rebuild(apps14, rebuilt, write, tmp_path):
+    history, builds = tmp_path / "history", [(apps14, "healthy0"), (rebuilt, "healthy")]
+    for release, build in enumerate([*builds, (rebuilt, "put")], 1):
+        record([report_of(*build)], str(release), history)
+    files = [tmp_path / "old.imgsnap", tmp_path / "new.imgsnap"]
+    for build, file in zip(builds, files, strict=True):
+        save_snapshot(snapshot_of(*build), file)
+    for sides in (files, files[::-1], ("1", "3"), ("3", "1")):
+        mail, _ = imgdiag_json("compare", *sides, "--history", history)["processes"]
+        names = {difference["name"] for difference in mail["differences"]}
+        assert not names & {OLD_PATH, NEW_PATH}
+        assert ("acme.Config.PROPS" in names) == ("3" in sides)
+    told = imgdiag_json("history", "--history", history, "--process", "mail", "--object", OLD_PATH)
+    first_dirty = told["series"][0]["first_dirty"]["objects"]
+    assert (first_dirty[NEW_PATH], first_dirty["acme.Config.PROPS"]) == ("1", "3")
+    assert [point["value"] for point in told["watched"][0]["points"]] == [1, 1, 1]
+    rule = write(f"objects: {{{NEW_PATH}: {{dirty_objects: {{growth: 0}}}}}}")
+    baseline = load_history(history).baseline("1")
+    (verdict,) = check(report_of(rebuilt, "healthy"), load_thresholds(rule), baseline)
+    assert (verdict.outcome, verdict.readings[0].baseline) == ("passed", 1)
