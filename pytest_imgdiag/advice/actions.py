@@ -51,6 +51,7 @@ class Advice:
     # Why each class that the processes initialise may not be preloaded.
     not_preloaded: dict[str, str]
     warnings: list[str]
+    is_packing_judged: bool = False
 
     def of_kind(self, *kinds: ActionKind) -> list[Action]:
         return [action for action in self.actions if action.kind in kinds]
@@ -58,5 +59,7 @@ class Advice:
     def lines(self, kind: ActionKind) -> list[str]:
         return sorted({line for action in self.of_kind(kind) for line in action.lines})
 
-    def saved_bytes(self, *kinds: ActionKind) -> int:
+    def saved_bytes(self, *kinds: ActionKind) -> int | None:
+        if ActionKind.PACK in kinds and not self.is_packing_judged:
+            return None
         return round(sum(action.saved_bytes for action in self.of_kind(*kinds)))

@@ -6,8 +6,9 @@ from collections.abc import Collection, Sequence
 from pytest_imgdiag.advice.actions import BY_LINE, Action, ActionKind, Advice
 from pytest_imgdiag.advice.preloading import Preloading
 from pytest_imgdiag.advice.remedies import Remedies
+from pytest_imgdiag.metrics.findings import DirtyPage
 from pytest_imgdiag.metrics.names import IMAGE
-from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.metrics.report import ProcessReport, Report
 from pytest_imgdiag.text import counted
 
 
@@ -22,7 +23,9 @@ def advise(reports: Sequence[Report], denylist: Collection[str] = ()) -> Advice:
         }
         for process in report.processes:
             pages = remedies.needs(process, preloadings[process.image])
-            for needs in pages:
+            for page, needs in zip(process.pages, pages, strict=True):
+                if process.against == IMAGE and _is_copied_at_load(report, process, page):
+                    needs.add(None)
                 bytes_by_needs[frozenset(needs)] += report.target.page_size
             for action in filter(None, set().union(*pages)):
                 action.processes += 1
@@ -39,7 +42,8 @@ def advise(reports: Sequence[Report], denylist: Collection[str] = ()) -> Advice:
     if count := sum(process.against == IMAGE for process in processes):
         warnings.append(
             f"{counted(count, 'process', 'processes')} measured against the image, where "
-            "preloading gives nothing back; measure a zygote's children"
+            "neither preloading nor a page that loading copies gives anything back; "
+            "measure a zygote's children"
         )
     return Advice(
         ranked_actions([action for action in remedies.actions.values() if action.processes]),
@@ -59,6 +63,15 @@ def ranked_actions(actions: Sequence[Action]) -> list[Action]:
         return -round(action.saved_bytes), ease, -action.sole_bytes, -action.processes, name or ""
 
     return sorted(actions, key=order)
+
+
+def _is_copied_at_load(report: Report, process: ProcessReport, page: DirtyPage) -> bool:
+    """Relocating or inflating an image copies every page, and later releases rewrite methods."""
+    image = report.images[process.image]
+    is_compressed = image.catalog is not None and image.catalog.image.components[0].is_compressed
+    if is_compressed or process.image_begin != image.components[0].begin:
+        return True
+    return page.section == "ArtMethods" and bool(process.load and process.load["dirty_methods"])
 
 
 def _credit(actions: list[Action], size: int) -> None:

@@ -50,6 +50,7 @@ def add_packing(
     if dirty_list.prediction is None:
         advice.warnings.append("packing is not judged, as the dirty pages were not measured")
         return
+    advice.is_packing_judged = True
     page_sizes = {p: report.target.page_size for report in reports for p in report.processes}
     gains = [
         ((each.dirty_pages or 0) - (each.expected_pages or 0)) * page_sizes[each.process]
@@ -105,7 +106,7 @@ def _summary(advice: Advice) -> list[str]:
     start = f"Of {byte_size(advice.dirty_bytes)} dirty in {processes},"
     if not any(gains.values()):
         return [f"{start} no action is known to give any back."]
-    lines = [f"{byte_size(size):>12} {how}" for how, size in gains.items()]
+    lines = [f"{'not judged' if n is None else byte_size(n):>12} {how}" for how, n in gains.items()]
     return [f"{start} this can come back:", *lines]
 
 

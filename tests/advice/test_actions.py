@@ -8,7 +8,7 @@ from pytest_imgdiag.advice.worth import advise
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.metrics.findings import DirtyMethod, Holder, Writer
 from pytest_imgdiag.snapshot.trace import Frame
-from pytest_imgdiag.tools.advise import add_packing, advice_for
+from pytest_imgdiag.tools.advise import add_packing, advice_for, advice_json, advice_text
 from pytest_imgdiag.tools.demo import SNAPSHOT
 from tests.reports.builders import PAGE, dirty_object, process, report
 from tests.support.command import imgdiag, imgdiag_json
@@ -90,6 +90,14 @@ def test_nothing_is_preloaded_for_a_process_without_a_zygote():
     assert "measure a zygote's children" in advice.warnings[0]
 
 
+def test_a_page_that_relocation_copied_never_comes_back():
+    alone = process("app", [written("a.B.x", 1)])
+    alone.against = "image"
+    assert worth(alone) == {"a.B.x": (1, 1)}
+    alone.image_begin += PAGE
+    assert worth(alone) == {"a.B.x": (0, 0)}
+
+
 @pytest.mark.parametrize(
     ("file", "holder"), [("/system/framework/a.jar", "a.Late"), ("/data/app/base.apk", "a.B.map")]
 )
@@ -117,6 +125,8 @@ def test_advice_stands_where_packing_cannot_be_judged():
     add_packing(advice, reports, None, None)
     assert [action.kind for action in advice.actions] == [ActionKind.PRELOAD]
     assert advice.warnings[0].startswith("packing is not judged")
+    assert advice_json(advice)["saved_bytes"]["pack"] is None
+    assert "not judged by packing" in advice_text(advice, detail=False)
 
 
 def test_the_command_ranks_packing_by_the_lists_own_prediction():
