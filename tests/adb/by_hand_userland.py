@@ -6,7 +6,6 @@ nsenter line that leads to its adb server. docs/support.md says more.
 
 import os
 import shlex
-import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -36,15 +35,14 @@ def prefix():
 
 @contextmanager
 def started(prefix, *command):
-    """The command ends with its input."""
+    """The command dies with nsenter."""
     with subprocess.Popen(
         [*prefix, "setpriv", "--pdeathsig", "KILL", *command], **PIPES
     ) as process:
         try:
             yield process
         finally:
-            # nsenter stops itself when its child is paused.
-            process.send_signal(signal.SIGCONT)
+            process.kill()
 
 
 def same_report(prefix, pids):

@@ -1,5 +1,6 @@
 """What a sweep costs a device, counted there."""
 
+import os
 import random
 import re
 import sys
@@ -12,12 +13,24 @@ from pytest_imgdiag import attach
 from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.capture.capturer import MAX_PAUSED_PROCESSES
 from pytest_imgdiag.capture.targets.adb import AdbTarget
+from pytest_imgdiag.capture.targets.adb.lanes import MAX_LANES
 from pytest_imgdiag.capture.targets.base import ReadBlocks
+from tests.adb.debian_packages import unpacked_packages
+from tests.adb.sandbox import Sandbox
+from tests.support.command import imgdiag
 from tests.support.mapped_image import MappedZygote, mapper_arguments
 
 CHILDREN, DIRTY_PAGES = 200, 75
 PAGE, DELTA = 4096, 0x234000
 ASSET_SIZE = 8 << 20
+
+
+@pytest.fixture(scope="module")
+def idle_sandbox(idle_sandbox):
+    """One of its own, where nothing else takes pids and they do not wrap around."""
+    with Sandbox(unpacked_packages()) as sandbox:
+        sandbox.start()
+        yield sandbox
 
 
 @pytest.fixture(scope="module")
@@ -66,9 +79,10 @@ def test_a_paused_sweep(sandbox, relay, quick_device, crowd):
     target = AdbTarget(quick_device)
     assert target.info
     # A round trip itself takes numbers, for its shell and adbd's threads.
-    first_pid = last_pid(sandbox)
+    earlier_pid, first_pid = last_pid(sandbox), last_pid(sandbox)
+    pids_per_look = first_pid - earlier_pid
     target.run_script("true")
-    pids_per_trip = last_pid(sandbox) - first_pid - 1
+    pids_per_trip = last_pid(sandbox) - first_pid - pids_per_look
     read_while_stopped = defaultdict(set)
 
     def note_who_is_stopped(link):
@@ -82,11 +96,19 @@ def test_a_paused_sweep(sandbox, relay, quick_device, crowd):
     relay.fault = note_who_is_stopped
     snapshot = attach(children_of=zygote, serial=quick_device, pause=True).capture()
     trips = sum(b"shell,v2:" in link.sent for link in relay.links)
-    commands = last_pid(sandbox) - first_pid - 1 - trips * pids_per_trip
+    commands = last_pid(sandbox) - first_pid - pids_per_look - trips * pids_per_trip
     print(f"{commands} commands, {len(relay.links)} round trips of {pids_per_trip} pids each")
     assert [len(each.boot_image.pages) for each in snapshot.processes] == [DIRTY_PAGES] * CHILDREN
+    for process in snapshot.processes[-MAX_LANES:]:
+        mapped = process.boot_image
+        with open(sandbox.proc(process.pid) / "mem", "rb", buffering=0) as memory:
+            for address, page in zip(
+                mapped.table.addresses[mapped.pages], mapped.content, strict=True
+            ):
+                assert os.pread(memory.fileno(), PAGE, address + DELTA) == page.tobytes()
     assert CHILDREN * DIRTY_PAGES < commands <= CHILDREN * (DIRTY_PAGES + 6)
     assert len(relay.links) < 150
+    assert len(seen) > 2 * len(read_while_stopped), "a group's processes are read side by side"
     # Each was stopped in one group alone, while only that group's memory was read.
     assert all(stopped == read for stopped, read in read_while_stopped.items())
     assert sorted(pid for group in read_while_stopped for pid in group) == [zygote, *children]
@@ -130,10 +152,10 @@ def app(idle_sandbox, art14, tmp_path_factory):
         yield pid
 
 
-def test_an_app_images_names_cost_only_the_dex_tables(sandbox, relay, android, app):
+def test_an_app_images_names_cost_only_the_dex_tables(sandbox, relay, quick_device, app):
     def capture(**flags):
         relay.links.clear()
-        (process,) = attach(app, serial=android, **flags).capture().processes
+        (process,) = attach(app, serial=quick_device, **flags).capture().processes
         assert process.warnings == []
         return process.app_images, relay.traffic, b"".join(link.sent for link in relay.links)
 
@@ -151,6 +173,12 @@ def test_an_app_images_names_cost_only_the_dex_tables(sandbox, relay, android, a
     for mapped in (cold, warm):
         (names,) = mapped.image.dex_names.values()
         assert "LWorkload;" in map(names.type_descriptor, range(names.type_count))
+
+
+def test_doctor_reads_no_app_image(sandbox, relay, quick_device, app):
+    assert imgdiag("doctor", f"--serial={quick_device}", f"--pid={app}").returncode == 0
+    assert relay.links
+    assert not any(b"large." in link.sent for link in relay.links)
 
 
 def test_toyboxs_dd_is_preferred(sandbox, tmp_path):

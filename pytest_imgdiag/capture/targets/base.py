@@ -84,7 +84,7 @@ class Target(ABC):
 
     @abstractmethod
     def read(self, requests: Sequence[Request]) -> list[bytes | ReadFailure]:
-        """Serve the requests strictly in order."""
+        """Serve the requests in order. Those for different processes may overlap in time."""
 
     @abstractmethod
     def read_process_table(self) -> bytes:

@@ -115,6 +115,11 @@ def parse_stats(data: bytes) -> dict[int, ProcessStat]:
     return stats
 
 
+def split_stats(data: bytes) -> dict[str, bytes]:
+    """Take joined ``stat`` files apart again, by their paths."""
+    return {proc_path(int(line[1]), "stat"): line[0] + b"\n" for line in _STAT.finditer(data)}
+
+
 def with_live_threads(data: bytes, live_thread: Callable[[int], ProcessStat | None]) -> bytes:
     """Correct the ``stat`` of each process that has outlived its main thread, by one that runs."""
 

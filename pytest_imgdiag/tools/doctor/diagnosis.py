@@ -113,6 +113,7 @@ def sources_of(options: TargetOptions) -> dict[str, TargetOptions]:
 
 def _diagnose(diagnosis: Diagnosis, options: TargetOptions, takes_sample: bool) -> Diagnosis:
     checks, stage = diagnosis.checks, "target"
+    options = replace(options, no_app_images=not options.snapshots)
     try:
         if not options.snapshots:
             with closing(open_target(options)) as target:
@@ -152,7 +153,10 @@ def _describe_target(info: TargetInfo) -> Check:
 def _check_root(target: Target) -> Check:
     if isinstance(target, AdbTarget):
         route = "adbd" if target.root_route == NO_SU else f"`{target.root_route}`"
-        return Check("root", "ok", f"through {route}; binary data arrives unchanged")
+        detail = f"through {route}; binary data arrives unchanged"
+        if target.root_route.split()[1:] == ["-c"]:
+            detail += "\nin Magisk, turn the shell's log and toast off: each starts a Java process"
+        return Check("root", "ok", detail)
     (status,) = target.read([ReadFile("/proc/self/status")])
     if isinstance(status, bytes) and re.search(rb"^Uid:\t\d+\t0\t", status, re.M):
         return Check("root", "ok", "running as root")
@@ -174,7 +178,7 @@ def _check_tracing(target: Target, options: TargetOptions) -> tuple[bool, Check]
 
 def _find_art_processes(target: Target, options: TargetOptions) -> list[LiveProcess]:
     """The children of every zygote or, where there are none, any lone ART processes."""
-    store = ImageStore(target, options.sysroot, options.image)
+    store = ImageStore(target, options.sysroot, options.image, takes_app_images=False)
     selection = Selection(zygote_pid=options.zygote_pid)
     survey = Survey(target, store, selection, needs_zygote=options.against != "image")
     try:
@@ -259,7 +263,9 @@ def _cross_check(snapshot: Snapshot, options: TargetOptions) -> Check:
 def _steady_tally(target: Target, process: CapturedProcess, options: TargetOptions) -> list[Tally]:
     """A running process may write between the capture and the look at its smaps."""
     selection = Selection((NamedPid(process.pid, None),), zygote_pid=options.zygote_pid)
-    how = CaptureOptions(sysroot=options.sysroot, image=options.image, needs_zygote=False)
+    how = CaptureOptions(
+        sysroot=options.sysroot, image=options.image, needs_zygote=False, app_images=False
+    )
     capturer, tallies = Capturer(target), tally(target, process)
     pids = [each.pid for each in (process, process.zygote) if each]
     for _ in range(_FURTHER_TRIALS):

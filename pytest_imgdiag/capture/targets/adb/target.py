@@ -13,12 +13,19 @@ from pytest_imgdiag.capture.targets.adb.address import server_address
 from pytest_imgdiag.capture.targets.adb.batch import ShellStep, command_step, run_steps
 from pytest_imgdiag.capture.targets.adb.build_files import BuildFiles
 from pytest_imgdiag.capture.targets.adb.device import find_device
+from pytest_imgdiag.capture.targets.adb.lanes import read_in_lanes
 from pytest_imgdiag.capture.targets.adb.pause import NO_SUCH_PROCESS, stopped
-from pytest_imgdiag.capture.targets.adb.reads import read_all
 from pytest_imgdiag.capture.targets.adb.root import RootShell, find_root
 from pytest_imgdiag.capture.targets.adb.script import leased_script
-from pytest_imgdiag.capture.targets.base import Output, ReadFailure, Request, RunningScript
+from pytest_imgdiag.capture.targets.base import (
+    Output,
+    ReadFailure,
+    ReadFile,
+    Request,
+    RunningScript,
+)
 from pytest_imgdiag.capture.targets.live import LiveTarget
+from pytest_imgdiag.capture.targets.procfs import split_stats
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.snapshot.model import TargetInfo
 from pytest_imgdiag.text import printable
@@ -38,6 +45,8 @@ _FACTS = (
 _STOP_POLL_SECONDS = 0.02
 # With hundreds of threads each, they still fit the 128 KiB that old kernels allow for arguments.
 _PIDS_PER_GREP = 8
+_FILES_PER_CAT = 500
+_STAT_FILE = re.compile(r"/proc/\d+/stat")
 
 
 class AdbTarget(LiveTarget):
@@ -89,7 +98,23 @@ class AdbTarget(LiveTarget):
         self._build_files.forget()
 
     def _serve(self, requests: Sequence[Request]) -> list[bytes | ReadFailure]:
-        return read_all(self._shell, requests, toybox=self._facts[-1] == "\0")
+        stats = self._stats_at_once(requests)
+        rest = [request for request in requests if request.path not in stats]
+        results = iter(read_in_lanes(self._shell, rest, toybox=self._facts[-1] == "\0"))
+        return [stats.get(request.path) or next(results) for request in requests]
+
+    def _stats_at_once(self, requests: Sequence[Request]) -> dict[str, bytes]:
+        """One cat serves a batch of nothing but stat files. One that fails is asked for alone."""
+        if len(requests) < 2 or not all(
+            isinstance(each, ReadFile) and _STAT_FILE.fullmatch(each.path) for each in requests
+        ):
+            return {}
+        paths = [request.path for request in requests]
+        steps = [
+            command_step("cat", *paths[at:][:_FILES_PER_CAT])
+            for at in range(0, len(paths), _FILES_PER_CAT)
+        ]
+        return split_stats(b"".join(result.output for result in run_steps(self._shell, steps)))
 
     def _read_stats(self, folder: str) -> bytes:
         # cat fails for each process that exits under it, and goes on.

@@ -1,0 +1,58 @@
+"""Reads different processes side by side, since a device starts each dd on one core."""
+
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from copy import copy
+
+from pytest_imgdiag.capture.targets.adb.reads import read_all
+from pytest_imgdiag.capture.targets.adb.root import RootShell
+from pytest_imgdiag.capture.targets.base import ReadBlocks, ReadFailure, Request
+
+# It leaves a phone's other cores to the processes that are measured.
+MAX_LANES = 3
+# Fewer are not worth a further round trip.
+_MIN_RUNS_PER_LANE = 200
+_PROCESS_FOLDER = re.compile(r"/proc/\d+/")
+
+
+def read_in_lanes(
+    shell: RootShell, requests: Sequence[Request], *, toybox: bool
+) -> list[bytes | ReadFailure]:
+    """The requests for one process keep their order."""
+    lanes = _lanes(requests)
+    if len(lanes) < 2:
+        return read_all(shell, requests, toybox=toybox)
+    # Each counts its own time, so that the capture is charged only the longest.
+    shells = [RootShell(copy(shell.device), shell.route) for _ in lanes]
+    pool = ThreadPoolExecutor(len(lanes), "imgdiag-read")
+    try:
+        replies = [
+            pool.submit(read_all, own, [requests[row] for row in rows], toybox=toybox)
+            for own, rows in zip(shells, lanes, strict=True)
+        ]
+        results = {
+            row: result
+            for rows, reply in zip(lanes, replies, strict=True)
+            for row, result in zip(rows, reply.result(), strict=True)
+        }
+    finally:
+        # After Ctrl-C or a failure, a pause must end without waiting for the other lanes.
+        pool.shutdown(wait=False)
+        shell.device.spent = max(own.device.spent for own in shells)
+    return [results[row] for row in range(len(requests))]
+
+
+def _lanes(requests: Sequence[Request]) -> list[list[int]]:
+    """The rows of the requests in each lane. Only reads of processes' blocks are shared out."""
+    by_process: dict[str, list[int]] = {}
+    runs = 0
+    for row, request in enumerate(requests):
+        folder = _PROCESS_FOLDER.match(request.path)
+        if not folder or not isinstance(request, ReadBlocks):
+            return []
+        by_process.setdefault(folder[0], []).append(row)
+        runs += len(request.runs) if request.path.endswith("/mem") else 1
+    count = min(MAX_LANES, len(by_process), runs // _MIN_RUNS_PER_LANE)
+    processes = list(by_process.values())
+    return [[row for rows in processes[lane::count] for row in rows] for lane in range(count)]
