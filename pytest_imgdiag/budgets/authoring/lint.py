@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_imgdiag.art.component import INSTRUCTION_SETS
+from pytest_imgdiag.budgets.accepted import OBJECT
 from pytest_imgdiag.budgets.judging.futility import Futility, always_zero
 from pytest_imgdiag.budgets.judging.lookup import Lookup
 from pytest_imgdiag.budgets.judging.overrides import Overrides
@@ -67,6 +68,7 @@ def _with_image(thresholds: Thresholds, image: ImageInfo) -> Iterator[Problem]:
         for file, reason in reasons.items():
             yield Problem(ERROR, str(file.path), f"no file applies to this image: {reason}")
     for file in (file for file in thresholds.files if not reasons[file]):
+        yield from _stale_entries(file, image)
         futility = Futility(file.rules, image, lookup)
         for rule in file.rules:
             try:
@@ -75,6 +77,17 @@ def _with_image(thresholds: Thresholds, image: ImageInfo) -> Iterator[Problem]:
                 yield from _warnings(rule, futility.reasons(rule))
             except ImgdiagError as error:
                 yield Problem(ERROR, rule.location, str(error))
+
+
+def _stale_entries(file: ThresholdFile, image: ImageInfo) -> Iterator[Problem]:
+    if not (file.accepted and image.catalog) or image.missing:
+        return
+    entries = [entry for entry in file.accepted.entries if entry.written.kind == OBJECT]
+    found = image.catalog.paths.resolve_all({entry.written.name for entry in entries})
+    for entry in entries:
+        if (name := entry.written.name) not in found:
+            message = f"the image has nothing at {name}; `imgdiag budgets tighten` drops the entry"
+            yield Problem(WARNING, f"{entry.path}:{entry.line}", message)
 
 
 def _warnings(rule: Rule, messages: list[str]) -> list[Problem]:
