@@ -19,7 +19,7 @@ from pytest_imgdiag.budgets.judging.scope import scopes
 from pytest_imgdiag.budgets.judging.traced_writes import is_traced_in_full
 from pytest_imgdiag.budgets.rules import ThresholdFile, Thresholds
 from pytest_imgdiag.errors import MeasurementError
-from pytest_imgdiag.metrics.names import Cause
+from pytest_imgdiag.metrics.names import UNEXPLAINED_PAGES, Cause
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.patterns import PatternSet
 
@@ -91,7 +91,7 @@ def _note_pages(
     if process.totals["dirty_pages"] is None or process.totals.get("uncertain_pages"):
         count = before.accepted_unexplained
     _note_lowest(needs, entries, name, count)
-    if after.more_unexplained > before.more_unexplained:
+    if UNEXPLAINED_PAGES in each.limits and after.more_unexplained > before.more_unexplained:
         # Their pages are still dirty, so these writes may only have been undone.
         for page in after.unexplained:
             for entry in resolved.entries_on(page.page):

@@ -1,0 +1,247 @@
+"""The accepted list: its format, budgets accept, and what tighten drops."""
+
+import json
+from dataclasses import replace
+from importlib.resources import files
+
+import jsonschema
+import pytest
+import yaml
+
+from pytest_imgdiag import ThresholdError, check, load_thresholds
+from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
+from pytest_imgdiag.budgets.authoring.lint import lint
+from pytest_imgdiag.errors import BadFileError, MeasurementError, UsageError
+from pytest_imgdiag.snapshot.model import EndedProcess
+from pytest_imgdiag.workflows.budgeting import accept, tighten
+from tests.budgets.reports import DEMO, with_image, with_names, with_process, with_totals
+from tests.support.command import imgdiag, imgdiag_json
+
+NEW = "new: {dirty_objects: 0}\n"
+HITS = "{object: fixture.Counters, field: hits}"
+STALE = "{object: fixture.Counters, field: regressed}"
+ADDED = "{object: fixture.Mutable.WRITTEN, field: i, in: good, reason: why}"
+
+
+def only(report, *fields, name="good"):
+    """The process, as if it had changed nothing but these fields."""
+    objects = [
+        replace(dirty, changes=changes)
+        for dirty in report.process().objects
+        if (changes := [change for change in dirty.changes if change.field in fields])
+    ]
+    return with_process(report, objects=objects, methods=[], name=name)
+
+
+@pytest.fixture(scope="module")
+def hits(good):
+    return only(good, "fixture.Counters.hits")
+
+
+@pytest.fixture(scope="module")
+def two(good):
+    return only(good, "fixture.Counters.hits", "fixture.Mutable.i")
+
+
+def stopped(report, path):
+    return {v.rule_id: v.value for v in check(report, load_thresholds(path)) if not v.ok}
+
+
+def together(*reports):
+    return replace(reports[0], processes=[p for report in reports for p in report.processes])
+
+
+@pytest.mark.parametrize(
+    ("more", "new"),
+    [("", 0), (", in: g*", 0), (", in: [a, good]", 0), (", in: a", 1), (', not_in: "a, good"', 1)],
+)
+def test_an_entry_is_for_the_processes_that_it_names(hits, write, more, new):
+    path = write(f"{NEW}accepted: [{HITS[:-1]}{more}}}]")
+    assert stopped(hits, path) == ({"dirty_objects[new]": 1} if new else {})
+
+
+def test_a_write_cannot_take_the_place_of_an_accepted_one(good, write):
+    path = write(f"{NEW}accepted: [{HITS}]")
+    assert stopped(only(good, "fixture.Counters.total"), path) == {"dirty_objects[new]": 1}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (NEW, "new needs a list"),
+        (f"{NEW}accepted:", "must be a list"),
+        (f"totals: {{dirty_pages: 1}}\naccepted: [{HITS}]", "no rule uses its accepted list"),
+        (f"{NEW}accepted: [{{object: a.B}}]", "either a field or a cause"),
+        (f"{NEW}accepted: [{{object: a.*, field: c}}]", r"takes no \*"),
+        (f"{NEW}accepted: [{{object: a.B, cause: jit}}]", "cannot have the cause jit"),
+        (f"{NEW}accepted: [{{object: a.B, feild: c}}]", "did you mean field"),
+        (f"{NEW}accepted: [{{method: m, in: a, not_in: b}}]", "both in and not_in"),
+        (f"{NEW}accepted: [{{unexplained_pages: -1}}]", "a whole number"),
+        ("new: {dirty_objects: {growth: 1}}\naccepted: []", "use max"),
+    ],
+)
+def test_a_faulty_list_is_refused(write, text, message):
+    with pytest.raises(ThresholdError, match=message):
+        load_thresholds(write(text))
+
+
+def test_the_schema_takes_what_init_and_accept_write(good, regressed, write):
+    schema = json.loads((files("pytest_imgdiag") / "schemas/thresholds.schema.json").read_text())
+    path = write(draft_thresholds([good]))
+    accept(load_thresholds(path), [regressed], "yes")
+    jsonschema.validate(yaml.safe_load(path.read_text()), schema)
+
+
+def test_init_gives_the_room_that_its_runs_showed(good, hits, two, write):
+    three = only(good, "fixture.Counters.hits", "java.util.HashMap.size")
+    many = only(good, "java.util.HashMap.size", "java.util.Locale.languageTag")
+    assert "dirty_objects[new]" in stopped(three, write(draft_thresholds([two, two])))
+    varied = write(draft_thresholds([hits, two]))
+    assert not any("dirty_objects[new" in rule_id for rule_id in stopped(three, varied))
+    assert stopped(many, varied)["dirty_objects[new@good]"] == 2
+
+
+def test_200_processes_share_their_lines_and_their_rules(good, regressed, write):
+    one = write(draft_thresholds([with_names(regressed, "app")]), "one.yaml")
+    sweep = together(with_names(good, *map("app{}".format, range(199))), regressed)
+    path = write(draft_thresholds([sweep]))
+    assert len(path.read_text().splitlines()) < len(one.read_text().splitlines()) + 10
+    assert len(load_thresholds(path).rules) <= len(load_thresholds(one).rules) + 1
+    assert not stopped(sweep, path)
+    assert "dirty_objects[new]" in stopped(with_names(regressed, "app7"), path)
+
+
+LAYOUTS = {
+    "lines": (
+        f"{NEW}accepted:  # é\n  # ours\n  - {HITS}  # since 14\n# end\n",
+        f"{NEW}accepted:  # é\n  # ours\n  - {HITS}  # since 14\n  - {ADDED}\n# end\n",
+    ),
+    "no indent or last line end": (
+        f"{NEW}accepted:\n- {HITS}",
+        f"{NEW}accepted:\n- {HITS}\n- {ADDED}",
+    ),
+    "blocks": (
+        f"accepted:\n  - object: fixture.Counters\n    field: hits\n    reason: >\n      a\n{NEW}",
+        "accepted:\n  - object: fixture.Counters\n    field: hits\n    reason: >\n      a\n"
+        f"  - {ADDED}\n{NEW}",
+    ),
+    "one line": (f"{NEW}accepted: [{HITS}] # x\n", f"{NEW}accepted: [{ADDED}, {HITS}] # x\n"),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+)
+def test_accept_and_tighten_change_only_their_entry(hits, two, write, layout, encoding, newline):
+    before, after = (text.replace("\n", newline).encode(encoding) for text in LAYOUTS[layout])
+    path = write(before)
+    accept(load_thresholds(path), [two], "why")
+    assert path.read_bytes() == after
+    tighten(load_thresholds(path), [hits])
+    assert path.read_bytes().decode(encoding).split() == before.decode(encoding).split()
+
+
+def test_an_empty_list_fills_and_empties(good, hits, write):
+    path = write(text := f"accepted: [] # none\n{NEW}")
+    accept(load_thresholds(path), [hits], "why")
+    assert path.read_text() == f"accepted: # none\n  - {HITS[:-1]}, in: good, reason: why}}\n{NEW}"
+    tighten(load_thresholds(path), [only(good)])
+    assert path.read_text() == text
+
+
+def test_accept_leaves_a_base_alone(two, write):
+    base = write(text := f"{NEW}accepted: [{HITS}]", "base.yaml")
+    path = write("extend: base.yaml")
+    accept(load_thresholds(path), [two], "why")
+    assert path.read_text() == f"extend: base.yaml\naccepted:\n  - {ADDED}"
+    assert base.read_text() == text
+
+
+@pytest.mark.parametrize("reason", ['a: "b" # {c}', "no", "*x", "é😀\\", "1,5"])
+def test_any_reason_stays_text(two, write, reason):
+    path = write(f"{NEW}accepted:\n  - {HITS}\n")
+    accept(load_thresholds(path), [two], reason)
+    assert load_thresholds(path).files[0].accepted.entries[1].reason == reason
+
+
+def test_accept_changes_nothing_when_it_cannot_do_all(two, write):
+    path = write(text := f"{NEW}totals: {{dirty_pages: 99}}\naccepted: [{HITS}]")
+    with pytest.raises(UsageError, match="--reason is empty"):
+        accept(load_thresholds(path), [two], " ")
+    with pytest.raises(MeasurementError, match="nothing was accepted"):
+        accept(load_thresholds(path), [with_totals(two, dirty_pages=None)], "why")
+    assert path.read_text() == text
+    path = write(text := f"{NEW}<<: {{accepted: [{HITS}]}}\n")
+    with pytest.raises(BadFileError, match="left as it is"):
+        accept(load_thresholds(path), [two], "why")
+    assert path.read_text() == text
+
+
+def test_accept_serves_a_file_without_a_list(two, write):
+    rule = "  fixture.Counters.hits: {dirty_objects: 0}  # hot\n"
+    path = write(f"fields:\n{rule}unlisted: {{fields: {{dirty_objects: 0}}}}\n")
+    accept(load_thresholds(path), [two], "why")
+    added = "  fixture.Mutable.i: {dirty_objects: 1, reason: why}\n"
+    assert path.read_text().startswith(f"fields:\n{rule.replace('0', '1')}{added}unlisted:")
+    assert not stopped(two, path)
+
+
+def test_the_command_prints_the_change(good, write):
+    path = write(draft_thresholds([good]))
+    command = ("budgets", "accept", path, "--snapshot", DEMO, "--reason", "wanted")
+    done = imgdiag(*command)
+    assert done.returncode == 0
+    assert f"{path}: + {STALE[:-1]}, in: regressed, reason: wanted}}\n" in done.stdout
+    assert "dirty_pages[totals] " in done.stdout
+    again = imgdiag_json(*command)
+    assert again == {"schema": 1, "entries": [], "rules": [], "adjustments": [], "failing": []}
+
+
+def test_the_command_fails_if_a_rule_still_does(write):
+    base = write("totals: {dirty_pages: 1}", "base.yaml")
+    path = write("extend: base.yaml")
+    done = imgdiag("budgets", "accept", path, "--snapshot", DEMO, "--reason", "wanted")
+    assert done.returncode == 1
+    assert f"{base}:1: still fails: dirty_pages[totals]" in done.stdout
+
+
+def test_tighten_keeps_what_an_unmeasured_process_may_need(hits, write):
+    lines = [HITS, STALE, '{object: fixture.Counters, field: b, in: "good, mail"}']
+    path = write(f"{NEW}accepted:\n" + "".join(f"  - {line}\n" for line in lines))
+    tighten(load_thresholds(path), [hits])
+    assert path.read_text().endswith(
+        f"{STALE}\n  - {{object: fixture.Counters, field: b, in: mail}}\n"
+    )
+    both = together(hits, with_names(hits, "mail"))
+    lost = replace(both, gone=[EndedProcess(7, "ui", "has exited")])
+    for report in (lost, with_image(both, missing=["a.jar"])):
+        path.write_text(f"{NEW}processes: {{good: {{{NEW[:-1]}}}}}\naccepted: [{HITS}, {STALE}]")
+        tighten(load_thresholds(path), [report])
+        assert STALE in path.read_text()
+    tighten(load_thresholds(path), [both])
+    assert STALE not in path.read_text()
+
+
+def test_tighten_keeps_an_entry_whose_write_was_only_undone(good, regressed, write):
+    path = write(draft_thresholds([regressed]))
+    objects = [d for d in regressed.process().objects if "Slots" not in (d.path or "")]
+    undone = with_process(regressed, objects=objects)
+    tighten(load_thresholds(path), [undone])
+    assert not stopped(undone, path)
+    assert "fixture.Slots" in path.read_text()
+    tighten(load_thresholds(path), [good])
+    assert "fixture.Slots" not in path.read_text()
+
+
+def test_tighten_lowers_a_count_and_leaves_the_room(good, write):
+    text = 'new: {dirty_objects: 3}\naccepted:\n  - {object: %s, field: "[]", count: 9}\n'
+    path = write(text := text % "fixture.Mutable.WRITTEN.ints")
+    tighten(load_thresholds(path), [only(good, "int[].[]")])
+    assert path.read_text() == text.replace("9", "2")
+
+
+def test_lint_warns_of_a_path_that_leads_nowhere(good, write):
+    path = write(f"{NEW}accepted:\n  - {HITS}\n  - {{object: fixture.Gone, field: a}}\n")
+    (problem,) = lint(load_thresholds(path), list(good.images.values()))
+    assert str(problem).startswith(f"{path}:4: warning: the image has nothing at fixture.Gone")
