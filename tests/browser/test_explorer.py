@@ -265,7 +265,9 @@ def test_holders_rank_first_and_lead_to_their_pages(show, red_build, regression)
 def test_a_search_finds_objects_and_suspects(show, red_build, regression):
     page, child = show(red_build), regression.process("child3")
     page.get_by_label("Search names").fill("table.BIG")
-    assert set(page.locator("#hits .title").all_inner_texts()) == {"fixture.Table.BIG (int[])"}
+    page.locator("#hits").get_by_text("10 more").click()
+    page.locator("#hits .rest .title").first.wait_for()
+    assert page.locator("#hits .title").all_inner_texts() == ["fixture.Table.BIG (int[])"] * 16
     page.click("text=Mark them all")
     assert marked_pages(page) == pages_of(object_at(child, "fixture.Table.BIG"))
 

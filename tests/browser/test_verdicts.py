@@ -118,3 +118,9 @@ def test_a_long_verdict_shows_its_file_and_line(show):
     assert "line 199" not in page.inner_text("#verdicts")
     page.click("text=more lines")
     assert "line 199" in page.inner_text("#verdicts")
+
+
+def test_a_failure_names_its_owner_before_it_is_opened(show, regression, tmp_path):
+    budgets = "owners: {fixture.Table.*: tables}\nfields: {'int[].[]': {touched_pages: 2}}"
+    page = show(render("html", [regression], judged(regression, tmp_path, budgets)))
+    assert "owner: tables" in page.inner_text(".verdict > summary")

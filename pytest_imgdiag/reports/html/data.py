@@ -42,7 +42,8 @@ _PROCESSES_SEARCHED, _FIELDS_SEARCHED = 3, 30
 
 
 def page_data(request: RenderRequest) -> Json:
-    packer = _Packer()
+    # A gate has sought candidates for its failures, and one that passes should read no jar.
+    packer = _Packer(processes_searched=0 if request.verdicts else _PROCESSES_SEARCHED)
     targets = [
         packer.target(index, label, report, request.zygotes_of(report))
         for index, (label, report) in enumerate(wording.labelled(request.reports).items())
@@ -52,7 +53,8 @@ def page_data(request: RenderRequest) -> Json:
 
 
 class _Packer:
-    def __init__(self) -> None:
+    def __init__(self, processes_searched: int) -> None:
+        self._processes_searched = processes_searched
         self.strings: dict[str, int] = {}
         self.stacks: dict[tuple[Any, ...], int] = {}
 
@@ -70,7 +72,7 @@ class _Packer:
             "images": {key: self._image(image, page_size) for key, image in report.images.items()},
             "processes": [
                 self._process(
-                    report, process, scope_key(index, process.pid), rank < _PROCESSES_SEARCHED
+                    report, process, scope_key(index, process.pid), rank < self._processes_searched
                 )
                 for rank, process in enumerate(wording.worst_processes(report))
             ],

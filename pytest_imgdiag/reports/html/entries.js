@@ -1,6 +1,7 @@
 // Lists objects and methods with their changes, and the stacks that wrote them.
 
 const MAX_ENTRIES = 100;
+const FOUND_AT_FIRST = 6;
 
 // The Java frames in a line, which opens to every frame.
 function stackView({ line, frames }) {
@@ -29,33 +30,40 @@ function pageLink(scope, { process, page }, mark) {
 }
 
 // One field or element, as each of the processes changed it.
-function changeLine(scope, changes) {
+function changeLine(changes, writers) {
   const { declaration, before, after, remarks } = changes[0];
   const isSample = changes.some((change) => change.after !== after);
   const candidates = distinct(changes.filter(({ stack }) => !stack).flatMap(candidatesFor));
   return element("li", {},
     element("span", { class: "declaration" }, declaration), " ",
     element("span", { class: "values" }, element("del", {}, before), " → ", element("ins", {}, after)),
-    " ", tag(isSample ? `${remarks}; one of several values` : remarks), " ", whose(scope, changes),
+    " ", tag(isSample ? `${remarks}; one of several values` : remarks), " ", writers,
     stackViews(changes.map(({ stack }) => stack)),
     candidates.map((line) => element("div", { class: "candidate" }, line)));
 }
 
 // An object that several processes changed is listed once. `describe` adds to its title.
-function entryList(scope, entries, describe, rank = () => 0) {
+function entryList(scope, entries, describe, { rank = () => 0, unfolded = MAX_ENTRIES }) {
   const groups = groupBy(entries, ({ process, page, title }) => `${process.image} ${page} ${title}`);
   const ranked = [...groups.values()].sort((a, b) => rank(a) - rank(b) || b.length - a.length);
   const items = ranked.slice(0, MAX_ENTRIES).map((group) => {
     const changes = group.flatMap(({ process, changes: own }) => own.map((each) => ({ process, ...each })));
     const lines = groupBy(changes, ({ declaration, remarks }) => `${declaration} ${remarks}`);
+    const count = (rows) => distinct(rows.map(({ process }) => process)).length;
+    // The processes stand by the title only if each of them made every change.
+    const isAlike = [...lines.values()].every((same) => count(same) === count(group));
     const omitted = Math.max(...group.map((entry) => entry.omitted));
     return element("li", {},
-      element("span", { class: "title" }, group[0].title), " ", describe(group),
-      element("ul", { class: "changes" }, [...lines.values()].map((same) => changeLine(scope, same)),
+      element("span", { class: "title" }, group[0].title), " ", describe(group), " ", isAlike && whose(scope, group),
+      element("ul", { class: "changes" },
+        [...lines.values()].map((same) => changeLine(same, !isAlike && whose(scope, same))),
         omitted > 0 && element("li", {}, `and ${counted(omitted, "more element")}`)));
   });
-  return element("ul", { class: "entries" }, items,
-    ranked.length > MAX_ENTRIES && element("li", {}, `and ${formatCount(ranked.length - MAX_ENTRIES)} more`));
+  const beyond = ranked.length > MAX_ENTRIES && element("li", {}, `and ${formatCount(ranked.length - MAX_ENTRIES)} more`);
+  const rest = () => element("ul", { class: "entries" }, items.slice(unfolded), beyond);
+  const more = `${formatCount(ranked.length - unfolded)} more`;
+  return element("ul", { class: "entries" }, items.slice(0, unfolded),
+    items.length > unfolded ? element("li", {}, folded(more, rest, { class: "rest" })) : beyond);
 }
 
 // What a mark found, each with a link to its page.
@@ -67,7 +75,8 @@ function foundList(scope, { entries, pages, tables }, mark) {
     firstWrite ?? `suspects: ${suspects.map(({ title }) => title).join(", ")}`
   );
   return element("div", {},
-    entries.length > 0 && entryList(scope, entries, ([entry]) => pageLink(scope, entry, mark)),
+    entries.length > 0 && entryList(scope, entries, ([entry]) => pageLink(scope, entry, mark),
+      { unfolded: FOUND_AT_FIRST }),
     listing("Pages", linked(pages, pageWords), (same) => [
       pageLink(scope, same[0], mark), ", ", pageWords(same[0]), " ", whose(scope, same),
       ...stackViews(same.map(({ stack }) => stack)),

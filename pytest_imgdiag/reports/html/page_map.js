@@ -1,7 +1,7 @@
 // The map of every page, by section and state, with the marked pages and the chosen one.
 
 const DENSE_PAGES = 2500;
-const MAX_PAGE_LINKS = 24;
+const MAX_PAGE_LINKS = 12;
 
 // One for each image of the scope, by the image's key.
 let maps = new Map();
@@ -33,7 +33,7 @@ function showMarks() {
     element("b", {}, marked.title), ` is on ${counted(places.length, "marked page")}: `,
     ...places.slice(0, MAX_PAGE_LINKS).flatMap((place) => [pageLink(scope, place, mark), " "]),
     places.length > MAX_PAGE_LINKS && "… ",
-    element("a", { href: addressOf(placeOf(scope)), class: "end" }, "Clear marks"));
+    "· ", link("Clear marks", placeOf(scope)));
 }
 
 // The page of the address, or else the first that is marked, or else the busiest.

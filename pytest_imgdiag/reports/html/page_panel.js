@@ -12,11 +12,12 @@ function showPage(scope, { page, where, state, visits, image, processes }, { ent
   fill("page",
     element("h3", {}, `page ${page} `, tag(where)),
     scope.isDeviceWide ? statesLine(visits, processes) : stateLine(state, visits[0]?.facts),
-    entries.length > 0 && entryList(scope, entries, markTag, rank),
-    state !== "clean" && processes.some(lacksObjects) && note("Its objects could not be measured."),
     listing("First write", groups(traced, ({ firstWrite }) => firstWrite), (same) => (
       [same[0].firstWrite, " ", whose(scope, same), ...stackViews(same.map(({ stack }) => stack))]
     )),
+    traced.length > 0 && entries.length > 0 && element("h4", {}, "Changes"),
+    entries.length > 0 && entryList(scope, entries, markTag, { rank }),
+    state !== "clean" && processes.some(lacksObjects) && note("Its objects could not be measured."),
     listing("Changes outside objects", groups(onPage(tablesOf(processes)), describeTable), (same) => (
       [describeTable(same[0]), " ", whose(scope, same)]
     )),

@@ -63,7 +63,7 @@ function comparedItems(process, kind) {
   return new Map([...groupBy(entriesOf([process]), ({ title }) => title)].map(([title, entries]) => {
     const changes = entries.flatMap((entry) => entry.changes);
     const count = entries.reduce((sum, { omitted }) => sum + omitted, changes.length);
-    const words = count > MAX_COMPARED_CHANGES ? counted(count, "change") : changes.map(shortChange).join("\n");
+    const words = count > MAX_COMPARED_CHANGES ? counted(count, "change") : changes.map(shortChange).join(";\n");
     return [title, { count, words }];
   }));
 }

@@ -26,7 +26,7 @@ function showTable(id, columns, rows, emptyWords) {
   function cell(row, column, index) {
     const value = column.value(row);
     const format = column.format ?? (column.isText ? String : formatCount);
-    const node = element("td", { class: cellClass(column) },
+    const node = element("td", { class: cellClass(column), "data-title": column.title },
       column.cell ? column.cell(row) : format(value));
     node.classList.toggle("zero", value === 0);
     if (column.bar) {
