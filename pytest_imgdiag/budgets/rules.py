@@ -99,6 +99,8 @@ class ThresholdFile:
     # The resolved paths of the files that it extends, directly or not.
     bases: frozenset[Path] = frozenset()
     accepted: AcceptedList | None = field(default=None, repr=False)
+    # Names or patterns. Without any, every process is held to the limits.
+    known_processes: tuple[str, ...] = ()
 
 
 @dataclass(eq=False)

@@ -1,6 +1,7 @@
 """Writes a first threshold file from healthy runs."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -25,6 +26,7 @@ from pytest_imgdiag.budgets.rules import CLASSES, NEW, TOTALS, Rule, Subject
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.metrics.catalog import is_of_one_build
 from pytest_imgdiag.metrics.findings import DirtyObject
+from pytest_imgdiag.metrics.measuring.debuggable import is_debuggable
 from pytest_imgdiag.metrics.names import IMAGE, UNEXPLAINED_PAGES, Number, class_object_key
 from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report
 from pytest_imgdiag.patterns import matches
@@ -39,10 +41,12 @@ _COMMENTS = {
 }
 # An entry under ``processes`` needs a rule to miss its process. This one replaces no base rule.
 _PRESENCE = Subject(TOTALS, "", "dirty_object_bytes")
+# A process of such a name may become any app between the look at its name and the read.
+_PASSING_NAME = re.compile(r"(usap|zygote)(32|64)?|<pre-initialized>")
 
 
-def draft_thresholds(reports: Sequence[Report]) -> str:
-    """A commented threshold file that all these runs pass."""
+def draft_thresholds(reports: Sequence[Report], *, of_sweep: bool = False) -> str:
+    """A commented threshold file that all these runs pass. That of a sweep expects newcomers."""
     references = sorted({process.against for report in reports for process in report.processes})
     if len(references) > 1:
         raise UsageError(
@@ -62,6 +66,7 @@ def draft_thresholds(reports: Sequence[Report]) -> str:
     lines = [
         *writer.commented(shared),
         *_processes(writer, own, reports),
+        *(_known_processes(samples) if of_sweep else ()),
         *_zygote(writer, reports),
         "",
         "# What the processes are known to write. `imgdiag budgets accept` adds what is new.",
@@ -92,13 +97,27 @@ def _process_limits(
         for name, room in rooms(samples).items()
     }
     pages = [Subject(TOTALS, "", metric) for metric in page_metrics]
+    # A debuggable app is many times dirtier, which must not loosen the others' limits.
+    debuggable = {sample.process.name for sample in samples if is_debuggable(sample.process)}
+    apart = debuggable if debuggable != own.keys() else set()
     for report, process, _ in samples:
         allowance = headrooms[report].allowance
-        shared = _highest([shared, {subject: allowance(subject, process) for subject in pages}])
+        totals = {subject: allowance(subject, process) for subject in pages}
+        if process.name in apart:
+            own[process.name] = _highest([own[process.name], totals])
+        else:
+            shared = _highest([shared, totals])
         if process.selected_by_name:
             presence = {_PRESENCE: allowance(_PRESENCE, process)}
             own[process.name] = _highest([own[process.name], presence])
     return shared, {name: limits for name, limits in own.items() if limits}
+
+
+def _known_processes(samples: list[Sample]) -> Iterator[str]:
+    names = {sample.process.name for sample in samples}
+    if known := sorted({yaml_key(name) for name in names if not _PASSING_NAME.fullmatch(name)}):
+        yield from ("", "# A process of any other name is judged too, but only warns.")
+        yield from ("known_processes:", *(f"  - {name}" for name in known))
 
 
 def _zygote(writer: "_Writer", reports: Sequence[Report]) -> Iterator[str]:

@@ -10,6 +10,7 @@ from pytest_imgdiag.budgets.rules import ALL_PROCESSES, NAMING_SECTIONS, Rule, T
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.metrics.report import ProcessReport, Report
+from pytest_imgdiag.snapshot.model import GoneProcess
 from pytest_imgdiag.text import counted, printable, with_pid
 
 _REMEDY = (
@@ -50,6 +51,7 @@ def take_account(
     covered, addressed = _union(judged.values()), _union(each.processes for each in own.values())
     unjudged = [p for p in (report.processes if report else ()) if p not in covered]
     account = Account(judged, None, list(_omissions(thresholds, verdicts, scope_of)))
+    account.notes += _comings_and_goings(report, own.values()) if report and own else []
     if not unjudged or any(verdict.outcome is Outcome.ERROR for verdict in verdicts):
         return account
 
@@ -73,6 +75,19 @@ def take_account(
         account.notes += unjudged_note(excused, "its rules are optional and match nothing")
         account.notes += unjudged_note(forgotten, "no rule is for it")
     return account
+
+
+def _comings_and_goings(report: Report, scopes: Iterable[Scope]) -> Iterator[str]:
+    newcomers = {each for group in {scope.newcomers for scope in scopes} for each in group}
+    left_out: dict[str, Sequence[ProcessReport | GoneProcess]] = {
+        "not judged, since it exited during the sweep": [p for p in report.gone if p.has_ended],
+        "cannot fail, since it is not in known_processes": [
+            process for process in report.processes if process in newcomers
+        ],
+    }
+    for what, processes in left_out.items():
+        if processes:
+            yield f"{what}: {', '.join(with_pid(each.name, each.pid) for each in processes)}"
 
 
 def unjudged_note(processes: Sequence[ProcessReport], reason: str) -> list[str]:

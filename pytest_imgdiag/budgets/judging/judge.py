@@ -123,6 +123,10 @@ class Judge:
                 self._judge_group(judgement, group)
             except MeasurementError as error:
                 judgement.errors.append(f"{error} [{labels(group.processes)}]")
+        judgement.readings = [
+            (_at_most_warned(reading) if process in scope.newcomers else reading, process)
+            for reading, process in judgement.readings
+        ]
         if not judgement.errors and all(r.outcome is Outcome.PASSED for r, _ in judgement.readings):
             judgement.warnings += _located(rule, self._futile(rule, scope))
         return judgement
@@ -288,6 +292,11 @@ def _reading(
         )
     outcome = Outcome.WARNED if warn is not None and value > warn else Outcome.PASSED
     return Reading(pid, name, value, outcome, baseline)
+
+
+def _at_most_warned(reading: Reading) -> Reading:
+    is_failed = reading.outcome is Outcome.FAILED
+    return reading._replace(outcome=Outcome.WARNED) if is_failed else reading
 
 
 def _located(rule: Rule, warnings: list[str]) -> list[str]:

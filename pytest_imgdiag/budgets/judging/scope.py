@@ -25,6 +25,8 @@ class Scope:
     absent_key: str | None = None
     # Why the file's ``when`` excludes each image that it does.
     mismatches: dict[str, str] = field(default_factory=dict)
+    # Those that the file's ``known_processes`` lacks. Over a limit, they only warn.
+    newcomers: frozenset[ProcessReport] = frozenset()
 
 
 def scopes(report: Report | None, thresholds: Thresholds) -> dict[Rule, Scope]:
@@ -39,8 +41,11 @@ def scopes(report: Report | None, thresholds: Thresholds) -> dict[Rule, Scope]:
         result.update(dict.fromkeys(own, scope))
         if scope.processes:
             narrowed = _narrowed(report, file, own, scope)
-            for each in narrowed.values():
+            newcomers = _newcomers(file, scope.processes)
+            for rule, each in narrowed.items():
                 each.mismatches = scope.mismatches
+                if rule.process is None:
+                    each.newcomers = newcomers
             result.update(narrowed)
     return result
 
@@ -140,6 +145,15 @@ def _narrowed(
         result.update((rule, incomplete) for rule in sums if not rule.optional)
     result.update(_ProcessRules(report, rules, measured).scopes())
     return result
+
+
+def _newcomers(file: ThresholdFile, processes: list[ProcessReport]) -> frozenset[ProcessReport]:
+    """With no known process there is none, since the file could then fail nothing."""
+    known = PatternSet(file.known_processes)
+    unknown = [process for process in processes if not known.matching(process.name)]
+    if len(unknown) == len(processes):
+        return frozenset()
+    return frozenset(process for process in unknown if not process.selected_by_name)
 
 
 def _zygotes(report: Report, children: Scope) -> Scope:

@@ -81,14 +81,17 @@ class Wording:
 
     def _excess(self, rule: Rule, reading: Reading) -> str:
         limit, metric = rule.limit, rule.subject.metric
-        failed = reading.outcome is Outcome.FAILED
-        allowed: Number = (ceiling(limit, reading.baseline) if failed else limit.warn) or 0
+        highest = ceiling(limit, reading.baseline)
+        failed = highest is not None and reading.value > highest
+        allowed: Number = (highest if failed else limit.warn) or 0
         bound = f"the {'limit' if failed else 'warning level'} of {show(metric, allowed)}"
         if failed and reading.baseline is not None and allowed != limit.max:
             then = show(metric, reading.baseline)
             bound += f" ({then} in {self._release}, {limit.describe(metric)})"
         value, excess = show(metric, reading.value), show(metric, reading.value - allowed)
-        return f"{value} is over {bound} by {excess} in {reading.label}"
+        is_excused = failed and reading.outcome is not Outcome.FAILED
+        excuse = ", which is not in known_processes" if is_excused else ""
+        return f"{value} is over {bound} by {excess} in {reading.label}{excuse}"
 
     def _culprits(
         self,

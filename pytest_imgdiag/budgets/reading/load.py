@@ -24,7 +24,8 @@ __all__ = ["Thresholds", "load_thresholds", "thresholds_from_mapping"]
 VERSION = 1
 MAX_EXTEND_DEPTH = 16
 MAX_BASES = 100
-KEYS = ("version", "extend", "against", "when", *SECTIONS, "dex", "image", ACCEPTED, OWNERS)
+_KNOWN = "known_processes"
+KEYS = ("version", "extend", "against", "when", _KNOWN, *SECTIONS, "dex", "image", ACCEPTED, OWNERS)
 _EXAMPLE = "totals: {dirty_pages: 40}"
 _NEW_EXAMPLE = "new: {dirty_objects: 0}"
 
@@ -117,6 +118,7 @@ class _Layer:
     bases: frozenset[Path] = frozenset()
     # None without a list. A base that is reached twice counts once.
     accepted: dict[Entry, None] | None = None
+    known: dict[str, None] = field(default_factory=dict)
     owners: dict[str, Teams] = field(default_factory=dict)
 
     def overlay(self, other: "_Layer") -> None:
@@ -127,6 +129,7 @@ class _Layer:
             is_new = earlier and not rule.inherited and earlier.location != rule.location
             self.rules[rule_id] = replace(rule, inherited=earlier) if is_new else rule
         self.bases |= other.bases
+        self.known |= other.known
         self.owners.update(other.owners)
         if other.accepted is not None:
             self.accepted = (self.accepted or {}) | other.accepted
@@ -158,7 +161,9 @@ class _Loader:
             owners = Owners(layer.owners)
             rules = [replace(rule, owners=owners) for rule in rules]
         against = layer.against or default_against
-        return ThresholdFile(root.path, against, layer.when, rules, layer.bases, accepted)
+        return ThresholdFile(
+            root.path, against, layer.when, rules, layer.bases, accepted, tuple(layer.known)
+        )
 
     def _read(self, root: Node, chain: tuple[Path, ...]) -> _Layer:
         if isinstance(root.value, dict) and "version" in root.value:
@@ -173,6 +178,8 @@ class _Loader:
                 own.against = _read_against(node)
             elif key == "when":
                 own.when = read_conditions(node)
+            elif key == _KNOWN:
+                own.known = dict.fromkeys(_known_names(node))
             elif key == ACCEPTED:
                 own.accepted = dict.fromkeys(read_accepted(node))
             elif key == OWNERS:
@@ -213,6 +220,13 @@ def _base_names(node: Node) -> list[str]:
     if len(names) > MAX_BASES:
         raise node.error(f"extend names more than the limit of {MAX_BASES} files")
     return names
+
+
+def _known_names(node: Node) -> list[str]:
+    """A slip here would excuse a process, so a list is asked for."""
+    if not isinstance(node.value, list) or not node.value:
+        raise node.error(f"{_KNOWN} must be a list of names, as in '[mail, com.example.*]'")
+    return node.texts(_KNOWN)
 
 
 def _check_version(node: Node) -> None:

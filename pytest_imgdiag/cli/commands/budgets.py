@@ -61,7 +61,12 @@ def init_command(target: TargetOptions, runs: int, force: bool, output: Path | N
         raise UsageError(f"{output} exists; replace it with --force, or use `budgets accept`")
     reports = take_runs(target, runs)
     warn(dict.fromkeys(problem for report in reports for problem in describe_problems(report)))
-    emit(draft_thresholds(reports), output)
+    # A snapshot without a selection is a sweep if it holds processes of several names.
+    has_several = any(len({each.name for each in report.processes}) > 1 for report in reports)
+    of_sweep = target.all_processes or bool(target.children_of)
+    emit(
+        draft_thresholds(reports, of_sweep=of_sweep or (has_several and not target.selects)), output
+    )
 
 
 @command.command("tighten")

@@ -7,6 +7,8 @@ from pytest_imgdiag.metrics.process_report import ProcessReport
 
 # A debugger's breakpoints take single methods off their code. This takes all, so many thousands.
 _LEAST_METHODS = 1000
+# The methods then run in the interpreter, which counts their calls and has the JIT compile them.
+_OF_INTERPRETING = (Cause.METHOD_LINKING, Cause.HOTNESS, Cause.JIT, Cause.ACCESS_FLAGS)
 
 
 def explain_deoptimization(report: ProcessReport, pointers: NativePointers) -> None:
@@ -27,8 +29,9 @@ def explain_deoptimization(report: ProcessReport, pointers: NativePointers) -> N
     )
     if moved < _LEAST_METHODS:
         return
-    for change in relinked:
-        change.runtime_owned = True
+    for method in report.methods:
+        for change in method.changes:
+            change.runtime_owned = change.cause in _OF_INTERPRETING
     pages = len({change.page for change in relinked})
     report.warnings.append(
         f"it runs as a debuggable app: ART took {moved:,} methods off their compiled code, "

@@ -1,0 +1,66 @@
+"""A file of a sweep holds the processes that it knows to its limits, and names the others."""
+
+from dataclasses import replace
+
+import pytest
+
+from pytest_imgdiag import ThresholdError, load_thresholds
+from pytest_imgdiag.snapshot.model import EndedProcess
+from tests.budgets.reports import DEMO, with_names, with_process
+from tests.support.command import imgdiag
+
+RULES = "totals: {dirty_pages: 1}\nknown_processes: [%s]\n"
+
+
+def outcomes(verdict):
+    return {reading.name: reading.outcome for reading in verdict.readings}
+
+
+def test_a_newcomer_warns_and_hides_no_known_process(good, judge_one):
+    verdict = judge_one(with_names(good, "new", "com.a", "ui"), RULES % "ui, com.*")
+    assert outcomes(verdict) == {"new": "warned", "com.a": "failed", "ui": "failed"}
+    assert verdict.outcome == "failed"
+    assert "over the limit of 1 by" in verdict.details
+    assert verdict.message.count("which is not in known_processes") == 1
+    assert verdict.notes == ["cannot fail, since it is not in known_processes: new (pid 1)"]
+
+
+def test_without_a_known_process_nobody_is_excused(good, judge_one):
+    assert judge_one(good, RULES % "ui").outcome == "failed"
+
+
+def test_a_process_that_was_asked_for_is_not_excused(good, judge_one):
+    named = with_process(with_names(good, "new", "ui"), selected_by_name=True)
+    assert outcomes(judge_one(named, RULES % "ui"))["new"] == "failed"
+
+
+def test_a_rule_for_the_process_itself_holds(good, judge_one):
+    text = "known_processes: [ui]\nprocesses: {'*': {totals: {dirty_pages: 1}}}"
+    assert outcomes(judge_one(with_names(good, "new", "ui"), text))["new"] == "failed"
+
+
+def test_a_file_adds_to_the_names_of_its_base(write):
+    write(RULES % "ui", "base.yaml")
+    (file,) = load_thresholds(write("extend: base.yaml\nknown_processes: [mail]")).files
+    assert file.known_processes == ("ui", "mail")
+
+
+@pytest.mark.parametrize("value", ["", "[]", "ui, mail", "{ui: 1}", "[[ui]]"])
+def test_only_a_list_of_names_will_do(write, value):
+    with pytest.raises(ThresholdError, match="known_processes"):
+        load_thresholds(write(f"totals: {{dirty_pages: 1}}\nknown_processes: {value}"))
+
+
+def test_a_process_that_exited_is_named(good, judge_one):
+    lost = replace(good, gone=[EndedProcess(7, "ui", "has exited")])
+    notes = judge_one(lost, "totals: {dirty_pages: 99}").notes
+    assert notes == ["not judged, since it exited during the sweep: ui (pid 7)"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "lists"), [([], True), (["--all"], True), (["--name=g*"], False)]
+)
+def test_only_the_file_of_a_sweep_lists_them(flags, lists):
+    text = imgdiag("budgets", "init", "--snapshot", DEMO, *flags).stdout
+    assert ("known_processes:\n  - good\n  - regressed\n" in text) == lists
+    assert ("known_processes" in text) == lists
