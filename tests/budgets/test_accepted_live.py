@@ -35,9 +35,11 @@ COVERS = {"hash": {"hash3"}, "hash3": {"hash"}, "sync12": {"sync5"}}
 
 @cache
 def snapshot_of(apps, oops):
-    with apps.zygote(f"-Doops={oops}", "Mail,More") as zygote:
-        with attach(f"mail={zygote.children[0]}") as target:
-            return target.capture()
+    with (
+        apps.zygote(f"-Doops={oops}", "Mail,More") as zygote,
+        attach(f"mail={zygote.children[0]}") as target,
+    ):
+        return target.capture()
 
 
 @cache

@@ -117,7 +117,7 @@ def _new_rules(
         for rule in file.rules:
             if rule.subject.section != UNLISTED:
                 continue
-            place = ("processes", rule.process) if rule.process else ()
+            place: tuple[str, ...] = ("processes", rule.process) if rule.process else ()
             place = ("zygote",) if rule.subject.of_zygote else place
             for (section, name, metric, _), value in _refused(file, rule, report, scope_of[rule]):
                 own = limits.setdefault((*place, section, name), {})

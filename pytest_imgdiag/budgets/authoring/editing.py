@@ -1,5 +1,6 @@
 """Changes a threshold file in place. What is not changed stays as its author typed it."""
 
+import re
 from bisect import bisect
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,6 +16,8 @@ from pytest_imgdiag.budgets.rules import Spelling
 from pytest_imgdiag.errors import BadFileError, ThresholdError
 from pytest_imgdiag.files import read_file
 from pytest_imgdiag.text import printable
+
+_COMMA = re.compile(" *, *")
 
 
 class EntryChange(NamedTuple):
@@ -128,7 +131,8 @@ class Draft:
             ending = "" if _end(item).column else self._newline
             return _Splice(start, end, entry_text(new) + ending)
         if items.flow_style:
-            return _Splice(start, end + self._text.startswith(",", end), "")
+            comma = _COMMA.match(self._text, end)
+            return _Splice(start, comma.end() if comma else end, "")
         dash_line = bisect(self._starts, self._text.rindex("-", 0, start)) - 1
         return _Splice(self._starts[dash_line], self._starts[_last_line(item) + 1], "")
 
@@ -176,7 +180,7 @@ class Draft:
         self._starts = [0, *accumulate(map(len, self._lines))]
 
     def _at(self, mark: Any) -> int:
-        return self._starts[mark.line] + int(mark.column)
+        return int(self._starts[mark.line] + mark.column)
 
     def _compose(self) -> Any:
         """PyYAML's own tree, which knows where each value starts and ends."""

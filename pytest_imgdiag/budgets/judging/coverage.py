@@ -105,7 +105,7 @@ class Coverage:
 
     def new_writes(self, process: ProcessReport) -> NewWrites | None:
         """The process against the file's accepted list, if it has one."""
-        return self.resolved_list and self.resolved_list.new_writes(process)
+        return self.resolved_list.new_writes(process) if self.resolved_list else None
 
     @cached_property
     def resolved_list(self) -> ResolvedList | None:

@@ -47,7 +47,7 @@ def _cause(writer: Writer) -> str:
         return Cause.LOCK.value
     if writer.index is not None:
         return Cause.ARRAY_WRITE.value
-    return (Cause.STATIC_WRITE if writer.represents else Cause.INSTANCE_WRITE).value
+    return Cause.STATIC_WRITE.value if writer.represents else Cause.INSTANCE_WRITE.value
 
 
 def _is_collector(writer: Writer) -> bool:
