@@ -40,4 +40,4 @@ def test_the_script_gates_a_device(sandbox, android, still_zygote, tmp_path, lim
     )
     assert done.returncode == status, done.stdout + done.stderr
     results = sorted(os.listdir(tmp_path / "imgdiag-results"))
-    assert results == ["device.imgsnap", "junit.xml", "report.html"]
+    assert results == ["device.imgsnap", "doctor.json", "junit.xml", "report.html"]
