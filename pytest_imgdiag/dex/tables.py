@@ -63,7 +63,8 @@ def _named_data(dex: DexFile) -> Ints:
     following = ordered[ordered[:-1].searchsorted(strings, "right")]
     lists = dex.table("proto_ids")["parameters_off"].astype(np.int64)
     stops = [np.minimum(following, strings + _MAX_NAME_SIZE), lists + 4 + 2 * MAX_PARAMETERS]
-    return dex.data_base + np.array([np.concatenate([strings, lists]), np.concatenate(stops)])
+    ranges: Ints = np.array([np.concatenate([strings, lists]), np.concatenate(stops)])
+    return ranges + dex.data_base
 
 
 def _in_zip(excerpt: Excerpt, name: str) -> list[Located]:
