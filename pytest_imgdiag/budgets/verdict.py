@@ -53,6 +53,8 @@ class Culprit(NamedTuple):
     pages: list[int]
     # Of its objects and methods. A page on which none changed has none.
     addresses: list[int]
+    # It stands for all that the accepted list allows, which follows what is new.
+    is_accepted: bool = False
 
 
 @dataclass

@@ -1,9 +1,11 @@
 """Verdicts, and the ways from them to the pages."""
 
 import json
+import re
 from dataclasses import replace
 from textwrap import dedent
 
+from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
 from pytest_imgdiag.budgets.verdict import Outcome, Reading, Verdict
 from pytest_imgdiag.reports.formats import render
 from pytest_imgdiag.tools.demo import SNAPSHOT
@@ -124,3 +126,22 @@ def test_a_failure_names_its_owner_before_it_is_opened(show, regression, tmp_pat
     budgets = "owners: {fixture.Table.*: tables}\nfields: {'int[].[]': {touched_pages: 2}}"
     page = show(render("html", [regression], judged(regression, tmp_path, budgets)))
     assert "owner: tables" in page.inner_text(".verdict > summary")
+
+
+def test_a_failed_total_leads_to_what_is_new_and_counts_the_accepted(show, regression, tmp_path):
+    healthy = replace(regression.process("child2"), name="child3")
+    budgets = draft_thresholds([replace(regression, processes=[healthy])])
+    red = replace(regression, processes=[regression.process("child3")])
+    page = show(render("html", [red], judged(red, tmp_path, budgets)))
+    failure = page.locator(".verdict", has_text="dirty_pages[totals]").first
+    failure.evaluate("node => node.open = true")
+    first, *_, last = failure.locator(".culprit").all_inner_texts()
+    assert first.startswith("fixture.Table.BIG")
+    assert re.fullmatch(r"\d+ accepted", last)
+
+    failure.get_by_text("Show child3").click()
+    new = marked_pages(page)
+    assert new >= pages_of(object_at(red.process(), "fixture.Table.BIG"))
+    failure.locator(".culprit").last.click()
+    assert marked_pages(page) - new
+    assert marked_pages(page) <= pages_of(*healthy.objects)

@@ -11,7 +11,7 @@ from enum import IntEnum
 
 from pytest_imgdiag.budgets.judging.coverage import tally
 from pytest_imgdiag.budgets.judging.judge import Judge, Judgement, ceiling
-from pytest_imgdiag.budgets.judging.locating import locate
+from pytest_imgdiag.budgets.judging.locating import locate, locate_accepted
 from pytest_imgdiag.budgets.limits import show
 from pytest_imgdiag.budgets.rules import (
     ALL_PROCESSES,
@@ -114,11 +114,13 @@ class Explainer:
         if kind.state == "clean" or not (name or metric in (*TOTAL_METRICS, "sole_pages")):
             return []
         writes = self._writes(rule, reading, process)
-        groups = {
-            culprit.name: culprit.writes
-            for culprit in _culprits_among(process, writes, self._relevance_in(process))
-        }
-        if section != NEW and not name and kind.of not in ("object", "method"):
+        counts_pages = section != NEW and not name and kind.of not in ("object", "method")
+        if section == TOTALS and new and (new.writes or (counts_pages and new.more_unexplained)):
+            pages = new.unexplained if counts_pages and new.more_unexplained else []
+            culprits = locate(process, self._cap, self._by_name(process, new.writes), pages=pages)
+            return culprits + locate_accepted(process, new)
+        groups = self._by_name(process, writes)
+        if counts_pages:
             return locate(process, self._cap, groups, process.tables, false_dirty)
         tables = [table for table in process.tables if section == CAUSES and table.cause == name]
         return locate(process, self._cap, groups, tables)
@@ -144,6 +146,10 @@ class Explainer:
             writes = likeliest or [write for write in writes if not write[1].runtime_owned]
         seen = [(holder_of(*write), write[1].page) for write in writes]
         return grouped(seen + [(p.writer.holder, p.page) for p in unchanged if p.writer])
+
+    def _by_name(self, process: ProcessReport, writes: list[Write]) -> dict[str, list[Write]]:
+        groups = _culprits_among(process, writes, self._relevance_in(process))
+        return {group.name: group.writes for group in groups}
 
     def _writes(self, rule: Rule, reading: Reading, process: ProcessReport) -> list[Write]:
         section, name, metric, _ = rule.subject

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from pytest_imgdiag.budgets.judging.new_writes import NewWrites, writes_by_name
 from pytest_imgdiag.budgets.verdict import Culprit
 from pytest_imgdiag.metrics.findings import DirtyPage, TableChange
 from pytest_imgdiag.metrics.process_report import ProcessReport, Write, grouped
@@ -21,6 +22,14 @@ def locate(
     shown = culprits[:cap]
     rest = culprits[len(shown) :]
     return shown + [together(name, rest) for name in and_more(len(rest))]
+
+
+def locate_accepted(process: ProcessReport, new: NewWrites) -> list[Culprit]:
+    """One for all the visible writes that are not new, if there are any."""
+    accepted = [own for name, own in writes_by_name(process).items() if name not in new.by_name]
+    writes = [write for own in accepted for write in own]
+    groups = {f"{new.accepted_count:,} accepted": writes} if writes else {}
+    return [culprit._replace(is_accepted=True) for culprit in locate(process, None, groups)]
 
 
 def together(name: str, culprits: Sequence[Culprit]) -> Culprit:

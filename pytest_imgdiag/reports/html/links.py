@@ -55,9 +55,10 @@ class Anchors:
             if reading.pid in pids:
                 key = scope_key(target, reading.pid, is_zygote=of_zygote)
                 own = by_pid.get(reading.pid, [])
+                blamed = [culprit for culprit in own if not culprit.is_accepted]
                 whole = (
-                    self._marking(reading.label, key, together(verdict.rule_id, own))
-                    if own
+                    self._marking(reading.label, key, together(verdict.rule_id, blamed))
+                    if blamed
                     else _anchor(reading.label, process=key)
                 )
                 offenders.append(Offender(whole, [self._marking(c.name, key, c) for c in own]))
