@@ -15,6 +15,7 @@ from pytest_imgdiag.metrics.names import Number
 
 TOTALS, CLASSES, FIELDS, CAUSES, OBJECTS = "totals", "classes", "fields", "causes", "objects"
 UNLISTED, ALL_PROCESSES, NEW = "unlisted", "all_processes", "new"
+KNOWN_PROCESSES = "known_processes"
 # The sections whose names are looked up in the image.
 NAMING_SECTIONS = (CLASSES, FIELDS, OBJECTS)
 

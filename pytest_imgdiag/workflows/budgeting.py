@@ -63,6 +63,8 @@ def _rewrite(changes: Acceptance) -> None:
 
     for path, edits in tightening.limit_edits(changes.adjustments).items():
         draft(path).change_limits(edits)
+    for path, name in changes.names:
+        draft(path).add_known_process(name)
     for rule in changes.rules:
         draft(rule.path).add_rule(rule.keys, rule.text)
     for path, entries in grouped((change.path, change) for change in changes.entries).items():

@@ -195,7 +195,14 @@ def test_the_command_prints_the_change(good, write):
     assert f"{path}: + {STALE[:-1]}, in: regressed, reason: wanted}}\n" in done.stdout
     assert "dirty_pages[totals] " in done.stdout
     again = imgdiag_json(*command)
-    assert again == {"schema": 1, "entries": [], "rules": [], "adjustments": [], "failing": []}
+    assert again == {
+        "schema": 1,
+        "entries": [],
+        "rules": [],
+        "adjustments": [],
+        "names": [],
+        "failing": [],
+    }
 
 
 def test_the_command_fails_if_a_rule_still_does(write):

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_imgdiag import ThresholdError, load_thresholds
+from pytest_imgdiag import ThresholdError, check, load_snapshot, load_thresholds, measure
 from pytest_imgdiag.snapshot.model import EndedProcess
+from pytest_imgdiag.workflows.budgeting import accept
 from tests.budgets.reports import DEMO, with_names, with_process
 from tests.support.command import imgdiag
 
@@ -64,3 +65,34 @@ def test_only_the_file_of_a_sweep_lists_them(flags, lists):
     text = imgdiag("budgets", "init", "--snapshot", DEMO, *flags).stdout
     assert ("known_processes:\n  - good\n  - regressed\n" in text) == lists
     assert ("known_processes" in text) == lists
+
+
+@pytest.mark.parametrize(
+    ("name", "known", "outcome"),
+    [
+        ("a_zygote", "good", "warned"),
+        ("a_zygote", "good, a_zygote", "failed"),
+        ("zygote64", "good", "failed"),
+    ],
+)
+def test_only_an_unknown_child_zygote_is_excused(judge_one, name, known, outcome):
+    snapshot = load_snapshot(DEMO)
+    snapshot.processes[0].zygote.name = name
+    text = f"known_processes: [{known}]\nzygote: {{totals: {{dirty_objects: 1}}}}"
+    verdict = judge_one(measure(snapshot), text)
+    assert verdict.outcome == outcome
+    assert any(f"known_processes: {name} (" in note for note in verdict.notes) == (
+        outcome == "warned"
+    )
+
+
+@pytest.mark.parametrize(
+    "known", ["known_processes: [good]", "known_processes:\n- good", "extend: base.yaml"]
+)
+def test_accept_makes_a_newcomer_known(write, both, known):
+    write("known_processes: [good]", "base.yaml")
+    path = write(f"{known}\ntotals: {{dirty_pages: {both.processes[0].totals['dirty_pages']}}}\n")
+    accept(load_thresholds(path), [both], "a new app")
+    thresholds = load_thresholds(path)
+    assert sorted(thresholds.files[0].known_processes) == ["good", "regressed"]
+    assert [(v.outcome, v.notes) for v in check(both, thresholds)] == [("passed", [])]

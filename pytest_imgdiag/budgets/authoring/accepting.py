@@ -9,6 +9,7 @@ from pytest_imgdiag.budgets.accepted import AcceptedList, Entry
 from pytest_imgdiag.budgets.authoring import tightening
 from pytest_imgdiag.budgets.authoring.editing import EntryChange
 from pytest_imgdiag.budgets.authoring.headroom import Headroom
+from pytest_imgdiag.budgets.authoring.known_names import AddedName, lasting_names
 from pytest_imgdiag.budgets.authoring.listed_runs import Judged, judged_by_list, new_writes_of
 from pytest_imgdiag.budgets.authoring.listing import (
     MAX_NAMES,
@@ -52,6 +53,7 @@ class Acceptance(NamedTuple):
     entries: list[EntryChange]
     rules: list[AddedRule]
     adjustments: list[tightening.Adjustment]
+    names: Sequence[AddedName] = ()
 
 
 def plan(thresholds: Thresholds, reports: Sequence[Report], reason: str) -> Acceptance:
@@ -59,6 +61,7 @@ def plan(thresholds: Thresholds, reports: Sequence[Report], reason: str) -> Acce
     reason = " ".join(reason.split())
     if not reason:
         raise UsageError("--reason is empty; say why these writes are wanted")
+    thresholds, names = _with_newcomers_known(thresholds, reports)
     found = objections(thresholds, reports)
     if error := next((verdict for verdict in found if verdict.outcome is Outcome.ERROR), None):
         raise MeasurementError(f"nothing was accepted: {error.headline}")
@@ -71,7 +74,20 @@ def plan(thresholds: Thresholds, reports: Sequence[Report], reason: str) -> Acce
     rules = [rule for file in thresholds.files for rule in _new_rules(file, runs, reason)]
     adjustments = tightening.plan(thresholds, reports, allow_raise=True) if found else []
     raised = [each for each in adjustments if (each.new or 0) > (each.rule.limit.max or 0)]
-    return Acceptance(entries, rules, raised)
+    return Acceptance(entries, rules, raised, names)
+
+
+def _with_newcomers_known(
+    thresholds: Thresholds, reports: Sequence[Report]
+) -> tuple[Thresholds, list[AddedName]]:
+    runs = [scopes(report, thresholds) for report in reports]
+    files, added = [], []
+    for file in thresholds.files:
+        groups = {run[rule].newcomers for run in runs for rule in file.rules if rule in run}
+        names = lasting_names(process for group in groups for process in group)
+        files.append(replace(file, known_processes=(*file.known_processes, *names)))
+        added += [AddedName(file.path, name) for name in names]
+    return Thresholds(files), added
 
 
 def objections(thresholds: Thresholds, reports: Sequence[Report]) -> list[Verdict]:

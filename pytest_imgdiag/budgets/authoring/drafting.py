@@ -1,13 +1,13 @@
 """Writes a first threshold file from healthy runs."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
 from pytest_imgdiag.budgets.accepted import AcceptedList
 from pytest_imgdiag.budgets.authoring.headroom import HASH_TABLES, Headroom
+from pytest_imgdiag.budgets.authoring.known_names import lasting_names
 from pytest_imgdiag.budgets.authoring.listing import (
     LEAST_ROOM,
     Sample,
@@ -18,6 +18,7 @@ from pytest_imgdiag.budgets.authoring.listing import (
 from pytest_imgdiag.budgets.authoring.spelling import entry_text, yaml_key
 from pytest_imgdiag.budgets.judging.coverage import require_objects
 from pytest_imgdiag.budgets.judging.lookup import Lookup
+from pytest_imgdiag.budgets.judging.scope import is_child_zygote
 from pytest_imgdiag.budgets.limits import Limit, spell
 from pytest_imgdiag.budgets.reading.accepted_list import ACCEPTED
 from pytest_imgdiag.budgets.reading.conditions import IMAGE_ID
@@ -41,8 +42,6 @@ _COMMENTS = {
 }
 # An entry under ``processes`` needs a rule to miss its process. This one replaces no base rule.
 _PRESENCE = Subject(TOTALS, "", "dirty_object_bytes")
-# A process of such a name may become any app between the look at its name and the read.
-_PASSING_NAME = re.compile(r"(usap|zygote)(32|64)?|<pre-initialized>")
 
 
 def draft_thresholds(reports: Sequence[Report], *, of_sweep: bool = False) -> str:
@@ -66,7 +65,7 @@ def draft_thresholds(reports: Sequence[Report], *, of_sweep: bool = False) -> st
     lines = [
         *writer.commented(shared),
         *_processes(writer, own, reports),
-        *(_known_processes(samples) if of_sweep else ()),
+        *(_known_processes(reports) if of_sweep else ()),
         *_zygote(writer, reports),
         "",
         "# What the processes are known to write. `imgdiag budgets accept` adds what is new.",
@@ -113,11 +112,11 @@ def _process_limits(
     return shared, {name: limits for name, limits in own.items() if limits}
 
 
-def _known_processes(samples: list[Sample]) -> Iterator[str]:
-    names = {sample.process.name for sample in samples}
-    if known := sorted({yaml_key(name) for name in names if not _PASSING_NAME.fullmatch(name)}):
+def _known_processes(reports: Sequence[Report]) -> Iterator[str]:
+    processes = (p for r in reports for p in (*r.processes, *filter(is_child_zygote, r.zygotes)))
+    if known := lasting_names(processes):
         yield from ("", "# A process of any other name is judged too, but only warns.")
-        yield from ("known_processes:", *(f"  - {name}" for name in known))
+        yield from ("known_processes:", *(f"  - {yaml_key(name)}" for name in known))
 
 
 def _zygote(writer: "_Writer", reports: Sequence[Report]) -> Iterator[str]:

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pytest_imgdiag.budgets.accepted import Entry
-from pytest_imgdiag.budgets.authoring.spelling import entry_text, yaml_key
+from pytest_imgdiag.budgets.authoring.spelling import entry_text, yaml_key, yaml_value
 from pytest_imgdiag.budgets.reading.accepted_list import ACCEPTED, read_accepted
 from pytest_imgdiag.budgets.reading.yaml_tree import MAX_FILE_BYTES, Node, parse_yaml
-from pytest_imgdiag.budgets.rules import Spelling
+from pytest_imgdiag.budgets.rules import KNOWN_PROCESSES, Spelling
 from pytest_imgdiag.errors import BadFileError, ThresholdError
 from pytest_imgdiag.files import read_file
 from pytest_imgdiag.text import printable
@@ -76,6 +76,20 @@ class Draft:
         for key in reversed(keys[1:]):
             text = f"{{{yaml_key(key)}: {text}}}"
         self._splice([self._pair(mapping, keys[0], text)])
+        self._tree()
+
+    def add_known_process(self, name: str) -> None:
+        root, text = self._compose(), yaml_value(name)
+        _, items = _find(root, KNOWN_PROCESSES) or (None, None)
+        if items is None:
+            splice = self._pair(root, KNOWN_PROCESSES, f"[{text}]", last=True)
+        elif items.flow_style:
+            splice = self._at_front(items, "[", [text])
+        else:
+            ends = [items.start_mark.line - 1, *map(_last_line, items.value)]
+            after = ends[bisect([item.value for item in items.value], name)]
+            splice = self._lines_after(after, [f"{' ' * items.start_mark.column}- {text}"])
+        self._splice([splice])
         self._tree()
 
     def change_entries(self, changes: Sequence[EntryChange]) -> None:

@@ -51,7 +51,7 @@ def take_account(
     covered, addressed = _union(judged.values()), _union(each.processes for each in own.values())
     unjudged = [p for p in (report.processes if report else ()) if p not in covered]
     account = Account(judged, None, list(_omissions(thresholds, verdicts, scope_of)))
-    account.notes += _comings_and_goings(report, own.values()) if report and own else []
+    account.notes += _comings_and_goings(report, scope_of.values()) if report and scope_of else []
     if not unjudged or any(verdict.outcome is Outcome.ERROR for verdict in verdicts):
         return account
 
@@ -81,9 +81,7 @@ def _comings_and_goings(report: Report, scopes: Iterable[Scope]) -> Iterator[str
     newcomers = {each for group in {scope.newcomers for scope in scopes} for each in group}
     left_out: dict[str, Sequence[ProcessReport | GoneProcess]] = {
         "not judged, since it exited during the sweep": [p for p in report.gone if p.has_ended],
-        "cannot fail, since it is not in known_processes": [
-            process for process in report.processes if process in newcomers
-        ],
+        "cannot fail, since it is not in known_processes": sorted(newcomers, key=lambda p: p.pid),
     }
     for what, processes in left_out.items():
         if processes:

@@ -44,7 +44,7 @@ def scopes(report: Report | None, thresholds: Thresholds) -> dict[Rule, Scope]:
             newcomers = _newcomers(file, scope.processes)
             for rule, each in narrowed.items():
                 each.mismatches = scope.mismatches
-                if rule.process is None:
+                if rule.process is None and not rule.subject.of_zygote:
                     each.newcomers = newcomers
             result.update(narrowed)
     return result
@@ -138,7 +138,7 @@ def _narrowed(
     measured = Scope([p for p in everyone.processes if p.against == file.against], errors)
     result = dict.fromkeys(rules, measured)
     if zygote_rules := [rule for rule in rules if rule.subject.of_zygote]:
-        result.update(dict.fromkeys(zygote_rules, _zygotes(report, everyone)))
+        result.update(dict.fromkeys(zygote_rules, _zygotes(report, file, everyone)))
     if report.gone:
         incomplete = Scope(measured.processes, [*errors, *_lost(report, "*")])
         sums = [rule for rule in rules if rule.subject.section == ALL_PROCESSES]
@@ -156,7 +156,7 @@ def _newcomers(file: ThresholdFile, processes: list[ProcessReport]) -> frozenset
     return frozenset(process for process in unknown if not process.selected_by_name)
 
 
-def _zygotes(report: Report, children: Scope) -> Scope:
+def _zygotes(report: Report, file: ThresholdFile, children: Scope) -> Scope:
     errors = list(children.errors)
     try:
         zygotes = {zygote.pid: zygote for zygote in report.zygotes}
@@ -165,7 +165,14 @@ def _zygotes(report: Report, children: Scope) -> Scope:
     if orphans := [child for child in children.processes if child.zygote_pid not in zygotes]:
         errors.append(f"no zygote was measured for {labels(orphans)}")
     pids = {child.zygote_pid for child in children.processes}
-    return Scope([zygote for pid, zygote in zygotes.items() if pid in pids], errors)
+    judged = [zygote for pid, zygote in zygotes.items() if pid in pids]
+    # A child zygote comes and goes with its app.
+    unknown = _newcomers(file, [*children.processes, *judged]).intersection(judged)
+    return Scope(judged, errors, newcomers=frozenset(filter(is_child_zygote, unknown)))
+
+
+def is_child_zygote(zygote: ProcessReport) -> bool:
+    return zygote.name.endswith("_zygote")
 
 
 def _lost(report: Report, pattern: str) -> list[str]:

@@ -12,7 +12,7 @@ from pytest_imgdiag.budgets.reading.conditions import read_conditions
 from pytest_imgdiag.budgets.reading.owner_names import OWNERS, read_owners
 from pytest_imgdiag.budgets.reading.sections import SECTIONS, Context, read_section
 from pytest_imgdiag.budgets.reading.yaml_tree import Node, from_python, read_yaml, remedy
-from pytest_imgdiag.budgets.rules import NEW, Rule, ThresholdFile, Thresholds
+from pytest_imgdiag.budgets.rules import KNOWN_PROCESSES, NEW, Rule, ThresholdFile, Thresholds
 from pytest_imgdiag.errors import BadFileError, ThresholdError, require_argument
 from pytest_imgdiag.files import StrPath
 from pytest_imgdiag.folders import files_below, is_yaml
@@ -24,8 +24,18 @@ __all__ = ["Thresholds", "load_thresholds", "thresholds_from_mapping"]
 VERSION = 1
 MAX_EXTEND_DEPTH = 16
 MAX_BASES = 100
-_KNOWN = "known_processes"
-KEYS = ("version", "extend", "against", "when", _KNOWN, *SECTIONS, "dex", "image", ACCEPTED, OWNERS)
+KEYS = (
+    "version",
+    "extend",
+    "against",
+    "when",
+    KNOWN_PROCESSES,
+    *SECTIONS,
+    "dex",
+    "image",
+    ACCEPTED,
+    OWNERS,
+)
 _EXAMPLE = "totals: {dirty_pages: 40}"
 _NEW_EXAMPLE = "new: {dirty_objects: 0}"
 
@@ -178,7 +188,7 @@ class _Loader:
                 own.against = _read_against(node)
             elif key == "when":
                 own.when = read_conditions(node)
-            elif key == _KNOWN:
+            elif key == KNOWN_PROCESSES:
                 own.known = dict.fromkeys(_known_names(node))
             elif key == ACCEPTED:
                 own.accepted = dict.fromkeys(read_accepted(node))
@@ -225,8 +235,10 @@ def _base_names(node: Node) -> list[str]:
 def _known_names(node: Node) -> list[str]:
     """A slip here would excuse a process, so a list is asked for."""
     if not isinstance(node.value, list) or not node.value:
-        raise node.error(f"{_KNOWN} must be a list of names, as in '[mail, com.example.*]'")
-    return node.texts(_KNOWN)
+        raise node.error(
+            f"{KNOWN_PROCESSES} must be a list of names, as in '[mail, com.example.*]'"
+        )
+    return node.texts(KNOWN_PROCESSES)
 
 
 def _check_version(node: Node) -> None:
