@@ -37,12 +37,13 @@ def take_runs(target: TargetOptions, count: int) -> list[Report]:
 
 def tighten(
     thresholds: Thresholds, reports: Sequence[Report], *, allow_raise: bool = False
-) -> list[Adjustment | EntryChange]:
+) -> list[Adjustment | EntryChange | str]:
     """Lower the limits and shorten the lists to what these runs need. No rule is ever dropped."""
     adjustments = tightening.plan(thresholds, reports, allow_raise)
-    entries = pruning.plan(thresholds, reports)
+    pruned = pruning.plan(thresholds, reports)
+    entries = [each for each in pruned if isinstance(each, EntryChange)]
     _rewrite(Acceptance(entries, [], adjustments))
-    return [*adjustments, *entries]
+    return [*adjustments, *pruned]
 
 
 def accept(thresholds: Thresholds, reports: Sequence[Report], reason: str) -> Acceptance:

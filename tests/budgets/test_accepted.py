@@ -101,6 +101,15 @@ def test_init_gives_the_room_that_its_runs_showed(good, hits, two, write):
     assert stopped(many, varied)["dirty_objects[new@good]"] == 2
 
 
+def test_without_frame_numbers_a_small_process_gets_its_own_totals(good, write):
+    def blind(name, pages):
+        return with_names(with_totals(good, dirty_pages=None, private_dirty_pages=pages), name)
+
+    path = write(draft_thresholds([together(blind("small", 20), blind("large", 200))]))
+    assert not stopped(together(blind("small", 26), blind("large", 200)), path)
+    assert stopped(blind("small", 27), path) == {"private_dirty_pages[totals@small]": 27}
+
+
 def test_200_processes_share_their_lines_and_their_rules(good, regressed, write):
     one = write(draft_thresholds([with_names(regressed, "app")]), "one.yaml")
     sweep = together(with_names(good, *map("app{}".format, range(199))), regressed)
@@ -228,6 +237,13 @@ def test_tighten_keeps_what_an_unmeasured_process_may_need(hits, write):
         assert STALE in path.read_text()
     tighten(load_thresholds(path), [both])
     assert STALE not in path.read_text()
+
+
+def test_tighten_says_whose_absence_keeps_an_entry(hits, write):
+    path = write(text := f"{NEW}known_processes: [good, ui]\naccepted: [{HITS}, {STALE}]")
+    (note,) = tighten(load_thresholds(path), [hits])
+    assert note == f"{path}: kept 1 entry that did not occur; to drop, measure ui"
+    assert path.read_text() == text
 
 
 def test_tighten_keeps_an_entry_whose_write_was_only_undone(good, regressed, write):

@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 
 from pytest_imgdiag.budgets.accepted import AcceptedList
-from pytest_imgdiag.budgets.authoring.headroom import HASH_TABLES, Headroom
+from pytest_imgdiag.budgets.authoring.headroom import HASH_TABLES, SPARE_COUNT, Headroom
 from pytest_imgdiag.budgets.authoring.known_names import lasting_names
 from pytest_imgdiag.budgets.authoring.listing import (
     LEAST_ROOM,
@@ -99,9 +99,11 @@ def _process_limits(
     # A debuggable app is many times dirtier, which must not loosen the others' limits.
     debuggable = {sample.process.name for sample in samples if is_debuggable(sample.process)}
     apart = debuggable if debuggable != own.keys() else set()
+    by_name: dict[str, Limits] = {}
     for report, process, _ in samples:
         allowance = headrooms[report].allowance
         totals = {subject: allowance(subject, process) for subject in pages}
+        by_name[process.name] = _highest([by_name.get(process.name, {}), totals])
         if process.name in apart:
             own[process.name] = _highest([own[process.name], totals])
         else:
@@ -109,6 +111,10 @@ def _process_limits(
         if process.selected_by_name:
             presence = {_PRESENCE: allowance(_PRESENCE, process)}
             own[process.name] = _highest([own[process.name], presence])
+    # Then only the totals see a lock, and a small process must not have a large one's room.
+    if Subject(NEW, "", UNEXPLAINED_PAGES) not in shared:
+        for name, totals in by_name.items():
+            own[name] |= {s: n for s, n in totals.items() if n + SPARE_COUNT < shared[s]}
     return shared, {name: limits for name, limits in own.items() if limits}
 
 

@@ -22,6 +22,7 @@ from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.metrics.names import UNEXPLAINED_PAGES, Cause
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.patterns import PatternSet
+from pytest_imgdiag.text import capped, counted, printable
 
 
 @dataclass
@@ -42,8 +43,11 @@ class _Needs:
         own[process] = max(count, own.get(process, 0))
 
 
-def plan(thresholds: Thresholds, reports: Sequence[Report]) -> list[EntryChange]:
-    """A base that was not itself measured keeps its list, since it may serve other devices."""
+def plan(thresholds: Thresholds, reports: Sequence[Report]) -> list[EntryChange | str]:
+    """The changes, and notes on what stays.
+
+    A base that was not itself measured keeps its list, since it may serve other devices.
+    """
     runs = [(report, scopes(report, thresholds)) for report in reports]
     needs, measured = _Needs(), {}
     for file in thresholds.files:
@@ -106,14 +110,16 @@ def _note_lowest(needs: _Needs, entries: list[Entry], process: str, count: int) 
         needs.note(entry, process, count)
 
 
-def _changes(file: ThresholdFile, judged: list[Judged], needs: _Needs) -> Iterator[EntryChange]:
+def _changes(
+    file: ThresholdFile, judged: list[Judged], needs: _Needs
+) -> Iterator[EntryChange | str]:
     # A placeholder may stand for any entry.
     if file.accepted is None or any(j.report.images[j.process.image].missing for j in judged):
         return
     names = {each.process.name for each in judged}
     lists = {entry.processes for entry in file.accepted.entries}
     known = {name for processes in lists for name in processes.names}
-    known.update(rule.process for rule in file.rules if rule.process)
+    known.update(file.known_processes, (rule.process for rule in file.rules if rule.process))
     matching = PatternSet(known).matching
     absent = known - {pattern for name in names for pattern in matching(name)}
     absent.update(process.name for each in judged for process in each.report.gone)
@@ -122,9 +128,12 @@ def _changes(file: ThresholdFile, judged: list[Judged], needs: _Needs) -> Iterat
         and not any(name in processes for name in absent)
         for processes in lists
     }
-    for entry in file.accepted.entries:
-        if entry.path != file.path:
-            continue
+    entries = [entry for entry in file.accepted.entries if entry.path == file.path]
+    if unseen := sum(not (is_whole[entry.processes] or needs.of(entry)) for entry in entries):
+        missed = ", ".join(capped(sorted(absent), 5)) or "their processes"
+        kept = counted(unseen, "entry", "entries")
+        yield printable(f"{file.path}: kept {kept} that did not occur; to drop, measure {missed}")
+    for entry in entries:
         own, new = needs.of(entry), entry
         if is_whole[entry.processes] and not own:
             yield EntryChange(file.path, entry, None)

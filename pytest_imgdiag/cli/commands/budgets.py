@@ -95,6 +95,7 @@ def tighten_command(
             "schema": 1,
             "adjustments": [each.to_json() for each in changes if isinstance(each, Adjustment)],
             "entries": [each.to_json() for each in changes if isinstance(each, EntryChange)],
+            "notes": [each for each in changes if isinstance(each, str)],
         },
     )
 
