@@ -3,7 +3,15 @@
 import sys
 from importlib import import_module
 
-BENCHMARKS = ("host_children", "start_up", "device_scale", "hprof_histogram", "dex_layout")
+BENCHMARKS = (
+    "host_children",
+    "phone_like",
+    "many_objects",
+    "start_up",
+    "device_scale",
+    "hprof_histogram",
+    "dex_layout",
+)
 
 
 def main(names: list[str]) -> int:

@@ -19,6 +19,6 @@ def results() -> Iterator[Result]:
             for pid in zygote.children
         ]
         costs = side_by_side([(*report, "--children-of", zygote.pid)], upstream, runs=3)
-        yield time_ratio(f"{CHILDREN} children, against upstream's imgdiag on each", *costs, 1 / 5)
+        yield time_ratio(f"{CHILDREN} children, against upstream's imgdiag on each", *costs, 1 / 8)
         costs = side_by_side([(*report, "--pid", zygote.children[0])], [IMPORT_NUMPY], runs=21)
         yield time_ratio("one child, against importing numpy", *costs, 2.5)
