@@ -51,8 +51,9 @@ class Culprit(NamedTuple):
     pid: int
     name: str
     pages: list[int]
-    # Of its objects and methods. A page on which none changed has none.
+    # Of its objects and methods, and what changed in them. A page with no change has neither.
     addresses: list[int]
+    fields: list[str]
     # It stands for all that the accepted list allows, which follows what is new.
     is_accepted: bool = False
 

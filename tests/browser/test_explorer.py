@@ -61,7 +61,7 @@ def test_a_click_lists_the_objects_of_a_page(show, red_build, regression):
     page.click(f"#page-0-{big.changes[1].page}")
     assert (
         page.inner_text("#page .entries")
-        == "fixture.Table.BIG (int[]) marked\nint [1536] 0 → 2 array_write"
+        == "fixture.Table.BIG (int[])\nint [1536] 0 → 2 array_write"
     )
     assert "1 \N{MULTIPLICATION SIGN} int[]" in page.inner_text("#page")
 

@@ -33,7 +33,9 @@ def test_show_leads_to_the_pages_of_that_failure(show, red_build, regression):
     assert (chosen_scope(page), chosen_page(page)) == ("child3 (pid 8181)", change.page)
     assert marked_pages(page) == {change.page}
     assert is_on_screen(page.locator("[aria-selected]"))
-    assert "regressed 0 → 77" in page.locator("#page .entries > li").first.inner_text()
+    first = "static int fixture.Counters.regressed 0 → 77 static_write"
+    assert page.locator("#page .changes li").first.inner_text() == first
+    assert page.locator("#page .marked").all_inner_texts() == [first]
 
 
 def test_a_culprit_leads_to_its_own_pages(show, red_build, regression):

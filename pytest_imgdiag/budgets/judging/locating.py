@@ -36,7 +36,8 @@ def together(name: str, culprits: Sequence[Culprit]) -> Culprit:
     """Several of one process as one."""
     pages = (page for culprit in culprits for page in culprit.pages)
     addresses = (address for culprit in culprits for address in culprit.addresses)
-    return _culprit(culprits[0].pid, name, pages, addresses)
+    fields = (field for culprit in culprits for field in culprit.fields)
+    return _culprit(culprits[0].pid, name, pages, addresses, fields)
 
 
 def _each(
@@ -47,12 +48,25 @@ def _each(
 ) -> Iterator[Culprit]:
     for name, group in writes.items():
         addresses = (owner.address for owner, _ in group)
-        yield _culprit(pid, name, (change.page for _, change in group), addresses)
+        fields = (change.field for _, change in group)
+        yield _culprit(pid, name, (change.page for _, change in group), addresses, fields)
     for name, found in grouped((f"{t.cause} in {t.section}", t.page) for t in tables).items():
         yield _culprit(pid, name, found)
     for page in nearest_to_app_first(pages):
         yield _culprit(pid, f"page {page.page}", [page.page])
 
 
-def _culprit(pid: int, name: str, pages: Iterable[int], addresses: Iterable[int] = ()) -> Culprit:
-    return Culprit(pid, printable(name), [*dict.fromkeys(pages)], [*dict.fromkeys(addresses)])
+def _culprit(
+    pid: int,
+    name: str,
+    pages: Iterable[int],
+    addresses: Iterable[int] = (),
+    fields: Iterable[str] = (),
+) -> Culprit:
+    return Culprit(
+        pid,
+        printable(name),
+        [*dict.fromkeys(pages)],
+        [*dict.fromkeys(addresses)],
+        [*dict.fromkeys(fields)],
+    )

@@ -30,11 +30,11 @@ function pageLink(scope, { process, page }, mark) {
 }
 
 // One field or element, as each of the processes changed it.
-function changeLine(changes, writers) {
+function changeLine(changes, writers, isMarked) {
   const { declaration, before, after, remarks } = changes[0];
   const isSample = changes.some((change) => change.after !== after);
   const candidates = distinct(changes.filter(({ stack }) => !stack).flatMap(candidatesFor));
-  return element("li", {},
+  return element("li", { class: isMarked ? "marked" : undefined },
     element("span", { class: "declaration" }, declaration), " ",
     element("span", { class: "values" }, element("del", {}, before), " → ", element("ins", {}, after)),
     " ", tag(isSample ? `${remarks}; one of several values` : remarks), " ", writers,
@@ -42,21 +42,27 @@ function changeLine(changes, writers) {
     candidates.map((line) => element("div", { class: "candidate" }, line)));
 }
 
-// An object that several processes changed is listed once. `describe` adds to its title.
-function entryList(scope, entries, describe, { rank = () => 0, unfolded = MAX_ENTRIES }) {
+// An object that several processes changed is listed once. `describe` adds to its title. The
+// `marked` entries and their changes come first, in their own order.
+function entryList(scope, entries, { describe = () => false, marked = [], unfolded = MAX_ENTRIES }) {
+  const titles = distinct(marked.map(({ title }) => title));
+  const rank = ([{ title }]) => (titles.includes(title) ? titles.indexOf(title) : titles.length);
   const groups = groupBy(entries, ({ process, page, title }) => `${process.image} ${page} ${title}`);
   const ranked = [...groups.values()].sort((a, b) => rank(a) - rank(b) || b.length - a.length);
   const items = ranked.slice(0, MAX_ENTRIES).map((group) => {
     const changes = group.flatMap(({ process, changes: own }) => own.map((each) => ({ process, ...each })));
-    const lines = groupBy(changes, ({ declaration, remarks }) => `${declaration} ${remarks}`);
+    const markedChanges = marked.filter(({ title }) => title === group[0].title).flatMap((entry) => entry.changes);
+    const isMarked = ([{ declaration }]) => markedChanges.some((change) => change.declaration === declaration);
+    const lines = [...groupBy(changes, ({ declaration, remarks }) => `${declaration} ${remarks}`).values()]
+      .sort((a, b) => isMarked(b) - isMarked(a));
     const count = (rows) => distinct(rows.map(({ process }) => process)).length;
     // The processes stand by the title only if each of them made every change.
-    const isAlike = [...lines.values()].every((same) => count(same) === count(group));
+    const isAlike = lines.every((same) => count(same) === count(group));
     const omitted = Math.max(...group.map((entry) => entry.omitted));
     return element("li", {},
       element("span", { class: "title" }, group[0].title), " ", describe(group), " ", isAlike && whose(scope, group),
       element("ul", { class: "changes" },
-        [...lines.values()].map((same) => changeLine(same, !isAlike && whose(scope, same))),
+        lines.map((same) => changeLine(same, !isAlike && whose(scope, same), isMarked(same))),
         omitted > 0 && element("li", {}, `and ${counted(omitted, "more element")}`)));
   });
   const beyond = ranked.length > MAX_ENTRIES && element("li", {}, `and ${formatCount(ranked.length - MAX_ENTRIES)} more`);
@@ -75,8 +81,8 @@ function foundList(scope, { entries, pages, tables }, mark) {
     firstWrite ?? `suspects: ${suspects.map(({ title }) => title).join(", ")}`
   );
   return element("div", {},
-    entries.length > 0 && entryList(scope, entries, ([entry]) => pageLink(scope, entry, mark),
-      { unfolded: FOUND_AT_FIRST }),
+    entries.length > 0 && entryList(scope, entries,
+      { describe: ([entry]) => pageLink(scope, entry, mark), unfolded: FOUND_AT_FIRST }),
     listing("Pages", linked(pages, pageWords), (same) => [
       pageLink(scope, same[0], mark), ", ", pageWords(same[0]), " ", whose(scope, same),
       ...stackViews(same.map(({ stack }) => stack)),

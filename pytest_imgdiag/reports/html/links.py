@@ -65,10 +65,8 @@ class Anchors:
         return offenders
 
     def _marking(self, label: str, key: str, culprit: Culprit) -> Anchor:
-        title, pages, addresses = printable(culprit.name), culprit.pages, culprit.addresses
-        self.culprits.append(
-            {"title": title, "process": key, "pages": pages, "addresses": addresses}
-        )
+        fields = list(map(printable, culprit.fields))
+        self.culprits.append({**culprit._asdict(), "process": key, "fields": fields})
         return _anchor(label, process=key, mark="culprit", name=len(self.culprits) - 1)
 
 

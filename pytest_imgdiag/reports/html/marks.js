@@ -30,13 +30,13 @@ function culpritIn(processes, number) {
   const own = processes.filter(({ key }) => key === culprit?.process);
   if (own.length === 0) return {};
   const rowsByPage = groupBy(pagesOf(own), ({ page }) => page);
-  const entriesByAddress = groupBy(entriesOf(own), ({ address }) => address);
-  const pages = new Set(culprit.pages);
+  const [pages, fields] = [new Set(culprit.pages), new Set(culprit.fields)];
+  const entries = withChanges(own, ({ field }, { page }) => fields.has(field) && pages.has(page));
+  const entriesByAddress = groupBy(entries, ({ address }) => address);
   return {
-    title: culprit.title,
+    title: culprit.name,
     pages: culprit.pages.flatMap((page) => rowsByPage.get(page) ?? []),
-    entries: culprit.addresses.flatMap((address) => entriesByAddress.get(address) ?? [])
-      .filter(({ page }) => pages.has(page)),
+    entries: culprit.addresses.flatMap((address) => entriesByAddress.get(address) ?? []),
   };
 }
 

@@ -3,9 +3,6 @@
 function showPage(scope, { page, where, state, visits, image, processes }, { entries: markedEntries }) {
   const onPage = (rows) => rows.filter((row) => row.page === page && row.process.image === processes[0].image);
   const groups = (rows, keyOf) => [...groupBy(rows, keyOf).values()];
-  const markedTitles = distinct(onPage(markedEntries).map(({ title }) => title));
-  const rank = ([{ title }]) => (markedTitles.includes(title) ? markedTitles.indexOf(title) : markedTitles.length);
-  const markTag = (group) => rank(group) < markedTitles.length && element("mark", {}, "marked");
   const entries = onPage(entriesOf(processes));
   const suspects = visits.flatMap(({ process, suspects: own }) => own.map((each) => ({ process, ...each })));
   const traced = visits.filter(({ firstWrite }) => firstWrite);
@@ -16,7 +13,7 @@ function showPage(scope, { page, where, state, visits, image, processes }, { ent
       [same[0].firstWrite, " ", whose(scope, same), ...stackViews(same.map(({ stack }) => stack))]
     )),
     traced.length > 0 && entries.length > 0 && element("h4", {}, "Changes"),
-    entries.length > 0 && entryList(scope, entries, markTag, { rank }),
+    entries.length > 0 && entryList(scope, entries, { marked: onPage(markedEntries) }),
     state !== "clean" && processes.some(lacksObjects) && note("Its objects could not be measured."),
     listing("Changes outside objects", groups(onPage(tablesOf(processes)), describeTable), (same) => (
       [describeTable(same[0]), " ", whose(scope, same)]
