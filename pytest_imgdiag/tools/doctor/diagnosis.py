@@ -24,7 +24,7 @@ from pytest_imgdiag.snapshot.model import CapturedProcess, Snapshot, TargetInfo
 from pytest_imgdiag.snapshot.selection import NamedPid, Selection
 from pytest_imgdiag.stored import Json
 from pytest_imgdiag.text import byte_size, capped, counted, printable
-from pytest_imgdiag.tools.doctor.smaps import Tally, tally
+from pytest_imgdiag.tools.doctor.smaps import PageCount, count_pages
 from pytest_imgdiag.workflows.attachment import open_target, take_snapshot
 from pytest_imgdiag.workflows.targets import TargetOptions
 
@@ -244,15 +244,15 @@ def _cross_check(snapshot: Snapshot, options: TargetOptions) -> Check:
     processes = {process.zygote: process for process in reversed(snapshot.processes)}.values()
     try:
         with closing(open_target(options)) as target:
-            found = {process: _steady_tally(target, process, options) for process in processes}
+            found = {process: _steady_counts(target, process, options) for process in processes}
     except MeasurementError as error:
         return Check("smaps", "limited", f"not compared: {error}")
     lines = [
         f"{process.name} ({process.pid}): "
-        + (", ".join(map(str, tallies)) or "no mapping holds the image alone")
-        for process, tallies in found.items()
+        + (", ".join(map(str, counts)) or "no mapping holds the image alone")
+        for process, counts in found.items()
     ]
-    if not all(each.agrees for tallies in found.values() for each in tallies):
+    if not all(each.agrees for counts in found.values() for each in counts):
         advice = "if it also does with --pause, trust no page count, and report it with --save FILE"
         return Check("smaps", "failed", "\n".join([f"differs from the capture; {advice}", *lines]))
     if not all(found.values()):
@@ -260,20 +260,22 @@ def _cross_check(snapshot: Snapshot, options: TargetOptions) -> Check:
     return Check("smaps", "ok", "\n".join(["agrees with the trial capture", *lines]))
 
 
-def _steady_tally(target: Target, process: CapturedProcess, options: TargetOptions) -> list[Tally]:
+def _steady_counts(
+    target: Target, process: CapturedProcess, options: TargetOptions
+) -> list[PageCount]:
     """A running process may write between the capture and the look at its smaps."""
     selection = Selection((NamedPid(process.pid, None),), zygote_pid=options.zygote_pid)
     how = CaptureOptions(
         sysroot=options.sysroot, image=options.image, needs_zygote=False, app_images=False
     )
-    capturer, tallies = Capturer(target), tally(target, process)
+    capturer, counts = Capturer(target), count_pages(target, process)
     pids = [each.pid for each in (process, process.zygote) if each]
     for _ in range(_FURTHER_TRIALS):
-        if all(each.agrees for each in tallies):
+        if all(each.agrees for each in counts):
             break
         with target.paused(pids) if options.pause else nullcontext():
-            tallies = tally(target, *capturer.capture(selection, how).processes)
-    return tallies
+            counts = count_pages(target, *capturer.capture(selection, how).processes)
+    return counts
 
 
 def _check_image(image: ImageInfo) -> Check:

@@ -15,7 +15,7 @@ _ENTRY = re.compile(rb"^([0-9a-f]{1,16})-([0-9a-f]{1,16}) .*\n((?:[A-Z]\w*:.*\n)
 _SIZE = re.compile(rb"^(\w+): +(\d{1,20}) kB", re.M)
 
 
-class Tally(NamedTuple):
+class PageCount(NamedTuple):
     """Pages of the boot image, by the capture and by smaps, which may only bound them."""
 
     what: str
@@ -32,7 +32,7 @@ class Tally(NamedTuple):
         return f"{self.captured:,} {self.what} (smaps: {kernel})"
 
 
-def tally(target: Target, process: CapturedProcess) -> list[Tally]:
+def count_pages(target: Target, process: CapturedProcess) -> list[PageCount]:
     """Over the mappings that hold nothing but the boot image. Empty if there is none."""
     mapped, page_size = process.boot_image, target.info.page_size
     table = mapped.table
@@ -58,12 +58,12 @@ def tally(target: Target, process: CapturedProcess) -> list[Tally]:
     entries = mapped.pagemap[compared]
     copied = pagemap.is_copied(entries)
     kernels = pages(b"Anonymous", b"Swap")
-    tallies = [Tally("copied pages", int(copied.sum()), kernels, kernels)]
+    counts = [PageCount("copied pages", int(copied.sum()), kernels, kernels)]
     # The capture has brought pages back from swap since, and so changed who else maps them.
     if mapped.knows_exclusive and not (pagemap.is_swapped(entries).any() or pages(b"Swap")):
         private = pagemap.is_private(entries)
         # smaps counts a file's unwritten page as dirty too, and a copy in the swap cache as clean.
         least = max(pages(b"Private_Dirty") - int((private & ~copied).sum()), 0)
         most = min(pages(b"Private_Dirty", b"Private_Clean"), kernels)
-        tallies.append(Tally("private", int((private & copied).sum()), least, most))
-    return tallies
+        counts.append(PageCount("private", int((private & copied).sum()), least, most))
+    return counts
