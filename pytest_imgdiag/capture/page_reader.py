@@ -34,6 +34,8 @@ class ImageRead:
     placement: Placement
     base: "ImageRead | None"
     image: MappedImage
+    # The pages that changed their frame while they were read.
+    moved: Flags
     # Why an app image could not be read. A boot image's failure is its process's.
     fault: str | None = None
 
@@ -48,7 +50,7 @@ class ImageRead:
             content=np.zeros((0, table.page_size), np.uint8),
             base=base.image if base else None,
         )
-        return cls(pid, placement, base, image)
+        return cls(pid, placement, base, image, np.zeros(len(table), np.bool_))
 
     def can_differ(self) -> Flags:
         """The pages that may hold something else than the zygote's, or without one the file's."""
@@ -160,11 +162,15 @@ class PageReader:
         if not self._has_exclusive_bit:
             after = after & ~pagemap.EXCLUSIVE | before & pagemap.EXCLUSIVE
         image.pagemap[pages[moved]] = after[moved]
+        reading.moved[pages[moved]] = True
         return pages[moved]
 
     def _check_sharing(self, readings: Sequence[ImageRead]) -> None:
         """Reading has swapped both sides in. One that is swapped out again is read again."""
-        pending = {each: pages_in_doubt(each.image) for each in readings}
+        pending = {
+            each: pages_in_doubt(each.image, each.moved | (each.base or each).moved)
+            for each in readings
+        }
         for attempt in range(MAX_READS_OF_A_PAGE):
             pending = {each: pages for each, pages in pending.items() if len(pages)}
             sides: dict[ImageRead, Ints] = {}

@@ -1,8 +1,9 @@
-"""Finds out who shares a page, where swap keeps the page maps from telling.
+"""Finds out who shares a page, where swap or migration keeps the page maps from telling.
 
 A shared page goes to swap for all its processes at once, and comes back for each as that one
 touches it. Meanwhile one has a frame, which looks exclusive, and the others have a slot. Once both
 sides have read it they are in one frame again, so the frames are compared after the content.
+The same holds for a shared page that the kernel moves between the reads of the two page maps.
 """
 
 import numpy as np
@@ -44,12 +45,14 @@ class SharingCheck:
         return pages[~is_resident]
 
 
-def pages_in_doubt(image: MappedImage) -> Ints:
-    """With any page in swap, all that were read: each may have been there and come back."""
-    sides = (image, image.base or image)
-    if not any(pagemap.is_swapped(side.pagemap).any() for side in sides):
-        return NO_INTS
-    return image.pages[pagemap.is_copied(image.pagemap[image.pages])]
+def pages_in_doubt(image: MappedImage, moved: Flags) -> Ints:
+    """``moved`` marks those that changed their frame during the read, here or in the zygote."""
+    pages = image.pages[pagemap.is_copied(image.pagemap[image.pages])]
+    if any(pagemap.is_swapped(side.pagemap).any() for side in (image, image.base or image)):
+        # Each may have been in swap and come back.
+        return pages
+    pages = pages[moved[pages]]
+    return pages[~differs_from_zygote(image, pages)] if image.base and len(pages) else NO_INTS
 
 
 def mark_zygote_pages(child: MappedImage) -> None:

@@ -41,6 +41,11 @@ class Target(RecordedTarget):
     def memory(self, role):
         return next(iter(self.blocks[self.path(role, "mem")].values()))
 
+    def compact_memory(self):
+        for role in self.pids:
+            entries = self.entries(role)
+            entries[pagemap.is_present(entries)] += np.uint64(1 << 40)
+
     def after_content(self, role, change):
         self.changes[self.path(role, "mem")] = change
 
@@ -212,6 +217,19 @@ def test_a_zygotes_page_that_changes_frame_is_read_again(target):
     assert all_pages(child.boot_image)[page, 0] == target.memory("child1")[page * PAGE]
 
 
+@pytest.mark.parametrize("moments", [["zygote"], ["zygote", "child1"], ["zygote", "child3"]])
+def test_shared_pages_that_the_kernel_moves_are_neither_dirty_nor_kept(target, moments):
+    def figures():
+        snapshot = capture(target.selection, target)
+        kept = [process.boot_image.pages.tolist() for process in snapshot.processes]
+        return kept, [process.totals for process in measure(snapshot).processes]
+
+    expected = figures()
+    for role in moments:
+        target.after_content(role, target.compact_memory)
+    assert figures() == expected
+
+
 @pytest.mark.parametrize(("zygote_slot", "is_read"), [(7, False), (8, True), (None, True)])
 def test_a_swapped_page_is_read_unless_it_shares_the_zygotes_slot(target, zygote_slot, is_read):
     page = shared_page(target)
@@ -369,11 +387,6 @@ def test_pages_that_move_between_paused_groups_stay_shared(target, monkeypatch):
     def dirty_pages(snapshot):
         return [process.totals["dirty_pages"] for process in measure(snapshot).processes]
 
-    def compact_memory():
-        for role in target.pids:
-            entries = target.entries(role)
-            entries[pagemap.is_present(entries)] += np.uint64(1 << 40)
-
     expected = dirty_pages(capture(target.selection, target))
     monkeypatch.setattr("pytest_imgdiag.capture.capturer.MAX_PAUSED_PROCESSES", 1)
     calls = []
@@ -381,7 +394,7 @@ def test_pages_that_move_between_paused_groups_stay_shared(target, monkeypatch):
     def after_the_zygote(done, total):
         calls.append((done, total))
         if done == 1:
-            compact_memory()
+            target.compact_memory()
 
     snapshot = capture(target.selection, target, pause=True, progress=after_the_zygote)
     assert dirty_pages(snapshot) == expected
