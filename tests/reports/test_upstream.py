@@ -9,7 +9,6 @@ import pytest
 
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.metrics.from_json import report_from_json
-from pytest_imgdiag.packing.grammar import Grammar
 from pytest_imgdiag.reports.formats import render
 from tests.support.upstream_text import parse_upstream
 
@@ -87,12 +86,13 @@ def test_dirty_obj_offsets_count_from_the_first_component(test_data, regression)
     assert find(pattern, ours(regression, "child3")) == sorted(expected)
 
 
-def test_later_releases_get_locations_and_paths(both, monkeypatch):
-    for module in ("reports.upstream", "packing.entries"):
-        monkeypatch.setattr(f"pytest_imgdiag.{module}.grammar_of", lambda image: Grammar.PATHS)
+@pytest.mark.parametrize(("version", "location"), [("109", ""), ("111", r"\S*fixture\S* ")])
+def test_later_releases_get_paths_and_then_locations(both, monkeypatch, version, location):
+    for image in both.images.values():
+        monkeypatch.setattr(image.require_catalog().image, "version", version)
     output = ours(both, "regressed")
     assert re.match(r"Number of non-string objects not reached from classes: \d+\n", output)
-    assert re.search(r"dirty_obj: \S*fixture\S* Lfixture/Table;\.BIG:\[I\n", output)
+    assert re.search(rf"dirty_obj: {location}Lfixture/Table;\.BIG:\[I\n", output)
 
 
 def test_what_upstream_gets_wrong_is_right(test_data, regression):
