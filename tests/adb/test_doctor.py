@@ -61,6 +61,7 @@ def test_a_healthy_device(sandbox, magisk, still_zygote):
     assert {check["status"] for check in checks.values()} == {"ok"}
     assert FINGERPRINT in checks["target"]["detail"]
     assert "su -c" in checks["root"]["detail"]
+    assert "log and toast off" in checks["root"]["detail"]
     assert checks["processes"]["detail"] == "3 ART processes, 1 zygote"
     assert checks["capture"]["detail"].endswith(f"({still_zygote.children[0]}) against the zygote")
 
