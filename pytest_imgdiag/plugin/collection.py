@@ -26,6 +26,8 @@ class Plan:
     label_by_id: dict[str, str] = field(default_factory=dict)
     # The targets of which some item was deselected.
     deselected: list[str] = field(default_factory=list)
+    # By target, the positions of the selected rules among all rules.
+    selected_rules: dict[str, list[int]] = field(default_factory=dict)
     # What collection met and no rule judges: for the summary, and what keeps the run from passing.
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
@@ -80,7 +82,8 @@ class Collection:
     def arrange(self, items: list[pytest.Item]) -> Plan:
         """Put the rules last, or for a fixture's parameter before the next one replaces it."""
         tests = [item for item in items if not isinstance(item, RuleItem)]
-        rules = {item.nodeid: item for item in items if isinstance(item, RuleItem)}.values()
+        # Not by id, which a conftest.py may have replaced with the docstring that all rules share.
+        rules = {(i.label, i.rule): i for i in items if isinstance(i, RuleItem)}.values()
         places = {label: len(tests) for label in self._run.labels}
         for label, target in self._run.fixture_targets.items():
             if target and target.is_parametrized:
@@ -96,7 +99,12 @@ class Collection:
         for item in rules:
             self._run.deselected_rules[item.label].discard(item.rule)
         deselected = self._collected - Counter(label_by_id.values())
-        return Plan(list(self._run.fixture_targets), label_by_id, list(map(str, deselected)))
+        selected = {
+            label: [n for n, rule in enumerate(self._run.rules) if rule not in left_out]
+            for label, left_out in self._run.deselected_rules.items()
+        }
+        fixture_labels = list(self._run.fixture_targets)
+        return Plan(fixture_labels, label_by_id, list(map(str, deselected)), selected)
 
     def _labels_by_id(self, items: list[pytest.Item]) -> dict[str, str]:
         labels = {item.nodeid: label_of(self._run, item) for item in items}

@@ -4,6 +4,7 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,7 @@ LOOK_ONLY = (
 )
 _MOST_LINES = 10
 _STOPPED = "pytest stopped early"
+_PASSED_OVER = "the rule was selected, but its item was never run"
 
 
 def runs_tests(config: pytest.Config) -> bool:
@@ -71,16 +73,24 @@ class Results:
         was_told_to_stop = bool(session.shouldfail or session.shouldstop)
         has_stopped = was_told_to_stop or bool(self._interruption)
         is_cut_short = has_stopped and not self._tally.reached >= self.plan.label_by_id.keys()
-        if session.exitstatus in _GREEN:
+        if session.exitstatus in _GREEN and self._has_unexpected_failure():
+            # As after pytest.exit(returncode=0), or where a plugin has replaced the item's call.
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+            self._notes.append("a rule is over budget, so the run fails")
+        was_green = session.exitstatus in _GREEN
+        if was_green:
             self._problems += self._left_unjudged(is_cut_short)
         needs_reports = self._run.needs_reports(bool(os.environ.get(STEP_SUMMARY)))
         is_idle = self._elsewhere() == self._run.labels
         is_orderly = (session.exitstatus in _COMPLETED or was_told_to_stop) and not self._problems
         if needs_reports and not is_idle and (is_orderly or self._interruption):
             self._attempt(partial(self._write_results, is_orderly, is_cut_short))
-        if self._problems and session.exitstatus in _GREEN:
-            session.exitstatus = pytest.ExitCode.USAGE_ERROR
+        self._refuse_a_pass(session)
         yield
+        # Plugins such as pytest-testmon turn a status into 0 here, knowing nothing of the rules.
+        if session.exitstatus in _GREEN and not was_green:
+            self._problems += self._left_unjudged(is_cut_short)
+        self._refuse_a_pass(session)
         for problem in self._problems:
             print(f"ERROR: imgdiag: {printable(problem)}", file=sys.stderr)
 
@@ -100,6 +110,30 @@ class Results:
             terminalreporter.section("imgdiag")
             terminalreporter.line("\n".join(lines))
 
+    def _refuse_a_pass(self, session: pytest.Session) -> None:
+        if self._problems and session.exitstatus in _GREEN:
+            session.exitstatus = pytest.ExitCode.USAGE_ERROR
+
+    def _has_unexpected_failure(self) -> bool:
+        return any(
+            verdict.outcome is Outcome.FAILED and (label, *key) not in self._tally.expected_failures
+            for label, tally in self._tally.targets.items()
+            for key, verdict in tally.verdicts.items()
+        )
+
+    def _selected_verdicts(self, label: str) -> list[Verdict]:
+        """One for each rule that was neither deselected nor skipped: its own, or else an error."""
+        tally, errors = self._tally.targets[label], self._run.unreached(label, _PASSED_OVER)
+        verdicts = []
+        for position in self.plan.selected_rules.get(label, ()):
+            error = errors[position]
+            if verdict := tally.verdicts.get((error.file, error.rule_id)):
+                verdicts.append(verdict)
+            # Shards that draw their tests from a queue deselect nothing.
+            elif position not in tally.skipped_rules and not self._run.settings.shard:
+                verdicts.append(error)
+        return verdicts
+
     def _elsewhere(self) -> list[str]:
         """The targets that this shard did not measure, since others have their items."""
         deselected = self.plan.deselected if self._run.settings.shard else []
@@ -115,6 +149,14 @@ class Results:
             problems.append(self._nothing_measured(unmeasured))
         elif is_cut_short and len(self._tally.verdicts()) < len(run.rules) * len(run.labels):
             problems.append(f"{_STOPPED}, so not every rule was judged")
+        else:
+            verdicts = (each for label in run.labels for each in self._selected_verdicts(label))
+            errors = [verdict for verdict in verdicts if verdict.outcome is Outcome.ERROR]
+            if errors:
+                problems.append(
+                    f"{counted(len(errors), 'rule')} not judged, as {errors[0].headline}; "
+                    "to leave a rule out, deselect or skip it"
+                )
         return problems
 
     def _nothing_measured(self, labels: list[str]) -> str:
@@ -136,16 +178,29 @@ class Results:
             self._problems.append(str(error))
 
     def _verdicts(self, is_cut_short: bool) -> list[Verdict]:
-        """The rules that passed before a stop must not read as a run that is within budget."""
+        """The rules that passed must not read as a run in which all were within budget."""
         verdicts = self._tally.verdicts()
-        if not is_cut_short or not all(verdict.ok for verdict in verdicts):
+        if not all(verdict.ok for verdict in verdicts):
             return verdicts
+        labels = [label for label in self._run.labels if label not in self._elsewhere()]
+        if not is_cut_short:
+            return [verdict for label in labels for verdict in self._noted_verdicts(label)]
         return [
-            tally.verdicts.get((error.file, error.rule_id), error)
-            for label, tally in self._tally.targets.items()
-            if label not in self._elsewhere()
+            self._tally.targets[label].verdicts.get((error.file, error.rule_id), error)
+            for label in labels
             for error in self._run.unreached(label, _STOPPED)
         ]
+
+    def _noted_verdicts(self, label: str) -> list[Verdict]:
+        """Those of the selected rules, with a note on the others."""
+        verdicts, total = self._selected_verdicts(label), len(self._run.rules)
+        if not verdicts and label in self._tally.unmeasured():
+            return self._run.unreached(label, "every rule was deselected or skipped")
+        if 0 < len(verdicts) < total:
+            left_out = total - len(verdicts)
+            note = f"not judged, since deselected or skipped: {left_out} of {total} rules"
+            verdicts[0] = replace(verdicts[0], notes=[*verdicts[0].notes, note])
+        return verdicts
 
     def _write_results(self, is_orderly: bool, is_cut_short: bool) -> None:
         run, settings, verdicts = self._run, self._run.settings, self._verdicts(is_cut_short)

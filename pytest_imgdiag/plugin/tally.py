@@ -34,6 +34,8 @@ _ATTRIBUTE = "imgdiag_news"
 class TargetTally:
     # By file and rule id, so that a rerun replaces its earlier result.
     verdicts: dict[tuple[str, str], Verdict] = field(default_factory=dict)
+    # The positions of the rules whose items were skipped before they could be judged.
+    skipped_rules: set[int] = field(default_factory=set)
     measured_by_a_test: bool = False
     overview: str = ""
     warnings: list[str] = field(default_factory=list)
@@ -51,6 +53,9 @@ class Tally:
         self._pid = os.getpid()
         # The items of which something has been reported.
         self.reached: set[str] = set()
+        # The target, file and id of each rule that pytest was told to expect to fail.
+        self.expected_failures: set[tuple[str, str, str]] = set()
+        self._latest_rules: dict[str, tuple[str, str, str]] = {}
         # Those of the tests' markers, each once.
         self.remarks: dict[str, None] = {}
         self.targets = {label: TargetTally() for label in run.labels}
@@ -79,6 +84,8 @@ class Tally:
     @pytest.hookimpl
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self.reached.add(report.nodeid)
+        if hasattr(report, "wasxfail") and report.nodeid in self._latest_rules:
+            self.expected_failures.add(self._latest_rules[report.nodeid])
         if not hasattr(report, _ATTRIBUTE):
             return
         news = json.loads(getattr(report, _ATTRIBUTE))
@@ -89,6 +96,9 @@ class Tally:
         if "verdict" in news:
             verdict = Verdict.from_json(news.pop("verdict"))
             tally.verdicts[verdict.file, verdict.rule_id] = verdict
+            self._latest_rules[report.nodeid] = label, verdict.file, verdict.rule_id
+        if "skipped_rule" in news:
+            tally.skipped_rules.add(news.pop("skipped_rule"))
         self.remarks.update(dict.fromkeys(news.pop("remarks", ())))
         self.targets[label] = replace(tally, **news)
 
@@ -126,6 +136,8 @@ class Tally:
                 # As when another plugin's timeout ends the capture.
                 errors = self._run.unreached(label, "the rule's set-up was cut short")
                 news["verdict"] = errors[self._run.rules.index(item.rule)].to_json()
+            elif report.when == "setup" and report.skipped:
+                news["skipped_rule"] = self._run.rules.index(item.rule)
         elif report.when == "call" and not report.skipped:
             given = getattr(item, "funcargs", {}).get(TARGET_FIXTURE)
             if getattr(self._run.attachments.get(label, given), "has_captured", False):

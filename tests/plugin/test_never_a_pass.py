@@ -1,11 +1,12 @@
 """Every way in which a run with a target might end green without having measured it."""
 
+import json
 import os
 import shutil
 
 import pytest
 
-from tests.support.project import GOOD, IDS
+from tests.support.project import GOOD, IDS, REGRESSED
 
 USAGE_ERROR = pytest.ExitCode.USAGE_ERROR
 MARK_ALL = """
@@ -190,3 +191,77 @@ def test_a_run_cannot_record_into_its_own_baseline(project):
     assert project.run(*GOOD, history, "--imgdiag-record=1").ret == 0
     result = project.run(*GOOD, history, "--imgdiag-record=1", "--imgdiag-baseline=1")
     assert (result.ret, result.ran) == (USAGE_ERROR, [])
+
+
+def only_the_second_rule_fails(project, hook, action):
+    rules = "totals: {dirty_pages: 999}\nfields: {fixture.Counters.regressed: {dirty_objects: 0}}"
+    project.write("thresholds/app.yaml", rules)
+    conftest = f"import pytest\ndef pytest_{hook}(item):\n    if 'fields' in item.name: {action}"
+    project.write("conftest.py", conftest)
+
+
+def reported(project):
+    return json.loads((project.path / "r.json").read_text())["verdicts"]
+
+
+@pytest.mark.parametrize(
+    ("hook", "action"),
+    [
+        ("itemcollected", "item.add_marker('skip')"),
+        ("itemcollected", "item.add_marker(pytest.mark.xfail(run=False))"),
+        ("runtest_setup", "pytest.skip()"),
+    ],
+)
+def test_skipping_one_rule_is_like_deselecting_it(project, hook, action):
+    only_the_second_rule_fails(project, hook, action)
+    result = project.run(*REGRESSED, "--imgdiag-json=r.json")
+    assert result.ret == 0
+    assert "1 passed, 1 not run" in result.text
+    (verdict,) = reported(project)
+    assert verdict["notes"] == ["not judged, since deselected or skipped: 1 of 2 rules"]
+
+
+def test_one_selected_rule_that_is_never_run(project):
+    only_the_second_rule_fails(project, "runtest_protocol", "return True")
+    assert project.run(*REGRESSED, "--imgdiag-shard").ret == 0
+    result = project.run(*REGRESSED, "--imgdiag-json=r.json")
+    assert result.ret == USAGE_ERROR
+    assert "1 rule not judged, as dirty_objects[fields:" in result.text
+    assert not os.path.exists("r.json")
+
+    project.write("test_failing.py", "def test_failing(): assert False")
+    assert project.run(*REGRESSED, "--imgdiag-json=r.json").ret == 1
+    assert [verdict["outcome"] for verdict in reported(project)] == ["passed", "error"]
+
+
+@pytest.mark.parametrize(
+    ("hook", "action", "status"),
+    [
+        ("itemcollected", "item.runtest = item.obj", 1),
+        ("runtest_call", "pytest.skip()", 1),
+        ("runtest_teardown", "pytest.exit('bye', 0)", 1),
+        ("itemcollected", "item.add_marker('xfail')", 0),
+    ],
+)
+def test_only_xfail_excuses_a_rule_over_budget(project, hook, action, status):
+    only_the_second_rule_fails(project, hook, action)
+    assert project.run(*REGRESSED, "--imgdiag-json=r.json").ret == status
+    assert [verdict["outcome"] for verdict in reported(project)] == ["passed", "failed"]
+
+
+@pytest.mark.parametrize("flags", [(*GOOD, "-k", "absent"), ("--imgdiag-snapshot=absent",)])
+def test_a_plugin_that_clears_the_status_does_not_pass_what_was_not_judged(project, flags):
+    project.write("conftest.py", "def pytest_sessionfinish(session): session.exitstatus = 0")
+    assert project.run(*flags).ret == USAGE_ERROR
+
+
+def test_a_passing_report_counts_the_deselected_rules(project):
+    assert project.run(*GOOD, "-k", "totals", "--imgdiag-json=r.json").ret == 0
+    (verdict,) = reported(project)
+    assert verdict["notes"] == ["not judged, since deselected or skipped: 1 of 2 rules"]
+
+
+def test_a_run_of_one_measuring_test_reports_no_error(project):
+    project.write("test_it.py", "def test_it(imgdiag_report): pass")
+    assert project.run(*GOOD, "-k", "test_it", "--imgdiag-json=r.json").ret == 0
+    assert "verdicts" not in json.loads((project.path / "r.json").read_text())
