@@ -9,7 +9,7 @@ import numpy as np
 from pytest_imgdiag.capture.targets.local import LocalTarget
 from pytest_imgdiag.metrics.names import TOTAL_METRICS
 from pytest_imgdiag.snapshot.pagemap import EXCLUSIVE
-from pytest_imgdiag.tools.doctor.diagnosis import diagnose
+from pytest_imgdiag.tools.doctor.diagnosis import diagnose, render_text
 from pytest_imgdiag.workflows.targets import TargetOptions
 from tests.adb.sandbox import FINGERPRINT
 from tests.budgets.reports import DEMO
@@ -125,6 +125,7 @@ def test_a_page_map_that_is_wrong_fails_the_cross_check(art14, running, monkeypa
     (check,) = [check for check in diagnosis.checks if check.name == "smaps"]
     assert check.status == "failed"
     assert ", 0 private (smaps: " in check.detail
+    assert render_text([diagnosis]).endswith("before you trust it: smaps.")
 
 
 def test_a_saved_report_has_commands_and_mappings(sandbox, android, still_zygote, tmp_path):

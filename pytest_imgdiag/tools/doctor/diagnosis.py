@@ -86,6 +86,8 @@ def _check_text(check: Check) -> str:
 def _conclusion(diagnosis: Diagnosis) -> list[str]:
     if not diagnosis.can_measure:
         return ["Nothing can be measured."]
+    if failed := [check.name for check in diagnosis.checks if check.status == "failed"]:
+        return [f"A capture works, but mend what failed before you trust it: {', '.join(failed)}."]
     if not diagnosis.unavailable:
         return ["Every metric can be measured."]
     lines = ["Can be measured:", _listed(diagnosis.measurable)]
