@@ -95,12 +95,16 @@ def read_start(path: StrPath) -> bytes:
 
 def _start(stream: BinaryIO, path: StrPath) -> bytes:
     start = stream.read(_START_BYTES)
+    refuse_lfs_pointer(start, path)
+    return start
+
+
+def refuse_lfs_pointer(start: bytes | memoryview, path: StrPath) -> None:
     if _LFS_POINTER.match(start):
         raise BadFileError(
             f"{os.fspath(path)} is a Git LFS pointer, not the file itself; "
             "fetch that with `git lfs pull`"
         )
-    return start
 
 
 @contextmanager

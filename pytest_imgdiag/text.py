@@ -1,5 +1,6 @@
 """Wording shared by every layer: counts, sizes and text from a target made safe to show."""
 
+import codecs
 from collections.abc import Sequence
 
 _UNITS = (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10))
@@ -11,6 +12,13 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def saved_lines(data: bytes, errors: str = "strict") -> list[str]:
+    """A list's lines. Windows PowerShell saves UTF-16, and cat keeps each file's mark."""
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    lines = data.decode("utf-16" if is_wide else "utf-8", errors).splitlines()
+    return [line.removeprefix("\ufeff") for line in lines]
 
 
 def quoted(text: str) -> str:

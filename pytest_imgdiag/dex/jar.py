@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pytest_imgdiag.errors import BadFileError
+from pytest_imgdiag.files import refuse_lfs_pointer
 from pytest_imgdiag.text import byte_size, printable
 
 ZIP_MAGIC = b"PK"
@@ -67,6 +68,12 @@ class Archive:
 
     def _read(self, entry: zipfile.ZipInfo) -> JarEntry:
         source = f"{self._name}!{printable(entry.filename)}"
+        found = self._unpack(entry, source)
+        # A build in a clone without Git LFS packs the pointers.
+        refuse_lfs_pointer(memoryview(found.buffer)[found.bounds.start : found.bounds.stop], source)
+        return found
+
+    def _unpack(self, entry: zipfile.ZipInfo, source: str) -> JarEntry:
         start = content_start(self._data, entry, source)
         if entry.flag_bits & _ENCRYPTED:
             raise BadFileError(f"{source} is encrypted")

@@ -10,7 +10,7 @@ from pytest_imgdiag.dex.class_data import ClassMembers
 from pytest_imgdiag.dex.descriptors import descriptor
 from pytest_imgdiag.dex.names import DexNames
 from pytest_imgdiag.errors import BadFileError
-from pytest_imgdiag.text import printable
+from pytest_imgdiag.text import printable, saved_lines
 
 MAX_STARS = 6
 
@@ -118,10 +118,10 @@ class TextProfile:
 
 def _lines(data: bytes, name: str) -> Iterator[tuple[int, str]]:
     try:
-        text = data.decode("utf-8-sig")
+        lines = saved_lines(data)
     except UnicodeDecodeError:
         raise BadFileError(f"{name} is neither a binary profile nor UTF-8 text") from None
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(lines, 1):
         if rule := line.partition("#")[0].strip():
             yield number, rule
 

@@ -1,6 +1,5 @@
 """Completes a target's advice with what packing is worth, and prints it."""
 
-import codecs
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from pytest_imgdiag.reports.action_table import action_ranking, describe_action
 from pytest_imgdiag.reports.wording import describe_all_problems
 from pytest_imgdiag.stored import Json
 from pytest_imgdiag.table import table
-from pytest_imgdiag.text import byte_size, capped, counted, printable
+from pytest_imgdiag.text import byte_size, capped, counted, printable, saved_lines
 from pytest_imgdiag.tools.dirty_list import make_list
 
 MAX_DENYLIST_BYTES = 1 << 20
@@ -65,9 +64,7 @@ def add_packing(
 def _read_denylist(path: Path) -> set[str]:
     names = set()
     content = read_file(path, limit=MAX_DENYLIST_BYTES)
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = content.decode("utf-16" if is_wide else "utf-8-sig", "replace")
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(saved_lines(content, "replace"), 1):
         name = line.partition("#")[0].strip()
         if any(char in name for char in " /;*,\ufffd") or not name.isprintable():
             raise BadFileError(f"{path}:{number}: give one class a line, such as a.b.Outer$Inner")

@@ -7,6 +7,7 @@ import struct
 import pytest
 
 from pytest_imgdiag.art.loading.image_files import open_image
+from pytest_imgdiag.errors import BadFileError
 from tests.support.command import imgdiag_json
 
 
@@ -15,6 +16,8 @@ from tests.support.command import imgdiag_json
     [
         ("14-gsi_uq1a-arm64", "system", "product/app/A/oat/arm64/A.art"),
         ("14-gsi_uq1a-arm64", "system/system", "system_ext/priv-app/A/oat/arm64/A.art"),
+        ("12-bonito-arm64", "system_a/system", "product_a/app/A/oat/arm64/A.art"),
+        ("12-bonito-arm64", "system", "mnt/expand/1/app/~~a/b-c/oat/arm64/base.art"),
         ("12-bonito-arm64", "system", "vendor/framework/oat/arm64/A.art"),
         ("12-bonito-arm64", "system", "my_product/app/A/oat/arm64/A.art"),
         ("12-bonito-arm64", "system", "system/product/priv-app/A/oat/arm64/A.art"),
@@ -52,3 +55,11 @@ def test_a_dex_whose_location_is_in_a_missing_component_gets_placeholders(art14,
     assert found["missing"] == ["boot-fixture.art"]
     assert "missing dex file (that of boot-fixture.art)" in found["warnings"][0]
     assert any(".boot-fixture-art.type" in name for name in open_image(tree).classes.by_name)
+
+
+def test_an_app_without_its_boot_image_says_what_to_give(art14, tmp_path):
+    app = shutil.copytree(art14.root / "framework/app", tmp_path / "app")
+    with pytest.raises(BadFileError, match=r"give its file, such as .*workload\.art"):
+        open_image(app)
+    with pytest.raises(BadFileError, match="give --sysroot"):
+        open_image(app / "oat/x86_64/workload.art")

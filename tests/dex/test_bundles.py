@@ -27,6 +27,7 @@ APKS = {
     "splits/base-de.apk": NO_CODE,
     "standalones/standalone-x86.apk": APK,
 }
+SYSTEM_APKS = {"splits/ar-master.apk": FEATURE_APK, "system/system.apk": APK}
 XAPK = {"ar.apk": FEATURE_APK, "base.apk": APK, "config.de.apk": NO_CODE}
 
 
@@ -43,6 +44,9 @@ def layout(tmp_path, entries):
         ({**AAB, "base/assets/dexopt/baseline.prof": PROFILE}, "base/dex/", "ar/dex/"),
         (APKS, "splits/base-master.apk!", "splits/ar-master.apk!"),
         (XAPK, "base.apk!", "ar.apk!"),
+        ({**XAPK, "._base.apk": b"\0\5\x16\7"}, "base.apk!", "ar.apk!"),
+        ({"Ar.apk": FEATURE_APK, "BASE.APK": APK}, "BASE.APK!", "Ar.apk!"),
+        (SYSTEM_APKS, "system/system.apk!", "splits/ar-master.apk!"),
     ],
 )
 def test_each_module_counts_once_with_the_bundles_own_profile(tmp_path, entries, base, feature):
@@ -75,3 +79,19 @@ def test_a_modules_name_stays_text(tmp_path):
     done = imgdiag("dex", "layout", tmp_path / "app", "-o", tmp_path / "out.gp")
     assert "\x1b" not in done.stdout
     assert 'set title "_a___x1b/dex/classes.dex"' in (tmp_path / "out.gp").read_text()
+
+
+@pytest.mark.parametrize(
+    ("entries", "remedy"),
+    [
+        ({"standalones/standalone-x86.apk": APK}, "such as standalones/standalone-x86.apk"),
+        ({"app/base.apk": APK}, "such as app/base.apk"),
+        ({"AndroidManifest.xml": b"", "classes.jar": b""}, "Java class files"),
+        ({"a/Main.class": b""}, "Java class files"),
+        ({"AndroidManifest.xml": b"", "assets/plugin.apk": APK}, "If it was stripped"),
+        ({"base.apk": NO_CODE}, "If it was stripped"),
+    ],
+)
+def test_an_archive_without_dex_files_says_what_to_give(tmp_path, entries, remedy):
+    with pytest.raises(BadFileError, match=f"holds no dex file: .*{remedy}"):
+        layout(tmp_path, entries)

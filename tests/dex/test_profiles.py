@@ -202,7 +202,7 @@ def test_a_profile_is_refused_if_one_dex_of_the_archive_changed(kept, keys):
         (b"pro\x00005\0", "version '005'"),
         (b"prm\x00002\0", "give the .prof file"),
         (jar({"classes.dex": DEX}), "holds no profile"),
-        ("LGreeter;".encode("utf-16"), "nor UTF-8 text"),
+        ("LGr\xfc\xdfer;".encode("latin-1"), "nor UTF-8 text"),
         ("", "is empty: the profile lists no class"),
         ("# nothing yet\n", "is empty"),
         (profile_010([]), "is empty"),
@@ -224,3 +224,8 @@ def test_a_profile_is_refused_if_one_dex_of_the_archive_changed(kept, keys):
 def test_bad_profiles(kept, profile, message):
     with pytest.raises(BadFileError, match=message):
         kept(profile)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_text_as_windows_saves_it_and_cat_joins_it(kept, encoding):
+    assert kept("\ufeffL**;\r\n\ufeffHSPL**->**(**)**\r\n".encode(encoding)) == [(1, 1)]

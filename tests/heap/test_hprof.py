@@ -53,11 +53,13 @@ def test_a_truncated_android_dump_gets_a_clear_error(test_data, tmp_path):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (b"PK\3\4", "not an HPROF"),
+        (b"PK\3\4", "not an HPROF heap dump but a zip archive"),
+        (b"plain text", "not an HPROF heap dump$"),
+        (small_dump() * 2, "several heap dumps"),
         (gzip.compress(small_dump(), mtime=0), "gunzip"),
         (small_dump() + small_dump()[31:], "several heap dumps"),
     ],
-    ids=["zip", "gzip", "two"],
+    ids=["zip", "text", "joined", "gzip", "two"],
 )
 def test_other_files_are_named_for_what_they_are(data, message):
     with pytest.raises(BadFileError, match=message):

@@ -9,7 +9,7 @@ from pytest_imgdiag import BadFileError, load_heap
 from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.cli.main import main
 from pytest_imgdiag.tools.demo import SNAPSHOT
-from tests.dex.builders import tiny_dex
+from tests.dex.builders import jar, tiny_dex
 
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'5e' * 32}\nsize 12345\n"
 
@@ -26,6 +26,11 @@ POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'5e' * 32}\n
         "compare pointer a.imgsnap",
         "dex sections pointer",
         "dex layout a.dex --profile pointer",
+        "dex sections classes.dex.zip",
+        "dex sections base.apk.zip",
+        "dex layout a.dex --profile baseline-prof.txt.zip",
+        "advise --snapshot a.imgsnap --denylist pointer",
+        "dirty-list --snapshot a.imgsnap --base-image pointer",
         "check --snapshot a.imgsnap --thresholds pointer",
     ],
 )
@@ -36,6 +41,8 @@ def test_every_command_names_a_pointer(tmp_path, monkeypatch, line, line_end):
     (tmp_path / "tree/arm64").mkdir(parents=True)
     for name in ("pointer", "tree/arm64/boot.art"):
         (tmp_path / name).write_text(POINTER, newline=line_end)
+    for name in ("classes.dex", "base.apk", "baseline-prof.txt"):
+        (tmp_path / f"{name}.zip").write_bytes(jar({name: (tmp_path / "pointer").read_bytes()}))
     done = CliRunner().invoke(main, line.split())
     assert done.exit_code == 2
     assert "is a Git LFS pointer" in done.stderr

@@ -16,8 +16,10 @@ from pytest_imgdiag.files import StrPath, read_file, with_slashes
 _PRIMARY = "boot.art"
 # Where a device keeps image files; the folder above one of these is the root of its tree.
 _PARTITIONS = ("system", "apex", "data")
-# Enough for data/misc/apexdata/com.android.art/dalvik-cache/arm64/FILE and its like.
-_MAX_APP_DEPTH = 8
+# Enough for mnt/expand/VOLUME/app/~~RANDOM/PACKAGE/oat/arm64/FILE, on adopted storage.
+_MAX_APP_DEPTH = 9
+# Unpacking a super image names each partition with its slot.
+_SYSTEM_FOLDERS = ("system", "system_a", "system_b")
 
 
 def open_image(path: StrPath, sysroot: StrPath | None = None, abi: str | None = None) -> Image:
@@ -71,7 +73,7 @@ def _boot_trees_above(app_image: Path) -> list[Path]:
     """An app on any partition runs on the boot image of the nearest system partition."""
     for root in app_image.parents[:_MAX_APP_DEPTH]:
         # A dump of a device whose root is its system partition has system/system.
-        for system in (root / "system", root / "system/system"):
+        for system in (root / name / inner for name in _SYSTEM_FOLDERS for inner in ("", "system")):
             if os.path.isdir(system / "framework"):
                 return [tree for tree in (system, root / "apex") if os.path.isdir(tree)]
     return []
@@ -89,7 +91,12 @@ def _boot_folders(paths: Iterable[str]) -> dict[str, list[str]]:
 def _choose_folder(folders: dict[str, list[str]], given: Path, abi: str | None) -> str:
     candidates = [folder for folder in folders if abi in (None, os.path.basename(folder))]
     if not candidates:
-        raise BadFileError(f"found no boot image{f' for {abi}' if abi else ''} at or near {given}")
+        problem = f"found no boot image{f' for {abi}' if abi else ''} at or near {given}"
+        if given.is_file():
+            problem += "; give --sysroot the tree of the build that the app image came from"
+        elif not folders and (others := [f for f in given.rglob("*.art") if f.is_file()]):
+            problem += f"; for an app image give its file, such as {min(others)}"
+        raise BadFileError(problem)
     return min(
         candidates,
         key=lambda folder: (

@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pytest_imgdiag.dex import profiles
+from pytest_imgdiag.dex.bundles import why_no_dex
 from pytest_imgdiag.dex.class_data import ClassMembers, read_members
 from pytest_imgdiag.dex.containers import MAX_CONTAINER_BYTES, check_start, read_dex_files
 from pytest_imgdiag.dex.dex_file import DexFile
+from pytest_imgdiag.dex.jar import ZIP_MAGIC, Archive
 from pytest_imgdiag.dex.layout.needs import find_needs
 from pytest_imgdiag.dex.layout.pages import Layout, PageUse
 from pytest_imgdiag.dex.sections import DexSection, read_sections
@@ -73,8 +75,8 @@ def analyze_sections(path: StrPath, page_size: int = DEFAULT_PAGE_SIZE) -> Analy
     dex_files = read_dex_files(data, name)
     if not dex_files:
         remedy = (
-            "it has no classes.dex. If it was stripped, give its vdex"
-            if data.startswith(b"PK")
+            why_no_dex(Archive(data, name))
+            if data.startswith(ZIP_MAGIC)
             else "give the jar or APK that it was compiled from"
         )
         raise BadFileError(f"{name} holds no dex file: {remedy}")

@@ -121,7 +121,7 @@ class HprofClasses:
             if klass.name == "java.lang.Object":
                 object_parts.add(part)
             if homes[address] != part or len(object_parts) > 1:
-                raise BadFileError(f"{file.name} holds several heap dumps; give one at a time")
+                raise file.several_dumps()
         return firsts
 
     def _check_field_count(self) -> None:

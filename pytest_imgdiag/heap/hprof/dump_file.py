@@ -23,6 +23,8 @@ def check_start(data: bytes, name: str) -> None:
     """Refuse what does not begin as a heap dump."""
     if data.startswith(b"\x1f\x8b"):
         raise BadFileError(f"{name} is compressed; unpack it with gunzip first")
+    if data.startswith(b"PK\3\4"):
+        raise BadFileError(f"{name} is not an HPROF heap dump but a zip archive; unzip it first")
     if not MAGIC.startswith(data[: len(MAGIC)]):
         raise BadFileError(f"{name} is not an HPROF heap dump")
 
@@ -76,6 +78,9 @@ class HprofFile:
     def damaged(self, cause: str) -> BadFileError:
         return BadFileError(f"{self.name} is damaged: {cause}")
 
+    def several_dumps(self) -> BadFileError:
+        return BadFileError(f"{self.name} holds several heap dumps; give one at a time")
+
     def _truncated(self, cause: str) -> BadFileError:
         return BadFileError(
             f"{self.name} is truncated: {cause}; copy it again once the dump has finished"
@@ -100,6 +105,8 @@ class HprofFile:
         while position < len(data):
             body = position + _RECORD.size
             tag, size = _RECORD.unpack_from(data, position) if body <= len(data) else (0, 0)
+            if tag == MAGIC[0] and data.startswith(MAGIC, position):
+                raise self.several_dumps()
             if body + size > len(data):
                 raise self._truncated(f"it ends inside the record at byte {position:,}")
             if tag == _STRING and size >= id_size:
