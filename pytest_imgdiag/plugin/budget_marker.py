@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_imgdiag.budgets.judging.check import check
+from pytest_imgdiag.budgets.judging.check import MAX_CULPRITS, check
 from pytest_imgdiag.budgets.reading.load import thresholds_from_mapping
 from pytest_imgdiag.budgets.rules import Thresholds
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
@@ -28,8 +28,10 @@ class Budget:
         _fail_on([verdict for verdict in verdicts if verdict.outcome is Outcome.ERROR])
 
     def enforce(self) -> None:
+        cap = None if self._item.config.getoption("verbose") > 1 else MAX_CULPRITS
         with errors_as_failures():
-            verdicts = check(self._target.report_since(self._before), self._thresholds)
+            report = self._target.report_since(self._before)
+            verdicts = check(report, self._thresholds, max_culprits=cap)
         _fail_on([verdict for verdict in verdicts if not verdict.ok])
         messages = "\n".join(line for v in verdicts for line in (v.message, *v.warnings, *v.notes))
         self._item.add_report_section("call", "imgdiag", messages)

@@ -190,7 +190,11 @@ class Startup:
         with self._outputs.guarding():
             # A controller lacks the hooks of the conftest files that only its workers load.
             run = PluginState(
-                settings, config.rootpath, fixture_targets, any_metric=bool(self._plan)
+                settings,
+                config.rootpath,
+                fixture_targets,
+                any_metric=bool(self._plan),
+                detail=config.getoption("verbose") > 1,
             )
         if remark := run.require_target():
             self._remarks.append(remark)

@@ -28,6 +28,7 @@ class PluginState:
         root: Path,
         fixture_targets: Mapping[str, FixtureTarget | None],
         any_metric: bool,
+        detail: bool,
     ) -> None:
         self.settings = settings
         self.gate: Gate | None = None
@@ -39,6 +40,7 @@ class PluginState:
                 settings.baseline,
                 settings.history,
                 any_metric=any_metric,
+                detail=detail,
             )
         sources = settings.target.by_source() if settings.target.is_given else {}
         # The targets of the flags. Without any, those of fixtures; a controller has only labels.

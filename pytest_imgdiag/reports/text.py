@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from pytest_imgdiag.budgets.verdict import Verdict
+from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.metrics.candidates import describe_candidates
 from pytest_imgdiag.metrics.census import Census
 from pytest_imgdiag.metrics.findings import DirtyMethod, DirtyObject, DirtyPage, own_class
@@ -38,18 +38,40 @@ def render(request: RenderRequest) -> str:
 def _verdicts(judged: Sequence[Verdict], detail: bool) -> Iterator[Block]:
     with_target = verdicts.spans_targets(judged)
 
-    def describe(verdict: Verdict) -> Block:
+    def headline(verdict: Verdict) -> str:
         target = f" on {verdict.target}" if with_target and verdict.target else ""
-        details = (f"  {line}" for line in verdict.details.splitlines())
-        return [f"{verdict.outcome.name}{target}: {verdict.headline}", *details]
+        return f"{verdict.outcome.name}{target}: {verdict.headline}"
 
     ordered = verdicts.gravest_first(judged)
     if detail:
-        yield [describe(each)[0] for each in ordered if not verdicts.needs_attention(each)]
-    yield from map(describe, filter(verdicts.needs_attention, ordered))
+        yield [headline(each) for each in ordered if not verdicts.needs_attention(each)]
+    shown = list(filter(verdicts.needs_attention, ordered))
+    for verdict, lines in zip(shown, _without_repeats(shown), strict=True):
+        yield [headline(verdict), *(f"  {line}" for line in lines)]
     doubts = (f"warning: {doubt}" for doubt in verdicts.doubts(judged))
     notes = (f"note: {note}" for note in verdicts.notes(judged))
     yield [*doubts, *notes, f"{verdicts.overall(judged)}. {verdicts.tally(judged)}."]
+
+
+def _without_repeats(shown: Sequence[Verdict]) -> Iterator[Block]:
+    """One write often breaks several rules. Its lines stand once, and so does a shared remedy."""
+    each = [verdict.details.splitlines() for verdict in shown]
+    last_with = {lines[-1]: row for row, lines in enumerate(each) if lines}
+    first_with: dict[tuple[str, ...], Verdict] = {}
+    for row, (verdict, lines) in enumerate(zip(shown, each, strict=True)):
+        if verdict.outcome is not Outcome.FAILED:
+            yield lines
+            continue
+        is_repeated = (
+            bool(lines) and last_with[lines[-1]] != row and not lines[-1].endswith(verdict.location)
+        )
+        own = lines[:-1] if is_repeated else lines
+        culprits = tuple(line for line in own if line.startswith(" "))
+        over = sum(reading.outcome is not Outcome.PASSED for reading in verdict.readings)
+        first = first_with.setdefault((verdict.target, *culprits), verdict)
+        if first is not verdict and len(culprits) > 1 and over == 1:
+            own = [f"  as under {first.rule_id}", *(x for x in own if x not in culprits)]
+        yield own
 
 
 def _measurements(report: Report, request: RenderRequest) -> Iterator[Block]:

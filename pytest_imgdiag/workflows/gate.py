@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_imgdiag.budgets.judging.accounting import Account
-from pytest_imgdiag.budgets.judging.check import check_and_account
+from pytest_imgdiag.budgets.judging.check import MAX_CULPRITS, check_and_account
 from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.budgets.rules import Rule
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
@@ -19,6 +19,7 @@ from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.reports.formats import render
 from pytest_imgdiag.snapshot.model import Snapshot
 from pytest_imgdiag.text import printable
+from pytest_imgdiag.workflows.accept_command import accept_command, can_be_accepted
 from pytest_imgdiag.workflows.attachment import Attachment
 from pytest_imgdiag.workflows.outputs import STEP_SUMMARY
 from pytest_imgdiag.workflows.targets import TargetOptions, short_labels
@@ -51,6 +52,8 @@ class Gate:
         history: Path | None = None,
         *,
         any_metric: bool = False,
+        detail: bool = False,
+        plugins: Sequence[str] = (),
     ) -> None:
         p = target.flag_prefix
         if baseline is not None and history is None:
@@ -60,6 +63,8 @@ class Gate:
         # What stands for each file in ids.
         self.file_labels = _file_labels([file.path for file in self.thresholds.files], root)
         self._baseline, self._history = baseline, history
+        self._paths, self._plugins = paths, plugins
+        self._max_culprits = None if detail else MAX_CULPRITS
         if target.is_given:
             target.validate()
 
@@ -87,10 +92,15 @@ class Gate:
                 snapshot = attachment.capture()
                 report = attachment.report(snapshot)
             verdicts, account = check_and_account(
-                report, self.thresholds, baseline, may_leave_unjudged=is_tested
+                report, self.thresholds, baseline, self._max_culprits, may_leave_unjudged=is_tested
             )
         except ImgdiagError as error:
             return replace(self.fail(label, error), snapshot=snapshot, report=report)
+        # A rule that could not be judged stops `budgets accept` too.
+        if all(verdict.outcome is not Outcome.ERROR for verdict in verdicts):
+            command = accept_command(self._paths, attachment and attachment.options, self._plugins)
+            for verdict in filter(can_be_accepted, verdicts):
+                verdict.details += f"\nto accept: {printable(command)}"
         return TargetResult(self._labelled(verdicts, label), snapshot, report, account=account)
 
     def fail(self, label: str, error: ImgdiagError) -> TargetResult:

@@ -101,7 +101,7 @@ def _judge_processes(
             judgements = [judge.judge(rule, scope_of[rule]) for rule in rules]
             for judgement in judgements:
                 judgement.warnings += _placeholder_warnings(file, judgement)
-            explainer = Explainer(judge, judgements, cap)
+            explainer = Explainer(judge, judgements, report.images, cap)
             yield from ((judgement, explainer) for judgement in judgements)
 
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import json
-import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from enum import IntEnum
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 
+from pytest_imgdiag.budgets.judging.causes import Relevance, WriteGroup, by_cause, describe_causes
 from pytest_imgdiag.budgets.judging.coverage import tally
 from pytest_imgdiag.budgets.judging.judge import Judge, Judgement, ceiling
 from pytest_imgdiag.budgets.judging.locating import locate, locate_accepted
+from pytest_imgdiag.budgets.judging.new_writes import is_own, writes_by_name
+from pytest_imgdiag.budgets.judging.novelty import Novelty, against_list, since_baseline
 from pytest_imgdiag.budgets.limits import show
 from pytest_imgdiag.budgets.rules import (
     ALL_PROCESSES,
@@ -24,15 +24,11 @@ from pytest_imgdiag.budgets.rules import (
     Rule,
 )
 from pytest_imgdiag.budgets.verdict import Culprit, Outcome, Reading
-from pytest_imgdiag.metrics.candidates import describe_candidates
-from pytest_imgdiag.metrics.catalog import is_placeholder
 from pytest_imgdiag.metrics.findings import (
-    Change,
     DirtyMethod,
-    DirtyObject,
     DirtyPage,
     Holder,
-    Value,
+    TableChange,
 )
 from pytest_imgdiag.metrics.holders import holder_of
 from pytest_imgdiag.metrics.names import (
@@ -44,22 +40,39 @@ from pytest_imgdiag.metrics.names import (
     metric_type,
 )
 from pytest_imgdiag.metrics.process_report import ProcessReport, Write, grouped, writes_in
+from pytest_imgdiag.metrics.report import ImageInfo
 from pytest_imgdiag.metrics.stacks import (
     caller_of,
-    describe_stack,
     describe_writer,
     nearest_to_app_first,
 )
 from pytest_imgdiag.text import and_more, capped, counted
 
-_WRITES_SHOWN = 3
-_VALUE_LENGTH = 60
-# Culprits past the cap are still named, up to this many for each one that is described.
-_NAMES_PER_CULPRIT = 6
+
+@dataclass
+class _Blame:
+    """What one failure in one process points at."""
+
+    writes: list[Write] = field(default_factory=list)
+    tables: list[TableChange] = field(default_factory=list)
+    pages: list[DirtyPage] = field(default_factory=list)
+    more_pages: int = 0
+    # Whether all of that is new. The other writes are then only counted.
+    is_new: bool = False
+    known: list[Write] = field(default_factory=list)
+    known_as: str = ""
 
 
 class Explainer:
-    def __init__(self, judge: Judge, judgements: Iterable[Judgement], cap: int | None) -> None:
+    def __init__(
+        self,
+        judge: Judge,
+        judgements: Iterable[Judgement],
+        images: Mapping[str, ImageInfo],
+        cap: int | None,
+    ) -> None:
+        self._images = images
+        self._novelties: dict[ProcessReport, Novelty | None] = {}
         self._judge = judge
         self._cap = cap
         self._has_names = False
@@ -81,75 +94,118 @@ class Explainer:
         return {name: -value for value, name in over}
 
     def lines(self, rule: Rule, reading: Reading, process: ProcessReport) -> list[str]:
-        section, name, metric, _ = rule.subject
-        kind = metric_type(metric)
-        if kind.state == "false dirty":
-            return describe_false_dirty(process, self._cap)
-        if kind.state == "clean" or not (name or metric in (*TOTAL_METRICS, "sole_pages")):
-            return []
-        writes = self._writes(rule, reading, process)
+        blame, cap = self._blame(rule, reading, process), self._cap
+        lines = []
+        if rule.subject.section == UNLISTED and rule.subject.name == CLASSES:
+            offenders = self.offenders(rule, reading, process).items()
+            named = [f"{name} ({show(rule.subject.metric, value)})" for name, value in offenders]
+            lines.append(f"classes: {', '.join(capped(named, cap))}")
         # Candidates cost the process's jars and APKs, which a run that only warns should not fetch.
         failed = reading.outcome is Outcome.FAILED
-        lines = describe_writes(process, writes, self._relevance_in(process), self._cap, failed)
-        if section == CAUSES:
-            lines += describe_tables(process, name)
-        elif section == UNLISTED and name == CLASSES:
-            offenders = self.offenders(rule, reading, process).items()
-            named = [f"{offender} ({show(metric, value)})" for offender, value in offenders]
-            lines.insert(0, "classes: " + listed(named, self._cap))
-        elif section != NEW and not name and kind.of not in ("object", "method"):
-            lines += describe_tables(process)
-            lines += describe_false_dirty(process, self._cap and self._cap // 3)
+        lines += describe_causes(process, self._groups(process, blame.writes), cap, failed)
+        lines += _describe_tables(blame.tables)
+        lines += _describe_pages(blame, cap)
+        if blame.known:
+            lines += self._describe_known(process, blame)
+        elif blame.known_as and blame.writes and not blame.is_new:
+            lines.insert(0, f"nothing here is new; these writes are {blame.known_as} or ART's own:")
         return lines
 
     def culprits(self, rule: Rule, reading: Reading, process: ProcessReport) -> list[Culprit]:
         """Where the things that ``lines`` describes lie, for a report to lead to their pages."""
-        section, name, metric, _ = rule.subject
-        kind, new = metric_type(metric), self._judge.meters[process.image].new_writes(process)
-        false_dirty = [page for page in process.pages if page.state == "false_dirty"]
-        if metric == UNEXPLAINED_PAGES and new:
-            return locate(process, self._cap, pages=new.unexplained)
-        if kind.state == "false dirty":
-            return locate(process, self._cap, pages=false_dirty)
-        if kind.state == "clean" or not (name or metric in (*TOTAL_METRICS, "sole_pages")):
-            return []
-        writes = self._writes(rule, reading, process)
-        counts_pages = section != NEW and not name and kind.of not in ("object", "method")
-        if section == TOTALS and new and (new.writes or (counts_pages and new.more_unexplained)):
-            pages = new.unexplained if counts_pages and new.more_unexplained else []
-            culprits = locate(process, self._cap, self._by_name(process, new.writes), pages=pages)
-            return culprits + locate_accepted(process, new)
-        groups = self._by_name(process, writes)
-        if counts_pages:
-            return locate(process, self._cap, groups, process.tables, false_dirty)
-        tables = [table for table in process.tables if section == CAUSES and table.cause == name]
-        return locate(process, self._cap, groups, tables)
+        blame = self._blame(rule, reading, process)
+        named = grouped((g.name, w) for g in self._groups(process, blame.writes) for w in g.writes)
+        culprits = locate(process, self._cap, named, blame.tables, blame.pages)
+        new = self._judge.meters[process.image].new_writes(process)
+        if new and blame.is_new and rule.subject.section == TOTALS and rule.limit.growth is None:
+            culprits += locate_accepted(process, new)
+        return culprits
 
     def pages_by_holder(
         self, rule: Rule, reading: Reading, process: ProcessReport
     ) -> dict[Holder, list[int]]:
         """Of the likeliest culprits. A page with no change has a holder only in a trace."""
-        section, name, metric, _ = rule.subject
-        kind, new = metric_type(metric), self._judge.meters[process.image].new_writes(process)
-        unchanged = [page for page in process.pages if page.state == "false_dirty"]
-        writes: list[Write] = []
-        if metric == UNEXPLAINED_PAGES and new:
-            unchanged = new.unexplained
-        elif kind.state == "clean" or not (name or metric in (*TOTAL_METRICS, "sole_pages")):
-            return {}
-        elif kind.state != "false dirty":
-            relevance_of = self._relevance_in(process)
-            writes = self._writes(rule, reading, process)
-            likeliest = [write for write in writes if relevance_of(write) <= Relevance.NEW]
-            if likeliest or section == NEW or name or metric not in COPY_METRICS:
-                unchanged = []
-            writes = likeliest or [write for write in writes if not write[1].runtime_owned]
+        blame, relevance_of = self._blame(rule, reading, process), self._relevance_in(process)
+        likeliest = [write for write in blame.writes if relevance_of(write) <= Relevance.NEW]
+        writes = likeliest or [write for write in blame.writes if not write[1].runtime_owned]
+        are_counted = not blame.writes or rule.subject.metric in COPY_METRICS
+        pages = blame.pages if are_counted and not likeliest else []
         seen = [(holder_of(*write), write[1].page) for write in writes]
-        return grouped(seen + [(p.writer.holder, p.page) for p in unchanged if p.writer])
+        return grouped(seen + [(p.writer.holder, p.page) for p in pages if p.writer])
 
-    def _by_name(self, process: ProcessReport, writes: list[Write]) -> dict[str, list[Write]]:
-        groups = _culprits_among(process, writes, self._relevance_in(process))
-        return {group.name: group.writes for group in groups}
+    def novelty(self, rule: Rule, process: ProcessReport) -> Novelty | None:
+        """A growth rule asks what is new since the baseline, and others ask the list first."""
+        listed, since = self._against_list(process), self._since_baseline(process)
+        return (listed or since) if rule.limit.growth is None else since
+
+    def tells_new_from_old(self, judgement: Judgement) -> bool:
+        processes = judgement.summed or [process for _, process in judgement.readings if process]
+        return any(self.novelty(judgement.rule, process) for process in processes)
+
+    def new_lines(self, rule: Rule, process: ProcessReport) -> list[str]:
+        """What is new in a process that adds to a sum."""
+        if (novelty := self.novelty(rule, process)) is None:
+            return []
+        lines = describe_causes(process, self._groups(process, novelty.writes), self._cap, False)
+        return lines + _more_pages(novelty.more_pages)
+
+    def _blame(self, rule: Rule, reading: Reading, process: ProcessReport) -> _Blame:
+        section, name, metric, _ = rule.subject
+        kind, novelty = metric_type(metric), self.novelty(rule, process)
+        false_dirty = [page for page in process.pages if page.state == "false_dirty"]
+        if metric == UNEXPLAINED_PAGES or kind.state == "false dirty":
+            if novelty and novelty.more_pages:
+                return _Blame(pages=novelty.pages, more_pages=novelty.more_pages)
+            return _Blame(pages=false_dirty)
+        if kind.state == "clean" or not (name or metric in (*TOTAL_METRICS, "sole_pages")):
+            return _Blame()
+        blame = _Blame(self._writes(rule, reading, process))
+        is_of_pages = section != NEW and not name and kind.of not in ("object", "method")
+        if is_of_pages:
+            blame.tables, blame.pages = process.tables, false_dirty
+        elif section == CAUSES:
+            blame.tables = [table for table in process.tables if table.cause == name]
+        # What is unlisted fails for that, however old it is.
+        if novelty is None or section == UNLISTED:
+            return blame
+        blame.known_as = novelty.known_as
+        are_new = {id(change) for _, change in novelty.writes}
+        new = [write for write in blame.writes if id(write[1]) in are_new]
+        # Locks that a trace has named are among the new writes, but change nothing.
+        new += [w for w in novelty.writes if is_of_pages and not w[1].differing_offsets]
+        more_pages = novelty.more_pages if is_of_pages else 0
+        if not (new or more_pages):
+            return blame
+        among = writes_in([*process.objects, *process.methods]) if section == NEW else blame.writes
+        blame.known = [write for write in among if id(write[1]) not in are_new and is_own(*write)]
+        blame.writes, blame.more_pages, blame.is_new = new, more_pages, True
+        if is_of_pages:
+            blame.pages = novelty.pages if more_pages else []
+            blame.tables = blame.tables if self._cap is None else []
+        return blame
+
+    def _describe_known(self, process: ProcessReport, blame: _Blame) -> list[str]:
+        """They are counted as a list names them, so that an array is one write."""
+        known = {id(change) for _, change in blame.known}
+        count = sum(id(writes[0][1]) in known for writes in writes_by_name(process).values())
+        title = f"{counted(count, 'other write is', 'other writes are')} {blame.known_as}"
+        if self._cap is not None:
+            return [title]
+        lines = describe_causes(process, self._groups(process, blame.known), None, False)
+        return [f"{title}:", *(f"  {line}" for line in lines)]
+
+    def _groups(self, process: ProcessReport, writes: list[Write]) -> list[WriteGroup]:
+        return by_cause(process, writes, self._relevance_in(process), whole=self._cap is None)
+
+    def _against_list(self, process: ProcessReport) -> Novelty | None:
+        new = self._judge.meters[process.image].new_writes(process)
+        return new and against_list(new)
+
+    def _since_baseline(self, process: ProcessReport) -> Novelty | None:
+        if process not in self._novelties:
+            then, catalog = self._judge.counterparts(process), self._images[process.image].catalog
+            self._novelties[process] = then and since_baseline(process, then, catalog)
+        return self._novelties[process]
 
     def _writes(self, rule: Rule, reading: Reading, process: ProcessReport) -> list[Write]:
         section, name, metric, _ = rule.subject
@@ -158,7 +214,8 @@ class Explainer:
             groups = coverage.unlisted(process, name)
             return [w for key in self.offenders(rule, reading, process) for w in groups[key]]
         if section == NEW and (new := coverage.new_writes(process)):
-            return new.writes
+            of_methods = {"method": True, "object": False}.get(metric_type(metric).of or "")
+            return [w for w in new.writes if of_methods in (None, isinstance(w[0], DirtyMethod))]
         if section == CAUSES:
             return process.writes_by_cause.get(name, [])
         if name:
@@ -186,10 +243,8 @@ class Explainer:
         for section in NAMING_SECTIONS:
             for name, writes in coverage.covered(process, section).items():
                 mark(writes if coverage.lists(section, name, process) else (), Relevance.ORDINARY)
-        if counterparts := self._judge.counterparts(process):
-            known = {f for run in counterparts.by_run for p in run for f in p.writes_by_field}
-            for field, writes in process.writes_by_field.items():
-                mark(() if field in known or is_placeholder(field) else writes, Relevance.NEW)
+        for novelty in (self._against_list(process), self._since_baseline(process)):
+            mark(novelty.writes if novelty else (), Relevance.NEW)
         failures = [
             (r, reading) for r, reading in self._failures.get(process, ()) if r.subject.name
         ]
@@ -206,77 +261,23 @@ class Explainer:
         )
 
 
-class Relevance(IntEnum):
-    """How likely a write is to be the cause of a failure, from the most to the least."""
-
-    # Unlisted, and over the limit for that.
-    REFUSED = 0
-    OVER_LIMIT = 1
-    NEW = 2
-    UNLISTED = 3
-    ORDINARY = 4
-    RUNTIME_OWNED = 5
-
-
-_NOTES = {
-    Relevance.REFUSED: "unlisted",
-    Relevance.OVER_LIMIT: "over its limit",
-    Relevance.NEW: "new since the baseline",
-    Relevance.UNLISTED: "unlisted",
-    Relevance.RUNTIME_OWNED: "runtime-owned",
-}
-
-
-@dataclass
-class _WriteGroup:
-    name: str
-    writes: list[Write]
-    relevance: Relevance
-    objects: int
-    pages: int
-    sole_pages: int
-
-
-def describe_writes(
-    process: ProcessReport,
-    writes: Iterable[Write],
-    relevance_of: Callable[[Write], Relevance],
-    cap: int | None,
-    with_candidates: bool,
-) -> list[str]:
-    """A few lines for each field or array, worst first."""
-    culprits = _culprits_among(process, writes, relevance_of)
-    lines: list[str] = []
-    for culprit in culprits[:cap]:
-        lines += _describe(process, culprit, cap is not None)
-        if with_candidates:
-            found = describe_candidates(process, culprit.writes, whole=cap is None)
-            lines += [f"  {line}" for line in found]
-    if cap is not None and (rest := [culprit.name for culprit in culprits[cap:]]):
-        lines.append("also: " + listed(rest, cap))
-    return lines
-
-
-def _culprits_among(
-    process: ProcessReport, writes: Iterable[Write], relevance_of: Callable[[Write], Relevance]
-) -> list[_WriteGroup]:
-    groups = grouped((_culprit_name(write), write) for write in writes)
-    culprits = []
-    for name, group in groups.items():
-        group.sort(key=lambda write: (relevance_of(write), process.writer_of(write) is None))
-        metrics = process.tally_writes(group)
-        pages, sole = (int(metrics[key] or 0) for key in ("touched_pages", "sole_pages"))
-        owners = len({owner for owner, _ in group})
-        culprits.append(_WriteGroup(name, group, relevance_of(group[0]), owners, pages, sole))
-    return _ranked(culprits)
-
-
-def describe_false_dirty(process: ProcessReport, cap: int | None) -> list[str]:
+def _describe_pages(blame: _Blame, cap: int | None) -> list[str]:
     """The pages that were copied although no byte differs, with their writers or suspects."""
-    pages = nearest_to_app_first(page for page in process.pages if page.state == "false_dirty")
-    shown = pages[:cap]
-    lines = [line for page in shown for line in _describe_false_dirty(page, whole=cap is None)]
-    return lines + and_more(len(pages) - len(shown))
+    pages, lines = nearest_to_app_first(blame.pages), _more_pages(blame.more_pages)
+    if cap is not None and (lines or blame.writes):
+        cap //= 3
+    if lines and cap is not None and not any(page.writer for page in pages):
+        return [f"{lines[0]}; `imgdiag trace` tells by what"]
+    if lines and len(pages) > blame.more_pages:
+        lines[0] += f", among these {len(pages):,}:"
+    described = [x for page in pages[:cap] for x in _describe_false_dirty(page, whole=cap is None)]
+    described += and_more(len(pages) - len(pages[:cap]))
+    return lines + [f"  {line}" if lines else line for line in described]
+
+
+def _more_pages(count: int) -> list[str]:
+    pages = counted(count, "more page was", "more pages were")
+    return [f"{pages} locked or rewritten"] if count else []
 
 
 def _describe_false_dirty(page: DirtyPage, *, whole: bool) -> list[str]:
@@ -315,69 +316,7 @@ def _is_counted(page: DirtyPage, kind: MetricType) -> bool:
     return by_state.get(kind.state or "", False)
 
 
-def describe_tables(process: ProcessReport, cause: str | None = None) -> list[str]:
+def _describe_tables(tables: Iterable[TableChange]) -> list[str]:
     """The changes that lie in no object or method."""
-    pages: dict[str, set[int]] = {}
-    for table in process.tables:
-        if cause in (None, table.cause):
-            pages.setdefault(f"{table.cause} in {table.section}", set()).add(table.page)
-    return [f"{name}: {counted(len(found), 'page')}" for name, found in pages.items()]
-
-
-def listed(names: Sequence[str], cap: int | None) -> str:
-    return ", ".join(capped(names, cap and cap * _NAMES_PER_CULPRIT))
-
-
-def _culprit_name(write: Write) -> str:
-    owner, change = write
-    # Every int array shares the field int[].[], so only the path tells which one it is.
-    if isinstance(owner, DirtyObject) and change.field.endswith(".[]") and owner.path:
-        return f"{owner.path} ({change.field})"
-    return change.field
-
-
-def _ranked(culprits: list[_WriteGroup]) -> list[_WriteGroup]:
-    """Worst first, except that names which differ only in digits do not crowd out the others."""
-
-    def tier(culprit: _WriteGroup) -> Relevance:
-        return max(culprit.relevance, Relevance.OVER_LIMIT)
-
-    culprits.sort(key=lambda c: (tier(c), -c.sole_pages, -c.pages, -c.objects, c.name))
-    first = {re.sub(r"\d+", "", culprit.name): culprit.name for culprit in reversed(culprits)}
-    leaders = set(first.values())
-    return sorted(culprits, key=lambda c: (tier(c), c.name not in leaders))
-
-
-def _describe(process: ProcessReport, culprit: _WriteGroup, is_capped: bool) -> list[str]:
-    noun = "method" if isinstance(culprit.writes[0][0], DirtyMethod) else "object"
-    facts = [f"{counted(culprit.objects, noun)} on {counted(culprit.pages, 'page')}"]
-    facts += sorted({change.cause for _, change in culprit.writes})
-    if culprit.relevance in _NOTES:
-        facts.append(_NOTES[culprit.relevance])
-    shown = culprit.writes[: _WRITES_SHOWN if is_capped else None]
-    lines: list[str] = []
-    for owner, change in shown:
-        stack = describe_stack(process.writer_of((owner, change)), whole=not is_capped)
-        lines += [f"{_place(owner, change)}: {_transition(change)}", *(f"  {s}" for s in stack)]
-    lines += and_more(len(culprit.writes) - len(shown))
-    return [f"{culprit.name}: {', '.join(facts)}", *(f"  {line}" for line in lines)]
-
-
-def _place(owner: DirtyObject | DirtyMethod, change: Change) -> str:
-    if isinstance(owner, DirtyMethod):
-        return owner.name
-    place = owner.path or f"{owner.key} at {owner.address:#x}"
-    return place if change.index is None else f"{place}[{change.index}]"
-
-
-def _transition(change: Change) -> str:
-    return (
-        f"{_value(change.before, change.before_note)} -> {_value(change.after, change.after_note)}"
-    )
-
-
-def _value(value: Value, note: str | None) -> str:
-    text = value if isinstance(value, str) else json.dumps(value)
-    if note is None:
-        return text
-    return f"{text} ({note if len(note) <= _VALUE_LENGTH else note[:_VALUE_LENGTH] + '...'})"
+    pages = grouped((f"{table.cause} in {table.section}", table.page) for table in tables)
+    return [f"{name}: {counted(len(set(found)), 'page')}" for name, found in pages.items()]

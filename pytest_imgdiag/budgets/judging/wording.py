@@ -7,7 +7,7 @@ from pytest_imgdiag.budgets.rules import ALL_PROCESSES, UNLISTED, Rule
 from pytest_imgdiag.budgets.verdict import Outcome, Reading, Verdict
 from pytest_imgdiag.metrics.names import Number
 from pytest_imgdiag.metrics.report import ProcessReport
-from pytest_imgdiag.text import capped, counted, printable
+from pytest_imgdiag.text import and_more, capped, counted, printable
 
 # With a cap, culprits are given for this many processes, and this many more are named.
 _PROCESSES_EXPLAINED, _PROCESSES_NAMED = 3, 20
@@ -29,7 +29,9 @@ class Wording:
         lines = capped(errors, self._cap and self._cap + 1)
         if readings and readings[0][0].outcome is not Outcome.PASSED:
             lines += self._excesses(judgement, explainer)
-            lines += describe_callers(judgement, self._cap)
+            # Callers are of all pages, the accepted ones too.
+            if self._cap is None or not (explainer and explainer.tells_new_from_old(judgement)):
+                lines += describe_callers(judgement, self._cap)
         if not lines:
             lines = [judgement.skipped if outcome is Outcome.SKIPPED else _within(judgement)]
         if _GRAVITY[outcome] > _GRAVITY[Outcome.PASSED]:
@@ -104,10 +106,22 @@ class Wording:
         if rule.figure_reader is not None:
             return capped(rule.figure_reader.culprits(), self._cap)
         if rule.subject.section == ALL_PROCESSES:
-            shares = sorted(judgement.shares, key=lambda share: -share.value)
-            lines = [f"{s.label}: {show(rule.subject.metric, s.value)}" for s in shares]
-            return capped(lines, self._cap)
+            return self._shares(judgement, explainer)
         return explainer.lines(rule, reading, process) if explainer and process else []
+
+    def _shares(self, judgement: Judgement, explainer: Explainer | None) -> list[str]:
+        """What each process adds to a sum. Those in which something is new come first."""
+        rule, cap = judgement.rule, self._cap
+        shares = [
+            (share, explainer.new_lines(rule, process) if explainer else [])
+            for share, process in zip(judgement.shares, judgement.summed, strict=True)
+        ]
+        shares.sort(key=lambda pair: (not pair[1], -pair[0].value))
+        lines = []
+        for rank, (share, new) in enumerate(shares[:cap]):
+            lines.append(f"{share.label}: {show(rule.subject.metric, share.value)}")
+            lines += [f"  {line}" for line in new if cap is None or rank < _PROCESSES_EXPLAINED]
+        return lines + and_more(len(shares) - len(shares[:cap]))
 
 
 def _outcome(judgement: Judgement) -> Outcome:

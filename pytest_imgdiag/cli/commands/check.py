@@ -21,6 +21,7 @@ from pytest_imgdiag.workflows.targets import TargetOptions
 @options.written_file("--junit", help="Write one JUnit case for each rule to this file.")
 @options.baseline()
 @options.history()
+@click.option("--detail", is_flag=True, help="Give every culprit, with each word that changed.")
 @format_option("text", "json", "markdown", "csv", "metrics", "html")
 @output_option
 def command(
@@ -29,13 +30,23 @@ def command(
     junit: Path | None,
     baseline: str | None,
     history: Path | None,
+    detail: bool,
     output_format: str,
     output: Path | None,
 ) -> None:
     """Judge processes by threshold files."""
     remedy = "give --thresholds a file; `imgdiag budgets init` writes one"
     files = options.threshold_paths(paths, remedy)
-    gate = Gate(list(map(Path, files)), target, Path.cwd(), baseline, history)
+    plugins = click.get_current_context().params["plugins"]
+    gate = Gate(
+        list(map(Path, files)),
+        target,
+        Path.cwd(),
+        baseline,
+        history,
+        detail=detail,
+        plugins=plugins,
+    )
     judgements = gate.judge_all(target)
     reports = [judgement.report for judgement in judgements if judgement.report]
     verdicts = [verdict for judgement in judgements for verdict in judgement.verdicts]
@@ -52,6 +63,8 @@ def command(
     # On a terminal, a message for each rule would only repeat the error above.
     if len(errors) < len(judgements) or output_format != "text" or output:
         charted = gate.history if output_format == "html" else None
-        emit(render(output_format, reports, verdicts, history=charted), output)
+        # In text, the detail of a report would be all the measurements, which `report` gives.
+        whole = detail and output_format != "text"
+        emit(render(output_format, reports, verdicts, detail=whole, history=charted), output)
     status = max((error.exit_status for error in errors), default=exit_status(verdicts))
     click.get_current_context().exit(status)

@@ -1,0 +1,222 @@
+"""Says what was done to the image in plain sentences, one for each cause."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+from pytest_imgdiag.metrics.candidates import describe_candidates
+from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, Value
+from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS, ZYGOTE, Cause
+from pytest_imgdiag.metrics.process_report import ProcessReport, Write, grouped
+from pytest_imgdiag.metrics.stacks import describe_stack
+from pytest_imgdiag.text import and_more, capped, counted
+
+_FIELDS_SHOWN = 3
+_VALUE_LENGTH = 60
+# More names than this that differ only in digits share a line, so that they crowd out no other.
+_MOST_ALIKE = 3
+_DEEDS: dict[str, str] = {
+    Cause.IDENTITY_HASH.value: "was given an identity hash",
+    Cause.LOCK.value: "was locked",
+    Cause.GC.value: "was marked by the garbage collector",
+    Cause.DEX_CACHE.value: "was filled, as code of its jar ran",
+    Cause.JIT.value: "was compiled by the JIT",
+    Cause.HOTNESS.value: "ran, and ART counted that for the JIT",
+    Cause.JNI_BINDING.value: "was bound to its native code",
+    Cause.METHOD_LINKING.value: "was given another entry point",
+    Cause.ACCESS_FLAGS.value: "had its access flags changed",
+}
+
+
+class Relevance(IntEnum):
+    """How likely a write is to be the cause of a failure, from the most to the least."""
+
+    # Unlisted, and over the limit for that.
+    REFUSED = 0
+    OVER_LIMIT = 1
+    NEW = 2
+    UNLISTED = 3
+    ORDINARY = 4
+    RUNTIME_OWNED = 5
+
+
+_NOTES = {
+    Relevance.REFUSED: "unlisted",
+    Relevance.OVER_LIMIT: "over its limit",
+    Relevance.UNLISTED: "unlisted",
+    Relevance.RUNTIME_OWNED: "runtime-owned",
+}
+
+
+@dataclass
+class WriteGroup:
+    """The writes of one cause to one static field, object, class or method."""
+
+    name: str
+    cause: str
+    writes: list[Write]
+    relevance: Relevance
+    pages: int
+    sole_pages: int
+    # How many others it stands for, whose writes follow its own.
+    alike: int = 0
+
+
+def by_cause(
+    process: ProcessReport,
+    writes: Iterable[Write],
+    relevance_of: Callable[[Write], Relevance],
+    *,
+    whole: bool,
+) -> list[WriteGroup]:
+    """The likeliest first, and of those the ones whose fix would give back the most pages."""
+
+    def group(name: str, cause: str, own: list[Write], alike: int = 0) -> WriteGroup:
+        metrics = process.tally_writes(own)
+        pages, sole = (int(metrics[key] or 0) for key in ("touched_pages", "sole_pages"))
+        return WriteGroup(name, cause, own, min(map(relevance_of, own)), pages, sole, alike)
+
+    each = grouped(((_subject(*write), _main_cause(*write)), write) for write in writes)
+    groups = sorted((group(*key, own) for key, own in each.items()), key=_rank)
+    if whole:
+        return groups
+    folded = []
+    for alike in grouped(
+        ((re.sub(r"\d+", "", g.name), g.cause, g.relevance), g) for g in groups
+    ).values():
+        if len(alike) > _MOST_ALIKE:
+            own = [write for other in alike for write in other.writes]
+            alike = [group(alike[0].name, alike[0].cause, own, len(alike) - 1)]
+        folded += alike
+    return sorted(folded, key=_rank)
+
+
+def describe_causes(
+    process: ProcessReport, groups: Sequence[WriteGroup], cap: int | None, with_candidates: bool
+) -> list[str]:
+    """A sentence for each, with its code. Without a cap, also each changed word as it is."""
+    lines: list[str] = []
+    for group in groups[:cap]:
+        own = [write for write in group.writes if _subject(*write) == group.name]
+        below = _raw_changes(process, own) if cap is None else _first_stack(process, own)
+        # The initialiser is the only candidate for a class's initialisation.
+        if with_candidates and (cap is None or not (below or group.cause == Cause.CLASS_INIT)):
+            below += describe_candidates(process, own, whole=cap is None)
+        lines += [_sentence(process, group, own), *(f"  {line}" for line in below)]
+    return lines + and_more(len(groups) - len(groups[:cap]))
+
+
+def _rank(group: WriteGroup) -> tuple[Relevance, bool, int, bool, int, str]:
+    # A dex cache is filled because something else ran, and a static field names its own code.
+    is_side_effect, is_static = group.cause == Cause.DEX_CACHE, group.cause == Cause.STATIC_WRITE
+    tier = max(group.relevance, Relevance.OVER_LIMIT)
+    return tier, is_side_effect, -group.sole_pages, not is_static, -group.pages, group.name
+
+
+def _main_cause(owner: DirtyObject | DirtyMethod, change: Change) -> str:
+    """On its way to the JIT a method also changes its counter and its flags."""
+    if isinstance(owner, DirtyMethod) and change.cause in (Cause.HOTNESS, Cause.ACCESS_FLAGS):
+        causes = {each.cause for each in owner.changes}
+        return next((c.value for c in (Cause.JIT, Cause.HOTNESS) if c in causes), change.cause)
+    return change.cause
+
+
+def _subject(owner: DirtyObject | DirtyMethod, change: Change) -> str:
+    if isinstance(owner, DirtyMethod):
+        return owner.declaring_class if change.cause == Cause.CLASS_INIT else owner.name
+    if change.cause == Cause.STATIC_WRITE:
+        return change.field
+    if owner.represents is not None:
+        return owner.represents + ("" if change.cause == Cause.CLASS_INIT else ".class")
+    return owner.path or f"an unnamed {owner.class_name}"
+
+
+def _sentence(process: ProcessReport, group: WriteGroup, own: list[Write]) -> str:
+    objects = len({owner for owner, _ in own if isinstance(owner, DirtyObject)})
+    facts = [f"{more} like it" for more in and_more(group.alike)]
+    facts += [counted(objects, "object")] * (objects > 1)
+    facts += [counted(group.pages, "page")] * (group.pages > 1)
+    facts += [_NOTES[group.relevance]] if group.relevance in _NOTES else []
+    remarks = f" ({', '.join(facts)})" if facts else ""
+    return f"{group.name} {_deed(process, group.cause, own)}{remarks}"
+
+
+def _deed(process: ProcessReport, cause: str, writes: list[Write]) -> str:
+    changes = [change for _, change in writes]
+    if all(change.zygote_moved for change in changes):
+        return "was changed by the zygote after the fork"
+    if cause == Cause.CLASS_INIT:
+        return _class_deed(writes) + " after the fork" * (process.against == ZYGOTE)
+    # Only a trace sees these.
+    if not any(change.differing_offsets for change in changes):
+        return "was locked and released" if cause == Cause.LOCK else "was written and restored"
+    if cause in _DEEDS:
+        return _DEEDS[cause]
+    if [change.field for change in changes] == [f"{JAVA_LANG_CLASS}.name"]:
+        return "had its name cached, as getName() does"
+    if cause == Cause.STATIC_WRITE:
+        return f"was written: {_in_short(changes[0])}"
+    if changes[0].index is not None and len(changes) > 1:
+        return f"had {len(changes):,} elements written"
+    parts = {_member(change): change for change in changes}
+    if len(parts) > 1:
+        return f"was written: {', '.join(capped(list(parts), _FIELDS_SHOWN))}"
+    return f"was written: {_member(changes[0])} {_in_short(changes[0])}"
+
+
+def _class_deed(writes: list[Write]) -> str:
+    """ART also writes to a class that it only verifies, or whose initialiser throws."""
+    status = next((o.status for o, _ in writes if isinstance(o, DirtyObject) and o.status), None)
+    if status is None or status.endswith("Initialized"):
+        return "was initialised"
+    return f"reached the status {status}"
+
+
+def _member(change: Change) -> str:
+    return change.field.rpartition(".")[2] if change.index is None else f"[{change.index}]"
+
+
+def _in_short(change: Change) -> str:
+    """An address tells a reader nothing, and differs in every run."""
+    before, after = (
+        _clipped(note) if note else _text(value)
+        for value, note in ((change.before, change.before_note), (change.after, change.after_note))
+    )
+    return f"{before} -> {'another' if before == after else after}"
+
+
+def _first_stack(process: ProcessReport, writes: list[Write]) -> list[str]:
+    stacks = (describe_stack(process.writer_of(write)) for write in writes)
+    return next(filter(None, stacks), [])
+
+
+def _raw_changes(process: ProcessReport, writes: list[Write]) -> list[str]:
+    lines = []
+    for owner, change in writes:
+        place = change.field if change.index is None else f"[{change.index}]"
+        if isinstance(owner, DirtyMethod):
+            place = f"{owner.name}, {place}"
+        elif owner.path is None:
+            place += f" at {owner.address:#x}"
+        before, after = (
+            _text(value) + (f" ({_clipped(note)})" if note else "")
+            for value, note in (
+                (change.before, change.before_note),
+                (change.after, change.after_note),
+            )
+        )
+        values = f"{before} -> {after}" if change.differing_offsets else "unchanged"
+        stack = describe_stack(process.writer_of((owner, change)), whole=True)
+        lines += [f"{place}: {values}, {change.cause}, page {change.page}"]
+        lines += [f"  {line}" for line in stack]
+    return lines
+
+
+def _text(value: Value) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _clipped(note: str) -> str:
+    return note if len(note) <= _VALUE_LENGTH else f"{note[:_VALUE_LENGTH]}..."

@@ -1,0 +1,68 @@
+"""Tells what a failure leads with from what it only counts."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from pytest_imgdiag.budgets.judging.new_writes import NewWrites, is_own
+from pytest_imgdiag.history.baseline import Counterparts, typical
+from pytest_imgdiag.metrics.catalog import Catalog, is_placeholder
+from pytest_imgdiag.metrics.findings import DirtyMethod, DirtyPage
+from pytest_imgdiag.metrics.process_report import ProcessReport, Write, grouped, writes_in
+
+
+class Novelty(NamedTuple):
+    """What is new in a process, against an accepted list or a baseline."""
+
+    writes: list[Write]
+    # The pages that show no write. ``more_pages`` of them are new, but not which.
+    pages: list[DirtyPage]
+    more_pages: int
+    # What the other writes are called.
+    known_as: str
+
+
+def against_list(new: NewWrites) -> Novelty:
+    return Novelty(new.writes, new.unexplained, new.more_unexplained, "accepted")
+
+
+def since_baseline(
+    process: ProcessReport, counterparts: Counterparts, catalog: Catalog | None
+) -> Novelty:
+    """A write is new if no run had as many changes in that field of that object."""
+    earlier = [each for run in counterparts.by_run for each in run]
+    paths = {dirty.path for each in earlier for dirty in each.objects if dirty.path}
+    # A rebuild can give an object another shortest path.
+    moved = paths - {dirty.path for dirty in process.objects}
+    addresses = catalog.paths.resolve_all(moved) if catalog else {}
+    today = {path: catalog.paths.path(at) for path, at in addresses.items()} if catalog else {}
+    known: Counter[tuple[str, str]] = Counter()
+    for each in earlier:
+        known |= Counter(
+            (today.get(dirty.path or "") or dirty.path or dirty.key, change.field)
+            for dirty in each.objects
+            for change in dirty.changes
+        )
+    own = grouped(
+        ((dirty.path or dirty.key, change.field), (dirty, change))
+        for dirty in process.objects
+        for change in dirty.changes
+        if is_own(dirty, change)
+    )
+    writes: list[Write] = [
+        write
+        for key, group in own.items()
+        if len(group) > known[key] and not is_placeholder("".join(key))
+        for write in group
+    ]
+    # Of methods, a history keeps only how many each cause changed.
+    methods = grouped((w[1].cause, w) for w in writes_in(process.methods) if is_own(*w))
+    for cause, group in methods.items():
+        most = max(each.causes.get(cause, {}).get("dirty_methods") or 0 for each in earlier)
+        if len({owner for owner, _ in group if isinstance(owner, DirtyMethod)}) > most:
+            writes += group
+    pages = [page for page in process.pages if page.state == "false_dirty"]
+    then = typical(counterparts.by_run, lambda each: each.totals.get("false_dirty_pages"))
+    more = 0 if then is None else max(len(pages) - int(then), 0)
+    named = {page.written for each in earlier for page in each.false_dirty_pages or ()} - {None}
+    pages = [page for page in pages if not (page.writer and page.writer.path in named)]
+    return Novelty(writes, pages, more, "in the baseline")
