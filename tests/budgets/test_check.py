@@ -33,11 +33,16 @@ def test_the_headline_gives_rule_value_limit_and_excess(good, judge_one):
 
 def test_a_bare_page_total_names_the_regression_within_its_cap(regressed, judge_one):
     verdict = judge_one(regressed, "totals: {dirty_pages: 30}")
-    assert "fixture.Counters.regressed" in verdict.details
-    assert "fixture.Table.BIG[512]: 0 -> 1" in verdict.details
-    assert verdict.details.count("\n") < 45
+    assert verdict.details.splitlines()[:2] == [
+        "  fixture.Table.BIG had 16 elements written (16 pages)",
+        "  fixture.Slots$S016.n was written: 0 -> 1 (and 15 more like it, 15 pages)",
+    ]
+    assert verdict.details.count("\n") < 20
+    assert "shadow$_monitor_" not in verdict.details
     whole = judge_one(regressed, "totals: {dirty_pages: 30}", max_culprits=None)
-    assert "fixture.Table.BIG[15872]: 0 -> 16" in whole.details
+    assert "fixture.Counters.regressed was written: 0 -> 77" in whole.details
+    assert "\n    [15872]: 0 -> 16, array_write, page " in whole.details
+    assert "\n    java.lang.Object.shadow$_monitor_: 536870912 (unlocked) -> " in whole.details
 
 
 def test_unlisted_and_over_limit_culprits_come_first(regressed, judge):
@@ -47,10 +52,10 @@ def test_unlisted_and_over_limit_culprits_come_first(regressed, judge):
     fields: {java.util.Locale.languageTag: {dirty_objects: 0}}
     """
     lines = judge(regressed, text)["dirty_pages[totals]"].details.splitlines()
-    assert lines[0].startswith("  java.util.Locale.languageTag: 1 object on 1 page")
-    assert lines[0].endswith("over its limit")
-    assert lines[2].startswith("  fixture.Table.BIG")
-    assert lines[2].endswith("unlisted")
+    assert lines[0].startswith("  java.util.Locale.FRANCE was written: languageTag null -> ")
+    assert lines[0].endswith("(over its limit)")
+    assert lines[1].startswith("  fixture.Table.BIG")
+    assert lines[1].endswith("unlisted)")
 
 
 @pytest.mark.parametrize(
@@ -93,7 +98,7 @@ def test_an_object_is_found_by_a_path_that_is_not_its_shortest(regressed, judge_
     text = "objects: {java.util.Locale.FRANCE.shadow$_klass_.FRANCE: {dirty_objects: 0}}"
     verdict = judge_one(regressed, text)
     assert (verdict.outcome, verdict.value) == ("failed", 1)
-    assert "java.util.Locale.languageTag" in verdict.details
+    assert "java.util.Locale.FRANCE was written: languageTag" in verdict.details
 
 
 @pytest.mark.parametrize(
@@ -258,7 +263,7 @@ def test_own_changes_blames_nothing_that_the_runtime_owns(good, judge):
     own, objects = judge(good, text, max_culprits=None).values()
     assert "runtime-owned" in objects.details
     assert "runtime-owned" not in own.details
-    assert own.details.count(" -> ") == own.value
+    assert own.details.count(", page ") == own.value
 
 
 def test_when_chooses_files_and_one_must_apply(good, write, tmp_path):

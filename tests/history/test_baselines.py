@@ -46,7 +46,13 @@ def test_what_was_clean_in_the_baseline_counts_0(good, regressed, baseline_of, j
     """
     total, field = judge(with_process(regressed, name="good"), text, baseline_of(good)).values()
     assert "1 is over the limit of 0 (0 in 1.0, growth 500%) by 1" in field.headline
-    assert "fixture.Slots$S016.n: 1 object on 1 page, static_write, new since" in total.details
+    *new, pages, old, _ = total.details.splitlines()
+    assert [line.split()[0] for line in new] == [
+        *("fixture.Counters.regressed", "fixture.Table.BIG", "fixture.Slots$S016.n"),
+        "fixture.Mutable.REGRESSED",
+    ]
+    assert pages.startswith("  1 more page was locked or rewritten")
+    assert old.endswith(" other writes are in the baseline")
 
 
 def test_a_run_keeps_every_figure_that_a_rule_can_limit(regressed, baseline_of, judge):

@@ -1,6 +1,7 @@
 """Stacks in each format. The processes are live, and simpleperf's output is a recording."""
 
 import json
+import re
 from importlib.resources import files
 from pathlib import Path
 
@@ -82,7 +83,9 @@ def test_a_failure_shows_the_stack_with_each_culprit(traced, tmp_path, form):
     if form == "junit":
         text = "\n".join(text for _, text in junit_cases(tmp_path / "out.xml").values())
     text = stripped_lines(text)
-    assert f"fixture.Counters: 1 -> 1001\n{KNOWN}\n" in text.replace("&gt;", ">")
+    assert re.search(
+        rf"hits was written: 1 -> 1001.*\n{re.escape(KNOWN)}\n", text.replace("&gt;", ">")
+    )
     assert "locked and released: java.lang.Boolean.FALSE\nin More.main" in text
     assert "suspects" not in text
 

@@ -28,7 +28,10 @@ def against_list(new: NewWrites) -> Novelty:
 def since_baseline(
     process: ProcessReport, counterparts: Counterparts, catalog: Catalog | None
 ) -> Novelty:
-    """A write is new if no run had as many changes in that field of that object."""
+    """A write is new if that field of that object was changed on fewer pages in every run.
+
+    A history keeps an array's pages, and not which of its elements were written.
+    """
     earlier = [each for run in counterparts.by_run for each in run]
     paths = {dirty.path for each in earlier for dirty in each.objects if dirty.path}
     # A rebuild can give an object another shortest path.
@@ -38,9 +41,9 @@ def since_baseline(
     known: Counter[tuple[str, str]] = Counter()
     for each in earlier:
         known |= Counter(
-            (today.get(dirty.path or "") or dirty.path or dirty.key, change.field)
+            (today.get(dirty.path or "") or dirty.path or dirty.key, field)
             for dirty in each.objects
-            for change in dirty.changes
+            for field, _ in {(change.field, change.page) for change in dirty.changes}
         )
     own = grouped(
         ((dirty.path or dirty.key, change.field), (dirty, change))
@@ -51,7 +54,8 @@ def since_baseline(
     writes: list[Write] = [
         write
         for key, group in own.items()
-        if len(group) > known[key] and not is_placeholder("".join(key))
+        if len({(dirty, change.page) for dirty, change in group}) > known[key]
+        and not is_placeholder("".join(key))
         for write in group
     ]
     # Of methods, a history keeps only how many each cause changed.
