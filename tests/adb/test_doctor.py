@@ -1,15 +1,18 @@
 """``imgdiag doctor``. Without a selection it sweeps, so it runs only inside the sandbox."""
 
 import filecmp
+import itertools
 import json
 import shutil
 
 import numpy as np
+import pytest
 
 from pytest_imgdiag.capture.targets.local import LocalTarget
 from pytest_imgdiag.metrics.names import TOTAL_METRICS
-from pytest_imgdiag.snapshot.pagemap import EXCLUSIVE
+from pytest_imgdiag.snapshot.pagemap import EXCLUSIVE, SWAPPED
 from pytest_imgdiag.tools.doctor.diagnosis import diagnose, render_text
+from pytest_imgdiag.tools.doctor.smaps import count_pages
 from pytest_imgdiag.workflows.targets import TargetOptions
 from tests.adb.sandbox import FINGERPRINT
 from tests.budgets.reports import DEMO
@@ -108,8 +111,15 @@ def test_the_trial_agrees_with_smaps(sandbox, android, still_zygote):
     assert f"{private} private (smaps: {private})" in checks["smaps"]["detail"]
 
 
-def test_a_page_map_that_is_wrong_fails_the_cross_check(art14, running, monkeypatch):
-    serve = LocalTarget._serve
+@pytest.mark.parametrize("migrates_in", [None, 0, 2])
+def test_a_page_map_that_is_wrong_fails_the_cross_check(art14, running, monkeypatch, migrates_in):
+    serve, trials = LocalTarget._serve, itertools.count()
+
+    def count_with_a_migrating_page(target, process):
+        if next(trials) == migrates_in:
+            # While the kernel moves a page, its entry is that of a swapped one.
+            process.boot_image.pagemap[0] = SWAPPED
+        return count_pages(target, process)
 
     def without_exclusive_bits(target, requests):
         return [
@@ -120,6 +130,7 @@ def test_a_page_map_that_is_wrong_fails_the_cross_check(art14, running, monkeypa
         ]
 
     monkeypatch.setattr(LocalTarget, "_serve", without_exclusive_bits)
+    monkeypatch.setattr(f"{diagnose.__module__}.count_pages", count_with_a_migrating_page)
     (pid,) = running(art14.zygote("known")).children
     (diagnosis,) = diagnose(TargetOptions(pids=((pid, None),), pause=True))
     (check,) = [check for check in diagnosis.checks if check.name == "smaps"]

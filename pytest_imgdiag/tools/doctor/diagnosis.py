@@ -24,7 +24,7 @@ from pytest_imgdiag.snapshot.model import CapturedProcess, Snapshot, TargetInfo
 from pytest_imgdiag.snapshot.selection import NamedPid, Selection
 from pytest_imgdiag.stored import Json
 from pytest_imgdiag.text import byte_size, capped, counted, printable
-from pytest_imgdiag.tools.doctor.smaps import PageCount, count_pages
+from pytest_imgdiag.tools.doctor.smaps import MAX_COUNTS, PageCount, count_pages
 from pytest_imgdiag.workflows.attachment import open_target, take_snapshot
 from pytest_imgdiag.workflows.targets import TargetOptions
 
@@ -265,7 +265,10 @@ def _cross_check(snapshot: Snapshot, options: TargetOptions) -> Check:
 def _steady_counts(
     target: Target, process: CapturedProcess, options: TargetOptions
 ) -> list[PageCount]:
-    """A running process may write between the capture and the look at its smaps."""
+    """A running process may write between the capture and the look at its smaps.
+
+    A page that is in swap, or that the kernel is moving, leaves the private pages uncompared.
+    """
     selection = Selection((NamedPid(process.pid, None),), zygote_pid=options.zygote_pid)
     how = CaptureOptions(
         sysroot=options.sysroot, image=options.image, needs_zygote=False, app_images=False
@@ -273,10 +276,15 @@ def _steady_counts(
     capturer, counts = Capturer(target), count_pages(target, process)
     pids = [each.pid for each in (process, process.zygote) if each]
     for _ in range(_FURTHER_TRIALS):
-        if all(each.agrees for each in counts):
+        if len(counts) == MAX_COUNTS and all(each.agrees for each in counts):
             break
         with target.paused(pids) if options.pause else nullcontext():
-            counts = count_pages(target, *capturer.capture(selection, how).processes)
+            again = count_pages(target, *capturer.capture(selection, how).processes)
+        # A trial that compared less must not overturn a difference.
+        if len(again) > len(counts) or (
+            len(again) == len(counts) and not all(each.agrees for each in counts)
+        ):
+            counts = again
     return counts
 
 

@@ -11,6 +11,9 @@ from pytest_imgdiag.capture.targets.procfs import content_of, proc_path
 from pytest_imgdiag.snapshot import pagemap
 from pytest_imgdiag.snapshot.model import CapturedProcess
 
+# The copied pages and the private ones.
+MAX_COUNTS = 2
+
 _ENTRY = re.compile(rb"^([0-9a-f]{1,16})-([0-9a-f]{1,16}) .*\n((?:[A-Z]\w*:.*\n)*)", re.M)
 _SIZE = re.compile(rb"^(\w+): +(\d{1,20}) kB", re.M)
 
