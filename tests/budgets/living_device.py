@@ -15,7 +15,7 @@ from tests.support.phone import DEBUGGABLE, forks_of, rename, start_app, start_p
 CHILDREN, REPLACED, SWEEPS = 200, 20, 20
 _TASKS = ("idle", "idle", "text", "known", "locks", "reflect", "threads", "text,known")
 _POOL = 3
-# Name, tasks and runtime flags. These stay.
+# Name, tasks and runtime flags. These are never replaced.
 _RESIDENTS = [
     ("system_server", "ordinary", 0),
     ("com.debuggable", "locks", DEBUGGABLE),
@@ -30,6 +30,7 @@ class Device:
         self._zygote, self._random = zygote, random.Random(1)
         rename(zygote.pid, "zygote64")
         pids = {name: start_app(zygote, name, *rest) for name, *rest in _RESIDENTS}
+        self.debuggable = pids["com.debuggable"]
         os.kill(*forks_of(pids["com.with.zombie"]), signal.SIGKILL)
         rename(*forks_of(pids["webview_zygote"]), "com.webview:sandboxed_process0")
         count = CHILDREN - len(_RESIDENTS) - _POOL
@@ -91,6 +92,9 @@ def main(runtime, jar, folder):
             device.restart(name, ",regress" if sweep % 2 else ",slots")
             print(json.dumps([healthy, name, gate(attachment, thresholds)]), flush=True)
             device.restart(name)
+            if sweep == 2:
+                # Its 9,000 methods are slow to name, and a known app may well be absent.
+                os.kill(device.debuggable, signal.SIGKILL)
 
 
 if __name__ == "__main__":
