@@ -9,6 +9,7 @@ BENCHMARKS = (
     "many_objects",
     "start_up",
     "device_scale",
+    "long_history",
     "hprof_histogram",
     "dex_layout",
 )

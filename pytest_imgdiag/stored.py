@@ -5,7 +5,7 @@ write takes its field's default. So every field that is added to a stored type n
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache
 from inspect import signature
 from types import NoneType, SimpleNamespace, UnionType
@@ -46,7 +46,7 @@ class StoredReader:
         if type(values) is list and issubclass(kind, tuple):
             values = dict(zip(fields, values, strict=False))
         if type(values) is not dict:
-            raise _refusal(kind.__name__, values)
+            raise refusal(kind.__name__, values)
         for name, (convert, is_required) in fields.items():
             if is_required or name in values:
                 given[name] = convert(values[name], name)
@@ -62,15 +62,12 @@ class StoredReader:
     def _make_converter(self, hint: Any) -> _Convert:
         container, inner = get_origin(hint), get_args(hint)
         if container in (list, dict):
-            return _container(container, self._converter(inner[-1]))
-        if container in (Union, UnionType):
-            return self._scalar(set(inner))
-        if hint in _SCALARS:
-            return self._scalar({hint})
+            return self._container(container, inner[-1])
+        if kinds := _scalar_kinds(hint):
+            return self._scalar(kinds)
         return lambda value, _: self.record(hint, value)
 
     def _scalar(self, kinds: set[type]) -> _Convert:
-        kinds = kinds | {int} if float in kinds else kinds
         bounds_by_kind = {kind: self._bounds.get(kind) for kind in kinds}
 
         def convert(value: Any, name: str) -> Any:
@@ -78,21 +75,39 @@ class StoredReader:
                 bounds = bounds_by_kind[type(value)]
                 if bounds is None or bounds[0] <= value <= bounds[1]:
                     return value
-            raise _refusal(name, value)
+            raise refusal(name, value)
+
+        return convert
+
+    def _container(self, kind: Any, hint: Any) -> _Convert:
+        item, kinds = self._converter(hint), _scalar_kinds(hint)
+        unbounded = kinds - self._bounds.keys()
+        low, high = self._bounds[int]
+
+        def are_sound(values: Collection[Any]) -> bool:
+            """Most are all text or all integers, which needs no look at each."""
+            found = set(map(type, values))
+            if found == {int} and int in kinds:
+                return bool(low <= min(values) and max(values) <= high)
+            return found <= unbounded
+
+        def convert(values: Any, name: str) -> Any:
+            if type(values) is not kind:
+                raise refusal(name, values)
+            if are_sound(values if kind is list else values.values()):
+                return values.copy()
+            if kind is list:
+                return [item(value, name) for value in values]
+            return {key: item(value, key) for key, value in values.items()}
 
         return convert
 
 
-def _container(kind: Any, item: _Convert) -> _Convert:
-    def convert(values: Any, name: str) -> Any:
-        if type(values) is not kind:
-            raise _refusal(name, values)
-        if kind is list:
-            return [item(value, name) for value in values]
-        return {key: item(value, key) for key, value in values.items()}
-
-    return convert
+def _scalar_kinds(hint: Any) -> set[type]:
+    """The types that a scalar or a union of scalars may have. Anything else has none."""
+    kinds = set(get_args(hint)) if get_origin(hint) in (Union, UnionType) else {hint} & _SCALARS
+    return kinds | {int} if float in kinds else kinds
 
 
-def _refusal(name: str, value: object) -> ValueError:
+def refusal(name: str, value: object) -> ValueError:
     return ValueError(f"{name} cannot be {value!r:.40}")

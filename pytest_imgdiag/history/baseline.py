@@ -1,12 +1,12 @@
 """A release's runs as the reference of growth rules."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.history.runs import RecordedProcess, Run, abi_of, device_of
-from pytest_imgdiag.metrics.names import Number
+from pytest_imgdiag.metrics.names import Metrics, Number
 from pytest_imgdiag.metrics.report import ProcessReport, Report
 
 # Ages are very different if they differ both by this factor and by this many seconds.
@@ -28,13 +28,30 @@ def typical(by_run: Samples, value_of: Callable[[RecordedProcess], Number | None
     return middle(max(run) for run in runs if run) if any(runs) else None
 
 
+def typical_metrics(
+    by_run: Samples, metrics: Mapping[RecordedProcess, Metrics], names: Iterable[str]
+) -> Metrics:
+    """The ``typical`` value of each name."""
+    if len(metrics) == 1:
+        (only,) = metrics.values()
+        return {name: None if (n := only.get(name)) is None else _plain(n) for name in names}
+
+    def of(name: str) -> Number | None:
+        return typical(by_run, lambda process: metrics[process].get(name))
+
+    return {name: of(name) for name in names}
+
+
 def typical_age(by_run: Samples) -> Number:
     return middle(process.age_seconds for run in by_run for process in run)
 
 
 def middle(values: Iterable[Number]) -> Number:
     """The median, as a whole number where it is one."""
-    value = median(values)
+    return _plain(median(values))
+
+
+def _plain(value: Number) -> Number:
     return int(value) if value == int(value) else value
 
 

@@ -37,16 +37,15 @@ def with_newest_paths(runs: Sequence[Run], keep: str = "") -> list[Run]:
     by_target: dict[tuple[str, str], dict[str, str]] = {}
     renamed = []
     for run in reversed(runs):
-        later = by_target.get((run.device, run.abi), {})
+        later = by_target.setdefault((run.device, run.abi), {})
         renamed.append(_renamed(run, later))
-        own = {former: later.get(path, path) for former, path in run.former_paths.items()}
-        by_target[run.device, run.abi] = later | own
+        later |= {former: later.get(path, path) for former, path in run.former_paths.items()}
     kept = {key: {each[keep]: keep} for key, each in by_target.items() if keep in each}
     return [_renamed(run, kept.get((run.device, run.abi), {})) for run in reversed(renamed)]
 
 
 def _dirty_paths(run: Run) -> set[str]:
-    return {d.path for p in (*run.processes, *run.zygotes) for d in p.objects if d.path}
+    return {path for p in (*run.processes, *run.zygotes) for path in p.columns.paths if path}
 
 
 def _paths_in(run: Run) -> set[str]:
@@ -56,10 +55,11 @@ def _paths_in(run: Run) -> set[str]:
 
 def _renamed(run: Run, paths: Mapping[str, str]) -> Run:
     def renamed(process: RecordedProcess) -> RecordedProcess:
-        objects = [replace(d, path=paths.get(d.path or "", d.path)) for d in process.objects]
-        return replace(process, objects=objects)
+        if paths.keys().isdisjoint(process.columns.paths):
+            return process
+        return replace(process, objects=process.columns.renamed(paths))
 
-    if not paths or paths.keys().isdisjoint(_dirty_paths(run)):
+    if not paths:
         return run
     processes, zygotes = (list(map(renamed, each)) for each in (run.processes, run.zygotes))
     return replace(run, processes=processes, zygotes=zygotes)

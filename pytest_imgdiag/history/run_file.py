@@ -2,14 +2,23 @@
 
 import json
 import math
+import sys
 from collections import Counter
+from collections.abc import Sequence, Sized
+from functools import cache
+from itertools import chain
+from operator import itemgetter, methodcaller
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.files import read_file
+from pytest_imgdiag.history.object_columns import ObjectColumns
 from pytest_imgdiag.history.runs import RecordedPage, RecordedProcess, Run
-from pytest_imgdiag.metrics.findings import RecordedChange, RecordedObject
+from pytest_imgdiag.metrics.findings import RecordedObject
 from pytest_imgdiag.metrics.names import CAUSE_METRICS
 from pytest_imgdiag.metrics.stored_metrics import (
     NOT_STORED,
@@ -17,11 +26,13 @@ from pytest_imgdiag.metrics.stored_metrics import (
     stored_reasons,
     stored_totals,
 )
-from pytest_imgdiag.stored import StoredReader
+from pytest_imgdiag.stored import StoredReader, refusal
 
 SCHEMA = 1
 MAX_FILE_BYTES = 256 << 20
 _read = StoredReader(range(2**63))
+_flat = chain.from_iterable
+_page_number = cache(int)
 
 
 def run_to_text(run: Run) -> str:
@@ -105,9 +116,11 @@ def _process_from_json(data: Any) -> RecordedProcess:
         data,
         totals=stored_totals(data["totals"]),
         unavailable=stored_reasons(data["unavailable"], data["totals"]),
-        objects=[_object_from_json(dirty) for dirty in data["objects"]],
+        objects=_objects_from_json(data["objects"]),
         causes={name: stored_metrics(row, CAUSE_METRICS) for name, row in data["causes"].items()},
-        other_bytes=Counter({int(page): count for page, count in other_bytes.items()}),
+        other_bytes=Counter(
+            dict(zip(map(_page_number, other_bytes), other_bytes.values(), strict=True))
+        ),
         false_dirty_pages=None,
     )
     if data.get("false_dirty_pages") is not None:
@@ -118,15 +131,44 @@ def _process_from_json(data: Any) -> RecordedProcess:
     return process
 
 
-def _object_from_json(data: Any) -> RecordedObject:
-    key = _read.key(str, data, "class")
-    owned = _read.key(list[str], data, "runtime_owned") if "runtime_owned" in data else []
-    changes = [
-        RecordedChange(field, int(page), count, field in owned)
-        for field, pages in _read.key(dict[str, dict[str, int]], data, "fields").items()
-        for page, count in pages.items()
-    ]
-    return _read.record(RecordedObject, data, key=key, changes=changes)
+def _objects_from_json(objects: Any) -> ObjectColumns:
+    """Each pass is a loop of the interpreter's own, since this is most of a history's time."""
+
+    def column(name: str) -> list[Any]:
+        return list(map(itemgetter(name), objects))
+
+    by_field = _require(dict, column("fields"), "fields")
+    by_page = _require(dict, list(_flat(map(dict.values, by_field))), "fields")
+    owned = list(map(methodcaller("get", "runtime_owned", []), objects))
+    _require(str, list(_flat(_require(list, owned, "runtime_owned"))), "runtime_owned")
+    # A field is one change for each page that it lies on.
+    fields = list(map(sys.intern, _flat(by_field)))
+    rows = np.arange(len(by_field)).repeat(_lengths(by_field))
+    is_owned = np.zeros(len(fields), bool)
+    for index in np.flatnonzero(_lengths(owned)[rows]).tolist():
+        is_owned[index] = fields[index] in owned[rows[index]]
+    page_counts = _lengths(by_page)
+    paths = _read.value(list[str | None], column("path"), "path")
+    return ObjectColumns(
+        list(map(sys.intern, _read.value(list[str], column("class"), "class"))),
+        _read.value(list[int], column("size"), "size"),
+        [path and sys.intern(path) for path in paths],
+        rows.repeat(page_counts),
+        np.fromiter(fields, object, len(fields)).repeat(page_counts).tolist(),
+        list(map(_page_number, _flat(by_page))),
+        _read.value(list[int], list(_flat(map(dict.values, by_page))), "fields"),
+        is_owned.repeat(page_counts),
+    )
+
+
+def _require(kind: type, values: list[Any], name: str) -> list[Any]:
+    if set(map(type, values)) - {kind}:
+        raise refusal(name, next(value for value in values if type(value) is not kind))
+    return values
+
+
+def _lengths(values: Sequence[Sized]) -> Ints:
+    return np.fromiter(map(len, values), np.int64, len(values))
 
 
 def _lines(value: object, depth: int) -> str:

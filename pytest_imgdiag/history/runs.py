@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from functools import cached_property
 
+from pytest_imgdiag.history.object_columns import ObjectColumns, columns_of
 from pytest_imgdiag.metrics.catalog import Catalog
 from pytest_imgdiag.metrics.findings import Change, DirtyPage, RecordedChange, RecordedObject
 from pytest_imgdiag.metrics.names import Metrics, Number
@@ -44,10 +45,14 @@ class RecordedProcess(ProcessWrites[RecordedWrite]):
     totals: Metrics
     unavailable: dict[str, str]
     causes: dict[str, Metrics]
-    objects: list[RecordedObject]
+    objects: Sequence[RecordedObject]
     other_bytes: Counter[int]
     # None if they were not measured, or the first release recorded the run.
     false_dirty_pages: list[RecordedPage] | None = None
+
+    @cached_property
+    def columns(self) -> ObjectColumns:
+        return columns_of(self.objects)
 
 
 @dataclass(eq=False)

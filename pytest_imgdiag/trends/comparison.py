@@ -12,8 +12,8 @@ from pytest_imgdiag.history.baseline import (
     Samples,
     is_very_different_age,
     middle,
-    typical,
     typical_age,
+    typical_metrics,
 )
 from pytest_imgdiag.history.former_paths import with_paths_of
 from pytest_imgdiag.history.runs import (
@@ -48,7 +48,9 @@ class Profile:
             require_objects(process)
         self.run_count = len(samples)
         self.age_seconds = typical_age(samples)
-        self.totals = _typical(samples, {p: p.totals for p in processes}, processes[0].totals)
+        self.totals = typical_metrics(
+            samples, {p: p.totals for p in processes}, processes[0].totals
+        )
         writes = {process: _writes_by_item(process) for process in processes}
         tallies = {process: _tallies(process, writes[process]) for process in processes}
         clean: Metrics = dict.fromkeys(_ITEM_METRICS, 0)
@@ -57,7 +59,7 @@ class Profile:
         self.left_out = {i for i in every if is_placeholder(i.name) and not with_placeholders}
         for item in sorted(every - self.left_out):
             of_item = {process: tallies[process].get(item, clean) for process in processes}
-            if (metrics := _typical(samples, of_item, clean))["touched_pages"]:
+            if (metrics := typical_metrics(samples, of_item, clean))["touched_pages"]:
                 self.items[item] = metrics
         self.runtime_owned = {item for item in self.items if item.section != CAUSES} - {
             item
@@ -232,10 +234,3 @@ def _tallies(
 ) -> dict[Item, Metrics]:
     causes = {Item(CAUSES, name): metrics for name, metrics in process.causes.items()}
     return causes | {item: process.tally_writes(own) for item, own in writes.items()}
-
-
-def _typical(samples: Samples, metrics: dict[RecordedProcess, Metrics], names: Metrics) -> Metrics:
-    def of(name: str) -> Number | None:
-        return typical(samples, lambda process: metrics[process].get(name))
-
-    return {name: of(name) for name in names}

@@ -3,12 +3,16 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import NamedTuple
 
-from pytest_imgdiag.budgets.judging.coverage import Coverage
+from pytest_imgdiag.budgets.judging.coverage import Coverage, require_objects
 from pytest_imgdiag.budgets.limits import Limit
 from pytest_imgdiag.budgets.rules import (
     ALL_PROCESSES,
+    CLASSES,
+    FIELDS,
+    NAMING_SECTIONS,
     OBJECTS,
     PROCESS_SECTIONS,
     Rule,
@@ -19,11 +23,12 @@ from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.history.baseline import Samples, middle
 from pytest_imgdiag.history.folder import History
 from pytest_imgdiag.history.former_paths import with_newest_paths
+from pytest_imgdiag.history.object_columns import where
 from pytest_imgdiag.history.runs import RecordedProcess, Run
 from pytest_imgdiag.metrics.catalog import is_of_one_build
-from pytest_imgdiag.metrics.names import Number
+from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS, Number, represented_class
 from pytest_imgdiag.metrics.process_report import grouped
-from pytest_imgdiag.patterns import is_pattern
+from pytest_imgdiag.patterns import is_pattern, matches
 
 
 class Point(NamedTuple):
@@ -80,10 +85,18 @@ def ordered_runs(history: History) -> list[Run]:
     return sorted(history.runs, key=lambda run: position[run.release])
 
 
-def trends(history: History, subject: Subject, file: Coverage | None = None) -> list[Trend]:
+def trends(
+    history: History,
+    subject: Subject,
+    file: Coverage | None = None,
+    *,
+    is_wanted: Callable[[str], bool] | None = None,
+    latest: int | None = None,
+) -> list[Trend]:
     """The trends of what a rule limits. Where a name repeats in a run, its worst process counts.
 
-    What is ``unlisted`` depends on the other rules of its ``file``.
+    What is ``unlisted`` depends on the other rules of its ``file``. To save time, ``is_wanted``
+    chooses processes by name, and each process keeps only its ``latest`` points.
     """
     if not is_kept_in_history(subject):
         return []
@@ -95,25 +108,50 @@ def trends(history: History, subject: Subject, file: Coverage | None = None) -> 
         runs = [run for run in runs if run.image in newest]
     rule = Rule(subject, Limit(), history.folder, 0, history.folder)
     coverage = file or Coverage([rule])
+    covers = cache(partial(_covers, subject))
 
     def value_of(process: RecordedProcess) -> Number:
-        return coverage.measure(subject, process).value
+        if subject.section not in NAMING_SECTIONS or not subject.name:
+            return coverage.measure(subject, process).value
+        require_objects(process)
+        columns = process.columns
+        if subject.section == FIELDS:
+            covered = where(covers, columns.fields)
+        else:
+            names = columns.keys if subject.section == CLASSES else columns.paths
+            covered = where(covers, names)[columns.rows]
+        return columns.tally(covered.nonzero()[0], subject.metric, process.other_bytes)
 
-    if any(rule.id in run.figures for run in runs):
-        return figure_trends(history, rule.id)
+    if (rule_id := rule.id) in set().union(*(run.figures for run in runs)):
+        return figure_trends(history, rule_id)
     if subject.section not in PROCESS_SECTIONS:
         return _sum_trends(runs, value_of) if subject.section == ALL_PROCESSES else []
     result = []
     for key, series in series_of(runs, zygotes=subject.of_zygote).items():
+        if is_wanted and not is_wanted(key.process):
+            continue
         values: dict[str, list[Number]] = {}
-        for release, by_run in series.items():
+        for release, by_run in reversed(series.items()):
+            if len(values) == latest:
+                break
             for processes in by_run:
                 with suppress(MeasurementError):
                     value = max(map(value_of, processes))
                     values.setdefault(release, []).append(value)
         if values:
-            result.append(Trend(*key, _points(values)))
+            result.append(Trend(*key, _points(values)[::-1]))
     return result
+
+
+def _covers(subject: Subject, name: str | None) -> bool:
+    """Whether a rule counts a field, a path or the objects of a key, as ``Coverage`` does."""
+    pattern = subject.name
+    if subject.section != CLASSES:
+        return bool(name and matches(pattern, name))
+    if (represented := represented_class(name or "")) is None:
+        return matches(pattern, name or "")
+    names = (represented, JAVA_LANG_CLASS, *([name or ""] if represented_class(pattern) else ()))
+    return any(matches(pattern, each) for each in names)
 
 
 def figure_trends(history: History, rule_id: str) -> list[Trend]:

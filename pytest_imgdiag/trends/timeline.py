@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
+from pytest_imgdiag.budgets.judging.coverage import require_objects
 from pytest_imgdiag.budgets.rules import Subject
 from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.history.baseline import typical_metrics
 from pytest_imgdiag.history.folder import History
 from pytest_imgdiag.history.former_paths import with_newest_paths
 from pytest_imgdiag.metrics.names import Metrics
 from pytest_imgdiag.patterns import matches
-from pytest_imgdiag.trends.comparison import Item, Profile
+from pytest_imgdiag.trends.comparison import Item
+from pytest_imgdiag.trends.first_dirty import FirstDirty
 from pytest_imgdiag.trends.series import (
     Series,
     SeriesKey,
@@ -46,8 +50,9 @@ def timeline(history: History, process: str = "*", watched: Sequence[Item] = ())
         raise MeasurementError(
             f"{history.folder} holds no release; store one with `imgdiag record`"
         )
+    is_wanted = partial(matches, process)
     every = series_of(runs) | series_of(runs, zygotes=True)
-    series = {key: _milestones(own) for key, own in every.items() if matches(process, key.process)}
+    series = {key: _milestones(own) for key, own in every.items() if is_wanted(key.process)}
     if every and not series:
         names = ", ".join(sorted({key.process for key in every})[:10])
         raise MeasurementError(f"no process of the history matches {process}; it has {names}")
@@ -55,8 +60,10 @@ def timeline(history: History, process: str = "*", watched: Sequence[Item] = ())
         item: [
             trend
             for of_zygote in (False, True)
-            for trend in trends(history, Subject(*item, "dirty_objects", of_zygote))
-            if matches(process, trend.process)
+            for trend in trends(
+                history, Subject(*item, "dirty_objects", of_zygote), is_wanted=is_wanted
+            )
+            if is_wanted(trend.process)
         ]
         for item in watched
     }
@@ -70,15 +77,12 @@ def first_dirty_release(trend: Trend) -> str | None:
 
 
 def _milestones(series: Series) -> list[Milestone]:
-    milestones = []
-    seen: set[Item] = set()
+    milestones, first_dirty = [], FirstDirty()
     for release, samples in series.items():
-        profile = Profile(samples)
-        own = {item: m for item, m in profile.items.items() if item not in profile.runtime_owned}
-        fresh = sorted(
-            own.keys() - seen, key=lambda item: (-(own[item]["touched_pages"] or 0), item)
-        )
-        seen.update(fresh)
-        first_dirty = {item: own[item] for item in fresh}
-        milestones.append(Milestone(release, profile.run_count, profile.totals, first_dirty))
+        processes = [process for run in samples for process in run]
+        for process in processes:
+            require_objects(process)
+        totals = typical_metrics(samples, {p: p.totals for p in processes}, processes[0].totals)
+        fresh = first_dirty.of_next_release(samples)
+        milestones.append(Milestone(release, len(samples), totals, fresh))
     return milestones

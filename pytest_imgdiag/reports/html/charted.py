@@ -1,7 +1,9 @@
 """Which figures get a trend chart, and their past values."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
+from operator import eq
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +19,7 @@ from pytest_imgdiag.reports.verdicts import report_of
 from pytest_imgdiag.reports.wording import labelled, worst_processes
 from pytest_imgdiag.trends.series import Point, Trend, trends
 
+MAX_RELEASES = 40
 # Finding a trend reads every run of the history.
 _MAX_BROKEN = 60
 # Further processes and rules that passed only fill the page up to this many.
@@ -90,15 +93,20 @@ class _Past:
     def __init__(self, history: History, verdicts: Sequence[Verdict]) -> None:
         self._history = history
         self._by_file = grouped(((v.target, v.file, v.subject.of_zygote), v) for v in verdicts)
-        self._trends: dict[Subject, list[Trend]] = {}
 
     def points(self, figure: Figure) -> list[Point]:
         subject = figure.subject
         if subject.section == UNLISTED:
             return self._of_unlisted(figure)
-        if subject not in self._trends:
-            self._trends[subject] = trends(self._history, subject)
-        return _points(figure, self._trends[subject])
+        return self._points(figure)
+
+    def _points(self, figure: Figure, file: Coverage | None = None) -> list[Point]:
+        subject = figure.subject
+        if figure.report is None or figure.reading.pid is None:
+            return _points(figure, trends(self._history, subject, file))
+        is_wanted = partial(eq, _series_name(figure))
+        own = trends(self._history, subject, file, is_wanted=is_wanted, latest=MAX_RELEASES)
+        return _points(figure, own)
 
     def _of_unlisted(self, figure: Figure) -> list[Point]:
         """Past runs are judged by today's file."""
@@ -111,7 +119,11 @@ class _Past:
         now = [file.measure(subject, process).value for process in _processes(figure)]
         if now != [figure.reading.value]:
             return []
-        return _points(figure, trends(self._history, subject, file))
+        return self._points(figure, file)
+
+
+def _series_name(figure: Figure) -> str:
+    return "zygote" if figure.subject.of_zygote else figure.reading.name
 
 
 def _processes(figure: Figure) -> list[ProcessReport]:
@@ -130,8 +142,7 @@ def _points(figure: Figure, candidates: Sequence[Trend]) -> list[Point]:
     here = [trend for trend in candidates if trend.device == device_of(report)]
     if reading.pid is None:
         return _summed(here)
-    name = "zygote" if subject.of_zygote else reading.name
-    keys = {(name, abi_of(report, p), p.against) for p in _processes(figure)}
+    keys = {(_series_name(figure), abi_of(report, p), p.against) for p in _processes(figure)}
     return _summed([trend for trend in here if (trend.process, trend.abi, trend.against) in keys])
 
 

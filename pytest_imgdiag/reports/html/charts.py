@@ -8,13 +8,12 @@ from typing import NamedTuple
 from pytest_imgdiag.budgets.limits import is_size, show
 from pytest_imgdiag.budgets.verdict import Outcome
 from pytest_imgdiag.metrics.names import Number
-from pytest_imgdiag.reports.html.charted import Figure
+from pytest_imgdiag.reports.html.charted import MAX_RELEASES, Figure
 from pytest_imgdiag.text import byte_size, counted, printable
 from pytest_imgdiag.trends.series import Point
 
 LEFT, RIGHT, TOP, BOTTOM = 48, 350, 20, 130
 
-_MAX_RELEASES = 40
 _MAX_LABELS = 6
 # Of a digit or a capital, in the chart's font.
 _LETTER_WIDTH = 6.6
@@ -53,7 +52,7 @@ class Chart(NamedTuple):
 def chart(figure: Figure, history: Sequence[Point]) -> Chart:
     """The latest releases and then the present run, on an axis from 0."""
     metric, value = figure.subject.metric, figure.reading.value
-    points = [*history[-_MAX_RELEASES:], Point("now", value, value, value, 1)]
+    points = [*history[-MAX_RELEASES:], Point("now", value, value, value, 1)]
     budgets = _budgets(figure)
     top = _round_top(max([*(point.high for point in points), *budgets.values()]), metric)
     maximum = figure.limit.max
