@@ -28,6 +28,14 @@ def test_a_device_is_captured_and_replayed(sandbox, android, still_zygote, art14
     assert [process["objects"] for process in replayed["processes"]] == objects
 
 
+def test_a_first_run_leads_to_a_gate(sandbox, android, still_zygote, tmp_path):
+    path, flags = tmp_path / "device.yaml", ["--serial", android, "--all"]
+    without_posix("doctor", *flags, "--save", tmp_path / "bug.json")
+    assert json.loads((tmp_path / "bug.json").read_text())["commands"]
+    without_posix("budgets", "init", *flags, "-o", path)
+    assert " passed" in without_posix("check", *flags, "--thresholds", path)
+
+
 def test_an_image_is_inspected(art14):
     inspected = without_posix("inspect", art14.image, "--format=json")
     assert json.loads(inspected) == imgdiag_json("inspect", art14.image)
