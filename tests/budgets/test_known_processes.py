@@ -6,9 +6,12 @@ import pytest
 
 from pytest_imgdiag import ThresholdError, check, load_snapshot, load_thresholds, measure
 from pytest_imgdiag.snapshot.model import EndedProcess
+from pytest_imgdiag.snapshot.selection import Selection
 from pytest_imgdiag.workflows.budgeting import accept
 from tests.budgets.reports import DEMO, with_names, with_process
+from tests.capture.helpers import capture
 from tests.support.command import imgdiag
+from tests.support.recordings import RecordedTarget
 
 RULES = "totals: {dirty_pages: 1}\nknown_processes: [%s]\n"
 
@@ -96,3 +99,23 @@ def test_accept_makes_a_newcomer_known(write, both, known):
     thresholds = load_thresholds(path)
     assert sorted(thresholds.files[0].known_processes) == ["good", "regressed"]
     assert [(v.outcome, v.notes) for v in check(both, thresholds)] == [("passed", [])]
+
+
+@pytest.mark.parametrize(("optional", "errors"), [("true", 0), ("false", 1)])
+def test_an_exit_during_min_age_is_an_error_only_if_not_optional(
+    test_data, judge, monkeypatch, optional, errors
+):
+    target = RecordedTarget(test_data, "recordings-14/b-zygote")
+    folder = f"/proc/{target.pids['child2']}/"
+    target.files[f"{folder}cmdline"] = b"ui\0"
+
+    def exit_meanwhile(seconds):
+        target.files = {k: v for k, v in target.files.items() if not k.startswith(folder)}
+        target.files["/proc/uptime"] = b"99.00 0.00\n"
+
+    monkeypatch.setattr("pytest_imgdiag.capture.waiting.time.sleep", exit_meanwhile)
+    report = measure(capture(Selection(all_processes=True), target, min_age=60))
+    rules = "totals: {dirty_pages: 999}"
+    verdicts = judge(report, f"{rules}\nprocesses: {{ui: {{{rules}, optional: {optional}}}}}")
+    assert [each.name for each in report.gone] == ["ui"]
+    assert [verdict.outcome for verdict in verdicts.values()].count("error") == errors
