@@ -9,6 +9,7 @@ BENCHMARKS = (
     "many_objects",
     "start_up",
     "device_scale",
+    "unmatched_patterns",
     "long_history",
     "hprof_histogram",
     "dex_layout",

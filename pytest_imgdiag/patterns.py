@@ -1,6 +1,11 @@
 """Names and patterns. Only ``*`` is special, and it crosses dots."""
 
+from collections import Counter
 from collections.abc import Iterable
+
+# More patterns than this with one prefix are told apart by a run of letters.
+_FEW_PATTERNS = 8
+_GRAM = 5
 
 
 def is_pattern(name: str) -> bool:
@@ -45,6 +50,11 @@ class PatternSet:
             else:
                 self.exact.add(pattern)
         self._prefix_lengths = sorted({len(prefix) for prefix in self._by_prefix})
+        self._by_gram = {
+            prefix: _PatternsByGram(own)
+            for prefix, own in self._by_prefix.items()
+            if len(own) > _FEW_PATTERNS
+        }
         self._found: dict[str, list[str]] = {}
 
     def __bool__(self) -> bool:
@@ -56,7 +66,40 @@ class PatternSet:
                 pattern
                 for length in self._prefix_lengths
                 if length <= len(name)
-                for pattern in self._by_prefix.get(name[:length], ())
+                for pattern in self._candidates(name[:length], name)
                 if matches(pattern, name)
             ]
         return self._found[name]
+
+    def _candidates(self, prefix: str, name: str) -> Iterable[str]:
+        if prefix in self._by_gram:
+            return self._by_gram[prefix].candidates(name)
+        return self._by_prefix.get(prefix, ())
+
+
+class _PatternsByGram:
+    """Files each pattern under the run of its letters that the fewest others have."""
+
+    def __init__(self, patterns: list[str]) -> None:
+        self._patterns = patterns
+        grams = [
+            [gram for part in pattern.split("*")[1:] if part for gram in _grams(part, _GRAM)]
+            for pattern in patterns
+        ]
+        uses = Counter(gram for own in grams for gram in own)
+        self._rows: dict[str, list[int]] = {}
+        for row, own in enumerate(grams):
+            rarest = min(own, key=lambda gram: (uses[gram], -len(gram)), default="")
+            self._rows.setdefault(rarest, []).append(row)
+        self._lengths = set(map(len, self._rows))
+
+    def candidates(self, name: str) -> list[str]:
+        """Those that may match, in their first order."""
+        grams = {gram for length in self._lengths for gram in _grams(name, length)}
+        rows = sorted(row for gram in self._rows.keys() & grams for row in self._rows[gram])
+        return [self._patterns[row] for row in rows]
+
+
+def _grams(text: str, length: int) -> list[str]:
+    """Each run of so many letters, or else the whole of a shorter text."""
+    return [text[start : start + length] for start in range(max(len(text) - length, 0) + 1)]

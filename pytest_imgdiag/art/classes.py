@@ -173,6 +173,14 @@ class Classes:
             self._declared[klass] = tuple(self._read_fields(klass))
         return self._declared[klass]
 
+    def declared_field_names(self, klass: int) -> list[str]:
+        """The names of ``declared_fields``, which take a fraction of their time."""
+        if klass in self._declared or klass in self._root_names:
+            return [field.name for field in self.declared_fields(klass)]
+        if names := self._dex_names(klass):
+            return [names.field_name(index) for _, _, index in self._field_records(klass)]
+        return [f"{UNNAMED}field{index}" for _, _, index in self._field_records(klass)]
+
     def static_fields(self, klass: int) -> tuple[Field, ...]:
         fields = self.declared_fields(klass)
         return fields[bisect_left(fields, True, key=lambda field: field.is_static) :]
@@ -265,12 +273,16 @@ class Classes:
             return self.string(name)
         return dex.class_name(type_index) if dex else f"{UNNAMED}.class_at_{klass:#x}"
 
-    def _read_fields(self, klass: int) -> list[Field]:
-        records = sorted(
+    def _field_records(self, klass: int) -> list[tuple[bool, int, int]]:
+        return sorted(
             (bool(flags & ACC_STATIC), offset, index)
             for slot in self._layout.field_arrays
-            for flags, index, offset in read_fields(self._image.memory, self._word(klass + slot))
+            if (array := self._word(klass + slot))
+            for flags, index, offset in read_fields(self._image.memory, array)
         )
+
+    def _read_fields(self, klass: int) -> list[Field]:
+        records = self._field_records(klass)
         owner, names = self.name(klass), self._dex_names(klass)
         if names is None:
             return unnamed_fields(self._image, klass, records)

@@ -65,6 +65,33 @@ class ImagePaths:
             address = holder
         return steps[::-1]
 
+    def paths_from(self, classes: Iterable[int]) -> list[str]:
+        """The shortest paths that start at these Class objects, breadth first and in bulk."""
+        image, tree = self.image, self._tree
+        rows = np.flatnonzero((tree.arrivals != ROOT) & (tree.arrivals != UNREACHED))
+        rows = rows[tree.arrivals[rows].argsort()]
+        edges = tree.arrivals[rows]
+        holders = image.objects.addresses[tree.edge_holders[edges]]
+        offsets, kinds = tree.edge_slots[edges] - holders, image.memory.words(holders)
+        # A step is spelled alike in all instances of a class, but a static field is its class's.
+        is_static = (kinds == image.size_rules.java_lang_class) & (
+            offsets >= image.layout.fixed_size
+        )
+        shapes = np.where(is_static, holders + 1, kinds) << 32 | offsets
+        spelled: dict[int, str] = {}
+        steps: dict[int, list[tuple[int, str]]] = {}
+        columns = (holders, offsets, shapes, image.objects.addresses[rows])
+        for holder, offset, shape, target in zip(*(c.tolist() for c in columns), strict=True):
+            if shape not in spelled:
+                field = image.classes.field_at(holder, offset)
+                spelled[shape] = str(self._spell(Step(holder, field, target)))
+            steps.setdefault(holder, []).append((target, spelled[shape]))
+        queue = [(klass, image.classes.name(klass)) for klass in classes]
+        for address, path in queue:
+            for target, step in steps.get(address, ()):
+                queue.append((target, path + step))
+        return [path for _, path in queue]
+
     def unreached_rows(self) -> Ints:
         """The objects that no class reaches."""
         return np.flatnonzero(self._tree.arrivals == UNREACHED)

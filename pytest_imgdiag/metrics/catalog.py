@@ -27,7 +27,7 @@ class Catalog:
         klass = self.image.classes.by_name.get(class_name)
         if klass is None:
             return []
-        names = [field.name for field in self.image.classes.declared_fields(klass)]
+        names = self.image.classes.declared_field_names(klass)
         if class_name.endswith("[]") or class_name == "java.lang.String":
             names.append(ELEMENTS)
         if class_name == JAVA_LANG_CLASS:

@@ -6,16 +6,19 @@ from functools import cached_property
 from itertools import takewhile
 
 from pytest_imgdiag.budgets.judging.coverage import missing_names
-from pytest_imgdiag.budgets.rules import CLASSES, FIELDS, Rule
+from pytest_imgdiag.budgets.rules import CLASSES, FIELDS, NAMING_SECTIONS, Rule
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.metrics.catalog import Catalog
 from pytest_imgdiag.metrics.names import class_object_key, represented_class
 from pytest_imgdiag.metrics.report import ImageInfo
+from pytest_imgdiag.name_index import NameIndex
 from pytest_imgdiag.patterns import closest, is_pattern, matches, prefix_of
 from pytest_imgdiag.text import did_you_mean
 
 # A suggestion can compare every class of the image, and a file of another product misses them all.
 MAX_SUGGESTIONS = 30
+# Most patterns match one of the first names. Past this many in all, an index of a section pays.
+_NAMES_TRIED = 2000
 
 
 class Lookup:
@@ -23,6 +26,8 @@ class Lookup:
         self._image = image
         self._found: dict[tuple[str, str], bool] = {}
         self._suggestions_left = MAX_SUGGESTIONS
+        self._tries_left = dict.fromkeys(NAMING_SECTIONS, _NAMES_TRIED)
+        self._indexes: dict[str, NameIndex] = {}
 
     def has(self, section: str, name: str) -> bool:
         if (section, name) not in self._found:
@@ -79,7 +84,28 @@ class Lookup:
             candidates = (name for owner in self._owners(pattern) for name in fields_of(owner))
         else:
             candidates = self._paths(pattern)
-        return (candidate for candidate in candidates if matches(pattern, candidate))
+        found = set()
+        for candidate in candidates if self._tries_left[section] > 0 else ():
+            if matches(pattern, candidate):
+                found.add(candidate)
+                yield candidate
+            self._tries_left[section] -= 1
+            if self._tries_left[section] <= 0:
+                break
+        if self._tries_left[section] <= 0:
+            yield from (n for n in self._index(section).matching(pattern) if n not in found)
+
+    def _index(self, section: str) -> NameIndex:
+        if section not in self._indexes:
+            catalog, names = self._catalog, self._classes
+            if section == FIELDS:
+                names = [name for owner in names for name in catalog.fields_of(owner)]
+            elif section != CLASSES:
+                names = catalog.paths.paths_from(
+                    map(catalog.image.classes.by_name.__getitem__, names)
+                )
+            self._indexes[section] = NameIndex(names)
+        return self._indexes[section]
 
     def _classes_starting(self, prefix: str) -> Iterator[str]:
         rows = range(bisect_left(self._classes, prefix), len(self._classes))
@@ -127,7 +153,7 @@ class Lookup:
         return (
             closest(name, namesakes, cutoff=0)
             or closest(name, self._classes_starting(f"{package}."), cutoff=0.85)
-            or closest(name, self._classes, cutoff=0.75)
+            or self._index(CLASSES).closest(name, cutoff=0.75)
         )
 
     def _close_field(self, name: str) -> str | None:

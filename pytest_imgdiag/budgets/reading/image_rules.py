@@ -22,7 +22,8 @@ from pytest_imgdiag.budgets.reading.yaml_tree import Node, remedy
 from pytest_imgdiag.budgets.rules import TOTALS, Rule
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.files import note_input
-from pytest_imgdiag.patterns import closest, matches
+from pytest_imgdiag.metrics.process_report import grouped
+from pytest_imgdiag.name_index import NameIndex
 from pytest_imgdiag.text import capped, did_you_mean
 
 _SECTION = "image"
@@ -62,6 +63,19 @@ class _ImageFiles:
     @cached_property
     def changes(self) -> ClassChanges:
         return class_changes(_named(self.earlier), _named(self.now))
+
+    @cached_property
+    def classes_by_package(self) -> dict[str, list[str]]:
+        return grouped((package_of(name), name) for name in _named(self.now).classes)
+
+    @cached_property
+    def packages(self) -> NameIndex:
+        return NameIndex(list(self.classes_by_package))
+
+    @cached_property
+    def packages_of_both(self) -> NameIndex:
+        now = self.classes_by_package
+        return NameIndex(list({*now, *map(package_of, _named(self.earlier).classes)}))
 
     def _open(self, path: Path, sysroot: Path | None) -> ImageContents:
         image = open_image(path, sysroot, self.abi)
@@ -127,21 +141,19 @@ class _ClassReader:
 
     @cached_property
     def _names(self) -> list[str]:
-        classes = known = _named(self.files.now).classes
-        names: list[str]
-        if self.metric in _CHANGES:
-            names = getattr(self.files.changes, self.metric)
-            known = {**classes, **self.files.earlier.classes}
-        elif self.metric == _UNINITIALIZED:
-            names = sorted(name for name, each in classes.items() if not each.is_initialized)
-        else:
-            names = sorted(classes)
-        packages = set(map(package_of, known))
-        covered = {package for package in packages if matches(self.package, package)}
+        files, is_change = self.files, self.metric in _CHANGES
+        packages = files.packages_of_both if is_change else files.packages
+        covered = set(packages.matching(self.package))
         if not covered:
-            advice = did_you_mean(closest(self.package, packages)) or "check its spelling"
+            advice = did_you_mean(packages.closest(self.package, 0.6)) or "check its spelling"
             raise MeasurementError(f"no package of the image matches {self.package}; {advice}")
-        return [name for name in names if package_of(name) in covered]
+        if is_change:
+            changed = getattr(files.changes, self.metric)
+            return [name for name in changed if package_of(name) in covered]
+        names = sorted(name for package in covered for name in files.classes_by_package[package])
+        if self.metric == _UNINITIALIZED:
+            return [name for name in names if not files.now.classes[name].is_initialized]
+        return names
 
 
 def _require_components(contents: ImageContents) -> None:
