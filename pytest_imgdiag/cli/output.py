@@ -73,12 +73,12 @@ def emit(text: str, output: Path | None) -> None:
     if not text.endswith("\n"):
         text += "\n"
     if output is None or str(output) == "-":
-        _print(text.encode("utf-8", "backslashreplace"))
+        print_bytes(text.encode("utf-8", "backslashreplace"))
     else:
         write_file(output, text)
 
 
-def _print(data: bytes) -> None:
+def print_bytes(data: bytes) -> None:
     try:
         click.echo(data, nl=False)
     except OSError as error:

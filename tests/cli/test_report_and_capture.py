@@ -162,3 +162,20 @@ def test_bad_usage_is_2(arguments, message):
     done = imgdiag(*arguments)
     assert done.returncode == 2
     assert message in done.stderr
+
+
+def test_a_dash_sends_the_snapshot_to_standard_output(tmp_path):
+    words = [*IMGDIAG, "capture", "--snapshot", SNAPSHOT, "-o"]
+    done = subprocess.run([*words, "-"], cwd=tmp_path, capture_output=True, check=True)
+    assert not list(tmp_path.iterdir())
+    subprocess.run([*words, "file"], cwd=tmp_path, check=True)
+    assert done.stdout == (tmp_path / "file").read_bytes()
+
+
+def test_a_snapshot_is_kept_off_a_terminal():
+    ours, theirs = pty.openpty()
+    with open(ours), open(theirs) as terminal:
+        words = [*IMGDIAG, "capture", "--snapshot", SNAPSHOT, "-o", "-"]
+        done = subprocess.run(words, stdout=terminal, stderr=subprocess.PIPE, text=True, timeout=60)
+    assert done.returncode == 2
+    assert "redirect standard output" in done.stderr

@@ -89,6 +89,21 @@ def test_the_command_stores_the_trace_of_new_processes(zygote, tmp_path):
     assert writer_at(process, "java.lang.Thread")["thread"] == "Signal Catcher"
 
 
+def test_a_dash_sends_only_the_snapshot_to_standard_output(zygote, tmp_path):
+    command, done = forking(zygote, tmp_path)
+    noisy = ["sh", "-c", 'echo Starting; exec "$@"', "sh", *command]
+    words = ["-m", "pytest_imgdiag", "trace", f"--children-of={zygote.pid}", "-o", "-", "--"]
+    with (
+        open(tmp_path / "app.imgsnap", "wb") as output,
+        subprocess.Popen([sys.executable, *words, *noisy], stdout=output, cwd=tmp_path),
+    ):
+        zygote.wait_for_child()
+        done.touch()
+    assert not (tmp_path / "-").exists()
+    (process,) = imgdiag_json("report", "--snapshot", output.name)["processes"]
+    assert process["pid"] == zygote.children[-1]
+
+
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_nothing_is_left_when_the_command_is_ended(zygote, scratch, tmp_path, ending):
     mounts, output = Path("/proc/mounts").read_text().count("tracefs"), tmp_path / "app.imgsnap"

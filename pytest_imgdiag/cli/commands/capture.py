@@ -1,5 +1,7 @@
 """``imgdiag capture``: a snapshot."""
 
+import sys
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,8 +9,9 @@ import click
 
 from pytest_imgdiag.cli import options
 from pytest_imgdiag.cli.guard import Command
-from pytest_imgdiag.cli.output import warn
+from pytest_imgdiag.cli.output import print_bytes, warn
 from pytest_imgdiag.cli.target_options import target_options
+from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.snapshot.file import save_snapshot
 from pytest_imgdiag.snapshot.model import Snapshot
 from pytest_imgdiag.text import counted, printable
@@ -23,9 +26,23 @@ def snapshot_options(command: Command) -> Command:
         "--dex-pages", is_flag=True, help="Also record which dex pages are resident."
     )
     output = options.written_file(
-        "-o", "--output", required=True, help="The snapshot to write, by convention NAME.imgsnap."
+        "-o",
+        "--output",
+        required=True,
+        callback=_not_a_terminal,
+        help="The snapshot to write, by convention NAME.imgsnap; - is standard output.",
     )
     return heap(dex_pages(output(command)))
+
+
+def is_standard_output(output: Path) -> bool:
+    return str(output) == "-"
+
+
+def _not_a_terminal(_: click.Context, __: click.Parameter, output: Path) -> Path:
+    if is_standard_output(output) and sys.stdout.isatty():
+        raise UsageError("a snapshot is not text; with -o -, redirect standard output")
+    return output
 
 
 @click.command("capture")
@@ -37,9 +54,15 @@ def command(target: TargetOptions, heap: bool, dex_pages: bool, output: Path) ->
 
 
 def write_snapshot(snapshot: Snapshot, output: Path) -> None:
-    save_snapshot(snapshot, output)
+    if is_standard_output(output):
+        with tempfile.TemporaryDirectory() as folder:
+            save_snapshot(snapshot, draft := Path(folder, "snapshot"))
+            print_bytes(draft.read_bytes())
+    else:
+        save_snapshot(snapshot, output)
     warn(snapshot.warnings)
     warn(dict.fromkeys(warning for process in snapshot.processes for warning in process.warnings))
     warn(f"{gone.name} ({gone.pid}) is left out: {gone.reason}" for gone in snapshot.gone)
     captured = counted(len(snapshot.processes), "process", "processes")
-    click.echo(f"Wrote {captured} to {printable(str(output))}", err=True)
+    place = "standard output" if is_standard_output(output) else printable(str(output))
+    click.echo(f"Wrote {captured} to {place}", err=True)

@@ -2,13 +2,14 @@
 
 import shutil
 import subprocess
+import sys
 import time
 from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from pytest_imgdiag.cli.commands.capture import snapshot_options, write_snapshot
+from pytest_imgdiag.cli.commands.capture import is_standard_output, snapshot_options, write_snapshot
 from pytest_imgdiag.cli.output import warn
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.errors import MeasurementError, UsageError
@@ -47,16 +48,18 @@ def command(
         attachment.trace(warn=lambda text: warn([text])) as traced,
     ):
         if words:
-            _run(words)
+            _run(words, output)
         if wait:
             click.echo(f"Tracing for {wait:g} s", err=True)
             time.sleep(wait)
     write_snapshot(traced.snapshot, output)
 
 
-def _run(words: tuple[str, ...]) -> None:
+def _run(words: tuple[str, ...], output: Path) -> None:
+    # What the command prints must not end up in the snapshot.
+    stdout = sys.stderr if is_standard_output(output) else None
     try:
-        status = subprocess.run(words, check=False).returncode
+        status = subprocess.run(words, stdout=stdout, check=False).returncode
     except OSError as error:
         raise UsageError(f"cannot run {words[0]!r}: {error.strerror}") from error
     if status:
