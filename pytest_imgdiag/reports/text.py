@@ -38,27 +38,30 @@ def render(request: RenderRequest) -> str:
 def _verdicts(judged: Sequence[Verdict], detail: bool) -> Iterator[Block]:
     with_target = verdicts.spans_targets(judged)
 
-    def headline(verdict: Verdict) -> str:
+    def lead(verdict: Verdict) -> str:
         target = f" on {verdict.target}" if with_target and verdict.target else ""
-        return f"{verdict.outcome.name}{target}: {verdict.headline}"
+        return f"{verdict.outcome.name}{target}"
 
-    ordered = verdicts.gravest_first(judged)
     if detail:
-        yield [headline(each) for each in ordered if not verdicts.needs_attention(each)]
-    shown = list(filter(verdicts.needs_attention, ordered))
-    for verdict, lines in zip(shown, _without_repeats(shown), strict=True):
-        yield [headline(verdict), *(f"  {line}" for line in lines)]
+        quiet = (v for v in verdicts.gravest_first(judged) if not verdicts.needs_attention(v))
+        yield [f"{lead(verdict)}: {verdict.headline}" for verdict in quiet]
+    # A terminal shows the end of a long text, so errors go first and what is over budget last.
+    shown = sorted(verdicts.alerts(judged), key=lambda a: a.verdict.outcome is not Outcome.ERROR)
+    for alert, lines in zip(shown, _without_repeats(shown), strict=True):
+        if detail and alert.alike:
+            lines = [*lines, *(f"in {each.rule_id}" for each in (alert.verdict, *alert.alike))]
+        yield [f"{lead(alert.verdict)}: {alert.headline}", *(f"  {line}" for line in lines)]
     doubts = (f"warning: {doubt}" for doubt in verdicts.doubts(judged))
     notes = (f"note: {note}" for note in verdicts.notes(judged))
     yield [*doubts, *notes, f"{verdicts.overall(judged)}. {verdicts.tally(judged)}."]
 
 
-def _without_repeats(shown: Sequence[Verdict]) -> Iterator[Block]:
+def _without_repeats(shown: Sequence[verdicts.Alert]) -> Iterator[Block]:
     """One write often breaks several rules. Its lines stand once, and so does a shared remedy."""
-    each = [verdict.details.splitlines() for verdict in shown]
+    each = [alert.lines for alert in shown]
     last_with = {lines[-1]: row for row, lines in enumerate(each) if lines}
     first_with: dict[tuple[str, ...], Verdict] = {}
-    for row, (verdict, lines) in enumerate(zip(shown, each, strict=True)):
+    for row, ((verdict, _), lines) in enumerate(zip(shown, each, strict=True)):
         if verdict.outcome is not Outcome.FAILED:
             yield lines
             continue

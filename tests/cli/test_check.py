@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -137,3 +138,13 @@ def test_growth_is_judged_against_a_recorded_release(folder):
     flags = ["--baseline=1", "--history=history", "--format=html", "-o", "r.html"]
     assert check("--snapshot=run.imgsnap", *flags).returncode == 0
     assert "dirty_pages[totals]" in (folder / "r.html").read_text()
+
+
+def test_an_error_that_every_rule_shares_stands_once():
+    arguments = ("--snapshot", SNAPSHOT, "--against", "image")
+    Path("thresholds/app.yaml").write_text(
+        "version: 1\nagainst: zygote\ntotals: {dirty_objects: 1, dirty_methods: 1}"
+    )
+    done = check(*arguments)
+    assert (done.returncode, done.stdout.count("ERROR")) == (3, 1)
+    assert "ERROR: 2 rules: " in done.stdout
