@@ -1,19 +1,21 @@
-"""The bundled recording, judged by its budgets."""
+"""The bundled recordings, judged by their budgets."""
 
 from pathlib import Path
 
 from pytest_imgdiag.workflows.gate import Gate, TargetResult
 from pytest_imgdiag.workflows.targets import TargetOptions
 
-_FOLDER = Path(__file__).parent.parent / "demo"
-SNAPSHOT = _FOLDER / "demo.imgsnap"
-BUDGETS = _FOLDER / "budgets.yaml"
+FOLDER = Path(__file__).parent.parent / "demo"
+# The same two children, without a trace and with one.
+SNAPSHOT, TRACED = FOLDER / "demo.imgsnap", FOLDER / "traced.imgsnap"
+# Rules as one writes them by hand, and what `budgets init` wrote for the child "good".
+BUDGETS, ACCEPTED = FOLDER / "budgets.yaml", FOLDER / "accepted.yaml"
 
 
-def judge_demo(*names: str) -> TargetResult:
-    """Judge the processes of these names, or both."""
-    target = TargetOptions(snapshots=(SNAPSHOT,), names=names)
-    (judgement,) = Gate([BUDGETS], target, _FOLDER).judge_all(target)
+def judge_demo(*files: Path) -> TargetResult:
+    """Judge the traced recording by these threshold files."""
+    target = TargetOptions(snapshots=(TRACED,))
+    (judgement,) = Gate(files, target, FOLDER).judge_all(target)
     if judgement.error:
         raise judgement.error
     return judgement

@@ -26,6 +26,12 @@ def accept_command(
     return shlex.join([*words, "--reason", "why it is wanted"])
 
 
+def from_current_folder(path: Path) -> Path:
+    """pytest makes each path absolute, which would tie the command to one checkout."""
+    folder = Path.cwd()
+    return path.relative_to(folder) if path.is_relative_to(folder) else path
+
+
 def _flags(target: TargetOptions) -> Iterator[str]:
     for flag in TARGET_FLAGS:
         given = getattr(target, flag.field)
@@ -40,8 +46,6 @@ def _word(value: object) -> str:
         pid, name = value
         return f"{name}={pid}" if name else str(pid)
     if isinstance(value, Path):
-        # pytest makes each path absolute, which would tie the command to one checkout.
-        folder = Path.cwd()
-        text = str(value.relative_to(folder) if value.is_relative_to(folder) else value)
+        text = str(from_current_folder(value))
         return os.path.join(os.curdir, text) if text.startswith("-") else text
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

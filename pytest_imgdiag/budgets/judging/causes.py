@@ -162,7 +162,7 @@ def _deed(process: ProcessReport, cause: str, writes: list[Write]) -> str:
         return f"had {len(changes):,} elements written"
     parts = {_member(change): change for change in changes}
     if len(parts) > 1:
-        return f"was written: {', '.join(capped(list(parts), _FIELDS_SHOWN))}"
+        return f"was written: {', '.join(capped(sorted(parts), _FIELDS_SHOWN))}"
     return f"was written: {_member(changes[0])} {_in_short(changes[0])}"
 
 

@@ -1,5 +1,6 @@
 """``imgdiag demo``: the gate on a bundled recording."""
 
+import os
 import shlex
 from pathlib import Path
 
@@ -7,7 +8,8 @@ import click
 
 from pytest_imgdiag.cli.output import emit, format_option, output_option
 from pytest_imgdiag.reports.formats import render
-from pytest_imgdiag.tools.demo import BUDGETS, SNAPSHOT, judge_demo
+from pytest_imgdiag.tools.demo import ACCEPTED, BUDGETS, FOLDER, TRACED, judge_demo
+from pytest_imgdiag.workflows.accept_command import from_current_folder
 
 
 @click.command("demo")
@@ -19,23 +21,20 @@ def command(output_format: str, output: Path | None) -> None:
 
 
 def _tour() -> str:
-    snapshot, budgets = shlex.quote(SNAPSHOT.as_posix()), shlex.quote(BUDGETS.as_posix())
-    return "\n\n".join(
-        [
-            "Two children of one zygote, recorded from ART 14, are judged by the same budgets.",
-            '== The process "good" ==',
-            _rendered("text", "good").rstrip(),
-            '== The process "regressed", which writes a little more ==',
-            _rendered("text", "regressed").rstrip(),
-            "That failure is the regression being caught. Try it yourself:\n"
-            f"  imgdiag report --snapshot {snapshot}\n"
-            f"  pytest --imgdiag-snapshot={snapshot} --imgdiag-thresholds={budgets}\n"
-            "  imgdiag demo --format html -o demo.html",
-        ]
+    failure = render("text", [], judge_demo(ACCEPTED).verdicts)
+    # Short names fit the screen, and the commands are meant for a copy of the folder.
+    for folder in (FOLDER, from_current_folder(FOLDER)):
+        failure = failure.replace(f"{folder}{os.sep}", "")
+    return (
+        'Two children of a zygote, traced on ART 14: "good" passes, and "regressed" fails.\n'
+        f"{failure}"
+        "That failure is the regression being caught. Try it yourself:\n"
+        f"  cp -r {shlex.quote(FOLDER.as_posix())} imgdiag-demo && cd imgdiag-demo\n"
+        f"  pytest --imgdiag-snapshot={TRACED.name} --imgdiag-thresholds={ACCEPTED.name}"
     )
 
 
-def _rendered(output_format: str, *names: str) -> str:
-    judgement = judge_demo(*names)
+def _rendered(output_format: str) -> str:
+    judgement = judge_demo(ACCEPTED, BUDGETS)
     assert judgement.report
     return render(output_format, [judgement.report], judgement.verdicts)
