@@ -6,8 +6,11 @@ write takes its field's default. So every field that is added to a stored type n
 
 import sys
 from collections.abc import Callable, Collection
+from dataclasses import is_dataclass
 from functools import cache
-from inspect import signature
+from inspect import Parameter, signature
+from itertools import chain
+from operator import itemgetter
 from types import NoneType, SimpleNamespace, UnionType
 from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -53,11 +56,11 @@ class StoredReader:
         return kind(**given)
 
     def _list_fields(self, kind: Any, *given: str) -> _Fields:
-        wanted = [each for each in signature(kind).parameters.values() if each.name not in given]
-        # The types of given fields may be imported for the type checker alone.
-        only = SimpleNamespace(__annotations__={p.name: p.annotation for p in wanted})
-        hints = get_type_hints(only, vars(sys.modules[kind.__module__]))
-        return {p.name: (self._converter(hints[p.name]), p.default is p.empty) for p in wanted}
+        parameters = signature(kind).parameters
+        return {
+            name: (self._converter(hint), parameters[name].default is Parameter.empty)
+            for name, hint in _hints(kind, *given).items()
+        }
 
     def _make_converter(self, hint: Any) -> _Convert:
         container, inner = get_origin(hint), get_args(hint)
@@ -81,26 +84,50 @@ class StoredReader:
 
     def _container(self, kind: Any, hint: Any) -> _Convert:
         item, kinds = self._converter(hint), _scalar_kinds(hint)
-        unbounded = kinds - self._bounds.keys()
-        low, high = self._bounds[int]
-
-        def are_sound(values: Collection[Any]) -> bool:
-            """Most are all text or all integers, which needs no look at each."""
-            found = set(map(type, values))
-            if found == {int} and int in kinds:
-                return bool(low <= min(values) and max(values) <= high)
-            return found <= unbounded
+        is_table = kind is list and is_dataclass(hint)
 
         def convert(values: Any, name: str) -> Any:
             if type(values) is not kind:
                 raise refusal(name, values)
-            if are_sound(values if kind is list else values.values()):
+            if self._are_sound(values if kind is list else values.values(), kinds):
                 return values.copy()
+            if is_table and (records := self._records(hint, values)):
+                return records
             if kind is list:
                 return [item(value, name) for value in values]
             return {key: item(value, key) for key, value in values.items()}
 
         return convert
+
+    def _are_sound(self, values: Collection[Any], kinds: set[type]) -> bool:
+        """Most containers hold only text or only integers, which needs no look at each."""
+        found = set(map(type, values))
+        if found == {int} and int in kinds:
+            low, high = self._bounds[int]
+            return bool(low <= min(values) and max(values) <= high)
+        return found <= kinds and found.isdisjoint(self._bounds)
+
+    def _records(self, kind: Any, rows: list[Any]) -> list[Any] | None:
+        """Column by column, if each row has every field and all are plain and sound."""
+        columns = []
+        for name, hint in _hints(kind).items():
+            try:
+                columns.append(values := list(map(itemgetter(name), rows)))
+            except (KeyError, TypeError):
+                return None
+            if get_origin(hint) is list and set(map(type, values)) == {list}:
+                values, (hint,) = list(chain.from_iterable(values)), get_args(hint)
+            if not self._are_sound(values, _scalar_kinds(hint)):
+                return None
+        return list(map(kind, *columns))
+
+
+@cache
+def _hints(kind: Any, *given: str) -> dict[str, Any]:
+    wanted = [each for each in signature(kind).parameters.values() if each.name not in given]
+    # The types of given fields may be imported for the type checker alone.
+    only = SimpleNamespace(__annotations__={p.name: p.annotation for p in wanted})
+    return get_type_hints(only, vars(sys.modules[kind.__module__]))
 
 
 def _scalar_kinds(hint: Any) -> set[type]:

@@ -145,8 +145,9 @@ def _objects_from_json(objects: Any) -> ObjectColumns:
     fields = list(map(sys.intern, _flat(by_field)))
     rows = np.arange(len(by_field)).repeat(_lengths(by_field))
     is_owned = np.zeros(len(fields), bool)
-    for index in np.flatnonzero(_lengths(owned)[rows]).tolist():
-        is_owned[index] = fields[index] in owned[rows[index]]
+    indexes = np.flatnonzero(_lengths(owned)[rows])
+    pairs = zip(indexes.tolist(), rows[indexes].tolist(), strict=True)
+    is_owned[indexes] = [fields[index] in owned[row] for index, row in pairs]
     page_counts = _lengths(by_page)
     paths = _read.value(list[str | None], column("path"), "path")
     return ObjectColumns(
