@@ -7,6 +7,7 @@ from statistics import median
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.history.runs import RecordedProcess, Run, abi_of, device_of
 from pytest_imgdiag.metrics.names import Metrics, Number
+from pytest_imgdiag.metrics.process_report import grouped
 from pytest_imgdiag.metrics.report import ProcessReport, Report
 
 # Ages are very different if they differ both by this factor and by this many seconds.
@@ -32,14 +33,17 @@ def typical_metrics(
     by_run: Samples, metrics: Mapping[RecordedProcess, Metrics], names: Iterable[str]
 ) -> Metrics:
     """The ``typical`` value of each name."""
-    if len(metrics) == 1:
-        (only,) = metrics.values()
-        return {name: None if (n := only.get(name)) is None else _plain(n) for name in names}
+    worst = [metrics[run[0]] if len(run) == 1 else _highest(run, metrics) for run in by_run]
+    result: Metrics = {}
+    for name in names:
+        values = [value for run in worst if (value := run.get(name)) is not None]
+        result[name] = middle(values) if values else None
+    return result
 
-    def of(name: str) -> Number | None:
-        return typical(by_run, lambda process: metrics[process].get(name))
 
-    return {name: of(name) for name in names}
+def _highest(run: list[RecordedProcess], metrics: Mapping[RecordedProcess, Metrics]) -> Metrics:
+    values = grouped((n, v) for p in run for n, v in metrics[p].items() if v is not None)
+    return {name: max(own) for name, own in values.items()}
 
 
 def typical_age(by_run: Samples) -> Number:
@@ -48,10 +52,7 @@ def typical_age(by_run: Samples) -> Number:
 
 def middle(values: Iterable[Number]) -> Number:
     """The median, as a whole number where it is one."""
-    return _plain(median(values))
-
-
-def _plain(value: Number) -> Number:
+    value = median(values)
     return int(value) if value == int(value) else value
 
 
