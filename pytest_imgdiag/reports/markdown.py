@@ -5,8 +5,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from pytest_imgdiag.budgets.verdict import Verdict
+from pytest_imgdiag.budgets.rules import NEW
+from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.metrics.candidates import describe_candidates
+from pytest_imgdiag.metrics.device_wide import summed_totals
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.metrics.stacks import describe_writer, nearest_to_app_first
 from pytest_imgdiag.reports import rankings, verdicts, wording
@@ -58,18 +60,28 @@ def _blocks(request: RenderRequest, caps: _MarkdownLimits) -> Iterator[str]:
         yield f"### {_code(label)}"
         yield _code(wording.describe_target(report))
         yield _warnings(wording.describe_problems(report), caps)
-        yield from _measurements(report, request, caps)
+        # Rankings are of all writes, and would bury the new ones under the accepted.
+        if request.detail or not any(map(_fails_on_what_is_new, request.verdicts)):
+            yield from _measurements(report, request, caps)
+        else:
+            yield "; ".join(rankings.summary(summed_totals(report))) + "."
+
+
+def _fails_on_what_is_new(verdict: Verdict) -> bool:
+    is_about_new = verdict.subject.section == NEW or verdict.limit.growth is not None
+    return verdict.outcome is Outcome.FAILED and is_about_new
 
 
 def _verdicts(judged: Sequence[Verdict], caps: _MarkdownLimits) -> Iterator[str]:
     with_target = verdicts.spans_targets(judged)
     listed = verdicts.alerts(judged)
-    for rank, alert in enumerate(listed[: caps.verdicts]):
+    explanations = verdicts.without_repeats(listed[: caps.explained])
+    for alert in listed[: caps.verdicts]:
         verdict = alert.verdict
         target = f" on {_code(verdict.target)}" if with_target and verdict.target else ""
         yield f"**{verdict.outcome.name}**{target}: {_code(alert.headline)}"
-        if alert.lines and rank < caps.explained:
-            yield _preformatted(alert.lines)
+        if lines := next(explanations, None):
+            yield _preformatted(lines)
     yield from and_more(len(listed) - caps.verdicts, "... ")
 
 

@@ -47,34 +47,13 @@ def _verdicts(judged: Sequence[Verdict], detail: bool) -> Iterator[Block]:
         yield [f"{lead(verdict)}: {verdict.headline}" for verdict in quiet]
     # A terminal shows the end of a long text, so errors go first and what is over budget last.
     shown = sorted(verdicts.alerts(judged), key=lambda a: a.verdict.outcome is not Outcome.ERROR)
-    for alert, lines in zip(shown, _without_repeats(shown), strict=True):
+    for alert, lines in zip(shown, verdicts.without_repeats(shown), strict=True):
         if detail and alert.alike:
             lines = [*lines, *(f"in {each.rule_id}" for each in (alert.verdict, *alert.alike))]
         yield [f"{lead(alert.verdict)}: {alert.headline}", *(f"  {line}" for line in lines)]
     doubts = (f"warning: {doubt}" for doubt in verdicts.doubts(judged))
     notes = (f"note: {note}" for note in verdicts.notes(judged))
     yield [*doubts, *notes, f"{verdicts.overall(judged)}. {verdicts.tally(judged)}."]
-
-
-def _without_repeats(shown: Sequence[verdicts.Alert]) -> Iterator[Block]:
-    """One write often breaks several rules. Its lines stand once, and so does a shared remedy."""
-    each = [alert.lines for alert in shown]
-    last_with = {lines[-1]: row for row, lines in enumerate(each) if lines}
-    first_with: dict[tuple[str, ...], Verdict] = {}
-    for row, ((verdict, _), lines) in enumerate(zip(shown, each, strict=True)):
-        if verdict.outcome is not Outcome.FAILED:
-            yield lines
-            continue
-        is_repeated = (
-            bool(lines) and last_with[lines[-1]] != row and not lines[-1].endswith(verdict.location)
-        )
-        own = lines[:-1] if is_repeated else lines
-        culprits = tuple(line for line in own if line.startswith(" "))
-        over = sum(reading.outcome is not Outcome.PASSED for reading in verdict.readings)
-        first = first_with.setdefault((verdict.target, *culprits), verdict)
-        if first is not verdict and len(culprits) > 1 and over == 1:
-            own = [f"  as under {first.rule_id}", *(x for x in own if x not in culprits)]
-        yield own
 
 
 def _measurements(report: Report, request: RenderRequest) -> Iterator[Block]:

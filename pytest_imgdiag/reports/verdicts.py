@@ -1,7 +1,7 @@
 """How the formats order, count and name verdicts."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
@@ -9,6 +9,8 @@ from pytest_imgdiag.metrics.process_report import grouped
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.text import counted, printable
 
+# Starts the last line of a failure that `budgets accept` can mend.
+TO_ACCEPT = "to accept: "
 _GRAVEST_FIRST = list(reversed(Outcome))
 _OVERALL = {
     Outcome.ERROR: "Could not measure",
@@ -62,6 +64,26 @@ def alerts(verdicts: Sequence[Verdict]) -> list[Alert]:
     ordered = sorted(gravest_first(verdicts), key=lambda verdict: not _has_failed(verdict))
     groups = grouped((error(verdict), verdict) for verdict in filter(needs_attention, ordered))
     return [Alert(first, others) for first, *others in groups.values()]
+
+
+def without_repeats(shown: Sequence[Alert]) -> Iterator[list[str]]:
+    """One write often breaks several rules. Its lines stand once, and so does a shared remedy."""
+    each = [alert.lines for alert in shown]
+    last_with = {lines[-1]: row for row, lines in enumerate(each) if lines}
+    first_with: dict[tuple[str, ...], Verdict] = {}
+    for row, ((verdict, _), lines) in enumerate(zip(shown, each, strict=True)):
+        if verdict.outcome is not Outcome.FAILED:
+            yield lines
+            continue
+        has_remedy = bool(lines) and lines[-1].startswith(TO_ACCEPT)
+        is_repeated = has_remedy and last_with[lines[-1]] != row
+        own = lines[:-1] if is_repeated else lines
+        culprits = tuple(line for line in own if line.startswith(" "))
+        over = sum(reading.outcome is not Outcome.PASSED for reading in verdict.readings)
+        first = first_with.setdefault((verdict.target, *culprits), verdict)
+        if first is not verdict and len(culprits) > 1 and over == 1:
+            own = [f"  as under {first.rule_id}", *(x for x in own if x not in culprits)]
+        yield own
 
 
 def _has_failed(verdict: Verdict) -> bool:

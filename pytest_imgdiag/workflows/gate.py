@@ -17,6 +17,7 @@ from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.errors import BadFileError, ImgdiagError, UsageError
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.reports.formats import render
+from pytest_imgdiag.reports.verdicts import TO_ACCEPT
 from pytest_imgdiag.snapshot.model import Snapshot
 from pytest_imgdiag.text import printable
 from pytest_imgdiag.workflows.accept_command import accept_command, can_be_accepted
@@ -100,7 +101,7 @@ class Gate:
         if all(verdict.outcome is not Outcome.ERROR for verdict in verdicts):
             command = accept_command(self._paths, attachment and attachment.options, self._plugins)
             for verdict in filter(can_be_accepted, verdicts):
-                verdict.details += f"\nto accept: {printable(command)}"
+                verdict.details += f"\n{TO_ACCEPT}{printable(command)}"
         return TargetResult(self._labelled(verdicts, label), snapshot, report, account=account)
 
     def fail(self, label: str, error: ImgdiagError) -> TargetResult:
