@@ -13,6 +13,11 @@ def is_free(word: int) -> bool:
     return not without_gc_bits(word)
 
 
+def differ_by_hash(one: int, other: int) -> bool:
+    """Whether one has a hash that the other surely lacks. An inflated monitor may hold one."""
+    return (is_hash(one) and is_free(other)) or (is_free(one) and is_hash(other))
+
+
 def without_gc_bits(word: int) -> int:
     return word & ~_GC_BITS
 

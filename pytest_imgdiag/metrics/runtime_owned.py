@@ -8,6 +8,7 @@ _EVERY_FIELD: tuple[str, ...] = ()
 _LOCK = "shadow$_monitor_"
 _DAEMON = "java.lang.Daemons${}Daemon.INSTANCE".format
 _GROUP = "java.lang.ThreadGroup.{}ThreadGroup".format
+_THREADS_OF_GROUP = (_LOCK, "threads", "nthreads", "nUnstartedThreads")
 
 # A path that an image does not have is passed over, so one list serves every release.
 RUNTIME_OWNED: dict[str, tuple[str, ...]] = {
@@ -18,18 +19,27 @@ RUNTIME_OWNED: dict[str, tuple[str, ...]] = {
     _DAEMON("Finalizer"): _EVERY_FIELD,
     _DAEMON("Finalizer") + ".progressCounter": _EVERY_FIELD,
     _DAEMON("FinalizerWatchdog"): _EVERY_FIELD,
+    "java.lang.Daemons$FinalizerWatchdogDaemon.observedReferenceQueueTimeouts": _EVERY_FIELD,
+    "java.lang.Daemons": ("postZygoteFork", "zygoteStartLatch"),
     "java.lang.Daemons.PRE_ZYGOTE_START_LATCH.sync": _EVERY_FIELD,
     "java.lang.Daemons.POST_ZYGOTE_START_LATCH.sync": _EVERY_FIELD,
+    "dalvik.system.ZygoteHooks": ("token", "inZygoteProcess"),
     # The daemons wait on these queues and empty them.
     "java.lang.ref.ReferenceQueue": (_LOCK, "unenqueued", "currentTarget"),
     "java.lang.ref.FinalizerReference.queue": _EVERY_FIELD,
     "java.lang.ref.FinalizerReference.queue.lock": _EVERY_FIELD,
+    # They unlink what a collection found dead, so its timing decides where these lists start.
+    "java.lang.ref.FinalizerReference": ("head",),
     "java.lang.ref.FinalizerReference.LIST_LOCK": _EVERY_FIELD,
+    "sun.misc.Cleaner": (_LOCK, "first"),
+    "sun.misc.Cleaner.dummyQueue.lock": _EVERY_FIELD,
     # Their threads are numbered and join a thread group.
     "java.lang.Thread": (_LOCK, "threadSeqNumber", "threadInitNumber"),
-    _GROUP("system"): _EVERY_FIELD,
-    _GROUP("main"): _EVERY_FIELD,
+    _GROUP("system"): _THREADS_OF_GROUP,
+    _GROUP("main"): _THREADS_OF_GROUP,
 }
+# ReferenceQueueDaemon appends to any queue, when a collection has cleared one of its references.
+_QUEUE, _QUEUE_ENDS = "java.lang.ref.ReferenceQueue", ("head", "tail")
 
 
 class RuntimeOwned:
@@ -38,6 +48,9 @@ class RuntimeOwned:
 
     def owns(self, address: int, field_name: str) -> bool:
         """Whether this field of the object at a file address is on the list."""
+        image = self._paths.image
+        if field_name in _QUEUE_ENDS and image.classes.name(image.memory.word(address)) == _QUEUE:
+            return True
         fields = self.fields_by_object.get(address)
         return fields is not None and (fields == _EVERY_FIELD or field_name in fields)
 

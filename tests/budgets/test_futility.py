@@ -51,7 +51,7 @@ def override(base, **by_key):
         ("objects: {libcore.util.EmptyArray.INT: {dirty_objects: 0}}", "an empty array"),
         ("objects: {fixture.Table.BIG: {dirty_objects: 1}}", "at most 1 in this image"),
         ("objects: {fixture.Table.BIG: {touched_pages: 17}}", "a limit below 17"),
-        ("objects: {java.lang.ThreadGroup.mainThreadGroup: {own_changes: 0}}", "runtime owns"),
+        ("objects: {java.lang.ref.FinalizerReference.queue: {own_changes: 0}}", "runtime owns"),
         ("fields: {fixture.Counters.hits: {dirty_objects: 1}}", "write 0"),
         ("classes: {fixture.Mutable: {dirty_objects: 9}}", "a limit below 9"),
         ("totals: {dirty_pages: 810}", "a limit below 810"),

@@ -151,6 +151,8 @@ class ChangeReader:
             has_file_value = self._comparison.relocation.to_file(after) == in_file
         else:
             has_file_value = after == in_file
+        # ART locks its own objects, but only other code asks for their identity hash.
+        is_hashed = field.offset == LOCK_WORD and lock_word.differ_by_hash(before, after)
         return Change(
             field=field.qualified_name,
             type=java_name(field.type),
@@ -164,7 +166,7 @@ class ChangeReader:
             static=field.is_static,
             before_note=self._note(field, before),
             after_note=self._note(field, after),
-            runtime_owned=self._index.runtime_owned.owns(address, field.name),
+            runtime_owned=not is_hashed and self._index.runtime_owned.owns(address, field.name),
             zygote_moved=self._against_zygote and has_file_value,
         )
 

@@ -1,0 +1,49 @@
+"""What ART writes by itself is told from what an app writes, also in one object."""
+
+import pytest
+
+from pytest_imgdiag import attach
+from pytest_imgdiag.art.loading.image_files import open_image
+from pytest_imgdiag.art.paths import ImagePaths
+from pytest_imgdiag.metrics.runtime_owned import RUNTIME_OWNED
+
+
+@pytest.fixture(params=["apps14", "apps10"])
+def owned_by_field(request):
+    def run(tasks):
+        apps = request.getfixturevalue(request.param)
+        with apps.zygote(tasks) as zygote, attach(zygote.children[0]) as target:
+            objects = target.report().process().objects
+        return {
+            (o.path, c.field.rpartition(".")[2]): c.runtime_owned
+            for o in objects
+            for c in o.changes
+        }
+
+    return run
+
+
+def test_the_lists_that_a_collection_shortens_are_the_runtimes(owned_by_field):
+    owned = owned_by_field("ordinary,Crowd,gc,gc,text")
+    assert owned["java.lang.ref.FinalizerReference", "head"]
+    assert owned["sun.misc.Cleaner", "first"]
+    assert owned["java.lang.reflect.Proxy.proxyClassCache.refQueue", "head"]
+
+
+def test_an_apps_writes_to_the_runtimes_objects_stay_its_own(owned_by_field):
+    owned = owned_by_field("Meddle")
+    group = "java.lang.ThreadGroup.mainThreadGroup"
+    assert owned["java.lang.Thread", "threadSeqNumber"]
+    assert not owned["java.lang.ref.FinalizerReference.queue", "shadow$_monitor_"]
+    assert not owned["java.lang.Thread", "defaultUncaughtExceptionHandler"]
+    assert not owned[group, "ngroups"]
+    assert not owned[group, "maxPriority"]
+
+
+def test_the_list_spells_what_android_13_writes_at_a_fork(test_data):
+    image = open_image(test_data / "firmware/13-vos_e-arm64")
+    paths = ImagePaths(image)
+    hooks = "dalvik.system.ZygoteHooks"
+    statics = {field.name for field in image.classes.static_fields(paths.resolve(hooks))}
+    assert set(RUNTIME_OWNED[hooks]) <= statics
+    assert paths.resolve("java.lang.Daemons$FinalizerWatchdogDaemon.observedReferenceQueueTimeouts")
