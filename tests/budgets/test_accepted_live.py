@@ -1,9 +1,11 @@
 """Files from budgets init, against the regressions of Oops.java and More.java on real runtimes."""
 
 import difflib
+import time
 from functools import cache
 
 import pytest
+import yaml
 
 from pytest_imgdiag import attach, check, load_history, load_thresholds, measure, save_snapshot
 from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
@@ -28,9 +30,9 @@ NAMED = {
     "name": "java.util.TreeMap",
     "chm": "sun.util.locale.BaseLocale.CACHE",
 }
-LOCKS = ("sync5", "sync12")
+LOCKS = ("sync3", "sync5", "sync12")
 # Accepting one of these also accepts the others' writes.
-COVERS = {"hash": {"hash3"}, "hash3": {"hash"}, "sync12": {"sync5"}}
+COVERS = {"hash": {"hash3"}, "hash3": {"hash"}, "sync5": {"sync3"}, "sync12": {"sync3", "sync5"}}
 
 
 @cache
@@ -105,6 +107,39 @@ def test_accept_lets_only_that_regression_pass(apps, write, oops):
         if exit_status(check(report_of(apps, other), thresholds)) == 0
     }
     assert passing == {oops, *COVERS.get(oops, ())}
+
+
+def test_later_siblings_are_not_the_childs_writes(apps10, write):
+    with apps10.zygote("idle", "idle") as zygote, attach(zygote.children[-1]) as target:
+        path = write(draft_thresholds([target.report()]))
+        zygote.fork("idle")
+        later = target.report()
+    assert "Os.pipe" in " ".join(method.name for method in later.process().methods)
+    assert not failures(later, path)
+
+
+@cache
+def crowd_report(apps, contend_after):
+    with apps.zygote(f"-Dcontend={contend_after}", "Crowd") as zygote:
+        time.sleep(2)
+        with attach(f"app={zygote.children[0]}") as target:
+            return target.report()
+
+
+def test_a_known_lock_is_not_new_once_threads_meet_at_it(apps, write):
+    calm, contended = crowd_report(apps, 9999), crowd_report(apps, 0)
+    locks = {"acme.Log.LOCK", "fixture.Table.BIG"}
+    assert locks.isdisjoint(dirty.path for dirty in calm.process().objects)
+    assert locks <= {dirty.path for dirty in contended.process().objects}
+    assert not failures(contended, write(draft_thresholds([calm])))
+    assert not failures(calm, write(draft_thresholds([contended])))
+    assert not yaml.safe_load(draft_thresholds([calm, contended]))["processes"]["app"].get("new")
+
+
+def test_a_contended_lock_on_a_clean_page_fails_by_name(apps, write):
+    path = write("new: {dirty_objects: 0}\naccepted: []")
+    accept(load_thresholds(path), [crowd_report(apps, 9999)], "all but the pages of locks")
+    assert "fixture.Table.BIG" in failures(crowd_report(apps, 0), path)
 
 
 def test_tighten_drops_what_was_accepted_once_it_is_gone(apps, write):

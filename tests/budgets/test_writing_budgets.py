@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks.budget_stability import stability
+from benchmarks.budget_stability import capture_all, judge
 from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
 from pytest_imgdiag.budgets.judging.check import check
 from pytest_imgdiag.budgets.reading.load import load_thresholds
@@ -202,8 +202,10 @@ def test_the_zygote_section_catches_a_regression_that_no_child_shows(art, runnin
     assert "fixture.Counters.regressed" in text
 
 
-def test_budgets_from_five_runs_hold_and_catch_the_regression(art14, tmp_path):
-    assert stability(art14, tmp_path, healthy=4, regressed=2, oldest=6) == (4, 2, [])
+def test_budgets_from_three_runs_hold_and_catch_a_regression(art14, tmp_path):
+    capture_all(art14, tmp_path, zygotes=3, oldest=6, regressions=["static"])
+    (outcome,) = judge(tmp_path, [range(3)])
+    assert (outcome.children, outcome.broken_rules, outcome.missed) == (75, {}, [])
 
 
 # Keep this the folder's last test, so that it has the least left to wait.

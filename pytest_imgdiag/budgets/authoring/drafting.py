@@ -41,7 +41,8 @@ _COMMENTS = {
     CLASSES: "Class<...> counts Class objects. Hash tables change order at each start.",
 }
 # An entry under ``processes`` needs a rule to miss its process. This one replaces no base rule.
-_PRESENCE = Subject(TOTALS, "", "dirty_object_bytes")
+# It counts objects, since their bytes jump when a lock on one large array shows.
+_PRESENCE = Subject(TOTALS, "", "dirty_objects")
 
 
 def draft_thresholds(reports: Sequence[Report], *, of_sweep: bool = False) -> str:

@@ -21,13 +21,14 @@ from pytest_imgdiag.budgets.judging.new_writes import (
     UNEXPLAINED,
     ResolvedList,
     count_of,
+    is_behind_zygote,
     traced_by_name,
     writes_by_name,
 )
 from pytest_imgdiag.budgets.judging.traced_writes import is_traced_in_full
 from pytest_imgdiag.budgets.rules import NEW_METRICS
 from pytest_imgdiag.metrics.findings import DirtyMethod
-from pytest_imgdiag.metrics.names import UNEXPLAINED_PAGES
+from pytest_imgdiag.metrics.names import UNEXPLAINED_PAGES, Cause
 from pytest_imgdiag.metrics.process_report import ProcessReport, Write, grouped
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.text import printable
@@ -158,7 +159,8 @@ def _patterns(names: Collection[str]) -> tuple[str, ...]:
 def rooms(samples: Sequence[Sample]) -> dict[str, dict[str, int]]:
     """By process name and metric: the most that one run had which all the other runs lacked.
 
-    Namesakes in one run are not held against each other, since they may do different work.
+    Namesakes in one run are not held against each other, since they may do different work. A lock
+    needs no room, since it is judged by its page.
     """
     result = {}
     for name, own in grouped((sample.process.name, sample) for sample in samples).items():
@@ -170,11 +172,16 @@ def rooms(samples: Sequence[Sample]) -> dict[str, dict[str, int]]:
             for sample in own
             for written, writes in sample.writes.items()
         )
-        for report, _, by_name in own:
+        for report, process, by_name in own:
+            catalog = report.images[process.image].require_catalog()
             alone = {
                 written: writes
                 for written, writes in by_name.items()
-                if all(run is report or n < count_of(written, writes) for run, n in counts[written])
+                if written.cause != Cause.LOCK
+                and not is_behind_zygote(process, catalog, writes)
+                and all(
+                    run is report or n < count_of(written, writes) for run, n in counts[written]
+                )
             }
             for metric, value in _size(alone).items():
                 room[metric] = max(room[metric], value)

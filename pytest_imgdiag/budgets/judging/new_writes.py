@@ -4,6 +4,8 @@ A list is resolved against an image once, and each distinct write is named once.
 process is then its set of names, less the set that is accepted in all, less its own entries.
 """
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -61,6 +63,18 @@ def is_own(owner: DirtyObject | DirtyMethod, change: Change) -> bool:
     if isinstance(owner, DirtyMethod) and change.zygote_moved:
         return False
     return not change.runtime_owned and change.cause != Cause.GC
+
+
+def is_behind_zygote(process: ProcessReport, catalog: Catalog, writes: list[Write]) -> bool:
+    """Whether these are hotness counters that the zygote has raised since the fork.
+
+    The process may have raised them too, so they are listed, but they prove no new write.
+    """
+    if process.against == IMAGE or catalog.image.format.resets_hotness:
+        return False
+    return all(
+        c.cause == Cause.HOTNESS and int(c.after or 0) < int(c.before or 0) for _, c in writes
+    )
 
 
 def writes_by_name(process: ProcessReport) -> dict[Written, list[Write]]:
@@ -130,13 +144,19 @@ class ResolvedList:
             written: own[written]
             for written in sorted((own.keys() - self._accepted_in_all) | several)
             if count_of(written, own[written]) > self.accepted_count(written, name)
+            and not is_behind_zygote(process, self._catalog, own[written])
         }
+        # A lock shows only while it is held, or once threads have met at it, which is chance. So it
+        # is new only if its page is: one that nothing else explains, beyond the accepted number.
+        locks = {written: new.pop(written) for written in list(new) if written.cause == Cause.LOCK}
+        unexplained = self._unexplained(process, [w for ws in locks.values() for w in ws])
+        if len(unexplained) > self.accepted_count(UNEXPLAINED, name):
+            pages = {page.page for page in unexplained}
+            for written, writes in locks.items():
+                if shown := {change.page for _, change in writes} & pages:
+                    new[written] = writes
+                    unexplained = [page for page in unexplained if page.page not in shown]
         accepted = len(own) - len(new)
-        unexplained = [
-            page
-            for page in self.without_visible_write(process)
-            if not any(name in entry.processes for entry in self.entries_on(page.page))
-        ]
         # A list from untraced runs names no lock, so against it they can only be counted.
         if any(entry.traced for entry in self.entries_for(UNEXPLAINED, name)):
             for written, writes in traced_by_name(process, unexplained).items():
@@ -146,15 +166,25 @@ class ResolvedList:
                     unexplained = [page for page in unexplained if page.page not in named]
         return NewWrites(new, accepted, unexplained, self.accepted_count(UNEXPLAINED, name))
 
+    def _unexplained(self, process: ProcessReport, ignored: list[Write]) -> list[DirtyPage]:
+        return [
+            page
+            for page in self.without_visible_write(process, ignored)
+            if not any(process.name in entry.processes for entry in self.entries_on(page.page))
+        ]
+
     def entries_for(self, written: Written, process: str) -> list[Entry]:
         return [entry for entry in self.entries.get(written, ()) if process in entry.processes]
 
     def accepted_count(self, written: Written, process: str) -> int:
         return max((entry.count for entry in self.entries_for(written, process)), default=0)
 
-    def without_visible_write(self, process: ProcessReport) -> list[DirtyPage]:
+    def without_visible_write(
+        self, process: ProcessReport, ignored: Iterable[Write] = ()
+    ) -> list[DirtyPage]:
         """The dirty pages that are not ART's own, and on which no object or method changed."""
-        changed = {change.page for _, change in writes_in([*process.objects, *process.methods])}
+        writes = Counter(c.page for _, c in writes_in([*process.objects, *process.methods]))
+        changed = writes - Counter(change.page for _, change in ignored)
         return [
             page
             for page in process.pages
