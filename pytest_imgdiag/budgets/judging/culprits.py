@@ -57,6 +57,9 @@ class _Blame:
     tables: list[TableChange] = field(default_factory=list)
     pages: list[DirtyPage] = field(default_factory=list)
     more_pages: int = 0
+    # Writes to methods, of which ``more_methods`` are new.
+    counted: list[Write] = field(default_factory=list)
+    more_methods: int = 0
     # Whether all of that is new. The other writes are then only counted.
     is_new: bool = False
     known: list[Write] = field(default_factory=list)
@@ -103,6 +106,7 @@ class Explainer:
         # Candidates cost the process's jars and APKs, which a run that only warns should not fetch.
         failed = reading.outcome is Outcome.FAILED
         lines += describe_causes(process, self._groups(process, blame.writes), cap, failed)
+        lines += self._describe_counted(process, blame)
         lines += _describe_tables(blame.tables)
         lines += _describe_pages(blame, cap)
         if blame.known:
@@ -114,7 +118,8 @@ class Explainer:
     def culprits(self, rule: Rule, reading: Reading, process: ProcessReport) -> list[Culprit]:
         """Where the things that ``lines`` describes lie, for a report to lead to their pages."""
         blame = self._blame(rule, reading, process)
-        named = grouped((g.name, w) for g in self._groups(process, blame.writes) for w in g.writes)
+        groups = [*self._groups(process, blame.writes), *self._counted_groups(process, blame)]
+        named = grouped((group.name, write) for group in groups for write in group.writes)
         culprits = locate(process, self._cap, named, blame.tables, blame.pages)
         new = self._judge.meters[process.image].new_writes(process)
         if new and blame.is_new and rule.subject.section == TOTALS and rule.limit.growth is None:
@@ -147,7 +152,10 @@ class Explainer:
         if (novelty := self.novelty(rule, process)) is None:
             return []
         lines = describe_causes(process, self._groups(process, novelty.writes), self._cap, False)
-        return lines + _more_pages(novelty.more_pages)
+        blame = _Blame(
+            novelty.writes, counted=[*novelty.counted], more_methods=novelty.more_methods
+        )
+        return lines + self._describe_counted(process, blame) + _more_pages(novelty.more_pages)
 
     def _blame(self, rule: Rule, reading: Reading, process: ProcessReport) -> _Blame:
         section, name, metric, _ = rule.subject
@@ -174,8 +182,12 @@ class Explainer:
         # Locks that a trace has named are among the new writes, but change nothing.
         new += [w for w in novelty.writes if is_of_pages and not w[1].differing_offsets]
         more_pages = novelty.more_pages if is_of_pages else 0
-        if not (new or more_pages):
+        are_counted = {id(change) for _, change in novelty.counted}
+        blame.counted = [write for write in blame.writes if id(write[1]) in are_counted]
+        if not (new or more_pages or blame.counted):
             return blame
+        blame.more_methods = novelty.more_methods if blame.counted else 0
+        are_new |= are_counted
         among = writes_in([*process.objects, *process.methods]) if section == NEW else blame.writes
         blame.known = [write for write in among if id(write[1]) not in are_new and is_own(*write)]
         blame.writes, blame.more_pages, blame.is_new = new, more_pages, True
@@ -183,6 +195,18 @@ class Explainer:
             blame.pages = novelty.pages if more_pages else []
             blame.tables = blame.tables if self._cap is None else []
         return blame
+
+    def _counted_groups(self, process: ProcessReport, blame: _Blame) -> list[WriteGroup]:
+        """Most of them are old, so they give way to what is surely new."""
+        is_shown = self._cap is None or not blame.writes
+        return self._groups(process, blame.counted) if is_shown else []
+
+    def _describe_counted(self, process: ProcessReport, blame: _Blame) -> list[str]:
+        if not blame.more_methods:
+            return []
+        title = f"{counted(blame.more_methods, 'more method was', 'more methods were')} changed"
+        lines = describe_causes(process, self._counted_groups(process, blame), self._cap, False)
+        return [f"{title}, among these:" if lines else title, *(f"  {line}" for line in lines)]
 
     def _describe_known(self, process: ProcessReport, blame: _Blame) -> list[str]:
         """They are counted as a list names them, so that an array is one write."""
@@ -199,12 +223,12 @@ class Explainer:
 
     def _against_list(self, process: ProcessReport) -> Novelty | None:
         new = self._judge.meters[process.image].new_writes(process)
-        return new and against_list(new)
+        return against_list(new) if new else None
 
     def _since_baseline(self, process: ProcessReport) -> Novelty | None:
         if process not in self._novelties:
             then, catalog = self._judge.counterparts(process), self._images[process.image].catalog
-            self._novelties[process] = then and since_baseline(process, then, catalog)
+            self._novelties[process] = since_baseline(process, then, catalog) if then else None
         return self._novelties[process]
 
     def _writes(self, rule: Rule, reading: Reading, process: ProcessReport) -> list[Write]:

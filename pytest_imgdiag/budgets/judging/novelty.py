@@ -1,6 +1,7 @@
 """Tells what a failure leads with from what it only counts."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from pytest_imgdiag.budgets.judging.new_writes import NewWrites, is_own
@@ -19,6 +20,9 @@ class Novelty(NamedTuple):
     more_pages: int
     # What the other writes are called.
     known_as: str
+    # Writes to methods that a baseline only counts. ``more_methods`` are new, but not which.
+    counted: Sequence[Write] = ()
+    more_methods: int = 0
 
 
 def against_list(new: NewWrites) -> Novelty:
@@ -60,13 +64,20 @@ def since_baseline(
     ]
     # Of methods, a history keeps only how many each cause changed.
     methods = grouped((w[1].cause, w) for w in writes_in(process.methods) if is_own(*w))
+    counted: list[Write] = []
+    more_methods = 0
     for cause, group in methods.items():
         most = max(each.causes.get(cause, {}).get("dirty_methods") or 0 for each in earlier)
-        if len({owner for owner, _ in group if isinstance(owner, DirtyMethod)}) > most:
+        excess = len({owner for owner, _ in group if isinstance(owner, DirtyMethod)}) - int(most)
+        if not most:
             writes += group
+        elif excess > 0:
+            counted += group
+            # One method can have several causes.
+            more_methods = max(more_methods, excess)
     pages = [page for page in process.pages if page.state == "false_dirty"]
     then = typical(counterparts.by_run, lambda each: each.totals.get("false_dirty_pages"))
     more = 0 if then is None else max(len(pages) - int(then), 0)
     named = {page.written for each in earlier for page in each.false_dirty_pages or ()} - {None}
     pages = [page for page in pages if not (page.writer and page.writer.path in named)]
-    return Novelty(writes, pages, more, "in the baseline")
+    return Novelty(writes, pages, more, "in the baseline", counted, more_methods)
