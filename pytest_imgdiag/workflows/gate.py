@@ -99,7 +99,8 @@ class Gate:
             return replace(self.fail(label, error), snapshot=snapshot, report=report)
         # A rule that could not be judged stops `budgets accept` too.
         if all(verdict.outcome is not Outcome.ERROR for verdict in verdicts):
-            command = accept_command(self._paths, attachment and attachment.options, self._plugins)
+            target = attachment.options if attachment else None
+            command = accept_command(self._paths, target, self._plugins)
             for verdict in filter(can_be_accepted, verdicts):
                 verdict.details += f"\n{TO_ACCEPT}{printable(command)}"
         return TargetResult(self._labelled(verdicts, label), snapshot, report, account=account)
