@@ -29,11 +29,17 @@ class Image:
 
     An app image is an ``Image`` of one component whose ``boot`` is the image that it points into.
     Its tables list its own objects only. ``dex_names`` starts empty: see ``dex_search``.
+    ``lost`` names components that other files tell of, since no header tells of a last extension.
     """
 
     def __init__(
-        self, components: Iterable[Component], boot: "Image | None" = None, abi: str | None = None
+        self,
+        components: Iterable[Component],
+        boot: "Image | None" = None,
+        abi: str | None = None,
+        lost: Iterable[str] = (),
     ) -> None:
+        self._lost = tuple(lost)
         self.components = tuple(sorted(components, key=lambda component: component.begin))
         self.boot = boot
         first = self.components[0]
@@ -100,7 +106,7 @@ class Image:
     @cached_property
     def missing_components(self) -> tuple[str, ...]:
         """Each component whose file was not found: its name, or else where it belongs."""
-        return () if self.boot else missing_components(self.components)
+        return () if self.boot else self._lost or missing_components(self.components)
 
     @property
     def missing_dex_files(self) -> tuple[str, ...]:

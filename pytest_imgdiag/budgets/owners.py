@@ -21,7 +21,11 @@ class Owners:
 
     def of_name(self, name: str) -> Teams:
         """For the name in a rule, which may be a member or a class."""
-        return self._best(name, name.rpartition(".")[0]) or self._teams.get(_ANYTHING, ())
+        class_name = name.rpartition(".")[0]
+        # Only a class begins with a capital, and a package's key does not cover its subpackages.
+        package, _, simple_name = class_name.rpartition(".")
+        named = self._best(name, class_name, package if simple_name[:1].isupper() else None)
+        return named or self._teams.get(_ANYTHING, ())
 
     def _best(self, *names: str | None) -> Teams:
         """Of the patterns that match, the one that spells out most."""

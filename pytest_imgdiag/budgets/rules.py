@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,7 @@ from pytest_imgdiag.budgets.accepted import AcceptedList
 from pytest_imgdiag.budgets.limits import Limit
 from pytest_imgdiag.budgets.owners import Owners
 from pytest_imgdiag.metrics import names
+from pytest_imgdiag.metrics.findings import Holder
 from pytest_imgdiag.metrics.names import Number
 
 TOTALS, CLASSES, FIELDS, CAUSES, OBJECTS = "totals", "classes", "fields", "causes", "objects"
@@ -27,6 +29,9 @@ class FigureReader(Protocol):
 
     def culprits(self) -> list[str]:
         """Lines that explain the value, worst first."""
+
+    def holders(self) -> Counter[Holder]:
+        """The part of the value that each class or component has, by which owners are found."""
 
 
 class Subject(NamedTuple):

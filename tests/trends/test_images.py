@@ -32,6 +32,7 @@ image:
     sections: {Objects: {bytes: 32 MiB}}
     packages: {"shop*": {no_longer_initialized_classes: 0, classes: 4}}
 """
+ANY_SIZE = "image: {framework: {totals: {bytes: 1 GiB}}}"
 EXPECTED = {
     "bytes[image:new]": "passed",
     "added_classes[image:new]": "failed",
@@ -160,6 +161,7 @@ def test_growth_is_judged_by_a_recorded_figure(nameless):
     [
         ("file: gone, totals: {bytes: 1 GiB}", "no such file"),
         ("file: empty, sysroot: framework, totals: {bytes: 1 GiB}", "no boot image in"),
+        ("file: framework/x86_64/boot.art, abi: arm, totals: {bytes: 1 GiB}", "abi: is arm"),
         ("abi: arm, totals: {bytes: 1 GiB}", "no boot image for arm"),
         ("components: {boot-fixtur.art: {bytes: 1 GiB}}", "did you mean boot-fixture.art"),
         ("sections: {Object: {bytes: 1 GiB}}", "did you mean Objects"),
@@ -177,8 +179,68 @@ def test_what_cannot_be_judged_never_passes(nameless, entry, cause):
 @pytest.mark.parametrize("lost", ["boot.art", "boot-core-libart.art"])
 def test_a_lost_component_makes_no_image_smaller(nameless, lost):
     (nameless / "x86_64" / lost).unlink()
-    (verdict,) = judge(nameless.parent, "image: {framework: {totals: {bytes: 1 GiB}}}")
+    (verdict,) = judge(nameless.parent, ANY_SIZE)
     assert verdict.outcome == "error"
+
+
+@pytest.mark.parametrize("left", ["x86_64/boot-fixture.oat", "boot-fixture.vdex"])
+def test_a_lost_last_extension_is_told_by_the_files_that_came_with_it(nameless, left):
+    (nameless / left).touch()
+    assert judge(nameless.parent, ANY_SIZE)[0].outcome == "passed"
+    (nameless / "x86_64/boot-fixture.art").unlink()
+    (verdict,) = judge(nameless.parent, ANY_SIZE)
+    assert verdict.outcome == "error"
+    assert "lacks the component boot-fixture.art" in verdict.headline
+
+
+def test_android_11_without_its_whole_extension_is_no_small_image(test_data, tmp_path):
+    tree = shutil.copytree(test_data / "firmware/11-wasp-arm", tmp_path / "framework")
+    shutil.rmtree(tree / "system/framework/arm")
+    (verdict,) = judge(tmp_path, ANY_SIZE)
+    assert (verdict.outcome, "boot-ext.art" in verdict.headline) == ("error", True)
+
+
+def test_a_tree_of_two_abis_is_not_judged_by_one(nameless):
+    shutil.copytree(nameless / "x86_64", nameless / "x86")
+    (verdict,) = judge(nameless.parent, ANY_SIZE)
+    assert (verdict.outcome, "x86 and x86_64" in verdict.headline) == ("error", True)
+    for choice in ("abi: x86", "file: framework/x86"):
+        rules = ANY_SIZE.replace("totals", f"{choice}, totals")
+        assert judge(nameless.parent, rules)[0].outcome == "passed"
+
+
+def test_a_leftover_does_not_stand_in_for_a_devices_image(tmp_path):
+    write_bundled_image(tmp_path / "framework/obj/framework")
+    (tmp_path / "framework/system/framework").mkdir(parents=True)
+    assert "no boot image in" in judge(tmp_path, ANY_SIZE)[0].headline
+
+
+def test_before_is_another_build_of_the_same_kind(art14, tmp_path):
+    app = art14.root / "framework/app/oat/x86_64/workload.art"
+    for file, cause in ((art14.image, "itself"), (app, "two of a kind")):
+        entry = f"file: {file}, before: {art14.image}, totals: {{no_longer_initialized_classes: 0}}"
+        (verdict,) = judge(tmp_path, f"image: {{phone: {{{entry}}}}}")
+        assert (verdict.outcome, cause in verdict.headline) == ("error", True)
+
+
+@pytest.mark.parametrize(
+    ("rule", "teams"),
+    [
+        ("totals: {added_classes: 0}", ["shop", "youth"]),
+        ("totals: {removed_classes: 0}", ["shop"]),
+        ("packages: {java.util: {classes: 0}}", ["libcore"]),
+        ("components: {boot.art: {bytes: 1}}", ["libcore"]),
+        ("components: {boot-shop.art: {bytes: 1}}", ["build"]),
+        ("components: {boot-gone.art: {bytes: 1}}", ["memory"]),
+    ],
+)
+def test_the_owners_are_those_of_what_was_counted(builds, tmp_path, rule, teams):
+    rules = f"""
+    image: {{phone: {{file: {builds}/new, before: {builds}/old, {rule}}}}}
+    owners: {{shop.*: shop, shop.Young: youth, core-oj.jar: libcore, boot-shop.art: build,
+      "*": memory}}
+    """
+    assert list(judge(tmp_path, rules)[0].owners) == teams
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ def open_image(path: StrPath, sysroot: StrPath | None = None, abi: str | None = 
     else:
         components = _boot_components(folders, with_slashes(near))
         components = [part for part in components if part.begin != named.begin] + [named]
-    boot = Image(components)
+    boot = Image(components, lost=_lost_components(components))
     find_names(boot, sources)
     if named is None or not named.header.is_app_image:
         return boot
@@ -116,6 +116,24 @@ def _boot_components(folders: dict[str, list[str]], folder: str) -> list[Compone
         if same_abi and not {*map(plain_name, paths)} & {*map(plain_name, other_paths)}:
             paths += other_paths
     return [_read(path) for path in paths]
+
+
+def _lost_components(components: list[Component]) -> list[str]:
+    """dex2oat writes an image with each oat and vdex file, so one left alone tells of a loss."""
+    folders = {Path(part.path).parent for part in components}
+    abis = {part.abi for part in components if part.abi}
+    # Android 11 and 12 may have lost the whole extension, which lies outside the APEX.
+    roots = {up.parent for folder in folders for up in folder.parents[:3] if up.name == "apex"}
+    folders |= {root / "framework" / abi for root in roots for abi in abis}
+    # The ABIs share their vdex files, one folder up.
+    folders |= {folder.parent for folder in folders if folder.name in abis}
+    expected = {
+        f"{file.stem}.art"
+        for folder in folders
+        for file in folder.glob("boot-*")
+        if file.suffix in (".oat", ".vdex")
+    }
+    return sorted(expected - {part.name for part in components})
 
 
 def _has_primary(paths: Iterable[str]) -> bool:

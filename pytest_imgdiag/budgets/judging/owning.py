@@ -1,6 +1,6 @@
 """Names the teams that answer for a verdict which did not pass."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -9,6 +9,7 @@ from pytest_imgdiag.budgets.judging.judge import Judgement
 from pytest_imgdiag.budgets.owners import Owners
 from pytest_imgdiag.budgets.rules import NAMING_SECTIONS
 from pytest_imgdiag.budgets.verdict import Outcome, Reading, Verdict
+from pytest_imgdiag.metrics.findings import Holder
 from pytest_imgdiag.metrics.report import ProcessReport, Report
 from pytest_imgdiag.text import capped, counted, printable
 
@@ -28,6 +29,8 @@ def with_owners(
     if teams and len(pages) > 1:
         shares = (f"{team or 'no owner'} {counted(n, 'page')}" for team, n in pages.items())
         lines.insert(0, printable(f"  by owner: {', '.join(shares)}"))
+    if (reader := judgement.rule.figure_reader) and judgement.readings:
+        teams = _teams_by_share(owners, reader.holders())
     if not teams:
         section, name, *_ = verdict.subject
         is_named = section in NAMING_SECTIONS or not judgement.rule.needs_process
@@ -37,6 +40,13 @@ def with_owners(
     named = f"owner{'s' * (len(teams) > 1)}: {', '.join(capped(teams, _IN_HEADLINE))}"
     headline = f"{verdict.headline}; {named}"
     return replace(verdict, headline=headline, details="\n".join(lines), owners=teams)
+
+
+def _teams_by_share(owners: Owners, holders: Counter[Holder]) -> list[str]:
+    shares = Counter[str]()
+    for holder, share in holders.items():
+        shares.update(dict.fromkeys(owners.of_holder(holder), share))
+    return [printable(team) for team, _ in shares.most_common()]
 
 
 def _pages_by_team(

@@ -1,5 +1,6 @@
 """The ``dex:`` section of threshold files. Its rules need no process."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,6 +15,7 @@ from pytest_imgdiag.dex.layout.report import DexFigures, DexReport, measure_dex
 from pytest_imgdiag.dex.sections import SECTION_NAMES
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.files import note_input
+from pytest_imgdiag.metrics.findings import Holder
 
 DEX = "dex"
 _TOUCHED_PAGES = "touched_pages"
@@ -54,6 +56,10 @@ class _DexFigureReader:
         ranked = sorted(report.sections, key=lambda name: -self._value(report.sections[name]))
         names = [self.section] if self.section else ranked[:_LARGEST_SHOWN]
         return [*(self._describe(name, report.sections[name]) for name in names), *report.warnings]
+
+    def holders(self) -> Counter[Holder]:
+        path = self.measurement.path
+        return Counter({Holder(path.name, None, path.name): self.value()})
 
     def _describe(self, name: str, figures: DexFigures) -> str:
         text = f"{name}: {show(self.metric, self._value(figures))}"

@@ -13,8 +13,11 @@ from pytest_imgdiag.art.contents import (
     ClassChanges,
     ImageContents,
     class_changes,
+    element_name,
+    jar_name,
     package_of,
 )
+from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.budgets.limits import is_size, parse_amount, show
 from pytest_imgdiag.budgets.reading.sections import Context, read_limits
@@ -22,6 +25,7 @@ from pytest_imgdiag.budgets.reading.yaml_tree import Node, remedy
 from pytest_imgdiag.budgets.rules import TOTALS, Rule
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.files import note_input
+from pytest_imgdiag.metrics.findings import Holder
 from pytest_imgdiag.metrics.process_report import grouped
 from pytest_imgdiag.name_index import NameIndex
 from pytest_imgdiag.text import capped, did_you_mean
@@ -58,11 +62,20 @@ class _ImageFiles:
     @cached_property
     def earlier(self) -> ImageContents:
         assert self.earlier_path is not None
-        return self._open(self.earlier_path, None)
+        earlier = self._open(self.earlier_path, None)
+        old, new = _describe(earlier.image), _describe(self.now.image)
+        if old != new:
+            raise MeasurementError(
+                f"{self.path} is {new}, and before: is {old}; give two of a kind"
+            )
+        return earlier
 
     @cached_property
     def changes(self) -> ClassChanges:
-        return class_changes(_named(self.earlier), _named(self.now))
+        earlier, now = _named(self.earlier), _named(self.now)
+        if (path := now.image.components[0].path) == earlier.image.components[0].path:
+            raise MeasurementError(f"before: is {path} itself; give it an earlier build")
+        return class_changes(earlier, now)
 
     @cached_property
     def classes_by_package(self) -> dict[str, list[str]]:
@@ -79,10 +92,10 @@ class _ImageFiles:
 
     def _open(self, path: Path, sysroot: Path | None) -> ImageContents:
         image = open_image(path, sysroot, self.abi)
-        # Otherwise a build that wrote nothing would pass by the image of the sysroot.
-        files = (Path(part.path) for part in image.components)
-        if path.is_dir() and not any(file.is_relative_to(abspath(path)) for file in files):
-            raise MeasurementError(f"found no boot image in {path}")
+        if path.is_dir():
+            _require_own_image(Path(abspath(path)), image, self.abi)
+        if self.abi and image.abi not in (None, self.abi):
+            raise MeasurementError(f"{path} is an image for {image.abi}, and abi: is {self.abi}")
         return ImageContents(image)
 
 
@@ -101,6 +114,12 @@ class _SizeReader:
     def culprits(self) -> list[str]:
         ranked = Counter(self._by_component()).most_common()
         return [f"{name}: {show(self.metric, value)}" for name, value in ranked if value]
+
+    def holders(self) -> Counter[Holder]:
+        caches = reversed(self.files.now.image.dex_caches)
+        jars = {cache.component.name: jar_name(cache.location) for cache in caches}
+        sizes = self._by_component()
+        return +Counter({Holder(name, None, jars.get(name)): sizes[name] for name in sizes})
 
     def _by_component(self) -> dict[str, int]:
         contents = self.files.now
@@ -139,6 +158,14 @@ class _ClassReader:
             for package, names in sorted(by_package.items(), key=lambda item: -len(item[1]))
         ]
 
+    def holders(self) -> Counter[Holder]:
+        is_gone = self.metric == "removed_classes"
+        classes = (self.files.earlier if is_gone else self.files.now).classes
+        return Counter(
+            Holder(element_name(name), element_name(name), classes[name].jar)
+            for name in self._names
+        )
+
     @cached_property
     def _names(self) -> list[str]:
         files, is_change = self.files, self.metric in _CHANGES
@@ -154,6 +181,30 @@ class _ClassReader:
         if self.metric == _UNINITIALIZED:
             return [name for name in names if not files.now.classes[name].is_initialized]
         return names
+
+
+def _require_own_image(tree: Path, image: Image, abi: str | None) -> None:
+    """A build that wrote no image must not pass by a sysroot's, a leftover or another ABI's."""
+    folders = [Path(part.path).parent for part in image.components]
+    is_device = (tree / "system/framework").is_dir()
+    homes = [tree / "system", tree / "apex"] if is_device else [tree]
+    if not any(folder.is_relative_to(home) for folder in folders for home in homes):
+        raise MeasurementError(f"found no boot image in {homes[0]}")
+    abis = {
+        name
+        for folder in folders
+        for name in INSTRUCTION_SETS
+        if folder.name == image.abi and folder != tree and any((folder.parent / name).glob("boot*"))
+    }
+    if abi is None and len(abis) > 1:
+        raise MeasurementError(
+            f"{tree} has boot images for {' and '.join(sorted(abis))}; "
+            "write an entry for each, with abi:"
+        )
+
+
+def _describe(image: Image) -> str:
+    return f"a {8 * image.pointer_size}-bit {'app' if image.boot else 'boot'} image"
 
 
 def _require_components(contents: ImageContents) -> None:
