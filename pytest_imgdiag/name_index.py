@@ -53,7 +53,7 @@ class NameIndex:
         for count, (first, stop) in zip(counts.values(), stretches, strict=True):
             shared += np.bincount(self._rows[first:stop], minlength=len(shared)).clip(max=count)
         rows = np.flatnonzero(2 * shared + 1 >= cutoff * (self._lengths + len(word)))
-        return closest(word, [self._names[row] for row in rows], cutoff)
+        return closest(word, [self._names[row] for row in rows.tolist()], cutoff)
 
     def _stretches(self, grams: Collection[bytes]) -> list[list[int]]:
         """Where the keys of each run begin and end."""
