@@ -47,7 +47,7 @@ class FirstDirty:
         names = {
             n for p in processes for n in self._own_names(p, section) - settled if n is not None
         }
-        settled.update(filter(is_placeholder, names))
+        settled.update(name for name in names if is_placeholder(name))
         if not (names := names - settled):
             return
         tallies, own = {}, set()
