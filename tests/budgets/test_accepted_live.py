@@ -109,6 +109,14 @@ def test_accept_lets_only_that_regression_pass(apps, write, oops):
     assert passing == {oops, *COVERS.get(oops, ())}
 
 
+def test_only_a_process_with_compiled_methods_gets_room_for_another(apps14):
+    def room(oops):
+        return yaml.safe_load(draft_thresholds([report_of(apps14, oops)]))["processes"]["mail"]
+
+    assert room("jit")["new"] == {"dirty_methods": 1}
+    assert "new" not in room("healthy0")
+
+
 def test_later_siblings_are_not_the_childs_writes(apps10, write):
     with apps10.zygote("idle", "idle") as zygote, attach(zygote.children[-1]) as target:
         path = write(draft_thresholds([target.report()]))

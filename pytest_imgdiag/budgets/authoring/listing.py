@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
+from pytest_imgdiag.art.records import ENTRY_POINT
 from pytest_imgdiag.budgets.accepted import (
     COUNTED_KINDS,
     HASH_TABLE_CHANGES,
@@ -165,6 +166,8 @@ def rooms(samples: Sequence[Sample]) -> dict[str, dict[str, int]]:
     result = {}
     for name, own in grouped((sample.process.name, sample) for sample in samples).items():
         room = result[name] = dict(LEAST_ROOM)
+        # A race decides whether the JIT compiles a callee or only inlines it, and runs may agree.
+        room["dirty_methods"] += any(map(_has_compiled_method, own))
         if len({sample.report for sample in own}) == 1:
             continue
         counts = grouped(
@@ -186,6 +189,11 @@ def rooms(samples: Sequence[Sample]) -> dict[str, dict[str, int]]:
             for metric, value in _size(alone).items():
                 room[metric] = max(room[metric], value)
     return result
+
+
+def _has_compiled_method(sample: Sample) -> bool:
+    changes = (change for writes in sample.writes.values() for _, change in writes)
+    return any(c.cause == Cause.JIT and c.field.endswith(ENTRY_POINT) for c in changes)
 
 
 def _size(by_name: dict[Written, list[Write]]) -> dict[str, int]:
