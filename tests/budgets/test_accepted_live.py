@@ -33,6 +33,8 @@ NAMED = {
 LOCKS = ("sync3", "sync5", "sync12")
 # Accepting one of these also accepts the others' writes.
 COVERS = {"hash": {"hash3"}, "hash3": {"hash"}, "sync5": {"sync3"}, "sync12": {"sync3", "sync5"}}
+# Locks are only counted, and three accepted pages and the room of two make five.
+COVERS["sync3"] = {"sync5"}
 
 
 @cache
