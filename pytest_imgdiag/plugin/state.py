@@ -64,7 +64,7 @@ class PluginState:
         """Raise if rules lack their target. If nobody asked for them, return what to say."""
         if self.has_target or not (self.gate and self.gate.thresholds.needs_process):
             return None
-        problem = f"the thresholds need a target; {NEEDS_A_TARGET}"
+        problem = f"the budgets need a target; {NEEDS_A_TARGET}"
         if self.settings.asks_for_a_gate:
             raise UsageError(problem)
         return f"{', '.join(self.gate.file_labels.values())} not judged: {problem}"

@@ -61,4 +61,4 @@ def _described(config: pytest.Config, paths: list[Path]) -> list[str]:
     names = [_spelled(config, path) for path in paths[:_MOST_NAMED]]
     more = f" and {len(paths) - len(names):,} more" if len(names) < len(paths) else ""
     remedy = "to judge by a file or folder, give --imgdiag-thresholds"
-    return [f"not read as thresholds: {', '.join(names)}{more}; {remedy}"] if paths else []
+    return [f"not read as threshold files: {', '.join(names)}{more}; {remedy}"] if paths else []

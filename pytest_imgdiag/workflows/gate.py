@@ -121,7 +121,7 @@ class Gate:
         if not target.is_given:
             if self.thresholds.needs_process:
                 raise UsageError(
-                    "the thresholds need a target; give --pid, --name, --children-of, --all "
+                    "the budgets need a target; give --pid, --name, --children-of, --all "
                     "or --snapshot"
                 )
             return [self.judge("", None)]

@@ -29,7 +29,8 @@ def record(
         runs.append(run_of_figures(release, figures))
     if not runs:
         raise UsageError(
-            "there is nothing to record; give a target, or thresholds with dex rules or image rules"
+            "there is nothing to record; "
+            "give a target, or a threshold file with dex rules or image rules"
         )
     return load_history(history).add(runs, replace=replace)
 

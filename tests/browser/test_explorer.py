@@ -303,6 +303,20 @@ def test_side_by_side_tells_objects_apart_whose_counts_are_equal(show):
     assert (chosen_scope(page), chosen_page(page)) == ("app (pid 3)", 3)
 
 
+def test_side_by_side_matches_no_placeholders_of_two_builds(show):
+    unnamed = dirty_object("<unnamed>.framework.type7.x", 1, path="a.B.ONE")
+    old = process("old", [unnamed, dirty_object("a.B.x", 2, path="a.B.TWO")], 1)
+    builds = report(old, replace(process("new", [unnamed], 2), image="108-1"))
+    builds.images["108-1"] = builds.images["108-0"]
+    page = show(render("html", [builds]))
+    rows = page.locator("#comparison tbody tr").all_inner_texts()
+    assert sorted(row.split("\t") for row in rows) == [
+        ["a.B.ONE (<unnamed>.framework.type7)", "n/a", "x = 1"],
+        ["a.B.ONE (<unnamed>.framework.type7)", "x = 1", "n/a"],
+        ["a.B.TWO (a.B)", "x = 1", "n/a"],
+    ]
+
+
 def test_a_zygote_within_its_budget_can_be_compared(show, regression, tmp_path):
     verdicts = judged(regression, tmp_path, "zygote: {totals: {dirty_objects: 9999}}")
     page = show(render("html", [regression], verdicts))

@@ -76,6 +76,11 @@ def test_without_a_culprit_the_rules_name_decides_and_a_pass_names_nobody(owned)
     assert (unowned.owners, "owner" in unowned.message) == ([], False)
 
 
+def test_a_packages_owner_answers_for_a_rule_on_one_of_its_fields(owned):
+    rule = "fields: {fixture.Mutable.absent: {dirty_objects: 0}}"
+    assert owned(rule, "\nowners: {fixture: tests}")[0].owners == ["tests"]
+
+
 def test_owners_are_inherited_and_replaced_by_name(owned, write):
     base = write(OWNERS, "owners.yaml")
     assert owned(MAP, f"\nextend: {base.name}")[0].owners == ["money"]

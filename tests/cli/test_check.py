@@ -116,7 +116,7 @@ def test_one_lost_target_does_not_stop_the_others():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ([], "the thresholds need a target"),
+        ([], "the budgets need a target"),
         (["--pid", ""], "--pid is empty"),
         (["--pid", "1", "--thresholds", ""], "give --thresholds a file"),
         (["--pid", "1", "--thresholds", os.devnull], "the file is empty"),

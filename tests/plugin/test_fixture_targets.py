@@ -239,7 +239,7 @@ def test_a_run_without_rules_does_not_pass_over_a_thresholds_folder(project, wor
     Path("thresholds").rename("tests/thresholds")
     result = project.run(*workers)
     assert result.ret == USAGE_ERROR
-    assert "not read as thresholds: tests/thresholds/app.yaml" in result.text
+    assert "not read as threshold files: tests/thresholds/app.yaml" in result.text
 
 
 def test_an_override_that_the_rules_do_not_judge_is_named(project):

@@ -85,7 +85,7 @@ def test_no_rule_and_no_test_that_measures(project, test):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--imgdiag-thresholds=thresholds"], "the thresholds need a target"),
+        (["--imgdiag-thresholds=thresholds"], "the budgets need a target"),
         (["--imgdiag-pid="], "--imgdiag-pid is empty"),
         (["--imgdiag-snapshot="], "--imgdiag-snapshot is empty"),
         (["--imgdiag-pid=12x"], "--imgdiag-pid takes a process id, not '12x'"),

@@ -65,7 +65,7 @@ def test_naming_thresholds_without_a_target(project, named, workers):
     project.write("tests/test_it.py", "def test_it(): pass")
     result = project.run(named, "tests", *workers)
     assert (result.ret, result.ran) == (USAGE_ERROR, [])
-    assert "the thresholds need a target" in result.text
+    assert "the budgets need a target" in result.text
 
 
 def test_testpaths_without_a_target_say_what_was_not_judged(project):
@@ -115,7 +115,7 @@ def test_a_named_folder_that_gives_neither_test_nor_rule_is_an_error(
     project.write(f"budgets/{beside}", "")
     result = project.run("budgets", *GOOD, *workers)
     assert result.ret == USAGE_ERROR
-    assert "not read as thresholds: budgets/pixel/a.yaml;" in result.text
+    assert "not read as threshold files: budgets/pixel/a.yaml;" in result.text
 
 
 @pytest.mark.parametrize("arguments", [(), ("tests",), (".",)])
@@ -127,7 +127,7 @@ def test_threshold_files_that_collection_passes_are_named(project, arguments):
     project.write("thresholds/app.yaml", "extend: ../tests/budgets/base.yaml")
     result = project.run(*arguments, *GOOD)
     assert result.ret == 0
-    assert "note: not read as thresholds: tests/budgets/a.yaml;" in result.text
+    assert "note: not read as threshold files: tests/budgets/a.yaml;" in result.text
     assert "not read" not in project.run(*arguments, *GOOD, "--imgdiag-thresholds=thresholds").text
 
 

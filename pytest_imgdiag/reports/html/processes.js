@@ -2,6 +2,7 @@
 
 const COMPARED_AT_FIRST = 4;
 const MAX_COMPARED_CHANGES = 3;
+const UNNAMED = "<unnamed>";
 const TOTALS = [
   { title: "Dirty pages", metric: "dirty_pages", size: "dirty_bytes" },
   { title: "False dirty", metric: "false_dirty_pages" },
@@ -84,23 +85,38 @@ function showComparison() {
     box.checked = processes.some(({ key }) => key === box.value);
   }
   const items = processes.map((process) => comparedItems(process, kind));
-  const measured = items.filter((_, index) => !lacksObjects(processes[index]));
-  const rows = distinct(items.flatMap((own) => [...own.keys()])).map((name) => {
+  const hasPlaceholders = items.map((own) => [...own.keys()].some((name) => name.includes(UNNAMED)));
+  // A placeholder is another class in another build, and may hide one that the other build names.
+  const isKnown = ({ name, image }, index) => {
+    const process = processes[index];
+    if (lacksObjects(process)) return false;
+    if (name.includes(UNNAMED)) return process.image === image;
+    return !hasPlaceholders[index]
+      || items.some((own, other) => own.has(name) && processes[other].image === process.image);
+  };
+  const subjects = new Map(items.flatMap((own, index) => [...own.keys()].map((name) => {
+    const image = name.includes(UNNAMED) ? processes[index].image : null;
+    return [`${image} ${name}`, { name, image }];
+  })));
+  const rows = [...subjects.values()].map(({ name, image }) => {
+    const measured = items.filter((_, index) => isKnown({ name, image }, index));
     const counts = measured.map((own) => own.get(name)?.count ?? 0);
     const isInAll = kind === "objects" && !counts.includes(0);
     const variants = distinct(measured.map((own) => own.get(name)?.words)).length;
-    return { name, isInAll, variants, spread: Math.max(...counts) - Math.min(...counts) };
+    return { name, image, isInAll, variants, spread: Math.max(...counts) - Math.min(...counts) };
   }).sort((a, b) => a.isInAll - b.isInAll || b.spread - a.spread || b.variants - a.variants);
   const columns = [
     { title: COMPARED_TITLES[kind], isText: true, value: ({ name }) => name },
     ...processes.map((process, index) => ({
       title: process.scope.label,
       class: kind === "objects" ? "number words" : "number",
-      value: ({ name }) => (lacksObjects(process) ? null : items[index].get(name)?.count ?? 0),
-      cell: ({ name }) => {
+      value: (row) => (isKnown(row, index) ? items[index].get(row.name)?.count ?? 0 : null),
+      cell: (row) => {
+        if (!isKnown(row, index)) return "n/a";
+        const { name } = row;
         const item = items[index].get(name);
         if (item) return link(item.words, placeOf(process.scope, { mark: kind, name }));
-        return lacksObjects(process) ? "n/a" : (kind === "objects" ? "unchanged" : "0");
+        return kind === "objects" ? "unchanged" : "0";
       },
     })),
   ];
