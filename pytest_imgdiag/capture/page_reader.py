@@ -10,6 +10,7 @@ from pytest_imgdiag.capture.discovery.placement import ANONYMOUS, IMAGE_FILE, Pl
 from pytest_imgdiag.capture.sharing import (
     SharingCheck,
     differs_from_zygote,
+    mark_reused_frames,
     mark_zygote_pages,
     pages_in_doubt,
 )
@@ -115,6 +116,7 @@ class PageReader:
         for done, reading in enumerate(readings, 1):
             if self._is_live(reading):
                 self._sharing.mark_proven(reading.image)
+                mark_reused_frames(reading.image)
                 batch[reading] = _fill_known_pages(reading)
                 size += reading.image.content.nbytes
             if size >= BATCH_BYTES or done == len(readings):
@@ -163,6 +165,8 @@ class PageReader:
             after = after & ~pagemap.EXCLUSIVE | before & pagemap.EXCLUSIVE
         image.pagemap[pages[moved]] = after[moved]
         reading.moved[pages[moved]] = True
+        if moved.any():
+            mark_reused_frames(image)
         return pages[moved]
 
     def _check_sharing(self, readings: Sequence[ImageRead]) -> None:

@@ -51,8 +51,15 @@ def pages_in_doubt(image: MappedImage, moved: Flags) -> Ints:
     if any(pagemap.is_swapped(side.pagemap).any() for side in (image, image.base or image)):
         # Each may have been in swap and come back.
         return pages
-    pages = pages[moved[pages]]
+    pages = pages[moved[pages] | (image.sharing[pages] == Sharing.ALONE)]
     return pages[~differs_from_zygote(image, pages)] if image.base and len(pages) else NO_INTS
+
+
+def mark_reused_frames(child: MappedImage) -> None:
+    """A frame that the child alone maps is not the zygote's, though it was a moment earlier."""
+    if child.base and child.knows_exclusive:
+        looks_alone = pagemap.is_private(child.pagemap) & pagemap.is_copied(child.pagemap)
+        child.sharing[looks_alone & child.shares_with_zygote()] = Sharing.ALONE
 
 
 def mark_zygote_pages(child: MappedImage) -> None:

@@ -72,7 +72,10 @@ class MappedImage:
     def shares_with_zygote(self) -> Flags:
         """The pages that are known to be the zygote's own, in memory or in swap."""
         checked: Flags = self.sharing == Sharing.WITH_ZYGOTE
-        return checked | same_location(self.pagemap, self.base.pagemap) if self.base else checked
+        if not self.base:
+            return checked
+        unchecked: Flags = self.sharing == Sharing.UNCHECKED
+        return checked | unchecked & same_location(self.pagemap, self.base.pagemap)
 
     def read_pages(self, pages: Ints) -> Bytes:
         """The process's bytes of any pages, one to a row."""

@@ -116,3 +116,37 @@ def test_a_report_says_that_swap_hides_pages_only_if_it_does(test_data, hidden):
 def test_no_budget_is_drafted_from_uncertain_pages(hidden):
     with pytest.raises(MeasurementError, match=r"no limit can be set for dirty_pages .* swap"):
         draft_thresholds([hidden])
+
+
+@pytest.mark.parametrize("when", ["before the child's page map", "during the read"])
+def test_a_copy_in_a_frame_that_the_zygote_has_left_is_dirty(test_data, unswapped, when):
+    """The kernel moves the zygote's pages once they are read, and the child's into their frames."""
+    target = RecordedTarget(test_data, SCENARIO)
+    child, zygote = (target.pids[role] for role in ("child2", "zygote"))
+    own, theirs = (target.blocks[f"/proc/{pid}/pagemap"] for pid in (child, zygote))
+    moves = []
+    for offset in own:
+        entries, others = (np.frombuffer(each[offset], np.uint64) for each in (own, theirs))
+        rows = pagemap.is_private(entries) & pagemap.is_copied(entries & others)
+        moves.append((entries, others, rows))
+    assert any(rows.any() for *_, rows in moves)
+
+    def take_the_zygotes_frames():
+        for entries, others, rows in moves:
+            entries[rows] = entries[rows] & ~pagemap.LOCATION | others[rows] & pagemap.LOCATION
+
+    def serve(request, serve=target.serve):
+        if moves and request.path == f"/proc/{child}/mem" and request.block_size == PAGE:
+            take_the_zygotes_frames()
+            for _, others, rows in moves:
+                others[rows] += np.uint64(1 << 40)
+            moves.clear()
+        return serve(request)
+
+    if when != "during the read":
+        take_the_zygotes_frames()
+    target.serve = serve
+    report = measure(capture(target.selection, target))
+    for metric in ("dirty_pages", "false_dirty_pages", "dirty_objects"):
+        found, true = (each.process("child2").totals[metric] for each in (report, unswapped))
+        assert found == true, metric
