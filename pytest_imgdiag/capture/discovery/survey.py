@@ -13,9 +13,9 @@ from pytest_imgdiag.capture.targets.procfs import (
     ProcessError,
     ProcessStat,
     VanishedError,
-    check_unchanged,
     decode,
     explained,
+    has_ended,
     maps_of,
     parse_maps,
     parse_stats,
@@ -150,12 +150,8 @@ class Survey:
     def _is_fork_of_art(self, pid: int) -> bool:
         if self._absence(pid) or not self.lineage.descent(pid).zygote:
             return False
-        try:
-            # Most forks of an app run another program at once.
-            check_unchanged(self.stats[pid], *self._target.read([ReadFile(proc_path(pid, "stat"))]))
-        except ProcessError:
-            return False
-        return True
+        # Most forks of an app run another program at once.
+        return not has_ended(self._target, self.stats[pid])
 
     def _inspect(self, pid: int, maps: bytes | ReadFailure) -> ImagePlacement | ProcessError:
         try:

@@ -23,7 +23,7 @@ from pytest_imgdiag.capture.targets.base import (
     RunningScript,
 )
 from pytest_imgdiag.capture.targets.live import LiveTarget
-from pytest_imgdiag.capture.targets.procfs import ProcessStat, parse_stats, proc_path
+from pytest_imgdiag.capture.targets.procfs import ProcessStat, listed_stat, parse_stats, proc_path
 from pytest_imgdiag.errors import BadFileError, MeasurementError
 from pytest_imgdiag.snapshot.model import TargetInfo
 
@@ -31,7 +31,10 @@ STOP_TIMEOUT_SECONDS = 10
 
 # Its input ends when this process does, however that happens.
 _RESUMER = 'trap "" HUP INT TERM; read -r _; kill -CONT "$@"'
-_FAULTS = {errno.EACCES: Fault.DENIED, errno.EPERM: Fault.DENIED, errno.EIO: Fault.SHORT}
+_FAULTS = {
+    **dict.fromkeys((errno.EACCES, errno.EPERM), Fault.DENIED),
+    **dict.fromkeys((errno.EIO, errno.ENOMEM, errno.EMFILE, errno.ENFILE), Fault.SHORT),
+}
 
 
 class LocalTarget(LiveTarget):
@@ -143,7 +146,7 @@ def _read_stats(folder: str) -> bytes:
     except (FileNotFoundError, ProcessLookupError):
         return b""
     stats = [_serve(ReadFile(f"{folder}/{name}/stat")) for name in names if name.isdigit()]
-    return b"".join(stat for stat in stats if isinstance(stat, bytes))
+    return b"".join(map(listed_stat, stats))
 
 
 def _threads(pid: int) -> list[ProcessStat]:

@@ -182,7 +182,9 @@ def maps_of(pid: int, result: bytes | ReadFailure) -> list[Mapping]:
 def check_unchanged(stat: ProcessStat, result: bytes | ReadFailure) -> None:
     """Prove from a later read of its ``stat`` that a pid still belongs to the same process."""
     now = parse_stats(content_of(stat.pid, result)).get(stat.pid)
-    if now is None or now.has_exited:
+    if now is None:
+        raise VanishedError(stat.pid, "its stat is cut short")
+    if now.has_exited:
         raise EndedError(stat.pid, "has exited")
     if now.start_time != stat.start_time:
         raise EndedError(stat.pid, "has exited, and its pid was reused")
@@ -190,15 +192,40 @@ def check_unchanged(stat: ProcessStat, result: bytes | ReadFailure) -> None:
         raise EndedError(stat.pid, "has been replaced by another program")
 
 
+def has_ended(target: Target, stat: ProcessStat) -> bool:
+    """Only a missing ``stat`` or its content proves an exit. A failed read of it does not."""
+    (result,) = target.read([ReadFile(proc_path(stat.pid, "stat"))])
+    if isinstance(result, ReadFailure):
+        if result.fault is Fault.NOT_FOUND:
+            return True
+        raise _undecided(stat, f"{result.fault.value} ({printable(result.detail)})")
+    if stat.pid not in parse_stats(result):
+        raise _undecided(stat, "its stat is cut short")
+    try:
+        check_unchanged(stat, result)
+    except EndedError:
+        return True
+    return False
+
+
+def _undecided(stat: ProcessStat, cause: str) -> MeasurementError:
+    return MeasurementError(f"cannot tell whether process {stat.pid} is still running: {cause}")
+
+
 def explained(target: Target, stat: ProcessStat, error: ProcessError) -> ProcessError:
     """Only a process that is gone may be left out: for a live one, the target is at fault."""
-    if not isinstance(error, VanishedError):
-        return error
-    try:
-        check_unchanged(stat, *target.read([ReadFile(proc_path(stat.pid, "stat"))]))
-    except ProcessError:
+    if not isinstance(error, VanishedError) or has_ended(target, stat):
         return error
     raise MeasurementError(f"process {stat.pid} is running but cannot be read: {error.detail}")
+
+
+def listed_stat(result: bytes | ReadFailure) -> bytes:
+    """A line of the process table. There is none for a process that has exited or is hidden."""
+    if not isinstance(result, ReadFailure):
+        return result
+    if result.fault is Fault.SHORT:
+        raise MeasurementError(f"cannot list the processes: {printable(result.detail)}")
+    return b""
 
 
 def read_uptime(target: Target) -> float:

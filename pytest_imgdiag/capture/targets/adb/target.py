@@ -25,7 +25,7 @@ from pytest_imgdiag.capture.targets.base import (
     RunningScript,
 )
 from pytest_imgdiag.capture.targets.live import LiveTarget
-from pytest_imgdiag.capture.targets.procfs import split_stats
+from pytest_imgdiag.capture.targets.procfs import listed_stat, parse_stats, split_stats
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.snapshot.model import TargetInfo
 from pytest_imgdiag.text import printable
@@ -117,12 +117,17 @@ class AdbTarget(LiveTarget):
         return split_stats(b"".join(result.output for result in run_steps(self._shell, steps)))
 
     def _read_stats(self, folder: str) -> bytes:
-        # cat fails for each process that exits under it, and goes on.
-        (table,) = run_steps(self._shell, [ShellStep(f"t cat {folder}/[0-9]*/stat")])
-        has_exited = folder != "/proc" and ("No such" in table.error)
-        if not (table.output or has_exited):
+        # cat goes on after each process that exits under it, so its status proves nothing.
+        files = f"{folder}/[0-9]*/stat"
+        steps = [ShellStep(f"echo {files}"), ShellStep(f"t cat {files}")]
+        listing, table = run_steps(self._shell, steps)
+        paths = [path for path in os.fsdecode(listing.output).split() if path != files]
+        lines = table.output[: table.output.rfind(b"\n") + 1]
+        found = {f"{folder}/{pid}/stat" for pid in parse_stats(lines)}
+        if folder == "/proc" and not found:
             raise self._error(f"cannot list the processes: {table.error}")
-        return table.output
+        missing = [ReadFile(path) for path in paths if path not in found]
+        return lines + b"".join(map(listed_stat, self._serve(missing) if missing else ()))
 
     def signal(self, pids: Sequence[int], name: str) -> None:
         steps = [command_step("kill", "-s", name, f"{pid:d}") for pid in pids]
@@ -186,7 +191,12 @@ class AdbTarget(LiveTarget):
             )
             for at in range(0, len(pids), _PIDS_PER_GREP)
         ]
-        listed = b"".join(result.output for result in run_steps(self._shell, steps))
+        results = run_steps(self._shell, steps)
+        for result in results:
+            # grep also fails for each thread that exits under it.
+            if result.status and result.error and "No such" not in result.error:
+                raise self._error(f"cannot tell which threads are running: {result.error}")
+        listed = b"".join(result.output for result in results)
         return [pid for pid in pids if b"/proc/%d/" % pid in listed]
 
     def _error(self, problem: str) -> MeasurementError:
