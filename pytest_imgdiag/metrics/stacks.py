@@ -8,7 +8,7 @@ from itertools import groupby
 
 from pytest_imgdiag.metrics.findings import DirtyPage, Effect, Writer
 from pytest_imgdiag.metrics.names import ZYGOTE, class_object_key
-from pytest_imgdiag.snapshot.trace import JIT_CODE, Frame
+from pytest_imgdiag.snapshot.trace import JIT_CODE, SHARED_CODE, Frame
 
 _FRAMES_SHOWN = 8
 _INITIALIZER = ".<clinit>"
@@ -32,15 +32,16 @@ def frame_name(frame: Frame) -> str:
 
 
 def caller_of(writer: Writer) -> str | None:
-    """The innermost frame that has a name, once the stack is folded."""
-    return next((frame.name for frame in folded(writer.stack) if frame.name), None)
+    """The innermost frame that names a method, once the stack is folded."""
+    return next(filter(None, map(_method_of, folded(writer.stack))), None)
 
 
 def initializer_of(writer: Writer) -> str | None:
     """The class of the boot class path whose initialiser made the write. The innermost counts."""
     for frame in writer.stack:
-        if frame.name and frame.name.endswith(_INITIALIZER) and _PLATFORM_FILE.search(frame.file):
-            return frame.name.removesuffix(_INITIALIZER)
+        method = _method_of(frame)
+        if method and method.endswith(_INITIALIZER) and _PLATFORM_FILE.search(frame.file):
+            return method.removesuffix(_INITIALIZER)
     return None
 
 
@@ -80,6 +81,10 @@ def describe_writer(page: DirtyPage, *, whole: bool = False) -> list[str]:
 def nearest_to_app_first(pages: Iterable[DirtyPage]) -> list[DirtyPage]:
     """A write that the app's own code made is the likeliest to be fixed."""
     return sorted(pages, key=lambda p: _depth_of_app(folded(p.writer.stack if p.writer else [])))
+
+
+def _method_of(frame: Frame) -> str | None:
+    return None if SHARED_CODE in (frame.name or "") else frame.name
 
 
 def _depth_of_app(frames: list[Frame]) -> float:

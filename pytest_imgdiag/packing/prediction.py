@@ -52,8 +52,9 @@ def predict(
     trials: Ints, starting_pages: int, processes: int, *, is_traced: bool = False
 ) -> Prediction:
     """The trials' range, or if that is over a third of the start, its likeliest part."""
-    tail = _TRACED_TAIL if is_traced else _TAIL
-    low, median, high = np.quantile(trials, [tail, 0.5, 1 - tail], method="nearest").tolist()
+    # A trace may have shown every write. Few trials draw no other, but real processes do that.
+    shares = (0, 0.5, 1 - _TRACED_TAIL) if is_traced else (_TAIL, 0.5, 1 - _TAIL)
+    low, median, high = np.quantile(trials, shares, method="nearest").tolist()
     if is_traced:
         # The daemons' objects are known and listed, so the noise is that of the rebuilt image.
         noise = processes + round(median * _NOISE)

@@ -12,6 +12,9 @@ from pytest_imgdiag.stored import StoredReader
 TRACE_EXTRA = "trace"
 # The file of a frame in JIT code.
 JIT_CODE = "[JIT]"
+# Marks code that several methods share: alone, before what their names have in common, or in
+# older releases after the name of any one of them.
+SHARED_CODE = "[DEDUPED]"
 _VERSION = 1
 _read = StoredReader(range(2**64))
 

@@ -77,6 +77,12 @@ def test_the_range_holds_the_trials_and_a_margin_for_noise():
     assert (prediction.low, prediction.high, prediction.confidence) == (35, 47, 1)
 
 
+def test_a_traced_range_begins_at_the_best_trial():
+    trials = np.repeat([25, 29, 33, 37], [4, 60, 32, 4])
+    prediction = predict(trials, starting_pages=67, processes=2, is_traced=True)
+    assert (prediction.low, prediction.high, prediction.confidence) == (25, 33, 0.96)
+
+
 def test_a_range_cut_to_a_third_says_how_many_trials_it_holds():
     prediction = predict(np.repeat([2, 7, 8, 9], 25), starting_pages=6, processes=1)
     assert (prediction.low, prediction.high, prediction.confidence) == (7, 9, 0.75)

@@ -9,15 +9,15 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from pytest_imgdiag.capture.targets.procfs import decode
-from pytest_imgdiag.snapshot.trace import JIT_CODE, Frame
+from pytest_imgdiag.snapshot.trace import JIT_CODE, SHARED_CODE, Frame
 
 # simpleperf's DsoType.
 _ELF_FILE, _DEX_FILE = 2, 3
 # simpleperf adds this to the protection of JIT code, whose symbols have the process's addresses.
 _PROT_JIT_SYMFILE_MAP = 0x4000
 _COMPILED_JAVA = (".oat", ".odex")
-# What dex2oat calls code that unlike methods share, and the stub before any native method.
-_SHARED_CODE, _JNI_STUB = "[DEDUPED]", "art_jni_trampoline"
+# What dex2oat calls the stub before any native method.
+_JNI_STUB = "art_jni_trampoline"
 _UNKNOWN = Frame(None, "", False)
 _VARINT, _LENGTH_DELIMITED = 0, 2
 _MANGLED_START = re.compile(r"_Z(?:N[KVRO]*)?")
@@ -96,7 +96,7 @@ class Symbolizer:
         name = _demangled(file.symbols[row].name) if is_named else None
         is_java = region.is_jit or file.is_dex or region.path.endswith(_COMPILED_JAVA)
         return Frame(
-            None if name == _SHARED_CODE else name,
+            None if name == SHARED_CODE else name,
             # JIT code has the name of a temporary file.
             JIT_CODE if region.is_jit else region.path,
             is_java and name != _JNI_STUB,

@@ -104,6 +104,12 @@ def _add_trace(process: CapturedProcess, recorder: Recorder, recordings: list[Re
                 f"{recorder.name} lost {counted(trace.lost_samples, 'sample')}, so a page may lack "
                 "its writer or be put down to the zygote; trace again on a quieter machine"
             )
+        elif all(write.by_zygote for write in writes):
+            process.warnings.append(
+                f"{recorder.name} recorded its fork but no write of its own, although ART makes "
+                "some after each fork; this kernel may take page faults where the recorder "
+                "does not see them"
+            )
         if writes and not is_exact:
             process.warnings.append(
                 "this kernel tells only the page of each write, so writers have a stack and no "
