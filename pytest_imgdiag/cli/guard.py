@@ -12,7 +12,7 @@ from pytest_imgdiag.workflows.outputs import SNAPSHOT, THRESHOLD_FILE, Outputs
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 _INPUT_FLAGS = ("--snapshot", "--image", "--hprof", "--profile", "--base-image", "--lint", "file")
-_WRITES = {"capture": SNAPSHOT, "init": THRESHOLD_FILE}
+_WRITES = {"capture": SNAPSHOT, "trace": SNAPSHOT, "init": THRESHOLD_FILE}
 _READS_THRESHOLDS_BY_DEFAULT = ("check", "tighten", "lint")
 
 

@@ -199,7 +199,9 @@ class TracedBlock:
     @property
     def snapshot(self) -> Snapshot:
         if self._snapshot is None:
-            raise UsageError("a trace has no snapshot until its with block has ended")
+            raise UsageError(
+                "a trace has no snapshot until its with block has ended without an error"
+            )
         return self._snapshot
 
     @cached_property

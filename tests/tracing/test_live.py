@@ -75,6 +75,8 @@ def test_on_art_10_the_rest_are_the_zygotes(art10, running):
 
 def test_the_command_stores_the_trace_of_new_processes(zygote, tmp_path):
     older, output = list(zygote.children), tmp_path / "app.imgsnap"
+    # As with `capture`, the same command can be run again.
+    shutil.copyfile(SNAPSHOT, output)
     command, done = forking(zygote, tmp_path)
     flags = [f"--children-of={zygote.pid}", "-o", output]
     with subprocess.Popen(
@@ -141,6 +143,27 @@ def test_a_recorder_that_stops_early_gives_no_trace(zygote, scratch):
     ):
         fork_and_stop_perf()
     assert not any(scratch.iterdir())
+
+
+def test_a_block_that_raises_keeps_its_error_and_leaves_nothing(zygote, scratch):
+    with attach(children_of=zygote.pid) as target:
+        with pytest.raises(KeyError, match="own"), target.trace() as traced:
+            raise KeyError("own")
+        assert not any(scratch.iterdir())
+        assert not recorders_of(zygote)
+        with pytest.raises(UsageError, match="without an error"):
+            target.report(traced.snapshot)
+
+
+def test_a_recorder_that_sees_no_write_says_so(zygote, tmp_path, monkeypatch):
+    deaf = tmp_path / "perf"
+    words = 'for w; do shift; case $w in address*) w="address == 1";; esac; set -- "$@" "$w"; done'
+    deaf.write_text(f'#!/bin/sh\n{words}\nexec {shutil.which("perf")} "$@"')
+    deaf.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    process = trace_children(zygote, "known").report.process()
+    assert {page.writer.by for page in process.pages} == {None}
+    assert "no write of its own" in process.warnings[0]
 
 
 @pytest.mark.parametrize(
