@@ -176,6 +176,8 @@ def test_a_rerun_does_not_start_from_the_first_attempts_writes(project, workload
     )
     assert result.parseoutcomes() == {"failed": 1, "rerun": 2}
     assert "fixture.Counters.regressed" in result.text
+    # These limits are in Python, which `budgets accept` cannot edit.
+    assert "budgets accept" not in result.text
 
 
 @pytest.mark.parametrize(
