@@ -1,9 +1,13 @@
 """Array types and the few bulk operations that every table needs."""
 
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 Column = NDArray[Any]
 # Addresses are signed 64-bit, so that differences and sums of them never wrap.
@@ -60,3 +64,52 @@ def rows_holding(starts: Ints, sizes: Ints | int, addresses: Ints) -> Ints:
 
 def round_up(value: int, alignment: int) -> int:
     return -(-value // alignment) * alignment
+
+
+def numbered(values: Column) -> tuple[Ints, Ints]:
+    """Return the sorted distinct values, and the row in those of each value."""
+    ordered = distinct(values)
+    return ordered, ordered.searchsorted(values)
+
+
+def run_numbers(starts: Ints, length: int) -> Ints:
+    """Return the run that each of ``length`` rows lies in, where runs begin at ``starts``."""
+    return np.arange(len(starts)).repeat(np.diff(starts, append=length))
+
+
+def a_row_of_each(numbers: Ints, count: int) -> Ints:
+    """Return the first row that has each number below ``count``. All of them must occur."""
+    rows = np.empty(count, np.int64)
+    # Of repeated assignments the last stays, so assign backwards.
+    rows[numbers[::-1]] = np.arange(len(numbers))[::-1]
+    return rows
+
+
+class Labels(Generic[T]):
+    """A column of names or other values, each stored once. A row with the code -1 has none."""
+
+    def __init__(self, values: list[T], codes: Ints) -> None:
+        self.values = values
+        self.codes = codes
+
+    @staticmethod
+    def of(values: Iterable[U | None]) -> "Labels[U]":
+        """One row for each value."""
+        known: dict[Any, int] = {None: -1}
+        codes = [known.setdefault(value, len(known) - 1) for value in values]
+        return Labels(list(known)[1:], np.array(codes, np.int64))
+
+    def at(self, rows: Ints) -> "Labels[T]":
+        """Those of some rows. The row -1 has no label."""
+        return Labels(self.values, np.append(self.codes, -1)[rows])
+
+    def map(self, convert: Callable[[T], U | None]) -> "Labels[U]":
+        return Labels.of(map(convert, self.values)).at(self.codes)
+
+    def where(self, test: Callable[[T], object]) -> Flags:
+        passes: Flags = np.array([*map(bool, map(test, self.values)), False])[self.codes]
+        return passes
+
+    def values_in(self, rows: Ints | Flags | slice) -> list[T]:
+        """The distinct labels of some rows."""
+        return [self.values[code] for code in distinct(self.codes[rows]).tolist() if code >= 0]

@@ -1,25 +1,26 @@
 """The second word of every object: its lock, its identity hash and the collector's bits."""
 
+from pytest_imgdiag.columns import Flags, Ints
+
 _THIN, _FAT, _HASH = 0, 1, 2
 _GC_BITS = 0x3000_0000
 _PAYLOAD = 0x0FFF_FFFF
 
 
-def is_hash(word: int) -> bool:
-    return word >> 30 == _HASH
+def is_hash(words: Ints) -> Flags:
+    found: Flags = words >> 30 == _HASH
+    return found
 
 
-def is_free(word: int) -> bool:
-    return not without_gc_bits(word)
+def is_free(words: Ints) -> Flags:
+    """With nothing set but the collector's bits."""
+    found: Flags = words & ~_GC_BITS == 0
+    return found
 
 
-def differ_by_hash(one: int, other: int) -> bool:
+def differ_by_hash(one: Ints, other: Ints) -> Flags:
     """Whether one has a hash that the other surely lacks. An inflated monitor may hold one."""
-    return (is_hash(one) and is_free(other)) or (is_free(one) and is_hash(other))
-
-
-def without_gc_bits(word: int) -> int:
-    return word & ~_GC_BITS
+    return (is_hash(one) & is_free(other)) | (is_free(one) & is_hash(other))
 
 
 def describe(word: int) -> str:

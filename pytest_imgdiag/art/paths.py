@@ -92,6 +92,21 @@ class ImagePaths:
                 queue.append((target, path + step))
         return [path for _, path in queue]
 
+    def starts(self, addresses: Ints) -> tuple[Ints, Ints]:
+        """The Class object that each object's path starts at, or 0, and its slot that leads on."""
+        objects = self.image.objects
+        is_class = self.image.memory.words(addresses) == self.image.size_rules.java_lang_class
+        classes = np.where(is_class, addresses, 0)
+        slots, open_ = classes.copy(), np.flatnonzero(~is_class)
+        rows = objects.rows_at(addresses[open_])
+        open_, rows = open_[rows >= 0], rows[rows >= 0]
+        while len(open_):
+            edges = self._tree.arrivals[rows]
+            open_, edges = open_[edges >= 0], edges[edges >= 0]
+            rows = self._tree.edge_holders[edges]
+            classes[open_], slots[open_] = objects.addresses[rows], self._tree.edge_slots[edges]
+        return classes, slots
+
     def unreached_rows(self) -> Ints:
         """The objects that no class reaches."""
         return np.flatnonzero(self._tree.arrivals == UNREACHED)

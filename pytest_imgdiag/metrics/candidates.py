@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from pytest_imgdiag.art.fields import ELEMENTS
-from pytest_imgdiag.metrics.findings import Change
+from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject
 from pytest_imgdiag.metrics.names import Cause
 from pytest_imgdiag.metrics.process_report import ProcessReport, Write, writes_in
 from pytest_imgdiag.text import and_more
@@ -20,8 +20,11 @@ _STORES_SHOWN = 3
 
 def stored_fields(process: ProcessReport) -> set[str]:
     """The changed fields that bytecode can have stored to, with those of the app images."""
-    objects = (dirty for part in (process, *process.app_images.values()) for dirty in part.objects)
-    return {change.field for _, change in writes_in(objects) if _may_be_stored(change)}
+    return {
+        field
+        for changes in (part.changes for part in (process, *process.app_images.values()))
+        for field in changes.table.labels(_stored_field).values_in(changes.rows())
+    }
 
 
 def candidates_for(process: ProcessReport, write: Write) -> list[FieldStore]:
@@ -56,6 +59,10 @@ def describe_candidates(
 def describe_store(store: FieldStore) -> str:
     file = store.source_file or store.dex.rpartition("/")[2]
     return f"{store.method} ({file}{'' if store.line is None else f':{store.line}'})"
+
+
+def _stored_field(owner: DirtyObject | DirtyMethod, change: Change) -> str | None:
+    return change.field if isinstance(owner, DirtyObject) and _may_be_stored(change) else None
 
 
 def _may_be_stored(change: Change) -> bool:

@@ -1,12 +1,13 @@
 """Counts the objects and methods that did not change, by class."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 import numpy as np
 
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.columns import Ints, distinct, run_starts
+from pytest_imgdiag.metrics.change_table import IN_METHOD, IN_OBJECT
 from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS, Metrics, class_object_key
 
 
@@ -15,7 +16,10 @@ class Population:
 
     def __init__(self, image: Image) -> None:
         self.image = image
-        self._sorted_classes = np.sort(image.objects.classes)
+
+    @cached_property
+    def _sorted_classes(self) -> Ints:
+        return np.sort(self.image.objects.classes)
 
     def instance_count(self, classes: Ints) -> Ints:
         return _occurrences(self._sorted_classes, classes)
@@ -49,13 +53,17 @@ class Census:
         self,
         population: Population,
         dirty_rows: Ints,
-        false_dirty_rows: Ints | None,
-        false_dirty_methods: Ints | None,
+        find_false_dirty: Callable[[int], Ints | None],
     ) -> None:
+        """``find_false_dirty`` gives rows of the image's objects or methods, by their kind."""
         self.population = population
         self.dirty_rows = dirty_rows
-        self.false_dirty_rows = false_dirty_rows
-        self._false_dirty_methods = false_dirty_methods
+        self._find_false_dirty = find_false_dirty
+
+    @property
+    def false_dirty_rows(self) -> Ints | None:
+        """Not kept, since a hundred objects share a page."""
+        return self._find_false_dirty(IN_OBJECT)
 
     def of_keys(self, keys: Iterable[str]) -> Metrics:
         """The false-dirty and clean metrics of the objects with these distinct keys."""
@@ -79,7 +87,7 @@ class Census:
 
     def false_dirty_method_addresses(self) -> list[int] | None:
         """In the image files."""
-        rows = self._false_dirty_methods
+        rows = self._find_false_dirty(IN_METHOD)
         return None if rows is None else self.population.image.methods[rows].tolist()
 
     def false_dirty_method_names(self) -> list[str] | None:
@@ -98,11 +106,11 @@ class Census:
         classes = distinct(dirty)
         counts: list[int | None] = [None] * len(classes)
         sizes = list(counts)
-        if self.false_dirty_rows is not None and len(classes):
-            of_rows = image.objects.classes[self.false_dirty_rows]
+        if len(classes) and (rows := self.false_dirty_rows) is not None:
+            of_rows = image.objects.classes[rows]
             bins = np.minimum(classes.searchsorted(of_rows), len(classes) - 1)
             is_listed = classes[bins] == of_rows
-            weights = image.objects.sizes[self.false_dirty_rows[is_listed]]
+            weights = image.objects.sizes[rows[is_listed]]
             counts = np.bincount(bins[is_listed], minlength=len(classes)).tolist()
             sizes = np.bincount(bins[is_listed], weights, len(classes)).astype(np.int64).tolist()
         clean = self.population.instance_count(classes) - _occurrences(dirty, classes)

@@ -1,12 +1,14 @@
 """What each holder, class and field costs over all the processes of a target."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Literal, Protocol
 
+from pytest_imgdiag.metrics.change_table import summed
 from pytest_imgdiag.metrics.findings import Holder
-from pytest_imgdiag.metrics.holders import HolderCost, summed
-from pytest_imgdiag.metrics.names import INFORMATIONAL_METRICS, PAGE_METRICS, Metrics
+from pytest_imgdiag.metrics.holders import HolderCost, costs_by
+from pytest_imgdiag.metrics.names import INFORMATIONAL_METRICS, PAGE_METRICS, Cause, Metrics
 from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.stacks import caller_of
 from pytest_imgdiag.snapshot.model import TargetInfo
@@ -17,6 +19,7 @@ _SUMMED = (
     *(name for name in PAGE_METRICS if name not in INFORMATIONAL_METRICS),
     *("dirty_objects", "dirty_object_bytes", "dirty_methods"),
 )
+_OF_COSTS = ("processes", "dirty_objects", "touched_pages", "sole_pages")
 
 
 class _Report(Protocol):
@@ -58,16 +61,12 @@ def summed_totals(report: _Report) -> Metrics:
 
 def holder_costs(processes: Iterable[ProcessReport]) -> dict[Holder, HolderCost]:
     """Costliest first."""
-    return summed([process.held_changes for process in processes], lambda holder: holder)
+    return costs_by([process.changes for process in processes], attrgetter("holders"))
 
 
 def group_costs(processes: Iterable[ProcessReport], kind: str) -> dict[str, HolderCost]:
     """By the holders' ``package`` or ``jar``, costliest first."""
-
-    def group(holder: Holder) -> str:
-        return getattr(holder, kind) or f"<no {kind}>"
-
-    return summed([process.held_changes for process in processes], group)
+    return costs_by([process.changes for process in processes], attrgetter(f"{kind}s"))
 
 
 def holder_json(holder: Holder) -> Json:
@@ -100,13 +99,14 @@ def caller_costs(report: _Report) -> dict[str, Metrics]:
 
 def costs(report: _Report, kind: Literal["classes", "fields", "causes"]) -> dict[str, Metrics]:
     """Costliest first. Each process pays for its own copy of a page, so pages add up."""
-    sums: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for process in report.processes:
-        for name, metrics in getattr(process, kind).items():
-            total = sums[name]
-            total["processes"] += 1
-            for metric in ("dirty_objects", "touched_pages", "sole_pages"):
-                total[metric] += int(metrics.get(metric) or 0)
+    names, columns = summed([process.changes for process in report.processes], attrgetter(kind))
+    rows = zip(*(columns[metric].tolist() for metric in _OF_COSTS if names), strict=True)
+    sums = {
+        name: dict(zip(_OF_COSTS, row, strict=True)) for name, row in zip(names, rows, strict=True)
+    }
+    if kind == "causes" and (loads := [p.load for p in report.processes if p.load is not None]):
+        totals = {metric: sum(load.get(metric) or 0 for load in loads) for metric in _OF_COSTS}
+        sums[Cause.LOAD.value] = totals | {"processes": len(loads)}
     order = sorted(sums, key=lambda n: (-sums[n]["touched_pages"], -sums[n]["sole_pages"], n))
     return {
         name: {

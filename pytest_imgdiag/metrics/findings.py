@@ -200,6 +200,10 @@ class DirtyPage:
     writer: Writer | None = None
 
 
+def holder_of(dirty: DirtyObject | DirtyMethod, change: Change) -> Holder:
+    return dirty.holder.of_static(change.field) if change.static else dirty.holder
+
+
 def own_class(key: str) -> str:
     """The class that the objects of a key are instances of."""
     return JAVA_LANG_CLASS if key.startswith(f"{JAVA_LANG_CLASS}<") else key

@@ -9,6 +9,7 @@ from pytest_imgdiag.metrics.findings import (
     DirtyPage,
     Holder,
     Suspect,
+    TableChange,
     Writer,
 )
 from pytest_imgdiag.metrics.names import CAUSE_METRICS, TOTAL_METRICS, Cause
@@ -106,6 +107,7 @@ def _findings(
             )
             for method in process["methods"]
         ],
+        tables=_read.key(list[TableChange], process, "tables"),
         pages=[
             _read.record(DirtyPage, page, suspects=_suspects(page), writer=_writer(page))
             for page in process["pages"]

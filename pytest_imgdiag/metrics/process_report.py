@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
 
+from pytest_imgdiag.metrics.change_table import IN_METHOD, ProcessChanges
 from pytest_imgdiag.metrics.findings import (
     Change,
     DirtyMethod,
@@ -19,7 +20,7 @@ from pytest_imgdiag.metrics.findings import (
     TableChange,
     Writer,
 )
-from pytest_imgdiag.metrics.holders import HeldChanges, held_changes
+from pytest_imgdiag.metrics.listed_changes import ListedChanges
 from pytest_imgdiag.metrics.names import Cause, Metrics
 
 if TYPE_CHECKING:
@@ -33,6 +34,27 @@ AnyWrite = tuple[AnyObject | DirtyMethod, Change | RecordedChange]
 W = TypeVar("W", bound=AnyWrite)
 K = TypeVar("K")
 V = TypeVar("V")
+
+_OF_FIELDS = ("dirty_objects", "differing_bytes", "touched_pages", "sole_pages")
+
+
+class Deferred(Generic[V]):
+    """A field of a dataclass that may be given a function, which is called on first use."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: Any, owner: type) -> V:
+        if instance is None:
+            # This tells ``dataclass`` that the field has no default.
+            raise AttributeError(self._name)
+        values = vars(instance)
+        if callable(values[self._name]):
+            values[self._name] = values[self._name]()
+        return cast("V", values[self._name])
+
+    def __set__(self, instance: Any, value: V | Callable[[], V]) -> None:
+        vars(instance)[self._name] = value
 
 
 class TraceInfo(NamedTuple):
@@ -61,6 +83,12 @@ class ProcessWrites(Generic[W]):
     other_bytes: Counter[int]
     maybe_private_pages: int | None = None
 
+    @cached_property
+    def changes(self) -> ProcessChanges:
+        """The changes as columns, on which all sums by name are made."""
+        others = [TableChange("", "", page, count) for page, count in self.other_bytes.items()]
+        return ProcessChanges(ListedChanges(self.objects, [], others), 0)
+
     def writes_to(self, objects: Iterable[AnyObject]) -> list[W]:
         """The changes in some of this process's own objects."""
         return cast("list[W]", [(dirty, change) for dirty in objects for change in dirty.changes])
@@ -78,13 +106,13 @@ class ProcessWrites(Generic[W]):
     @cached_property
     def classes(self) -> dict[str, Metrics]:
         """The classes with a dirty instance, worst first."""
-        groups = grouped((dirty.class_name, dirty) for dirty in self.objects).items()
-        return ranked({n: self.tally_objects(o) | self._unchanged_instances(n) for n, o in groups})
+        sums = self.changes.sums_by(self.changes.table.classes, (*_OF_FIELDS, "dirty_object_bytes"))
+        return ranked({name: own | self._unchanged_instances(name) for name, own in sums.items()})
 
     @cached_property
     def fields(self) -> dict[str, Metrics]:
         """The fields that changed, worst first."""
-        return ranked({name: self.tally_writes(w) for name, w in self.writes_by_field.items()})
+        return ranked(self.changes.sums_by(self.changes.table.fields, _OF_FIELDS))
 
     def tally_objects(self, objects: Iterable[AnyObject]) -> Metrics:
         """The dirty metrics of a set of objects, in which each page counts once."""
@@ -111,7 +139,7 @@ class ProcessWrites(Generic[W]):
 
     @cached_property
     def _differing_bytes_by_page(self) -> Counter[int]:
-        return self.other_bytes + _bytes_by_page(self.writes_to(self.objects))
+        return self.changes.bytes_by_page()
 
 
 @dataclass(eq=False)
@@ -131,11 +159,11 @@ class ProcessReport(ProcessWrites[Write]):
     totals: Metrics
     # Why each metric that is None could not be measured.
     unavailable: dict[str, str]
-    components: dict[str, ComponentReport]
-    objects: list[DirtyObject]
-    methods: list[DirtyMethod]
-    tables: list[TableChange]
-    pages: list[DirtyPage]
+    components: Deferred[dict[str, ComponentReport]] = Deferred()
+    objects: Deferred[list[DirtyObject]] = Deferred()
+    methods: Deferred[list[DirtyMethod]] = Deferred()
+    tables: Deferred[list[TableChange]] = Deferred()
+    pages: Deferred[list[DirtyPage]] = Deferred()
     # Against the image: the metrics of the cause "load", which count nowhere else.
     load: Metrics | None = None
     # Each against its own file, by component name. They count in none of the figures above.
@@ -156,6 +184,21 @@ class ProcessReport(ProcessWrites[Write]):
         default=None, repr=False
     )
 
+    # Its part of the table that ``measure`` made. A copy by ``dataclasses.replace`` has none.
+    measured: ProcessChanges | None = field(default=None, init=False, repr=False)
+
+    @property
+    def undescribed(self) -> ProcessChanges | None:
+        """``measured``, until a caller has had the objects or methods and may have altered them."""
+        is_deferred = callable(vars(self)["objects"]) and callable(vars(self)["methods"])
+        return self.measured if is_deferred else None
+
+    @cached_property
+    def changes(self) -> ProcessChanges:
+        return self.undescribed or ProcessChanges(
+            ListedChanges(self.objects, self.methods, self.tables), 0
+        )
+
     def writer_of(self, write: Write) -> Writer | None:
         """The writer of a change, if it was the first on its page, which is all a trace sees."""
         owner, change = write
@@ -171,10 +214,6 @@ class ProcessReport(ProcessWrites[Write]):
         return {page.page: page.writer for page in self.pages}
 
     @cached_property
-    def held_changes(self) -> HeldChanges:
-        return held_changes(self.objects, self.methods, self.tables)
-
-    @cached_property
     def writes_by_cause(self) -> dict[str, list[Write]]:
         writes = writes_in([*self.objects, *self.methods])
         return grouped((write[1].cause, write) for write in writes)
@@ -182,8 +221,9 @@ class ProcessReport(ProcessWrites[Write]):
     @cached_property
     def causes(self) -> dict[str, Metrics]:  # type: ignore[override]
         """The causes that occurred, worst first, and then load-time rewrites."""
-        names = {*self.writes_by_cause, *(table.cause for table in self.tables)}
-        causes = ranked({name: self.tally_causes([name]) for name in names})
+        causes = ranked(
+            self.changes.sums_by(self.changes.table.causes, (*_OF_FIELDS, "dirty_methods"))
+        )
         return causes if self.load is None else {**causes, Cause.LOAD.value: self.load}
 
     def tally_causes(self, causes: Iterable[str]) -> Metrics:
@@ -196,7 +236,7 @@ class ProcessReport(ProcessWrites[Write]):
 
     @cached_property
     def other_bytes(self) -> Counter[int]:  # type: ignore[override]
-        return _bytes_by_page(writes_in(self.methods), self.tables)
+        return self.changes.bytes_by_page(IN_METHOD)
 
     def _unchanged_instances(self, class_name: str) -> Metrics:
         return {} if self.census is None else self.census.of_instances(class_name)
@@ -208,10 +248,12 @@ def writes_in(owners: Iterable[DirtyObject | DirtyMethod]) -> list[Write]:
 
 def ranked(items: Mapping[str, Metrics]) -> dict[str, Metrics]:
     """Worst first: by the pages that a fix gives back, then by those touched, then by name."""
-    order = ("sole_pages", "touched_pages", "dirty_objects")
-    return dict(
-        sorted(items.items(), key=lambda item: ([-(item[1].get(m) or 0) for m in order], item[0]))
-    )
+
+    def rank(item: tuple[str, Any]) -> tuple[int, int, int, str]:
+        name, own = item
+        return -own["sole_pages"], -own["touched_pages"], -own["dirty_objects"], name
+
+    return dict(sorted(items.items(), key=rank))
 
 
 def _bytes_by_page(writes: Iterable[AnyWrite], tables: Iterable[TableChange] = ()) -> Counter[int]:

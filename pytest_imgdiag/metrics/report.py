@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.metrics.device_wide import device_wide
 from pytest_imgdiag.metrics.process_report import ProcessReport as ProcessReport
-from pytest_imgdiag.metrics.to_json import SCHEMA_VERSION, process_json
+from pytest_imgdiag.metrics.to_json import SCHEMA_VERSION, SharedText, process_json
 from pytest_imgdiag.snapshot.model import Conditions, GoneProcess, TargetInfo
 from pytest_imgdiag.stored import Json
 
@@ -114,17 +114,23 @@ class Report:
 
         ``detail`` adds false-dirty and clean classes and methods; ``zygotes`` adds the zygotes.
         """
-        document = {
-            "schema": SCHEMA_VERSION,
-            "target": asdict(self.target),
-            "captured_at": self.captured_at,
-            "conditions": asdict(self.conditions),
-            "warnings": self.warnings,
-            "gone": [gone.to_json() for gone in self.gone],
-            "processes": [process_json(process, detail) for process in self.processes],
-            "device_wide": device_wide(self),
-        }
-        if zygotes:
-            document["zygotes"] = [process_json(zygote, detail) for zygote in self.zygotes]
-        document["images"] = {key: image.to_json() for key, image in self.images.items()}
-        return document
+        return report_json(self, detail, zygotes)
+
+
+def report_json(
+    report: Report, detail: bool, zygotes: bool, shared: SharedText | None = None
+) -> Json:
+    document = {
+        "schema": SCHEMA_VERSION,
+        "target": asdict(report.target),
+        "captured_at": report.captured_at,
+        "conditions": asdict(report.conditions),
+        "warnings": report.warnings,
+        "gone": [gone.to_json() for gone in report.gone],
+        "processes": [process_json(process, detail, shared) for process in report.processes],
+        "device_wide": device_wide(report),
+    }
+    if zygotes:
+        document["zygotes"] = [process_json(zygote, detail, shared) for zygote in report.zygotes]
+    document["images"] = {key: image.to_json() for key, image in report.images.items()}
+    return document

@@ -1,11 +1,14 @@
 """A process's report as the JSON that ``schemas/report.schema.json`` describes."""
 
+import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import asdict
+from itertools import groupby
 
 from pytest_imgdiag.metrics.candidates import find_every_candidate
 from pytest_imgdiag.metrics.census import Census
+from pytest_imgdiag.metrics.change_table import IN_METHOD, IN_OBJECT, ProcessChanges
 from pytest_imgdiag.metrics.device_wide import holder_costs, holder_json
 from pytest_imgdiag.metrics.findings import (
     NO_HOLDER,
@@ -24,7 +27,49 @@ from pytest_imgdiag.stored import Json
 SCHEMA_VERSION = 1
 
 
-def process_json(process: ProcessReport, detail: bool) -> Json:
+class Encoded(str):
+    """A value that is JSON text already."""
+
+
+# Indenting would leave the C encoder, which is several times faster.
+_encode = json.JSONEncoder(allow_nan=False, check_circular=False).encode
+
+
+def encoded(document: Json) -> Encoded:
+    """The text of an object whose own values may be ``Encoded``."""
+    parts = []
+    for is_encoded, items in groupby(document.items(), lambda item: isinstance(item[1], Encoded)):
+        if is_encoded:
+            parts += [f"{_encode(key)}: {text}" for key, text in items]
+        else:
+            parts.append(_encode(dict(items))[1:-1])
+    return Encoded(f"{{{', '.join(parts)}}}")
+
+
+def encoded_list(texts: Iterable[str]) -> Encoded:
+    return Encoded(f"[{', '.join(texts)}]")
+
+
+class SharedText:
+    """Siblings mostly write the same things, so each distinct object is encoded once."""
+
+    def __init__(self) -> None:
+        # The text, and the offsets that count in ``byte_offsets``.
+        self._known: dict[Hashable, tuple[str, list[int]]] = {}
+
+    def owners(self, changes: ProcessChanges, kind: int) -> tuple[Encoded, list[int]]:
+        texts, offsets = [], []
+        for identity, row in changes.table.identities(changes.number, kind):
+            if (known := self._known.get(identity)) is None:
+                owner, _ = changes.table.write(row)
+                known = self._known[identity] = _encode(_owner(owner)), _counted_offsets([owner])
+            texts.append(known[0])
+            offsets += known[1]
+        return encoded_list(texts), offsets
+
+
+def process_json(process: ProcessReport, detail: bool, shared: SharedText | None = None) -> Json:
+    """With ``shared``, some of its values may be ``Encoded``."""
     components = {
         name: {**component.totals, "sections": component.sections}
         for name, component in process.components.items()
@@ -41,14 +86,16 @@ def process_json(process: ProcessReport, detail: bool) -> Json:
         "trace": process.trace and process.trace._asdict(),
         "totals": process.totals,
         "components": components,
-        **_findings(process, detail),
+        **_findings(process, detail, shared),
     }
 
 
-def _findings(process: ProcessReport, detail: bool) -> Json:
+def _findings(process: ProcessReport, detail: bool, shared: SharedText | None = None) -> Json:
     if detail:
         find_every_candidate(process)
-    class_objects = (dirty for dirty in process.objects if dirty.represents is not None)
+    (objects, class_offsets), (methods, method_offsets) = (
+        _owners(process, kind, shared) for kind in (IN_OBJECT, IN_METHOD)
+    )
     findings = {
         "image": process.image,
         "image_begin": process.image_begin,
@@ -65,13 +112,13 @@ def _findings(process: ProcessReport, detail: bool) -> Json:
             field: [store._asdict() for store in stores]
             for field, stores in process.candidates.items()
         },
-        "objects": list(map(_object, process.objects)),
-        "methods": list(map(_method, process.methods)),
+        "objects": objects,
+        "methods": methods,
         "tables": list(map(asdict, process.tables)),
         "pages": list(map(_page, process.pages)),
         "byte_offsets": {
-            "classes": _byte_offsets(class_objects),
-            "methods": _byte_offsets(process.methods),
+            "classes": _byte_offsets(class_offsets),
+            "methods": _byte_offsets(method_offsets),
         },
     }
     if detail and process.census is not None:
@@ -92,9 +139,27 @@ def _detail(process: ProcessReport, census: Census) -> Json:
     }
 
 
-def _byte_offsets(owners: Iterable[DirtyObject | DirtyMethod]) -> dict[str, int]:
-    counts = Counter(at for _, change in writes_in(owners) for at in change.differing_offsets)
-    ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+def _owners(
+    process: ProcessReport, kind: int, shared: SharedText | None
+) -> tuple[object, list[int]]:
+    if shared and process.undescribed:
+        return shared.owners(process.undescribed, kind)
+    owners = process.objects if kind == IN_OBJECT else process.methods
+    return list(map(_owner, owners)), _counted_offsets(owners)
+
+
+def _owner(owner: DirtyObject | DirtyMethod) -> Json:
+    return _method(owner) if isinstance(owner, DirtyMethod) else _object(owner)
+
+
+def _counted_offsets(owners: Iterable[DirtyObject | DirtyMethod]) -> list[int]:
+    """The differing offsets in methods and Class objects."""
+    counted = (o for o in owners if isinstance(o, DirtyMethod) or o.represents is not None)
+    return [at for _, change in writes_in(counted) for at in change.differing_offsets]
+
+
+def _byte_offsets(offsets: list[int]) -> dict[str, int]:
+    ranked = sorted(Counter(offsets).items(), key=lambda item: (-item[1], item[0]))
     return {str(offset): count for offset, count in ranked}
 
 

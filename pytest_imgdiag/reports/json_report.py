@@ -1,23 +1,23 @@
 """The JSON report, of one target or of several."""
 
-import json
 from collections.abc import Sequence
 
-from pytest_imgdiag.metrics.to_json import SCHEMA_VERSION
+from pytest_imgdiag.metrics.report import report_json
+from pytest_imgdiag.metrics.to_json import SCHEMA_VERSION, SharedText, encoded, encoded_list
 from pytest_imgdiag.reports.request import RenderRequest
 from pytest_imgdiag.reports.wording import labelled
 from pytest_imgdiag.stored import Json
 
 
 def render(request: RenderRequest) -> str:
-    documents = [
-        report.to_json(detail=request.detail, zygotes=request.zygotes) for report in request.reports
-    ]
+    shared = SharedText()
+    documents = [report_json(r, request.detail, request.zygotes, shared) for r in request.reports]
     document = documents[0] if len(documents) == 1 else _merged(documents, request)
     if request.verdicts:
         document["verdicts"] = [verdict.to_json() for verdict in request.verdicts]
-    # Indenting would leave the C encoder, which is several times faster.
-    return json.dumps(document, allow_nan=False) + "\n"
+    for key in document.keys() & {"processes", "zygotes"}:
+        document[key] = encoded_list(map(encoded, document[key]))
+    return encoded(document) + "\n"
 
 
 def _merged(documents: Sequence[Json], request: RenderRequest) -> Json:

@@ -1,12 +1,15 @@
 """How the formats for people name and order what a report holds."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from itertools import chain, count
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, compress, count
+from operator import attrgetter
 from typing import TypeVar
 
+from pytest_imgdiag.columns import Labels
+from pytest_imgdiag.metrics.change_table import ChangeTable, summed
 from pytest_imgdiag.metrics.findings import Change, DirtyObject, Suspect, Value
-from pytest_imgdiag.metrics.names import BEFORE, IMAGE, class_object_key
+from pytest_imgdiag.metrics.names import BEFORE, IMAGE, OWN_CHANGES, class_object_key
 from pytest_imgdiag.metrics.process_report import ProcessReport, grouped
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.text import counted, with_pid
@@ -117,16 +120,19 @@ def change_parts(change: Change) -> tuple[str, str, str, str]:
 
 def runtime_owned_fields(*processes: ProcessReport) -> set[str]:
     """The fields that only ART changed."""
-    changes = [change for each in processes for dirty in each.objects for change in dirty.changes]
-    names = {change.field for change in changes if change.runtime_owned}
-    return names - {change.field for change in changes if not change.runtime_owned}
+    return _runtime_owned(processes, attrgetter("fields"))
 
 
 def runtime_owned_classes(*processes: ProcessReport) -> set[str]:
     """The classes whose instances only ART changed."""
-    objects = [dirty for process in processes for dirty in process.objects]
-    names = {dirty.class_name for dirty in objects if dirty.runtime_owned}
-    return names - {dirty.class_name for dirty in objects if not dirty.runtime_owned}
+    return _runtime_owned(processes, attrgetter("classes"))
+
+
+def _runtime_owned(
+    processes: Sequence[ProcessReport], labels_of: Callable[[ChangeTable], Labels[str]]
+) -> set[str]:
+    names, sums = summed([process.changes for process in processes], labels_of)
+    return set(compress(names, sums[OWN_CHANGES] == 0)) if names else set()
 
 
 def worst_processes(report: Report) -> list[ProcessReport]:

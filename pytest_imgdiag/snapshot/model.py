@@ -86,6 +86,18 @@ class MappedImage:
         content[rows >= 0] = self.content[rows[rows >= 0]]
         return content
 
+    def words(self, addresses: Ints) -> Ints:
+        """The u32 that the process has at each file address."""
+        pages = self.table.pages_at(addresses)
+        rows = rows_of(self.pages, pages)
+        is_own = rows >= 0
+        words = np.empty_like(addresses)
+        columns = (addresses - self.table.addresses[pages])[is_own] // 4
+        words[is_own] = self.content.view(np.uint32)[rows[is_own], columns]
+        if not is_own.all():
+            words[~is_own] = (self.base or self.image.memory).words(addresses[~is_own])
+        return words
+
 
 @dataclass(eq=False)
 class CapturedProcess:

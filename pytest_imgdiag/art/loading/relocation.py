@@ -1,5 +1,6 @@
 """Moves an image to the addresses at which a process maps it, as ART's loader does."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,6 +20,7 @@ class Relocation:
 
     def __init__(self, image: Image, begins: Sequence[int]) -> None:
         self.image = image
+        self.begins = tuple(begins)
         components = (*(image.boot.components if image.boot else ()), *image.components)
         self._file_begins = np.array([component.begin for component in components], np.int64)
         self._deltas = np.array(begins, np.int64) - self._file_begins
@@ -35,6 +37,11 @@ class Relocation:
         """Where the process has each file address. Null stays null."""
         rows = np.maximum(np.searchsorted(self._file_begins, addresses, "right") - 1, 0)
         return np.where(addresses != 0, (addresses + self._deltas[rows]) % 2**32, 0)
+
+    def live_address(self, address: int) -> int:
+        """Where the process has one file address that lies in a component."""
+        row = bisect_right(self._live_ranges, address, key=lambda each: each[0] - each[2]) - 1
+        return address + self._live_ranges[row][2]
 
     def to_file(self, address: int) -> int | None:
         """The file address of a process's address, or ``None`` if that is outside the image."""

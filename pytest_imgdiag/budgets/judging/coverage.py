@@ -1,12 +1,15 @@
 """Finds what rules cover in a process, and adds it up.
 
-The work goes from a process's few dirty names to the rules that match them, never rule by rule.
+The work goes from the dirty names to the rules that match them, never rule by rule, and the sums
+are made on the columns of all processes at once. Only a failure's explanation needs the writes.
 """
 
 import math
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from pytest_imgdiag.budgets.accepted import AcceptedList
 from pytest_imgdiag.budgets.judging.new_writes import NewWrites, ResolvedList
@@ -23,8 +26,10 @@ from pytest_imgdiag.budgets.rules import (
     Subject,
     counts_clean_objects,
 )
+from pytest_imgdiag.columns import Labels, numbered
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.metrics.catalog import is_placeholder
+from pytest_imgdiag.metrics.change_table import IN_OBJECT, ChangeTable, Sums
 from pytest_imgdiag.metrics.findings import DirtyMethod, DirtyObject
 from pytest_imgdiag.metrics.names import (
     DIRTY_PAGE_METRICS,
@@ -37,7 +42,13 @@ from pytest_imgdiag.metrics.names import (
     metric_type,
     represented_class,
 )
-from pytest_imgdiag.metrics.process_report import ProcessReport, ProcessWrites, W
+from pytest_imgdiag.metrics.process_report import (
+    AnyObject,
+    ProcessReport,
+    ProcessWrites,
+    W,
+    grouped,
+)
 from pytest_imgdiag.metrics.report import ImageInfo
 from pytest_imgdiag.patterns import PatternSet, is_pattern
 from pytest_imgdiag.text import and_more, counted
@@ -48,6 +59,21 @@ class CoveredValue(NamedTuple):
     # What could not be measured may add this much, for this reason.
     margin: Number = 0
     doubt: str = ""
+
+
+class _Key(NamedTuple):
+    """What the names of a section are matched with: a class's key, a field or a path."""
+
+    name: str
+    # With a path. A history has none.
+    image_offset: int | None = None
+
+
+class _NamedSums(NamedTuple):
+    """Names that cover the same keys share one sum."""
+
+    sums: Sums[tuple[int, ...]]
+    names: dict[tuple[int, ...], list[str]]
 
 
 class Coverage:
@@ -76,6 +102,9 @@ class Coverage:
         self._resolve_paths()
         self._class_names: dict[str, list[str]] = {}
         self._covered: dict[tuple[object, str], dict[str, list[Any]]] = {}
+        self._keys = cache(_keys_in)
+        self._table_sums = cache(self._sum_table)
+        self._process_sums = cache(self._sum_process)
 
     def measure(self, subject: Subject, process: ProcessWrites[W]) -> CoveredValue:
         """Raises ``MeasurementError`` if the process does not have the metric."""
@@ -91,17 +120,14 @@ class Coverage:
             return self._measure_unlisted(subject, process)
         if counts_clean_objects(subject):
             return self._measure_clean(subject, process)
-        writes = self.covered(process, section).get(name, [])
-        value = tally(process, writes, metric)
+        value = self._sum(process, subject, with_placeholders=False)
         if not self.may_hide_matches(subject):
             return CoveredValue(value)
-        unnamed = [
-            write
-            for key, group in _groups(process, section)
-            if is_placeholder(key) and name not in self._names(section, key, group)
-            for write in group
-        ]
-        return self._doubted(value, tally(process, writes + unnamed, metric))
+        return self._doubted(value, self._sum(process, subject, with_placeholders=True))
+
+    def dirty_names(self, process: ProcessWrites[W], section: str) -> Iterable[str]:
+        """The names and patterns that cover some write."""
+        return self._process_sums(process, section, False).keys()
 
     def new_writes(self, process: ProcessReport) -> NewWrites | None:
         """The process against the file's accepted list, if it has one."""
@@ -122,7 +148,7 @@ class Coverage:
         if (process, section) not in self._covered:
             covered = self._covered[process, section] = {}
             for key, writes in _groups(process, section) if self._patterns[section] else ():
-                for name in self._names(section, key, writes):
+                for name in self._names(section, key):
                     covered.setdefault(name, []).extend(writes)
         return self._covered[process, section]
 
@@ -130,13 +156,9 @@ class Coverage:
         """The writes, other than the runtime's, of each class or field that no rule matches."""
         unlisted: dict[str, list[W]] = {}
         for key, writes in _groups(process, section):
-            represented = represented_class(key) if section == CLASSES else None
-            names = self._patterns[section].matching(represented or key)
-            if represented is not None:
-                names = [*names, *self._class_object_names(key), JAVA_LANG_CLASS]
             own = [write for write in writes if not write[1].runtime_owned]
-            if own and not any(self.lists(section, name, process) for name in names):
-                unlisted.setdefault(represented or key, []).extend(own)
+            if own and (name := self._unlisted_name(process, section, key.name)) is not None:
+                unlisted.setdefault(name, []).extend(own)
         return unlisted
 
     def lists(self, section: str, name: str, process: ProcessWrites[W]) -> bool:
@@ -144,16 +166,51 @@ class Coverage:
         listers = self._listers[section].get(name, set())
         return None in listers or not listers.isdisjoint(self._process_keys.matching(process.name))
 
-    def _names(self, section: str, key: str, writes: list[W]) -> list[str]:
+    def _unlisted_name(self, process: ProcessWrites[W], section: str, key: str) -> str | None:
+        """The class or field that a key counts under, if no rule matches it."""
+        represented = represented_class(key) if section == CLASSES else None
+        names = self._patterns[section].matching(represented or key)
+        if represented is not None:
+            names = [*names, *self._class_object_names(key), JAVA_LANG_CLASS]
+        is_listed = any(self.lists(section, name, process) for name in names)
+        return None if is_listed else represented or key
+
+    def _sum(self, process: ProcessWrites[W], subject: Subject, with_placeholders: bool) -> Number:
+        sums = self._process_sums(process, subject.section, with_placeholders).get(subject.name)
+        return 0 if sums is None else sums[subject.metric]
+
+    def _sum_process(
+        self, process: ProcessWrites[W], section: str, with_placeholders: bool
+    ) -> dict[str, dict[str, Any]]:
+        table, number = process.changes
+        sums, names = self._table_sums(table, section, with_placeholders)
+        return {name: own for union, own in sums.of(number).items() for name in names[union]}
+
+    def _sum_table(self, table: ChangeTable, section: str, with_placeholders: bool) -> _NamedSums:
+        """``with_placeholders`` is for the patterns alone, as if each matched every placeholder."""
+        keys = self._keys(table, section)
+        codes = grouped(
+            (name, code)
+            for code, key in enumerate(keys.values)
+            for name in self._names(section, key)
+        )
+        if with_placeholders:
+            unnamed = {code for code, key in enumerate(keys.values) if is_placeholder(key.name)}
+            patterns = filter(is_pattern, self._listers[section])
+            codes = {name: sorted(unnamed.union(codes.get(name, ()))) for name in patterns}
+        names = grouped((tuple(own), name) for name, own in codes.items())
+        return _NamedSums(table.sums_of_unions(keys, list(names)), names)
+
+    def _names(self, section: str, dirty: _Key) -> list[str]:
+        key, image_offset = dirty
         if section == CLASSES:
             return self._names_of_class(key)
         names = self._patterns[section].matching(key) if key else []
-        owner = writes[0][0] if writes else None
-        if section == FIELDS or owner is None:
+        if section == FIELDS:
             return names
         catalog = self._image and self._image.catalog
-        if isinstance(owner, DirtyObject):
-            names = [*names, *self._names_by_offset.get(owner.image_offset, ())]
+        if image_offset is not None:
+            names = [*names, *self._names_by_offset.get(image_offset, ())]
         elif catalog and self._names_by_offset and not is_placeholder(key):
             # A history has no offsets, and the path in it may be another build's shortest.
             for address in catalog.paths.resolve_all([key]).values():
@@ -219,10 +276,23 @@ class Coverage:
         return self._doubted(tally(process, named, metric), tally(process, new.writes, metric))
 
     def _measure_unlisted(self, subject: Subject, process: ProcessWrites[W]) -> CoveredValue:
-        values = {
-            name: tally(process, writes, subject.metric)
-            for name, writes in self.unlisted(process, subject.name).items()
-        }
+        table = process.changes.table
+        keys, span = self._keys(table, subject.name), process.changes.rows(IN_OBJECT, IN_OBJECT)
+        rows = span.start + np.flatnonzero(~table.runtime_owned[span])
+        dirty, codes = numbered(keys.codes[rows])
+        names = Labels.of(
+            self._unlisted_name(process, subject.name, keys.values[code].name)
+            for code in dirty.tolist()
+        ).at(codes)
+        is_unlisted = names.codes >= 0
+        sums = table.sums(rows[is_unlisted], names.codes[is_unlisted], names.values)
+        values = dict(
+            zip(
+                (sums.names[group] for group in sums.groups.tolist()),
+                sums.metrics[subject.metric].tolist(),
+                strict=True,
+            )
+        )
         highest = max(values.values(), default=0)
         if not self._patterns[subject.name]:
             return CoveredValue(highest)
@@ -282,6 +352,8 @@ def require_objects(process: ProcessWrites[W]) -> None:
 
 def tally(process: ProcessWrites[W], writes: list[W], metric: str) -> int:
     """One metric of a set of writes to objects, in which each object and page counts once."""
+    if not writes:
+        return 0
     if metric in ("dirty_objects", "dirty_methods"):
         owners, of_methods = {owner for owner, _ in writes}, metric == "dirty_methods"
         return sum(isinstance(owner, DirtyMethod) == of_methods for owner in owners)
@@ -292,15 +364,25 @@ def tally(process: ProcessWrites[W], writes: list[W], metric: str) -> int:
     return int(process.tally_writes(writes)[metric] or 0)
 
 
-def _groups(process: ProcessWrites[W], section: str) -> Iterator[tuple[str, list[W]]]:
-    """A process's writes under the names that a section matches."""
+def _groups(process: ProcessWrites[W], section: str) -> Iterator[tuple[_Key, list[W]]]:
+    """A process's writes under the keys that a section matches."""
     if section == FIELDS:
-        return iter(process.writes_by_field.items())
+        return ((_Key(field), writes) for field, writes in process.writes_by_field.items())
     if section == CLASSES:
-        return (
-            (key, process.writes_to(objects)) for key, objects in process.objects_by_key.items()
-        )
-    return ((dirty.path or "", process.writes_to([dirty])) for dirty in process.objects)
+        return ((_Key(key), process.writes_to(own)) for key, own in process.objects_by_key.items())
+    return ((_path_key(dirty), process.writes_to([dirty])) for dirty in process.objects)
+
+
+def _keys_in(table: ChangeTable, section: str) -> Labels[_Key]:
+    """The same keys, for the rows of a table."""
+    if section == OBJECTS:
+        return table.labels(lambda o, _: None if isinstance(o, DirtyMethod) else _path_key(o))
+    names = table.fields if section == FIELDS else table.keys
+    return Labels(list(map(_Key, names.values)), names.codes)
+
+
+def _path_key(dirty: AnyObject) -> _Key:
+    return _Key(dirty.path or "", dirty.image_offset if isinstance(dirty, DirtyObject) else None)
 
 
 def _available(process: ProcessWrites[W], metrics: Metrics, metric: str) -> Number:

@@ -213,7 +213,7 @@ class Judge:
         if section not in group.dirty:
             dirty = group.dirty[section] = {}
             for process in group.processes:
-                for name in self.meters[group.image].covered(process, section):
+                for name in self.meters[group.image].dirty_names(process, section):
                     dirty.setdefault(name, []).append(process)
         return group.dirty[section]
 

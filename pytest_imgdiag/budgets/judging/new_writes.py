@@ -5,9 +5,11 @@ process is then its set of names, less the set that is accepted in all, less its
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
+
+import numpy as np
 
 from pytest_imgdiag.budgets.accepted import (
     CLASS,
@@ -19,11 +21,13 @@ from pytest_imgdiag.budgets.accepted import (
     Written,
 )
 from pytest_imgdiag.budgets.judging.traced_writes import traced_write
+from pytest_imgdiag.columns import Flags, Labels, run_starts
 from pytest_imgdiag.metrics.catalog import Catalog
+from pytest_imgdiag.metrics.change_table import IN_METHOD
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, DirtyPage
 from pytest_imgdiag.metrics.measuring.suspects import REWRITTEN_AT_FORK
 from pytest_imgdiag.metrics.names import IMAGE, JAVA_LANG_CLASS, UNEXPLAINED_PAGES, Cause
-from pytest_imgdiag.metrics.process_report import ProcessReport, Write, grouped, writes_in
+from pytest_imgdiag.metrics.process_report import ProcessReport, Write, grouped
 from pytest_imgdiag.metrics.report import ImageInfo
 from pytest_imgdiag.metrics.runtime_owned import RUNTIME_OWNED
 from pytest_imgdiag.patterns import matches
@@ -79,31 +83,46 @@ def is_behind_zygote(process: ProcessReport, catalog: Catalog, writes: list[Writ
 
 def writes_by_name(process: ProcessReport) -> dict[Written, list[Write]]:
     """A process's own writes, under the names that entries give them."""
-    writes = writes_in([*process.objects, *process.methods])
-    return grouped((_name(process, *write), write) for write in writes if is_own(*write))
+    table, rows, names = process.changes.table, process.changes.rows(), _own_names(process)
+    codes = enumerate(names.codes[rows].tolist(), rows.start)
+    return grouped((names.values[code], table.write(row)) for row, code in codes if code >= 0)
 
 
 def traced_by_name(process: ProcessReport, pages: list[DirtyPage]) -> dict[Written, list[Write]]:
     """What a trace saw written on pages that show no change."""
     writes = filter(None, (traced_write(process, page) for page in pages))
-    return grouped((_name(process, *write), write) for write in writes)
+    return grouped((_name(process.against, *write), write) for write in writes)
 
 
 def count_of(written: Written, writes: list[Write]) -> int:
     """The ``count`` that an entry needs for these writes."""
-    if written.kind == METHOD or written.cause == Cause.CLASS_INIT:
+    if _counts_once(written):
         return 1
     # A value that was written back counts 0, so that its entry accepts no change.
     return sum(bool(change.differing_offsets or written.cause) for _, change in writes)
 
 
-def _name(process: ProcessReport, owner: DirtyObject | DirtyMethod, change: Change) -> Written:
+def _counts_once(written: Written) -> bool:
+    return written.kind == METHOD or written.cause == Cause.CLASS_INIT
+
+
+def _own_names(process: ProcessReport) -> Labels[Written]:
+    """For the whole table that the process is in, whose processes have one kind of reference."""
+    return process.changes.table.labels(_own_namer(process.against))
+
+
+@cache
+def _own_namer(against: str) -> Callable[[DirtyObject | DirtyMethod, Change], Written | None]:
+    return lambda *write: _name(against, *write) if is_own(*write) else None
+
+
+def _name(against: str, owner: DirtyObject | DirtyMethod, change: Change) -> Written:
     if isinstance(owner, DirtyMethod):
         # ART moves a class's entry points some time after it has initialised the class.
         if change.cause == Cause.CLASS_INIT:
             return Written(OBJECT, printable(owner.declaring_class), cause=change.cause)
         return Written(METHOD, printable(owner.name))
-    if process.against == IMAGE and matches(_HASH_TABLE_PARTS, owner.class_name):
+    if against == IMAGE and matches(_HASH_TABLE_PARTS, owner.class_name):
         return Written(HASH_TABLE_CHANGES)
     return _object_name(owner.path, owner.class_name, change.field, change.cause, change.static)
 
@@ -131,6 +150,7 @@ class ResolvedList:
         self.unresolved = paths - self._addresses.keys()
         self.entries = grouped((self._respelled(e.written), e) for e in accepted.entries)
         self._found: dict[ProcessReport, NewWrites] = {}
+        self._are_accepted_in_all = cache(self._find_accepted_in_all)
 
     def new_writes(self, process: ProcessReport) -> NewWrites:
         if process not in self._found:
@@ -138,14 +158,7 @@ class ResolvedList:
         return self._found[process]
 
     def _judge(self, process: ProcessReport) -> NewWrites:
-        own, name = writes_by_name(process), process.name
-        several = {written for written, writes in own.items() if len(writes) > 1}
-        new = {
-            written: own[written]
-            for written in sorted((own.keys() - self._accepted_in_all) | several)
-            if count_of(written, own[written]) > self.accepted_count(written, name)
-            and not is_behind_zygote(process, self._catalog, own[written])
-        }
+        (new, own_count), name = self._beyond_the_list(process), process.name
         # A lock shows only while it is held, or once threads have met at it, which is chance. So it
         # is new only if its page is: one that nothing else explains, beyond the accepted number.
         locks = {written: new.pop(written) for written in list(new) if written.cause == Cause.LOCK}
@@ -156,7 +169,7 @@ class ResolvedList:
                 if shown := {change.page for _, change in writes} & pages:
                     new[written] = writes
                     unexplained = [page for page in unexplained if page.page not in shown]
-        accepted = len(own) - len(new)
+        accepted = own_count - len(new)
         # A list from untraced runs names no lock, so against it they can only be counted.
         if any(entry.traced for entry in self.entries_for(UNEXPLAINED, name)):
             for written, writes in traced_by_name(process, unexplained).items():
@@ -165,6 +178,30 @@ class ResolvedList:
                     named = {change.page for _, change in writes}
                     unexplained = [page for page in unexplained if page.page not in named]
         return NewWrites(new, accepted, unexplained, self.accepted_count(UNEXPLAINED, name))
+
+    def _beyond_the_list(self, process: ProcessReport) -> tuple[dict[Written, list[Write]], int]:
+        """The writes that no entry allows for, and how many things the process wrote in all."""
+        table, span, names = process.changes.table, process.changes.rows(), _own_names(process)
+        rows = span.start + np.flatnonzero(names.codes[span] >= 0)
+        rows = rows[np.argsort(names.codes[rows], kind="stable")]
+        starts = run_starts(names.codes[rows])
+        codes, counts = names.codes[rows[starts]], np.diff(starts, append=len(rows))
+        is_open = (counts > 1) | ~self._are_accepted_in_all(names)[codes]
+        new = {}
+        for code, start, count in zip(
+            *(c[is_open].tolist() for c in (codes, starts, counts)), strict=True
+        ):
+            written = names.values[code]
+            accepted = self.accepted_count(written, process.name)
+            if (1 if _counts_once(written) else count) > accepted:
+                writes = list(map(table.write, rows[start : start + count].tolist()))
+                is_behind = is_behind_zygote(process, self._catalog, writes)
+                if count_of(written, writes) > accepted and not is_behind:
+                    new[written] = writes
+        return dict(sorted(new.items())), len(starts)
+
+    def _find_accepted_in_all(self, names: Labels[Written]) -> Flags:
+        return np.array([written in self._accepted_in_all for written in names.values], np.bool_)
 
     def _unexplained(self, process: ProcessReport, ignored: list[Write]) -> list[DirtyPage]:
         return [
@@ -183,12 +220,13 @@ class ResolvedList:
         self, process: ProcessReport, ignored: Iterable[Write] = ()
     ) -> list[DirtyPage]:
         """The dirty pages that are not ART's own, and on which no object or method changed."""
-        writes = Counter(c.page for _, c in writes_in([*process.objects, *process.methods]))
-        changed = writes - Counter(change.page for _, change in ignored)
+        changes = process.changes
+        changed = Counter(changes.table.pages[changes.rows(last=IN_METHOD)].tolist())
+        changed.subtract(change.page for _, change in ignored)
         return [
             page
             for page in process.pages
-            if page.page not in changed
+            if changed.get(page.page, 0) <= 0
             and page.page not in self._runtime_pages
             and page.section != "DexCacheArrays"
         ]

@@ -1,9 +1,14 @@
 """Why a field of an object changed."""
 
+import numpy as np
+
 from pytest_imgdiag.art import lock_word
 from pytest_imgdiag.art.fields import ELEMENTS, EMBEDDED_TABLES, Field
-from pytest_imgdiag.art.objects import LOCK_WORD
+from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS, Cause
+
+# A column holds a cause as an index into this.
+CAUSES = tuple(Cause)
 
 # Fields of a Class object that verification and initialisation write.
 _CLASS_INIT_FIELDS = ("status", "clinitThreadId", "objectSizeAllocFastPath", "accessFlags")
@@ -20,12 +25,10 @@ _BY_SECTION = {
 }
 
 
-def cause_in_object(field: Field, before: int, after: int, *, class_initialized: bool) -> Cause:
-    """``class_initialized``: the object is a Class whose status changed too."""
-    if field.offset == LOCK_WORD:
-        return _cause_in_lock_word(before, after)
+def cause_in_field(field: Field) -> Cause:
+    """Not for a lock word, nor for a static field whose class's status changed too."""
     if field.is_static:
-        return Cause.CLASS_INIT if class_initialized else Cause.STATIC_WRITE
+        return Cause.STATIC_WRITE
     if field.declaring_class == JAVA_LANG_CLASS and field.name in _CLASS_INIT_FIELDS:
         return Cause.CLASS_INIT
     if field.name == EMBEDDED_TABLES:
@@ -40,9 +43,9 @@ def cause_in_section(section: str) -> Cause:
     return _BY_SECTION.get(section, Cause.UNKNOWN)
 
 
-def _cause_in_lock_word(before: int, after: int) -> Cause:
-    if lock_word.without_gc_bits(before) == lock_word.without_gc_bits(after):
-        return Cause.GC
+def causes_in_lock_words(before: Ints, after: Ints) -> Ints:
+    is_gc = lock_word.is_free(before ^ after)
     # Either side may have the hash: the zygote also takes hashes after a fork.
-    has_hash = lock_word.is_hash(after) or (lock_word.is_hash(before) and lock_word.is_free(after))
-    return Cause.IDENTITY_HASH if has_hash else Cause.LOCK
+    has_hash = lock_word.is_hash(after) | (lock_word.is_hash(before) & lock_word.is_free(after))
+    gc, identity_hash, lock = map(CAUSES.index, (Cause.GC, Cause.IDENTITY_HASH, Cause.LOCK))
+    return np.select([is_gc, has_hash], [gc, identity_hash], lock)

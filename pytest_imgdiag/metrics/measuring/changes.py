@@ -1,185 +1,163 @@
-"""Turns differing bytes into dirty objects and methods with named, typed changes."""
+"""Describes dirty objects and methods, with named and typed changes."""
 
-from bisect import bisect_left
-from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
 
 from pytest_imgdiag.art import lock_word
 from pytest_imgdiag.art.fields import Field
+from pytest_imgdiag.art.loading.relocation import Relocation
 from pytest_imgdiag.art.objects import LOCK_WORD
 from pytest_imgdiag.art.records import ACCESS_FLAGS
-from pytest_imgdiag.columns import Ints, run_starts
 from pytest_imgdiag.dex.descriptors import java_name
-from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, TableChange, Value
-from pytest_imgdiag.metrics.measuring.causes import cause_in_object, cause_in_section
-from pytest_imgdiag.metrics.measuring.method_causes import CAUSES, MemberChanges
+from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, Holder, Value
+from pytest_imgdiag.metrics.measuring.causes import CAUSES
+from pytest_imgdiag.metrics.measuring.comparison import Comparison
+from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
 from pytest_imgdiag.metrics.measuring.native_pointers import NativePointers
-from pytest_imgdiag.metrics.measuring.pages import PageDiff
+from pytest_imgdiag.metrics.measuring.pages import WORD
 from pytest_imgdiag.metrics.measuring.values import address_value, java_value
 from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS
 from pytest_imgdiag.text import quoted
 
+_SET_BITS = [[bit for bit in range(WORD) if mask >> bit & 1] for mask in range(1 << WORD)]
+_CAUSE_NAMES = [cause.value for cause in CAUSES]
 
-class ChangeReader:
-    """Makes changes of differing bytes, which it takes as sorted file addresses."""
 
-    def __init__(
-        self, comparison: PageDiff, pointers: NativePointers, *, against_zygote: bool
-    ) -> None:
-        self._comparison = comparison
-        self._index = comparison.index
-        self._image = comparison.index.image
-        self._pointers = pointers
+class RawChange(NamedTuple):
+    """A change as numbers."""
+
+    # The field's file address, and a bit for each of its bytes that differs.
+    address: int
+    mask: int
+    page: int
+    cause: int
+    before: int
+    after: int
+    runtime_owned: int
+    # For a method only.
+    has_file_value: int
+    # For a Class object only.
+    class_status: int
+
+
+class _Owner(NamedTuple):
+    """What an object or a method is in every process."""
+
+    class_name: str
+    component: str
+    size: int
+    holder: Holder
+    # An object's path, or a method's name.
+    name: str | None
+    represents: str | None = None
+
+
+class _FieldFacts(NamedTuple):
+    field: Field
+    qualified_name: str
+    type_name: str
+    size: int
+    in_file: int
+
+
+class ChangeDescriber:
+    """What is the same in every process is looked up once."""
+
+    def __init__(self, index: ImageIndex, *, against_zygote: bool) -> None:
+        self._index = index
+        self._image = index.image
         self._against_zygote = against_zygote
-        self._before, self._after = comparison.before.data, comparison.after.data
+        self._object_at = cache(self._find_object)
+        self._method_at = cache(self._find_method)
+        self._field_at = cache(self._find_field)
+        members = self._image.method_layout.members.items()
+        self._members = {offset: (name, size) for name, (offset, size) in members}
 
-    def objects(self, differing: Ints, rows: Ints) -> list[DirtyObject]:
-        """``rows`` has the object of each byte."""
-        objects, firsts = self._image.objects, run_starts(rows)
-        offsets = (differing - objects.addresses[rows]).tolist()
-        positions = self._comparison.positions(differing).tolist()
-        pages = self._index.table.pages_at(differing).tolist()
-        addresses = objects.addresses[rows[firsts]]
-        bounds = [*firsts.tolist(), len(rows)]
-        found = [
-            self._object(address, live, size, section, offsets[a:b], positions[a:b], pages[a:b])
-            for address, live, size, section, a, b in zip(
-                addresses.tolist(),
-                self._comparison.relocation.to_live(addresses).tolist(),
-                objects.sizes[rows[firsts]].tolist(),
-                self._index.sections_at(addresses).tolist(),
-                bounds,
-                bounds[1:],
-                strict=False,
-            )
-        ]
-        classes = [row for row, dirty in enumerate(found) if dirty.represents is not None]
-        statuses = self._comparison.words_now(addresses[classes] + self._image.layout["status"])
-        for row, status in zip(classes, statuses.tolist(), strict=True):
-            found[row].status = self._image.classes.status_name(status)
-        return found
-
-    def methods(self, differing: Ints, rows: Ints, members: MemberChanges) -> list[DirtyMethod]:
-        """``rows`` has the row in ``members`` of each byte."""
-        image, firsts = self._image, run_starts(rows)
-        addresses = image.methods[members.method_rows[rows]]
-        offsets = (differing - addresses).tolist()
-        bounds = [*firsts.tolist(), len(rows)]
-        found: dict[int, DirtyMethod] = {}
-        for address, live, section, page, row, first, stop in zip(
-            addresses[firsts].tolist(),
-            self._comparison.relocation.to_live(addresses[firsts]).tolist(),
-            self._index.sections_at(differing[firsts]).tolist(),
-            self._index.table.pages_at(differing[firsts]).tolist(),
-            rows[firsts].tolist(),
-            bounds,
-            bounds[1:],
-            strict=False,
-        ):
-            if address not in found:
-                found[address] = DirtyMethod(
-                    image.classes.method_name(address),
-                    image.classes.name(image.memory.word(address)),
-                    live,
-                    self._index.section_components[section],
-                    image.method_layout.size,
-                    [],
-                    self._index.holders.of(image.memory.word(address)),
-                )
-            change = self._member_change(members, row, offsets[first:stop], page, live - address)
-            found[address].changes.append(change)
-        return list(found.values())
-
-    def tables(self, differing: Ints) -> list[TableChange]:
-        index = self._index
-        places = zip(
-            index.table.pages_at(differing).tolist(),
-            index.sections_at(differing).tolist(),
-            strict=True,
-        )
-        return [
-            TableChange(
-                name := index.section_names[section], cause_in_section(name).value, page, count
-            )
-            for (page, section), count in Counter(places).items()
-        ]
-
-    def _object(
-        self,
-        address: int,
-        live: int,
-        size: int,
-        section: int,
-        offsets: list[int],
-        positions: list[int],
-        pages: list[int],
-    ) -> DirtyObject:
-        image = self._image
-        class_name = image.classes.name(image.memory.word(address))
-        is_class = class_name == JAVA_LANG_CLASS
-        status = image.layout["status"]
-        initialized = is_class and any(status <= offset < status + 4 for offset in offsets)
-        changes, first = [], 0
-        while first < len(offsets):
-            field = image.classes.field_at(address, offsets[first])
-            stop = bisect_left(offsets, field.offset + field.size, first + 1)
-            position = positions[first] - (offsets[first] - field.offset)
-            change = self._field_change(address, field, position, initialized)
-            change.differing_offsets, change.page = offsets[first:stop], pages[first]
-            changes.append(change)
-            first = stop
+    def object(self, address: int, raw: Sequence[RawChange], comparison: Comparison) -> DirtyObject:
+        class_name, component, size, holder, path, represents = self._object_at(address)
+        changes = [self._field_change(address, each, comparison.relocation) for each in raw]
         return DirtyObject(
             class_name,
-            live,
-            address - image.begin,
-            self._index.section_components[section],
+            comparison.relocation.live_address(address),
+            address - self._image.begin,
+            component,
             size,
-            self._index.paths.path(address),
+            path,
             changes,
-            represents=image.classes.name(address) if is_class else None,
-            runtime_owned=all(change.runtime_owned for change in changes),
-            holder=self._index.holders.of(address),
+            represents,
+            None if represents is None else self._image.classes.status_name(raw[0].class_status),
+            all(change.runtime_owned for change in changes),
+            holder,
         )
 
-    def _field_change(self, address: int, field: Field, position: int, initialized: bool) -> Change:
-        span = slice(position, position + field.size)
-        old, new = bytes(self._before[span]), bytes(self._after[span])
-        before, after = int.from_bytes(old, "little"), int.from_bytes(new, "little")
+    def method(self, address: int, raw: Sequence[RawChange], comparison: Comparison) -> DirtyMethod:
+        class_name, component, size, holder, name, _ = self._method_at(address)
+        changes = [self._member_change(address, each, comparison.pointers) for each in raw]
+        live = comparison.relocation.live_address(address)
+        return DirtyMethod(name or "", class_name, live, component, size, changes, holder)
+
+    def _find_object(self, address: int) -> _Owner:
+        image = self._image
+        class_name = image.classes.name(image.memory.word(address))
+        return _Owner(
+            class_name,
+            self._index.component_name_at(address),
+            image.objects.sizes.item(image.objects.row_at(address)),
+            self._index.holders.of(address),
+            self._index.paths.path(address),
+            image.classes.name(address) if class_name == JAVA_LANG_CLASS else None,
+        )
+
+    def _find_method(self, address: int) -> _Owner:
+        image, klass = self._image, self._image.memory.word(address)
+        return _Owner(
+            image.classes.name(klass),
+            self._index.component_name_at(address),
+            image.method_layout.size,
+            self._index.holders.of(klass),
+            image.classes.method_name(address),
+        )
+
+    def _find_field(self, address: int, offset: int) -> _FieldFacts:
+        field = self._image.classes.field_at(address, offset)
         in_file = int.from_bytes(
             self._image.memory.read(address + field.offset, field.size), "little"
         )
-        if field.is_reference and in_file:
-            has_file_value = self._comparison.relocation.to_file(after) == in_file
-        else:
-            has_file_value = after == in_file
-        # ART locks its own objects, but only other code asks for their identity hash.
-        is_hashed = field.offset == LOCK_WORD and lock_word.differ_by_hash(before, after)
+        return _FieldFacts(field, field.qualified_name, java_name(field.type), field.size, in_file)
+
+    def _field_change(self, owner: int, raw: RawChange, relocation: Relocation) -> Change:
+        address, mask, page, cause, before, after, runtime_owned, _, _ = raw
+        offsets = [address - owner + bit for bit in _SET_BITS[mask]]
+        field, name, type_name, size, in_file = self._field_at(owner, offsets[0])
+        in_files_terms = relocation.to_file(after) if in_file and field.is_reference else after
         return Change(
-            field=field.qualified_name,
-            type=java_name(field.type),
-            before=java_value(field.type, old),
-            after=java_value(field.type, new),
-            cause=cause_in_object(field, before, after, class_initialized=initialized).value,
+            field=name,
+            type=type_name,
+            before=java_value(field.type, before.to_bytes(size, "little")),
+            after=java_value(field.type, after.to_bytes(size, "little")),
+            cause=_CAUSE_NAMES[cause],
             offset=field.offset,
-            differing_offsets=[],
-            page=0,
+            differing_offsets=offsets,
+            page=page,
             index=field.element,
             static=field.is_static,
-            before_note=self._note(field, before),
-            after_note=self._note(field, after),
-            runtime_owned=not is_hashed and self._index.runtime_owned.owns(address, field.name),
-            zygote_moved=self._against_zygote and has_file_value,
+            before_note=self._note(field, before, relocation),
+            after_note=self._note(field, after, relocation),
+            runtime_owned=bool(runtime_owned),
+            zygote_moved=self._against_zygote and in_files_terms == in_file,
         )
 
-    def _note(self, field: Field, value: int) -> str | None:
+    def _note(self, field: Field, value: int, relocation: Relocation) -> str | None:
         if field.offset == LOCK_WORD:
             return lock_word.describe(value)
         if field.is_reference:
-            return self._describe_reference(value) if value else None
+            return self._describe_reference(value, relocation) if value else None
         is_status = field.declaring_class == JAVA_LANG_CLASS and field.name == "status"
         return self._image.classes.status_name(value) if is_status else None
 
-    def _describe_reference(self, reference: int) -> str:
-        address = self._comparison.relocation.to_file(reference)
+    def _describe_reference(self, reference: int, relocation: Relocation) -> str:
+        address = relocation.to_file(reference)
         if address is None:
             return "an object outside the image"
         classes = self._image.classes
@@ -191,35 +169,27 @@ class ChangeReader:
         path = self._index.paths.path(address)
         return f"{class_name} at {path}" if path else f"{class_name} in the image"
 
-    def _member_change(
-        self, members: MemberChanges, row: int, offsets: list[int], page: int, delta: int
-    ) -> Change:
-        image = self._image
-        name, (offset, size) = list(image.method_layout.members.items())[members.members[row]]
-        before, after = int(members.before[row]) % 2**64, int(members.after[row]) % 2**64
-        in_file = int.from_bytes(image.memory.read(int(members.addresses[row]), size), "little")
-        is_pointer = name in image.format.method_pointers
+    def _member_change(self, method: int, raw: RawChange, pointers: NativePointers) -> Change:
+        offset = raw.address - method
+        name, size = self._members[offset]
+        is_pointer = name in self._image.format.method_pointers
 
         def shown(value: int) -> Value:
-            return (
-                address_value(value)
-                if is_pointer
-                else f"{value:#x}"
-                if name == ACCESS_FLAGS
-                else value
-            )
+            if is_pointer:
+                return address_value(value)
+            return f"{value:#x}" if name == ACCESS_FLAGS else value
 
         return Change(
             field=f"art::ArtMethod.{name}",
             type="pointer" if is_pointer else f"uint{8 * size}",
-            before=shown(before),
-            after=shown(after),
-            cause=CAUSES[members.causes[row]].value,
+            before=shown(raw.before),
+            after=shown(raw.after),
+            cause=_CAUSE_NAMES[raw.cause],
             offset=offset,
-            differing_offsets=offsets,
-            page=page,
-            before_note=self._pointers.describe(before) if is_pointer else None,
-            after_note=self._pointers.describe(after) if is_pointer else None,
-            zygote_moved=self._against_zygote
-            and after == in_file + delta * (is_pointer and in_file != 0),
+            differing_offsets=[offset + bit for bit in _SET_BITS[raw.mask]],
+            page=raw.page,
+            before_note=pointers.describe(raw.before) if is_pointer else None,
+            after_note=pointers.describe(raw.after) if is_pointer else None,
+            runtime_owned=bool(raw.runtime_owned),
+            zygote_moved=self._against_zygote and bool(raw.has_file_value),
         )

@@ -1,6 +1,12 @@
 """Recognises a debuggable app, whose fork runs ART's ``Runtime::DeoptimizeBootImage``."""
 
+import numpy as np
+
 from pytest_imgdiag.art.records import ENTRY_POINT
+from pytest_imgdiag.columns import distinct
+from pytest_imgdiag.metrics.change_table import IN_METHOD
+from pytest_imgdiag.metrics.measuring.causes import CAUSES
+from pytest_imgdiag.metrics.measuring.measured_changes import MeasuredChanges
 from pytest_imgdiag.metrics.measuring.native_pointers import NativePointers
 from pytest_imgdiag.metrics.names import Cause
 from pytest_imgdiag.metrics.process_report import ProcessReport
@@ -11,34 +17,33 @@ _LEAST_METHODS = 1000
 _OF_INTERPRETING = (Cause.METHOD_LINKING, Cause.HOTNESS, Cause.JIT, Cause.ACCESS_FLAGS)
 
 
-def explain_deoptimization(report: ProcessReport, pointers: NativePointers) -> None:
+def explain_deoptimization(
+    table: MeasuredChanges, process: int, pointers: NativePointers
+) -> list[str]:
     """Put a mass move of entry points out of the boot oat files down to the runtime, and warn."""
-    if len(report.methods) < _LEAST_METHODS:
-        return
-    relinked = [
-        change
-        for method in report.methods
-        for change in method.changes
-        if change.field.endswith(ENTRY_POINT) and change.cause == Cause.METHOD_LINKING
-    ]
-    # Pointers are reported in hexadecimal, and null as None.
+    rows = table.rows_of(process, IN_METHOD, IN_METHOD)
+    if rows.stop - rows.start < _LEAST_METHODS:
+        return []
+    causes, sites = table.causes.codes[rows], table.sites
+    entry_point = list(sites.index.image.method_layout.members).index(ENTRY_POINT)
+    is_relinked = sites.members[table.site_rows[rows]] == entry_point
+    is_relinked &= causes == CAUSES.index(Cause.METHOD_LINKING)
+    before, after = (side[rows][is_relinked].tolist() for side in (table.before, table.after))
     moved = sum(
-        pointers.in_oat_file(int(str(change.before or 0), 16))
-        and not pointers.in_oat_file(int(str(change.after or 0), 16))
-        for change in relinked
+        pointers.in_oat_file(old) and not pointers.in_oat_file(new)
+        for old, new in zip(before, after, strict=True)
     )
     if moved < _LEAST_METHODS:
-        return
-    for method in report.methods:
-        for change in method.changes:
-            change.runtime_owned = change.cause in _OF_INTERPRETING
-    pages = len({change.page for change in relinked})
-    report.warnings.append(
+        return []
+    table.runtime_owned[rows] = np.array([cause in _OF_INTERPRETING for cause in CAUSES])[causes]
+    pages = len(distinct(table.pages[rows][is_relinked]))
+    return [
         f"it runs as a debuggable app: ART took {moved:,} methods off their compiled code, "
         f"which dirtied {pages:,} pages; measure a release build"
-    )
+    ]
 
 
 def is_debuggable(report: ProcessReport) -> bool:
     """In no other process does the runtime own a change to a method."""
-    return any(change.runtime_owned for method in report.methods for change in method.changes)
+    changes = report.changes
+    return bool(changes.table.runtime_owned[changes.rows(IN_METHOD, IN_METHOD)].any())

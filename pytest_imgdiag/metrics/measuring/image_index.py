@@ -8,7 +8,7 @@ from pytest_imgdiag.art.header import BITMAP
 from pytest_imgdiag.art.loading.pointer_slots import PointerSlots, pointer_slots
 from pytest_imgdiag.art.pages import PageTable
 from pytest_imgdiag.art.paths import ImagePaths
-from pytest_imgdiag.columns import Ints, expand
+from pytest_imgdiag.columns import Ints, expand, rows_holding
 from pytest_imgdiag.metrics.catalog import Catalog
 from pytest_imgdiag.metrics.census import Population
 from pytest_imgdiag.metrics.measuring.holder_finder import HolderFinder
@@ -39,9 +39,13 @@ class ImageIndex:
         self.section_components = [part.name for part, _ in sections]
         self._section_begins = np.array([part.begin + section.offset for part, section in sections])
         self.page_sections = self.sections_at(table.addresses)
-        self.objects = _OnPages(table, image.objects.addresses, image.objects.sizes)
-        self.methods = _OnPages(table, image.methods, image.method_layout.size)
-        self.objects_by_section = self.count_by_section(image.objects.addresses)
+        self.objects = OnPages(table, image.objects.addresses, image.objects.sizes)
+        self.methods = OnPages(table, image.methods, image.method_layout.size)
+        self.has_methods = self.methods.stops > self.methods.firsts
+        self.member_offsets, self.member_sizes = np.array([*image.method_layout.members.values()]).T
+        self.objects_by_section = np.diff(
+            image.objects.addresses.searchsorted(self._section_begins), append=len(image.objects)
+        )
         self.suspects = SuspectFinder(self.paths, self.runtime_owned)
 
     @cached_property
@@ -52,9 +56,16 @@ class ImageIndex:
         """The section of each file address. Padding goes with the section before it."""
         return self._section_begins.searchsorted(addresses, "right") - 1
 
-    def count_by_section(self, addresses: Ints, weights: Ints | None = None) -> Ints:
-        counts = np.bincount(self.sections_at(addresses), weights, len(self.section_names))
-        return counts.astype(np.int64)
+    def component_name_at(self, address: int) -> str:
+        return self.image.component_at(address).name
+
+    def members_at(self, addresses: Ints) -> tuple[Ints, Ints]:
+        """For each file address, the method's row and the index of its member, which may be -1."""
+        rows = rows_holding(self.image.methods, self.image.method_layout.size, addresses)
+        members, inside = np.full(len(rows), -1), rows >= 0
+        offsets = addresses[inside] - self.image.methods[rows[inside]]
+        members[inside] = rows_holding(self.member_offsets, self.member_sizes, offsets)
+        return rows, members
 
     def _describe_component(self, index: int) -> ComponentInfo:
         component = self.image.components[index]
@@ -74,19 +85,25 @@ class ImageIndex:
         )
 
 
-class _OnPages:
+class OnPages:
     """Which rows of a table of objects or methods touch each page."""
 
     def __init__(self, table: PageTable, addresses: Ints, sizes: Ints | int) -> None:
-        self._firsts = (addresses + sizes).searchsorted(table.addresses, "right")
-        self._stops = addresses.searchsorted(table.addresses + table.page_size, "left")
+        self.addresses = addresses
+        self.firsts = (addresses + sizes).searchsorted(table.addresses, "right")
+        self.stops = addresses.searchsorted(table.addresses + table.page_size, "left")
 
     def on_page(self, page: int) -> slice:
-        return slice(self._firsts[page], self._stops[page])
+        return slice(self.firsts[page], self.stops[page])
 
     def on_pages(self, pages: Ints) -> Ints:
         """The distinct rows that touch any of these sorted pages."""
-        stops = self._stops[pages]
+        firsts, stops = self.ranges(pages, 0)
+        return expand(firsts, stops - firsts, 1)
+
+    def ranges(self, pages: Ints, added: Ints | int) -> tuple[Ints, Ints]:
+        """Disjoint ranges of rows for sorted pages. What is ``added`` keeps processes apart."""
+        stops = self.stops[pages] + added
         # A row that spans two of the pages goes with the first.
-        firsts = np.maximum(self._firsts[pages], np.concatenate(([0], stops))[:-1])
-        return expand(firsts, np.maximum(stops - firsts, 0), 1)
+        firsts = np.maximum(self.firsts[pages] + added, np.concatenate(([0], stops))[:-1])
+        return firsts, np.maximum(stops, firsts)

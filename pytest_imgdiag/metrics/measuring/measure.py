@@ -3,23 +3,16 @@
 from dataclasses import dataclass, field
 
 from pytest_imgdiag.art.image import Image
-from pytest_imgdiag.art.loading.relocation import Relocation
 from pytest_imgdiag.errors import BadFileError, MeasurementError, UsageError, require_argument
-from pytest_imgdiag.metrics.measuring.attribution import attribute
-from pytest_imgdiag.metrics.measuring.debuggable import explain_deoptimization
+from pytest_imgdiag.metrics.measuring.attribution import Pairing, attribute
 from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
-from pytest_imgdiag.metrics.measuring.native_pointers import NativePointers
 from pytest_imgdiag.metrics.measuring.writers import add_writers
 from pytest_imgdiag.metrics.names import BEFORE, IMAGE, ZYGOTE
+from pytest_imgdiag.metrics.process_report import grouped
 from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report
 from pytest_imgdiag.snapshot.model import HEAP_EXTRA, CapturedProcess, MappedImage, Snapshot
 from pytest_imgdiag.snapshot.trace import trace_of
 from pytest_imgdiag.text import with_pid
-
-_HIDDEN_BY_SWAP = (
-    "swap hides the state of some pages, so dirty_pages or private_dirty_pages may be too low; "
-    "capture again, or turn swap off"
-)
 
 
 def measure(
@@ -37,10 +30,9 @@ def measure(
     if against not in allowed:
         raise UsageError(f"cannot measure against {against!r}: use {' or '.join(allowed[1:])}")
     measurer = _Measurer()
-    processes = [
-        measurer.process(process, *_reference(process, against, before))
-        for process in snapshot.processes
-    ]
+    processes = measurer.processes(
+        [(process, *_reference(process, against, before)) for process in snapshot.processes]
+    )
     zygotes = list(dict.fromkeys(p.zygote for p in snapshot.processes if p.zygote is not None))
     boot_images = dict.fromkeys(process.boot_image.image for process in snapshot.processes)
     warnings = [*snapshot.warnings, *(text for image in boot_images for text in image.warnings)]
@@ -52,7 +44,7 @@ def measure(
         list(snapshot.gone),
         snapshot.conditions,
         list(dict.fromkeys(warnings)),
-        lambda: [measurer.process(zygote, IMAGE, None) for zygote in zygotes],
+        lambda: measurer.processes([(zygote, IMAGE, None) for zygote in zygotes]),
     )
 
 
@@ -81,39 +73,51 @@ class _Measurer:
     images: dict[str, ImageInfo] = field(default_factory=dict)
     _indexes: dict[Image, ImageIndex] = field(default_factory=dict)
 
-    def process(
-        self, process: CapturedProcess, against: str, reference: MappedImage | None
-    ) -> ProcessReport:
+    def processes(
+        self, wanted: list[tuple[CapturedProcess, str, MappedImage | None]]
+    ) -> list[ProcessReport]:
+        """Those with the same image and kind of reference are measured together."""
+        alike = grouped(
+            (
+                (self._index(process.boot_image), against),
+                (row, Pairing(process, process.boot_image, reference)),
+            )
+            for row, (process, against, reference) in enumerate(wanted)
+        )
+        reports: dict[int, ProcessReport] = {}
+        for (index, against), members in alike.items():
+            rows, pairings = zip(*members, strict=True)
+            reports.update(zip(rows, attribute(index, against, pairings), strict=True))
+        for row, (process, _, reference) in enumerate(wanted):
+            self._complete(reports[row], process, reference)
+        return [reports[row] for row in range(len(wanted))]
+
+    def _complete(
+        self, report: ProcessReport, process: CapturedProcess, reference: MappedImage | None
+    ) -> None:
         boot = process.boot_image
-        relocation = Relocation(boot.image, boot.begins)
-        report = attribute(self._index(boot), process, boot, relocation, against, reference)
-        report.warnings = list(process.warnings)
-        if report.maybe_private_pages or report.totals["uncertain_pages"]:
-            report.warnings.append(_HIDDEN_BY_SWAP)
         report.selected_by_name = process.selected_by_name
-        explain_deoptimization(report, NativePointers(process))
-        if against == ZYGOTE and reference and (trace := trace_of(process)):
+        if report.against == ZYGOTE and reference and (trace := trace_of(process)):
             add_writers(report, trace, self._index(boot), boot, reference)
         for app in process.app_images:
-            relocation = Relocation(app.image, (*boot.begins, *app.begins))
             name = app.image.components[0].name
             if name in report.components or name in report.app_images:
                 name = app.image.components[0].path
             try:
-                report.app_images[name] = attribute(
-                    self._index(app), process, app, relocation, IMAGE, None
-                )
+                (own,) = attribute(self._index(app), IMAGE, [Pairing(process, app, None)])
+                # Describing them reads more of the image, where damage may show.
+                own.objects, own.methods, own.pages = own.objects, own.methods, own.pages
             except BadFileError as error:
                 # App images count in no total, so one that is damaged spoils nothing else.
                 report.warnings.append(f"app image not measured: {error}")
             else:
+                report.app_images[name] = own
                 report.warnings += app.image.warnings
         if HEAP_EXTRA in process.extras:
             # Local, since it loads the heap reader.
             from pytest_imgdiag.metrics.measuring.heap_notes import note_new_values
 
             note_new_values(report, process)
-        return report
 
     def _index(self, mapped: MappedImage) -> ImageIndex:
         if mapped.image not in self._indexes:

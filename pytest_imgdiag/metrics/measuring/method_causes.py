@@ -16,11 +16,10 @@ from pytest_imgdiag.art.records import (
     HOTNESS,
 )
 from pytest_imgdiag.columns import Flags, Ints, rows_holding, rows_of, run_starts
+from pytest_imgdiag.metrics.measuring.causes import CAUSES
 from pytest_imgdiag.metrics.measuring.native_pointers import NativePointers
 from pytest_imgdiag.metrics.measuring.pages import PageDiff
 from pytest_imgdiag.metrics.names import Cause
-
-CAUSES = tuple(Cause)
 
 
 @dataclass
@@ -50,10 +49,8 @@ def member_changes(
 ) -> MemberChanges:
     """Group the differing bytes that lie in methods by member, and give each member a cause."""
     image = comparison.index.image
-    offsets, sizes = np.array(list(image.method_layout.members.values())).T
-    rows = rows_holding(image.methods, image.method_layout.size, differing)
-    inside, rows = differing[rows >= 0], rows[rows >= 0]
-    members = rows_holding(offsets, sizes, inside - image.methods[rows])
+    offsets, sizes = comparison.index.member_offsets, comparison.index.member_sizes
+    rows, members = comparison.index.members_at(differing)
     rows, members = rows[members >= 0], members[members >= 0]
     addresses = image.methods[rows] + offsets[members]
     firsts = run_starts(addresses)
@@ -68,6 +65,19 @@ def member_changes(
     if len(rows):
         changes.causes = _causes(comparison, changes, differing, pointers, against_image)
     return changes
+
+
+def has_file_value(comparison: PageDiff, changes: MemberChanges) -> Flags:
+    """Which members are as in the image file, but for relocation."""
+    image, names = comparison.index.image, comparison.index.image.method_layout.members
+    memory, methods = image.memory, image.methods[changes.method_rows]
+    in_file = _values(
+        memory.data.view(np.uint16), (changes.addresses - memory.begin) // 2, changes.sizes // 2
+    )
+    is_pointer = np.array([name in image.format.method_pointers for name in names])[changes.members]
+    deltas = comparison.relocation.to_live(methods) - methods
+    found: Flags = changes.after == in_file + deltas * (is_pointer & (in_file != 0))
+    return found
 
 
 def _values(halves: np.ndarray, positions: Ints, counts: Ints) -> Ints:

@@ -15,7 +15,7 @@ UNTAGGED = (1 << 56) - 1
 
 class NativePointers:
     def __init__(self, process: CapturedProcess) -> None:
-        self._process = process
+        self._layers = [process.mappings, process.zygote.mappings if process.zygote else []]
 
     def describe(self, pointer: int) -> str | None:
         """``libart.so+0x1234``, or ``None`` for null and for memory that was not recorded."""
@@ -35,11 +35,6 @@ class NativePointers:
         for mapping in self._jit_caches:
             found |= (mapping.start <= pointers & UNTAGGED) & (pointers & UNTAGGED < mapping.end)
         return found
-
-    @cached_property
-    def _layers(self) -> list[list[Mapping]]:
-        zygote = self._process.zygote
-        return [self._process.mappings, zygote.mappings if zygote else []]
 
     @cached_property
     def _jit_caches(self) -> list[Mapping]:

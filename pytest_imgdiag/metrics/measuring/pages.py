@@ -1,11 +1,12 @@
 """Which pages are dirty, by their page maps, and where their bytes differ from a reference."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from pytest_imgdiag.art.loading.relocation import Relocation
-from pytest_imgdiag.columns import Bytes, Flags, Ints
+from pytest_imgdiag.columns import Bytes, Column, Flags, Ints
 from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
 from pytest_imgdiag.snapshot.model import MappedImage, Sharing
 from pytest_imgdiag.snapshot.pagemap import (
@@ -15,6 +16,37 @@ from pytest_imgdiag.snapshot.pagemap import (
     is_swapped,
     same_location,
 )
+
+# Every field is aligned to its size, and so lies within one word of this many bytes.
+WORD = 8
+BIT_COUNTS = np.array([mask.bit_count() for mask in range(1 << WORD)])
+
+
+class DifferingWords(NamedTuple):
+    """In the order of their file addresses. A mask has a bit for each byte that differs."""
+
+    addresses: Ints
+    masks: Bytes
+    before: Column
+    after: Column
+
+    def byte_addresses(self) -> Ints:
+        bits = np.flatnonzero(np.unpackbits(self.masks, bitorder="little"))
+        return self.addresses[bits // WORD] + bits % WORD
+
+    def byte_counts(self) -> Ints:
+        counts: Ints = BIT_COUNTS[self.masks]
+        return counts
+
+    def without(self, is_dropped: Flags) -> "DifferingWords":
+        """``is_dropped`` has a flag for each of ``byte_addresses``."""
+        bits = np.unpackbits(self.masks, bitorder="little").view(np.bool_)
+        bits[np.flatnonzero(bits)[is_dropped]] = False
+        masks = np.packbits(bits, bitorder="little")
+        rows = np.flatnonzero(masks)
+        return DifferingWords(
+            self.addresses[rows], masks[rows], self.before[rows], self.after[rows]
+        )
 
 
 @dataclass
@@ -28,24 +60,20 @@ class PageDiff:
     before: Bytes
     after: Bytes
 
-    def differing_addresses(self) -> Ints:
-        """The file address of every differing byte, in order."""
-        rows, offsets = np.divmod(np.flatnonzero(self.before != self.after), self.page_size)
-        addresses: Ints = self.index.table.addresses[self.pages[rows]] + offsets
-        return addresses
+    def differing_words(self) -> DifferingWords:
+        before, after = self.before.view(np.uint64), self.after.view(np.uint64)
+        positions = np.flatnonzero(before != after)
+        rows, columns = np.divmod(positions, self.page_size // WORD)
+        before, after = before[positions], after[positions]
+        masks = np.packbits(before.view(np.uint8) != after.view(np.uint8), bitorder="little")
+        addresses = self.index.table.addresses[self.pages[rows]] + columns * WORD
+        return DifferingWords(addresses, masks, before, after)
 
     def positions(self, addresses: Ints) -> Ints:
         """Where ``before`` and ``after`` have these file addresses, which must be on ``pages``."""
         page_addresses = self.index.table.addresses[self.pages]
         rows = page_addresses.searchsorted(addresses, "right") - 1
         return rows * self.page_size + addresses - page_addresses[rows]
-
-    def words_now(self, addresses: Ints) -> Ints:
-        """The u32 that the process has at each file address, on any page."""
-        pages = self.index.table.pages_at(addresses)
-        columns = (addresses - self.index.table.addresses[pages]) // 4
-        words = self.mapped.read_pages(pages).view(np.uint32)
-        return words[np.arange(len(pages)), columns].astype(np.int64)
 
     @property
     def page_size(self) -> int:
@@ -56,8 +84,12 @@ def compare_with_process(
     index: ImageIndex, mapped: MappedImage, relocation: Relocation, reference: MappedImage
 ) -> PageDiff:
     """Against the zygote or an earlier self. Both share one address, so nothing is undone."""
-    pages = mapped.pages if mapped.base is reference else np.arange(len(index.table))
-    before, after = reference.read_pages(pages), mapped.read_pages(pages)
+    if mapped.base is reference:
+        pages, after = mapped.pages, mapped.content
+    else:
+        pages = np.arange(len(index.table))
+        after = mapped.read_pages(pages)
+    before = reference.read_pages(pages)
     return PageDiff(index, mapped, relocation, pages, before.ravel(), after.ravel())
 
 

@@ -1,12 +1,14 @@
 """Sums every metric by section, by component and in total."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
-from pytest_imgdiag.columns import Flags, Ints, run_starts
-from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
-from pytest_imgdiag.metrics.measuring.pages import PageStates
+from pytest_imgdiag.columns import Ints
+from pytest_imgdiag.metrics.change_table import IN_METHOD, IN_OBJECT
+from pytest_imgdiag.metrics.measuring.comparison import Comparison
+from pytest_imgdiag.metrics.measuring.image_index import ImageIndex, OnPages
+from pytest_imgdiag.metrics.measuring.measured_changes import MeasuredChanges
 from pytest_imgdiag.metrics.names import METRICS, TOTAL_METRICS, Metrics
 from pytest_imgdiag.metrics.process_report import ComponentReport
 
@@ -16,99 +18,135 @@ EMULATED_PAGES = "needs true page maps, and this x86 kernel only emulates its pa
 
 _SUMMED = [metric for metric in TOTAL_METRICS if METRICS[metric].unit != "share"]
 _CONTENT_METRICS = ("differing_bytes", "differing_int32s", "differing_pages", "false_dirty_pages")
+# Each of these is known only if a count of pages is.
+_NEEDS = {
+    "dirty_bytes": "dirty_pages",
+    "private_dirty_bytes": "private_dirty_pages",
+    "false_dirty_objects": "dirty_pages",
+    "false_dirty_object_bytes": "dirty_pages",
+    "false_dirty_methods": "dirty_pages",
+}
 
 
-@dataclass
-class ImageDifferences:
-    """What one comparison found. Rows are of the image's objects and methods."""
+class ProcessTotals:
+    """One process's totals, why any of them is ``None``, and on request its components."""
 
-    pages: PageStates
-    differing: Ints
-    dirty_objects: Ints
-    dirty_methods: Ints
-    false_dirty_objects: Ints | None
-    false_dirty_methods: Ints | None
+    def __init__(
+        self, index: ImageIndex, figures: Ints, comparison: Comparison, *, against_image: bool
+    ) -> None:
+        """``figures`` is the process's part of ``by_section``."""
+        self._index, self._figures = index, figures
+        counts = comparison.page_counts
+        everywhere = {
+            name: _why_unknown(name, comparison)
+            for name in _SUMMED
+            if counts.get(_NEEDS.get(name, name), 0) is None
+        }
+        self.unavailable = dict(everywhere)
+        # By component: its sections, and the metrics that it lacks.
+        self._parts: list[tuple[slice, dict[str, str]]] = []
+        first = 0
+        for component, info in zip(index.image.components, index.info.components, strict=True):
+            sections, unknown = slice(first, first + len(info.sections)), everywhere
+            if component.file is None:
+                known = _metrics(figures[sections].sum(axis=0).tolist(), everywhere)
+                reason = f"needs {component.path}, which could not be read"
+                unknown = everywhere | dict.fromkeys(
+                    _unknown_without_file(known, against_image), reason
+                )
+                self.unavailable |= unknown
+            self._parts.append((sections, unknown))
+            first = sections.stop
+        lacking = self.unavailable.get("dirty_bytes") or self.unavailable.get("dirty_object_bytes")
+        if lacking:
+            self.unavailable["dirty_density"] = lacking
+        self.totals = _metrics(figures.sum(axis=0).tolist(), self.unavailable)
+
+    def components(self) -> dict[str, ComponentReport]:
+        components = {}
+        for info, (sections, unknown) in zip(self._index.info.components, self._parts, strict=True):
+            figures = self._figures[sections]
+            rows = zip(self._index.section_names[sections], figures.tolist(), strict=True)
+            components[info.name] = ComponentReport(
+                _metrics(figures.sum(axis=0).tolist(), unknown),
+                {name: _metrics(row, unknown) for name, row in rows},
+            )
+        return components
 
 
-def summarize(
-    index: ImageIndex, measured: ImageDifferences, *, against_image: bool
-) -> tuple[Metrics, dict[str, ComponentReport], dict[str, str]]:
-    """The totals, the components, and why any total is ``None``."""
-    columns = _by_section(index, measured)
-    unavailable = {
-        name: _why_unknown(name, measured.pages) for name in _SUMMED if columns[name] is None
-    }
-    zeros = np.zeros(len(index.section_names), np.int64)
-    matrix = np.array([zeros if columns[m] is None else columns[m] for m in _SUMMED]).T
-    rows, components, first = matrix.tolist(), {}, 0
-    everywhere = dict(unavailable)
-    for component, info in zip(index.image.components, index.info.components, strict=True):
-        stop = first + len(info.sections)
-        sums = matrix[first:stop].sum(axis=0).tolist()
-        unknown = dict(everywhere)
-        if component.file is None:
-            lacking = _unknown_without_file(_metrics(sums, everywhere), against_image)
-            unknown |= dict.fromkeys(lacking, f"needs {component.path}, which could not be read")
-            unavailable |= unknown
-        sections = zip(index.section_names[first:stop], rows[first:stop], strict=True)
-        components[info.name] = ComponentReport(
-            _metrics(sums, unknown), {name: _metrics(row, unknown) for name, row in sections}
+def by_section(
+    index: ImageIndex, comparisons: Sequence[Comparison], table: MeasuredChanges
+) -> Ints:
+    """The figures by process, section and metric. Those that a process lacks mean nothing."""
+    shape = (len(comparisons), len(index.section_names))
+    numbers, zeros = np.arange(len(comparisons)), np.zeros(shape[1], np.int64)
+
+    def summed(processes: Ints, sections: Ints, weights: Ints | None = None) -> Ints:
+        sums = np.bincount(processes * shape[1] + sections, weights, shape[0] * shape[1])
+        return sums.astype(np.int64).reshape(shape)
+
+    columns = {}
+    for metric in comparisons[0].page_counts:
+        counts = (each.page_counts[metric] for each in comparisons)
+        columns[metric] = np.array([zeros if count is None else count for count in counts])
+    columns["dirty_bytes"] = columns["dirty_pages"] * index.table.page_size
+    columns["private_dirty_bytes"] = columns["private_dirty_pages"] * index.table.page_size
+
+    sections = table.sites.sections[table.site_rows]
+    columns["differing_bytes"] = summed(table.processes, sections, table.differing_bytes)
+    of_words = numbers.repeat([len(each.words.masks) for each in comparisons])
+    words = np.concatenate([each.words.addresses for each in comparisons])
+    masks = np.concatenate([each.words.masks for each in comparisons])
+    low, high = (
+        summed(of_words[differs], index.sections_at(words[differs] + offset))
+        for offset, differs in ((0, masks & 0x0F != 0), (4, masks & 0xF0 != 0))
+    )
+    columns["differing_int32s"] = low + high
+
+    pages = np.concatenate([each.pages.numbers for each in comparisons])
+    of_pages = numbers.repeat([len(each.pages.numbers) for each in comparisons])
+
+    def count(kind: int, spread: OnPages, sizes: Ints) -> tuple[Ints, Ints, Ints, Ints]:
+        """The number and the bytes of the dirty ones, and of the false-dirty ones."""
+        rows = table.owner_starts[table.kinds[table.owner_starts] == kind]
+        processes, own = table.processes[rows], table.sites.owner_rows[table.site_rows[rows]]
+        # With its process, a row is unique and the whole column sorted.
+        dirty = processes << 32 | own
+        firsts, stops = spread.ranges(pages, of_pages << 32)
+        is_used = stops > firsts
+        firsts, stops, users = firsts[is_used], stops[is_used], of_pages[is_used]
+        first_dirty, stop_dirty = dirty.searchsorted(firsts), dirty.searchsorted(stops)
+        firsts, stops = firsts - (users << 32), stops - (users << 32)
+        up_to, dirty_up_to = (np.append(0, np.cumsum(each)) for each in (sizes, sizes[own]))
+        size = up_to[stops] - up_to[firsts] - dirty_up_to[stop_dirty] + dirty_up_to[first_dirty]
+        where = index.sections_at(spread.addresses[firsts])
+        return (
+            summed(processes, sections[rows]),
+            summed(processes, sections[rows], sizes[own]),
+            summed(users, where, stops - firsts - stop_dirty + first_dirty),
+            summed(users, where, size),
         )
-        first = stop
-    if reason := unavailable.get("dirty_bytes") or unavailable.get("dirty_object_bytes"):
-        unavailable["dirty_density"] = reason
-    return _metrics(matrix.sum(axis=0).tolist(), unavailable), components, unavailable
+
+    image = index.image
+    of_objects = count(IN_OBJECT, index.objects, image.objects.sizes)
+    of_methods = count(
+        IN_METHOD, index.methods, np.full(len(image.methods), image.method_layout.size)
+    )
+    for noun, figures in (("object", of_objects), ("method", of_methods)):
+        names = (
+            f"{state}_{noun}{unit}"
+            for state in ("dirty", "false_dirty")
+            for unit in ("s", "_bytes")
+        )
+        columns.update(zip(names, figures, strict=True))
+    columns["clean_objects"] = index.objects_by_section - columns["dirty_objects"]
+    return np.stack([columns[metric] for metric in _SUMMED], axis=2)
 
 
-def _why_unknown(metric: str, states: PageStates) -> str:
-    if states.swapped is None:
+def _why_unknown(metric: str, comparison: Comparison) -> str:
+    if comparison.page_counts["swapped_pages"] is None:
         return EMULATED_PAGES
     return NO_MAP_COUNTS if METRICS[metric].state in ("private", "private dirty") else NO_FRAMES
-
-
-def _by_section(index: ImageIndex, measured: ImageDifferences) -> dict[str, Ints | None]:
-    image, states, section_count = index.image, measured.pages, len(index.section_names)
-
-    def pages(flags: Flags | None, each: int = 1) -> Ints | None:
-        if flags is None:
-            return None
-        return np.bincount(index.page_sections[flags], minlength=section_count) * each
-
-    def objects(rows: Ints | None, *, weighed: bool = False) -> Ints | None:
-        if rows is None:
-            return None
-        weights = image.objects.sizes[rows] if weighed else None
-        return index.count_by_section(image.objects.addresses[rows], weights)
-
-    def methods(rows: Ints | None, each: int = 1) -> Ints | None:
-        return None if rows is None else index.count_by_section(image.methods[rows]) * each
-
-    page_size = index.table.page_size
-    dirty_objects = index.count_by_section(image.objects.addresses[measured.dirty_objects])
-    words = measured.differing[run_starts(measured.differing >> 2)]
-    return {
-        "dirty_pages": pages(states.dirty),
-        "dirty_bytes": pages(states.dirty, page_size),
-        "false_dirty_pages": pages(
-            None if states.dirty is None else states.dirty & ~states.differing
-        ),
-        "uncertain_pages": pages(states.uncertain),
-        "private_dirty_pages": pages(states.private_dirty),
-        "private_dirty_bytes": pages(states.private_dirty, page_size),
-        "private_pages": pages(states.private),
-        "swapped_pages": pages(states.swapped),
-        "differing_bytes": index.count_by_section(measured.differing),
-        "differing_int32s": index.count_by_section(words),
-        "differing_pages": pages(states.differing),
-        "dirty_objects": dirty_objects,
-        "dirty_object_bytes": objects(measured.dirty_objects, weighed=True),
-        "false_dirty_objects": objects(measured.false_dirty_objects),
-        "false_dirty_object_bytes": objects(measured.false_dirty_objects, weighed=True),
-        "clean_objects": index.objects_by_section - dirty_objects,
-        "dirty_methods": methods(measured.dirty_methods),
-        "dirty_method_bytes": methods(measured.dirty_methods, image.method_layout.size),
-        "false_dirty_methods": methods(measured.false_dirty_methods),
-    }
 
 
 def _unknown_without_file(known: Metrics, against_image: bool) -> list[str]:

@@ -1,0 +1,42 @@
+"""The fields at many addresses of an image's objects, with one look-up for all that are alike."""
+
+import numpy as np
+
+from pytest_imgdiag.art.fields import EMBEDDED_TABLES, Field
+from pytest_imgdiag.art.image import Image
+from pytest_imgdiag.art.objects import ARRAY_LENGTH, WIDE_ARRAY_DATA
+from pytest_imgdiag.columns import Ints, Labels, a_row_of_each, numbered
+
+_WIDEST_ELEMENT = 8
+
+
+def fields_at(image: Image, owners: Ints, addresses: Ints) -> tuple[Labels[Field], Ints]:
+    """For bytes of objects, the field that covers each and the offset at which that begins.
+
+    The ``Field`` of an element may have the index and offset of another of its array.
+    """
+    words, rules = image.memory.words, image.size_rules
+    offsets, classes = addresses - owners, words(owners)
+    in_body = offsets >= WIDE_ARRAY_DATA
+    is_string = classes == rules.java_lang_string
+    is_element = in_body & (is_string | (words(classes + image.layout["componentType"]) != 0))
+    skipped = np.where(is_element, (offsets - WIDE_ARRAY_DATA) & -_WIDEST_ELEMENT, 0)
+    offsets = offsets - skipped
+    # Mostly the class decides. A Class object has its own statics, and a String its own width.
+    is_own = (classes == rules.java_lang_class) & (offsets >= image.layout.fixed_size)
+    layouts = np.where(is_own | (is_string & in_body), owners + 1, classes)
+    layouts[offsets < ARRAY_LENGTH] = 0
+    places, codes = numbered(layouts << 30 | offsets)
+    rows = a_row_of_each(codes, len(places))
+    fields: list[Field] = []
+    last, end = None, 0
+    for layout, owner, offset in zip(
+        layouts[rows].tolist(), owners[rows].tolist(), offsets[rows].tolist(), strict=True
+    ):
+        if layout != last or offset >= end:
+            field = image.classes.field_at(owner, offset)
+            # That name also stands for the gaps between static fields.
+            last, end = layout, 0 if field.name == EMBEDDED_TABLES else field.offset + field.size
+        fields.append(field)
+    starts = np.array([field.offset for field in fields], np.int64)
+    return Labels.of(fields).at(codes), starts[codes] + skipped

@@ -1,0 +1,148 @@
+"""Compares one mapped image with one reference. What is kept of that holds none of its pages."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pytest_imgdiag.art.loading.relocation import Relocation
+from pytest_imgdiag.columns import NO_INTS, Flags, Ints, distinct, rows_of
+from pytest_imgdiag.metrics.measuring.causes import CAUSES
+from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
+from pytest_imgdiag.metrics.measuring.load_rewrites import rewritten_at_load
+from pytest_imgdiag.metrics.measuring.method_causes import (
+    MemberChanges,
+    has_file_value,
+    member_changes,
+)
+from pytest_imgdiag.metrics.measuring.native_pointers import NativePointers
+from pytest_imgdiag.metrics.measuring.pages import (
+    DifferingWords,
+    PageDiff,
+    PageStates,
+    compare_with_file,
+    compare_with_process,
+    page_states,
+)
+from pytest_imgdiag.metrics.names import BEFORE, Cause, Metrics
+from pytest_imgdiag.snapshot.model import MappedImage
+
+
+class ListedPages(NamedTuple):
+    """The dirty pages or, where those are not known, the differing ones."""
+
+    numbers: Ints
+    are_dirty: bool
+    private: Flags
+    swapped: Flags
+
+
+@dataclass(eq=False)
+class Comparison:
+    relocation: Relocation
+    pointers: NativePointers
+    words: DifferingWords
+    # For each changed member of a method, in address order: an index into ``CAUSES``.
+    method_causes: Ints
+    method_has_file_value: Flags
+    load: Metrics | None
+    pages: ListedPages
+    # By metric and then by section. None where the page maps do not tell.
+    page_counts: dict[str, Ints | None]
+    maybe_private_pages: int | None
+
+
+def compare(
+    index: ImageIndex,
+    mapped: MappedImage,
+    relocation: Relocation,
+    pointers: NativePointers,
+    against: str,
+    reference: MappedImage | None,
+) -> Comparison:
+    """``reference`` is ``None`` for the image file."""
+    if reference is None:
+        diff = compare_with_file(index, mapped, relocation)
+    else:
+        diff = compare_with_process(index, mapped, relocation, reference)
+    words, load = diff.differing_words(), None
+    causes, as_in_file = NO_INTS, np.zeros(0, np.bool_)
+    differs = _pages_of(index, words)
+    if reference is None or (differs & index.has_methods).any():
+        differing = words.byte_addresses()
+        members = member_changes(diff, differing, pointers, against_image=reference is None)
+        is_kept = members.causes != CAUSES.index(Cause.LOAD)
+        causes, as_in_file = members.causes[is_kept], has_file_value(diff, members)[is_kept]
+        if reference is None:
+            is_load, load = _loaders_bytes(diff, differing, members)
+            words = words.without(is_load)
+            differs = _pages_of(index, words)
+    states = page_states(mapped, reference, differs, is_own_past=against == BEFORE)
+    return Comparison(
+        relocation,
+        pointers,
+        words,
+        causes,
+        as_in_file,
+        load,
+        _listed_pages(states),
+        _page_counts(index, states),
+        None if states.maybe_private is None else int(np.count_nonzero(states.maybe_private)),
+    )
+
+
+def _pages_of(index: ImageIndex, words: DifferingWords) -> Flags:
+    differs = np.zeros(len(index.table), np.bool_)
+    differs[index.table.pages_at(words.addresses)] = True
+    return differs
+
+
+def _loaders_bytes(
+    diff: PageDiff, differing: Ints, members: MemberChanges
+) -> tuple[Flags, Metrics]:
+    """Which of the differing addresses are the loader's, and their metrics."""
+    index = diff.index
+    member_is_load = members.causes == CAUSES.index(Cause.LOAD)
+    member_rows = members.rows_holding(differing)
+    is_load: Flags = member_rows >= 0
+    is_load[is_load] = member_is_load[member_rows[is_load]]
+    elsewhere = differing[member_rows < 0]
+    loaded_elsewhere = rewritten_at_load(diff, elsewhere)
+    is_load[member_rows < 0] = loaded_elsewhere
+
+    pages = index.table.pages_at(differing)
+    touched = distinct(pages[is_load])
+    object_rows = index.image.objects.rows_holding(elsewhere[loaded_elsewhere])
+    return is_load, {
+        "dirty_objects": len(distinct(object_rows[object_rows >= 0])),
+        "differing_bytes": int(is_load.sum()),
+        "touched_pages": len(touched),
+        "sole_pages": int((rows_of(pages[~is_load], touched) < 0).sum()),
+        "dirty_methods": len(distinct(members.method_rows[member_is_load])),
+    }
+
+
+def _listed_pages(states: PageStates) -> ListedPages:
+    pages = np.flatnonzero(states.differing if states.dirty is None else states.dirty)
+    private, swapped = (
+        np.zeros(len(pages), np.bool_) if flags is None else flags[pages]
+        for flags in (states.private, states.swapped)
+    )
+    return ListedPages(pages, states.dirty is not None, private, swapped)
+
+
+def _page_counts(index: ImageIndex, states: PageStates) -> dict[str, Ints | None]:
+    by_metric = {
+        "dirty_pages": states.dirty,
+        "false_dirty_pages": None if states.dirty is None else states.dirty & ~states.differing,
+        "uncertain_pages": states.uncertain,
+        "private_dirty_pages": states.private_dirty,
+        "private_pages": states.private,
+        "swapped_pages": states.swapped,
+        "differing_pages": states.differing,
+    }
+    count = len(index.section_names)
+    return {
+        metric: None if flags is None else np.bincount(index.page_sections[flags], minlength=count)
+        for metric, flags in by_metric.items()
+    }

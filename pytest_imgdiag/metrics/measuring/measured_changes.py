@@ -1,0 +1,245 @@
+"""Makes one table of the differing bytes of all the processes of an image."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from pytest_imgdiag.art import lock_word
+from pytest_imgdiag.columns import (
+    Column,
+    Flags,
+    Ints,
+    Labels,
+    a_row_of_each,
+    expand,
+    numbered,
+    run_numbers,
+    run_starts,
+)
+from pytest_imgdiag.metrics.change_table import IN_METHOD, IN_OBJECT, IN_TABLE, ChangeTable
+from pytest_imgdiag.metrics.findings import DirtyMethod, DirtyObject, Holder, TableChange
+from pytest_imgdiag.metrics.measuring.causes import (
+    CAUSES,
+    cause_in_field,
+    cause_in_section,
+    causes_in_lock_words,
+)
+from pytest_imgdiag.metrics.measuring.changes import ChangeDescriber, RawChange
+from pytest_imgdiag.metrics.measuring.comparison import Comparison
+from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
+from pytest_imgdiag.metrics.measuring.pages import BIT_COUNTS, WORD
+from pytest_imgdiag.metrics.measuring.sites import Sites
+from pytest_imgdiag.metrics.names import Cause
+from pytest_imgdiag.metrics.process_report import Write
+from pytest_imgdiag.snapshot.model import MappedImage
+
+_HIGHEST = np.array([(1 << 8 * size) - 1 for size in range(WORD + 1)], np.uint64)
+
+
+class MeasuredChanges(ChangeTable):
+    """Objects and methods are described when they are asked for, each once."""
+
+    def __init__(
+        self,
+        index: ImageIndex,
+        comparisons: Sequence[Comparison],
+        images: Sequence[MappedImage],
+        *,
+        against_zygote: bool,
+    ) -> None:
+        self._index = index
+        self._comparisons = comparisons
+        self._describer = ChangeDescriber(index, against_zygote=against_zygote)
+        self._described: dict[int, DirtyObject | DirtyMethod] = {}
+
+        # A word and the bytes of it that differ, which siblings mostly have in common.
+        counts = [len(each.words.addresses) for each in comparisons]
+        addresses, masks, before, after = map(
+            np.concatenate, zip(*(each.words for each in comparisons), strict=True)
+        )
+        patterns, pattern_rows = numbered(addresses << 8 | masks)
+        self.sites, firsts, site_rows, site_masks = _sites_in(index, patterns)
+        lengths = np.diff(firsts)[pattern_rows]
+        words = np.arange(len(addresses)).repeat(lengths)
+        parts = expand(firsts[pattern_rows], lengths)
+        processes = np.arange(len(comparisons)).repeat(counts)[words]
+
+        # A field lies in one word, but a table's site has many.
+        places = processes * len(self.sites) + site_rows[parts]
+        order = np.argsort(places, kind="stable")
+        starts = run_starts(places[order])
+        counted = BIT_COUNTS[site_masks][parts[order]]
+        differing_bytes = np.add.reduceat(counted, starts) if len(starts) else counted
+        order = order[starts]
+        processes, words, parts = processes[order], words[order], parts[order]
+        sites = self.site_rows = site_rows[parts]
+        skipped = self.sites.addresses[sites] % WORD
+        # A bit for each byte of the field, and its values as unsigned numbers.
+        self._masks = site_masks[parts] >> skipped
+        shifts, limits = (8 * skipped).view(np.uint64), _HIGHEST[self.sites.sizes[sites]]
+        self.before, self.after = (side[words] >> shifts & limits for side in (before, after))
+        self.owner_starts = run_starts(processes << 32 | self.sites.owners[sites])
+        is_owned = self.sites.runtime_owned[sites]
+        # ART locks its own objects, but only other code asks for their identity hash.
+        locks = np.flatnonzero(is_owned & self.sites.is_lock_word[sites])
+        is_owned[locks] = ~lock_word.differ_by_hash(*self._lock_words(locks))
+        super().__init__(
+            process_count=len(comparisons),
+            processes=processes,
+            kinds=self.sites.kinds[sites],
+            owners=run_numbers(self.owner_starts, len(sites)),
+            owner_sizes=self.sites.owner_sizes[sites],
+            pages=self.sites.pages[sites],
+            differing_bytes=differing_bytes,
+            runtime_owned=is_owned,
+        )
+        self._statuses = self._class_statuses(images)
+
+    def write(self, row: int) -> Write:
+        number = self.owners.item(row)
+        owner = self._owner(number)
+        return owner, owner.changes[row - self._owner_bounds[number]]
+
+    def described(self, process: int, kind: int) -> list[Any]:
+        """A process's objects, or its methods."""
+        return list(map(self._owner, self._owners_of(process, kind)))
+
+    def owner_rows(self, process: int, kind: int) -> Ints:
+        """A process's dirty objects, or methods, as rows of the image's table of those."""
+        owners = self._owners_of(process, kind)
+        return self.sites.owner_rows[self.site_rows[self.owner_starts[owners.start : owners.stop]]]
+
+    def identities(self, process: int, kind: int) -> Iterator[tuple[Hashable, int]]:
+        """For each object or method, what it has in common with equal ones, and its first row."""
+        comparison, bounds = self._comparisons[process], self._owner_bounds
+        rows = self.rows_of(process, kind, kind)
+        content, width = self._raw[rows].tobytes(), self._raw.strides[0]
+        context = (self, comparison.relocation.begins, kind == IN_METHOD and comparison.pointers)
+        for number in self._owners_of(process, kind):
+            first, stop = bounds[number] - rows.start, bounds[number + 1] - rows.start
+            yield (context, content[first * width : stop * width]), bounds[number]
+
+    def tables(self, process: int) -> list[TableChange]:
+        rows, names = self.rows_of(process, IN_TABLE), self._index.section_names
+        return [
+            TableChange(names[section], cause_in_section(names[section]).value, page, count)
+            for section, page, count in zip(
+                self.sites.sections[self.site_rows[rows]].tolist(),
+                self.pages[rows].tolist(),
+                self.differing_bytes[rows].tolist(),
+                strict=True,
+            )
+        ]
+
+    def alike(self) -> Labels[int]:
+        return self._alike
+
+    @cached_property
+    def _alike(self) -> Labels[int]:
+        traits = (self.site_rows * len(CAUSES) + self.causes.codes) * 2 + self.runtime_owned
+        kinds, codes = numbered(traits * 2 + self._has_file_value)
+        rows = a_row_of_each(codes, len(kinds))
+        # The sites in tables come last.
+        rows = rows[self.kinds[rows] != IN_TABLE]
+        return Labels(rows.tolist(), np.where(codes < len(rows), codes, -1))
+
+    def _fields(self) -> Labels[str]:
+        return self.sites.fields.map(lambda field: field.qualified_name).at(self.site_rows)
+
+    def _keys(self) -> Labels[str]:
+        return self.sites.keys().at(self.site_rows)
+
+    def _holders(self) -> Labels[Holder]:
+        return self.sites.holders().at(self.site_rows)
+
+    def _causes(self) -> Labels[str]:
+        sites, rows = self.sites, self.site_rows
+        by_field, by_section = (
+            np.array([*map(CAUSES.index, causes), -1])
+            for causes in (
+                map(cause_in_field, sites.fields.values),
+                map(cause_in_section, self._index.section_names),
+            )
+        )
+        in_object, offsets = sites.kinds == IN_OBJECT, sites.addresses - sites.owners
+        codes = np.where(in_object, by_field[sites.fields.codes], by_section[sites.sections])[rows]
+        codes[self.kinds == IN_METHOD] = np.concatenate(
+            [c.method_causes for c in self._comparisons]
+        )
+        locks = np.flatnonzero(sites.is_lock_word[rows])
+        codes[locks] = causes_in_lock_words(*self._lock_words(locks))
+        is_status = sites.in_class_object & (offsets == self._index.image.layout["status"])
+        is_initialized = np.zeros(len(self.owner_starts), np.bool_)
+        is_initialized[self.owners[is_status[rows]]] = True
+        is_static = codes == CAUSES.index(Cause.STATIC_WRITE)
+        codes[is_static & is_initialized[self.owners]] = CAUSES.index(Cause.CLASS_INIT)
+        return Labels([cause.value for cause in CAUSES], codes)
+
+    @cached_property
+    def _has_file_value(self) -> Flags:
+        """Of the changes in methods. For an object's it is worked out when that is described."""
+        found = np.zeros(len(self.kinds), np.bool_)
+        found[self.kinds == IN_METHOD] = np.concatenate(
+            [each.method_has_file_value for each in self._comparisons]
+        )
+        return found
+
+    @cached_property
+    def _raw(self) -> Column:
+        """A ``RawChange`` to a row."""
+        columns = (
+            *(self.sites.addresses[self.site_rows], self._masks, self.pages, self.causes.codes),
+            *(self.before, self.after, self.runtime_owned, self._has_file_value, self._statuses),
+        )
+        return np.stack(columns, axis=1, dtype=np.uint64, casting="unsafe")
+
+    def _lock_words(self, rows: Ints) -> tuple[Ints, Ints]:
+        return self.before[rows].astype(np.int64), self.after[rows].astype(np.int64)
+
+    def _class_statuses(self, images: Sequence[MappedImage]) -> Ints:
+        """For each change in a Class object, the status that the class has in its process."""
+        statuses = np.zeros(len(self.kinds), np.int64)
+        rows = np.flatnonzero(self.sites.in_class_object[self.site_rows])
+        slots = self.sites.owners[self.site_rows[rows]] + self._index.image.layout["status"]
+        for first, stop in pairwise([*run_starts(self.processes[rows]).tolist(), len(rows)]):
+            statuses[rows[first:stop]] = images[self.processes[rows[first]]].words(
+                slots[first:stop]
+            )
+        return statuses
+
+    @cached_property
+    def _owner_bounds(self) -> list[int]:
+        return [*self.owner_starts.tolist(), len(self.owners)]
+
+    def _owners_of(self, process: int, kind: int) -> range:
+        owners = self.owners[self.rows_of(process, kind, kind)]
+        return range(owners[0], owners[-1] + 1) if len(owners) else range(0)
+
+    def _owner(self, number: int) -> DirtyObject | DirtyMethod:
+        if number not in self._described:
+            first, stop = self._owner_bounds[number : number + 2]
+            changes = list(map(RawChange._make, self._raw[first:stop].tolist()))
+            is_object = self.kinds.item(first) == IN_OBJECT
+            describe = self._describer.object if is_object else self._describer.method
+            self._described[number] = describe(
+                self.sites.owners.item(self.site_rows.item(first)),
+                changes,
+                self._comparisons[self.processes.item(first)],
+            )
+        return self._described[number]
+
+
+def _sites_in(index: ImageIndex, patterns: Ints) -> tuple[Sites, Ints, Ints, Ints]:
+    """Split each word's differing bytes by site: its first part, and each part's site and mask."""
+    bits = np.flatnonzero(np.unpackbits(patterns.astype(np.uint8), bitorder="little"))
+    pattern_rows, offsets = bits >> 3, bits & 7
+    differing, byte_rows = numbered((patterns >> 8)[pattern_rows] + offsets)
+    sites = Sites(index, differing)
+    site_rows = sites.of_bytes[byte_rows]
+    starts = run_starts(pattern_rows * len(sites) + site_rows)
+    masks = np.add.reduceat(1 << offsets, starts) if len(starts) else starts
+    firsts = pattern_rows[starts].searchsorted(np.arange(len(patterns) + 1))
+    return sites, firsts, site_rows[starts], masks
