@@ -155,7 +155,12 @@ class PageReader:
         """Keep what was read, and return the pages that moved to another frame meanwhile."""
         image = reading.image
         rows = np.frombuffer(content, np.uint8).reshape(len(pages), -1)
-        image.content[image.pages.searchsorted(pages)] = rows
+        if len(pages) == len(image.pages):
+            image.content = rows
+        else:
+            # It is read-only if the line above has run before.
+            image.content = np.require(image.content, requirements="W")
+            image.content[image.pages.searchsorted(pages)] = rows
         before, after = image.pagemap[pages], np.frombuffer(entries, np.uint64)
         # A page that was absent or swapped has moved only because it was read.
         moved = pagemap.is_present(before & after) & pagemap.has(

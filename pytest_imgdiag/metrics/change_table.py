@@ -219,7 +219,7 @@ class Sums(Generic[K]):
 
     def of(self, process: int, metrics: Sequence[str] = ()) -> dict[K, Metrics]:
         """Some metrics of a process's groups, or else all."""
-        rows = slice(*self.processes.searchsorted([process, process + 1]).tolist())
+        rows = self._rows_of(process)
         metrics = metrics or list(self.metrics)
         values = zip(*(self.metrics[metric][rows].tolist() for metric in metrics), strict=True)
         return {
@@ -229,6 +229,11 @@ class Sums(Generic[K]):
 
     def over(self, processes: Ints) -> tuple[list[K], dict[str, Ints]]:
         """The groups of these processes, with each metric and the number of ``processes``."""
+        if len(processes) == 1:
+            own = self._rows_of(processes.item())
+            names = [self.names[group] for group in self.groups[own].tolist()]
+            columns = {metric: column[own] for metric, column in self.metrics.items()}
+            return names, {"processes": np.ones(len(names), np.int64), **columns}
         firsts = self.processes.searchsorted(processes)
         rows = expand(firsts, self.processes.searchsorted(processes, "right") - firsts)
         present = distinct(self.groups[rows])
@@ -238,6 +243,9 @@ class Sums(Generic[K]):
             for metric, column in self.metrics.items()
         }
         return [self.names[group] for group in present.tolist()], totals
+
+    def _rows_of(self, process: int) -> slice:
+        return slice(*self.processes.searchsorted([process, process + 1]).tolist())
 
 
 class ProcessChanges(NamedTuple):

@@ -1,10 +1,9 @@
 """A process's report as the JSON that ``schemas/report.schema.json`` describes."""
 
-import json
 from collections import Counter
 from collections.abc import Hashable, Iterable
-from dataclasses import asdict
-from itertools import groupby
+from dataclasses import asdict, fields
+from operator import attrgetter
 
 from pytest_imgdiag.metrics.candidates import find_every_candidate
 from pytest_imgdiag.metrics.census import Census
@@ -21,51 +20,40 @@ from pytest_imgdiag.metrics.findings import (
     Writer,
     own_class,
 )
+from pytest_imgdiag.metrics.json_text import Encoded, encode, encoded_list
 from pytest_imgdiag.metrics.process_report import ProcessReport, grouped, writes_in
 from pytest_imgdiag.stored import Json
 
 SCHEMA_VERSION = 1
-
-
-class Encoded(str):
-    """A value that is JSON text already."""
-
-
-# Indenting would leave the C encoder, which is several times faster.
-_encode = json.JSONEncoder(allow_nan=False, check_circular=False).encode
-
-
-def encoded(document: Json) -> Encoded:
-    """The text of an object whose own values may be ``Encoded``."""
-    parts = []
-    for is_encoded, items in groupby(document.items(), lambda item: isinstance(item[1], Encoded)):
-        if is_encoded:
-            parts += [f"{_encode(key)}: {text}" for key, text in items]
-        else:
-            parts.append(_encode(dict(items))[1:-1])
-    return Encoded(f"{{{', '.join(parts)}}}")
-
-
-def encoded_list(texts: Iterable[str]) -> Encoded:
-    return Encoded(f"[{', '.join(texts)}]")
+_PAGE_FIGURES = attrgetter(*(f.name for f in fields(DirtyPage) if f.name != "suspects"))
 
 
 class SharedText:
-    """Siblings mostly write the same things, so each distinct object is encoded once."""
+    """Siblings mostly write the same things, so each distinct one is encoded once."""
 
     def __init__(self) -> None:
         # The text, and the offsets that count in ``byte_offsets``.
-        self._known: dict[Hashable, tuple[str, list[int]]] = {}
+        self._owners: dict[Hashable, tuple[str, list[int]]] = {}
+        self._pages: dict[Hashable, str] = {}
 
     def owners(self, changes: ProcessChanges, kind: int) -> tuple[Encoded, list[int]]:
         texts, offsets = [], []
         for identity, row in changes.table.identities(changes.number, kind):
-            if (known := self._known.get(identity)) is None:
+            if (known := self._owners.get(identity)) is None:
                 owner, _ = changes.table.write(row)
-                known = self._known[identity] = _encode(_owner(owner)), _counted_offsets([owner])
+                known = self._owners[identity] = encode(_owner(owner)), _counted_offsets([owner])
             texts.append(known[0])
             offsets += known[1]
-        return encoded_list(texts), offsets
+        return encoded_list([text] for text in texts), offsets
+
+    def page(self, page: DirtyPage) -> list[str]:
+        if page.writer:
+            return [encode(_page(page))]
+        # Siblings share the suspects, and the report keeps those alive.
+        identity = (*_PAGE_FIGURES(page), *map(id, page.suspects))
+        if identity not in self._pages:
+            self._pages[identity] = encode(_page(page))
+        return [self._pages[identity]]
 
 
 def process_json(process: ProcessReport, detail: bool, shared: SharedText | None = None) -> Json:
@@ -115,7 +103,9 @@ def _findings(process: ProcessReport, detail: bool, shared: SharedText | None = 
         "objects": objects,
         "methods": methods,
         "tables": list(map(asdict, process.tables)),
-        "pages": list(map(_page, process.pages)),
+        "pages": encoded_list(map(shared.page, process.pages))
+        if shared
+        else list(map(_page, process.pages)),
         "byte_offsets": {
             "classes": _byte_offsets(class_offsets),
             "methods": _byte_offsets(method_offsets),

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from pytest_imgdiag.metrics.json_text import encoded_list, encoded_object
 from pytest_imgdiag.metrics.report import report_json
-from pytest_imgdiag.metrics.to_json import SCHEMA_VERSION, SharedText, encoded, encoded_list
+from pytest_imgdiag.metrics.to_json import SCHEMA_VERSION, SharedText
 from pytest_imgdiag.reports.request import RenderRequest
 from pytest_imgdiag.reports.wording import labelled
 from pytest_imgdiag.stored import Json
@@ -16,8 +17,8 @@ def render(request: RenderRequest) -> str:
     if request.verdicts:
         document["verdicts"] = [verdict.to_json() for verdict in request.verdicts]
     for key in document.keys() & {"processes", "zygotes"}:
-        document[key] = encoded_list(map(encoded, document[key]))
-    return encoded(document) + "\n"
+        document[key] = encoded_list(map(encoded_object, document[key]))
+    return "".join([*encoded_object(document), "\n"])
 
 
 def _merged(documents: Sequence[Json], request: RenderRequest) -> Json:

@@ -26,8 +26,11 @@ from pytest_imgdiag.capture.targets.live import LiveTarget
 from pytest_imgdiag.capture.targets.procfs import ProcessStat, listed_stat, parse_stats, proc_path
 from pytest_imgdiag.errors import BadFileError, MeasurementError
 from pytest_imgdiag.snapshot.model import TargetInfo
+from pytest_imgdiag.snapshot.pagemap import ENTRY_SIZE
 
 STOP_TIMEOUT_SECONDS = 10
+# The kernel makes about this many page map entries in the time that one more read takes.
+_ENTRIES_PER_CALL = 64
 
 # Its input ends when this process does, however that happens.
 _RESUMER = 'trap "" HUP INT TERM; read -r _; kill -CONT "$@"'
@@ -116,15 +119,27 @@ def _serve(request: Request) -> bytes | ReadFailure:
 
 
 def _read_blocks(stream: BinaryIO, request: ReadBlocks) -> bytes | ReadFailure:
-    size = request.block_size
-    runs = []
-    for first, count in request.runs:
+    size, runs = request.block_size, request.runs
+    spans = _bridged(runs, size)
+    contents = []
+    for first, count in spans:
         # Windows, where this reads the files of --sysroot, has no pread.
         stream.seek(first * size)
-        runs.append(stream.read(count * size))
-        if len(runs[-1]) != count * size:
+        contents.append(stream.read(count * size))
+        if len(contents[-1]) != count * size:
             return ReadFailure(Fault.SHORT, request.path)
-    return b"".join(runs)
+    if len(spans) == len(runs):
+        return b"".join(contents)
+    whole, begin = contents[0], spans[0][0]
+    return b"".join([whole[(at - begin) * size : (at - begin + n) * size] for at, n in runs])
+
+
+def _bridged(runs: Sequence[tuple[int, int]], size: int) -> Sequence[tuple[int, int]]:
+    """One read for many runs of page map entries, if it wastes less than their system calls."""
+    if size != ENTRY_SIZE or len(runs) < 2:
+        return runs
+    first, stop = min(runs)[0], max(at + count for at, count in runs)
+    return [(first, stop - first)] if stop - first <= _ENTRIES_PER_CALL * len(runs) else runs
 
 
 def _lines_containing(content: bytes, needles: Sequence[str]) -> bytes:
