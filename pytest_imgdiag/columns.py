@@ -1,6 +1,7 @@
 """Array types and the few bulk operations that every table needs."""
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -109,6 +110,13 @@ class Labels(Generic[T]):
     def where(self, test: Callable[[T], object]) -> Flags:
         passes: Flags = np.array([*map(bool, map(test, self.values)), False])[self.codes]
         return passes
+
+    def code_of(self, value: T) -> int | None:
+        return self._codes_by_value.get(value)
+
+    @cached_property
+    def _codes_by_value(self) -> dict[T, int]:
+        return {value: code for code, value in enumerate(self.values)}
 
     def values_in(self, rows: Ints | Flags | slice) -> list[T]:
         """The distinct labels of some rows."""

@@ -3,10 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+import numpy as np
+
 from pytest_imgdiag.advice.actions import Action, ActionKind
 from pytest_imgdiag.advice.preloading import Preloading
+from pytest_imgdiag.columns import Ints, numbered
 from pytest_imgdiag.dex.descriptors import descriptor
 from pytest_imgdiag.metrics.catalog import is_placeholder
+from pytest_imgdiag.metrics.change_table import IN_METHOD, IN_OBJECT, IN_TABLE, ChangeTable
 from pytest_imgdiag.metrics.findings import (
     NO_HOLDER,
     Change,
@@ -33,6 +37,7 @@ _BY_CODE = {
 }
 _BY_INTERPRETER = {Cause.JIT.value, Cause.HOTNESS.value}
 _CLASS_INIT = Cause.CLASS_INIT.value
+_OF_CLASS = (_CLASS_INIT, Cause.STATIC_WRITE.value)
 _STATUS = f"{JAVA_LANG_CLASS}.status"
 _INITIALIZED = {"Initialized", "VisiblyInitialized"}
 _DAEMONS_OWN = {*RUNTIME_OWNED, *REWRITTEN_AT_FORK}
@@ -60,24 +65,31 @@ class Remedies:
             if process.against != IMAGE and (action := self._of_initializer(writer, preloading))
         }
         needs: defaultdict[int, Needs] = defaultdict(set)
-        for dirty in process.objects:
-            for change in dirty.changes:
-                if change.runtime_owned:
-                    needs[change.page].add(None)
-                elif change.cause == _CLASS_INIT:
-                    preload = preloads.get(dirty.represents)
-                    needs[change.page].update(self._of_init(dirty, change, preload, preloading))
-                else:
-                    action = by_initializer.get(dirty.image_offset) or self._in_code(dirty, change)
-                    needs[change.page].add(action)
-                    if change.static and action and action.static_write is None:
-                        action.static_write = process, (dirty, change)
-        for method in process.methods:
-            for change in method.changes:
-                preload = preloads.get(method.declaring_class)
-                needs[change.page].add(self._of_method(method, change, preload))
-        for table in process.tables:
-            needs[table.page].add(None)
+        table, span = process.changes.table, process.changes.rows(last=IN_METHOD)
+        rows = np.arange(span.start, span.stop)
+        # Most changes need only what their holder and cause say, and so are not described.
+        is_plain = ~np.array([c in _OF_CLASS for c in table.causes.values], np.bool_)[
+            table.causes.codes[span]
+        ]
+        is_plain &= (table.kinds[span] == IN_OBJECT) & (not by_initializer)
+        for page, action in self._of_plain(table, rows[is_plain]):
+            needs[page].add(action)
+        for dirty, change in map(table.write, rows[~is_plain].tolist()):
+            if isinstance(dirty, DirtyMethod):
+                preload = preloads.get(dirty.declaring_class)
+                needs[change.page].add(self._of_method(dirty, change, preload))
+            elif change.runtime_owned:
+                needs[change.page].add(None)
+            elif change.cause == _CLASS_INIT:
+                preload = preloads.get(dirty.represents)
+                needs[change.page].update(self._of_init(dirty, change, preload, preloading))
+            else:
+                action = by_initializer.get(dirty.image_offset) or self._in_code(dirty, change)
+                needs[change.page].add(action)
+                if change.static and action and action.static_write is None:
+                    action.static_write = process, (dirty, change)
+        for page in table.pages[process.changes.rows(IN_TABLE)].tolist():
+            needs[page].add(None)
         for page, writer in writers.items():
             if writer.effect not in (None, Effect.CHANGED.value):
                 needs[page].add(by_initializer.get(writer.image_offset) or self._of_unseen(writer))
@@ -85,6 +97,25 @@ class Remedies:
             if action and action in needs[page] and (caller := caller_of(writer)):
                 action.callers[caller] += 1
         return [needs[page.page] or {None} for page in process.pages]
+
+    def _of_plain(self, table: ChangeTable, rows: Ints) -> Iterator[tuple[int, Action | None]]:
+        """The page and the action of each of these changes in objects."""
+        holders, causes = table.holders, table.causes
+        pairs = holders.codes[rows] * len(causes.values) + causes.codes[rows]
+        pairs, codes = numbered(np.where(table.runtime_owned[rows], -1, pairs))
+        actions: list[Action | None] = []
+        for pair in pairs.tolist():
+            holder, cause = (
+                holders.values[pair // len(causes.values)],
+                causes.values[pair % len(causes.values)],
+            )
+            is_by_code = pair >= 0 and cause in _BY_CODE and holder != NO_HOLDER
+            actions.append(
+                self._action(ActionKind.CHANGE_CODE, holder, cause) if is_by_code else None
+            )
+        return zip(
+            table.pages[rows].tolist(), map(actions.__getitem__, codes.tolist()), strict=True
+        )
 
     def _action(self, kind: ActionKind, holder: Holder, cause: str) -> Action:
         if (action := self.actions.get((kind, holder.name))) is None:
@@ -95,11 +126,12 @@ class Remedies:
     def _preloads(self, process: ProcessReport, preloading: Preloading) -> dict[str | None, Action]:
         """By the class that was initialised. Against the image, a zygote's own writes count too."""
         found: dict[str | None, Action] = {}
-        for dirty in process.objects if process.against != IMAGE else ():
+        table, rows = process.changes.table, process.changes.rows()
+        if process.against == IMAGE or (code := table.fields.code_of(_STATUS)) is None:
+            return found
+        for row in np.flatnonzero(table.fields.codes[rows] == code).tolist():
+            dirty, status = table.write(rows.start + row)
             if dirty.represents is None:
-                continue
-            status = next((change for change in dirty.changes if change.field == _STATUS), None)
-            if status is None:
                 continue
             holder = Holder(dirty.represents, dirty.represents, dirty.holder.jar)
             if _INITIALIZED.isdisjoint((status.before_note, status.after_note)):

@@ -58,8 +58,10 @@ def advise(reports: Sequence[Report], denylist: Collection[str] = ()) -> Advice:
 def ranked_actions(actions: Sequence[Action]) -> list[Action]:
     """By what they give back. Of equal ones, the easier comes first."""
 
+    kinds = list(ActionKind)
+
     def order(action: Action) -> tuple[int, int, int, int, str]:
-        ease, name = list(ActionKind).index(action.kind), action.holder and action.holder.name
+        ease, name = kinds.index(action.kind), action.holder and action.holder.name
         return -round(action.saved_bytes), ease, -action.sole_bytes, -action.processes, name or ""
 
     return sorted(actions, key=order)

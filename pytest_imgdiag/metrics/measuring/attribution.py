@@ -11,8 +11,8 @@ from pytest_imgdiag.columns import Ints, rows_of
 from pytest_imgdiag.metrics.census import Census
 from pytest_imgdiag.metrics.change_table import IN_METHOD, IN_OBJECT, ProcessChanges
 from pytest_imgdiag.metrics.findings import DirtyPage
-from pytest_imgdiag.metrics.measuring.comparison import Comparison, compare
 from pytest_imgdiag.metrics.measuring.debuggable import explain_deoptimization
+from pytest_imgdiag.metrics.measuring.differences import ImageDifferences, compare
 from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
 from pytest_imgdiag.metrics.measuring.measured_changes import MeasuredChanges
 from pytest_imgdiag.metrics.measuring.native_pointers import NativePointers
@@ -37,19 +37,19 @@ class Pairing(NamedTuple):
 
 def attribute(index: ImageIndex, against: str, pairings: Sequence[Pairing]) -> list[ProcessReport]:
     """The reports share one table of changes."""
-    comparisons = [
+    compared = [
         compare(
             index, mapped, _relocation(process, mapped), NativePointers(process), against, other
         )
         for process, mapped, other in pairings
     ]
     images = [pairing.mapped for pairing in pairings]
-    table = MeasuredChanges(index, comparisons, images, against_zygote=against == ZYGOTE)
+    table = MeasuredChanges(index, compared, images, against_zygote=against == ZYGOTE)
     reports = []
-    for number, figures in enumerate(by_section(index, comparisons, table)):
+    for number, figures in enumerate(by_section(index, compared, table)):
         process, mapped, _ = pairings[number]
-        comparison = comparisons[number]
-        totals = ProcessTotals(index, figures, comparison, against_image=against == IMAGE)
+        differences = compared[number]
+        totals = ProcessTotals(index, figures, differences, against_image=against == IMAGE)
         report = ProcessReport(
             pid=process.pid,
             name=process.name,
@@ -64,13 +64,13 @@ def attribute(index: ImageIndex, against: str, pairings: Sequence[Pairing]) -> l
             objects=partial(table.described, number, IN_OBJECT),
             methods=partial(table.described, number, IN_METHOD),
             tables=partial(table.tables, number),
-            pages=partial(_list_pages, index, comparison, against == IMAGE),
-            load=comparison.load,
-            maybe_private_pages=comparison.maybe_private_pages,
+            pages=partial(_list_pages, index, differences, against == IMAGE),
+            load=differences.load,
+            maybe_private_pages=differences.maybe_private_pages,
             census=Census(
                 index.population,
                 table.owner_rows(number, IN_OBJECT),
-                partial(_false_dirty, index, comparison, table, number),
+                partial(_false_dirty, index, differences, table, number),
             ),
         )
         report.measured = ProcessChanges(table, number)
@@ -78,7 +78,7 @@ def attribute(index: ImageIndex, against: str, pairings: Sequence[Pairing]) -> l
             report.warnings = list(process.warnings)
             if report.maybe_private_pages or report.totals["uncertain_pages"]:
                 report.warnings.append(_HIDDEN_BY_SWAP)
-            report.warnings += explain_deoptimization(table, number, comparison.pointers)
+            report.warnings += explain_deoptimization(table, number, differences.pointers)
         reports.append(report)
     return reports
 
@@ -89,32 +89,34 @@ def _relocation(process: CapturedProcess, mapped: MappedImage) -> Relocation:
 
 
 def _false_dirty(
-    index: ImageIndex, comparison: Comparison, table: MeasuredChanges, number: int, kind: int
+    index: ImageIndex, differences: ImageDifferences, table: MeasuredChanges, number: int, kind: int
 ) -> Ints | None:
     """The rows of the unchanged objects, or methods, on a process's dirty pages."""
-    if not comparison.pages.are_dirty:
+    if not differences.pages.are_dirty:
         return None
     spread = index.objects if kind == IN_OBJECT else index.methods
-    touching = spread.on_pages(comparison.pages.numbers)
+    touching = spread.on_pages(differences.pages.numbers)
     changed = rows_of(touching, table.owner_rows(number, kind))
     return np.delete(touching, changed[changed >= 0])
 
 
-def _list_pages(index: ImageIndex, comparison: Comparison, against_image: bool) -> list[DirtyPage]:
-    pages, are_dirty, private, swapped = comparison.pages
-    addresses, words = index.table.addresses[pages], comparison.words
+def _list_pages(
+    index: ImageIndex, differences: ImageDifferences, against_image: bool
+) -> list[DirtyPage]:
+    pages, are_dirty, private, swapped = differences.pages
+    addresses, words = index.table.addresses[pages], differences.words
     bytes_before = np.append(0, np.cumsum(words.byte_counts()))
     firsts, stops = (
         words.addresses.searchsorted(addresses + at) for at in (0, index.table.page_size)
     )
     # Relocating or inflating an image copies every page, so no object is to blame.
     is_compressed = index.image.components[0].is_compressed
-    has_suspects = not (against_image and (comparison.relocation.moves_anything or is_compressed))
+    has_suspects = not (against_image and (differences.relocation.moves_anything or is_compressed))
     listed = []
     for page, address, live, section, count, is_private, is_swapped in zip(
         pages.tolist(),
         addresses.tolist(),
-        comparison.relocation.to_live(addresses).tolist(),
+        differences.relocation.to_live(addresses).tolist(),
         index.page_sections[pages].tolist(),
         (bytes_before[stops] - bytes_before[firsts]).tolist(),
         private.tolist(),

@@ -12,7 +12,7 @@ from pytest_imgdiag.art.records import ACCESS_FLAGS
 from pytest_imgdiag.dex.descriptors import java_name
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, Holder, Value
 from pytest_imgdiag.metrics.measuring.causes import CAUSES
-from pytest_imgdiag.metrics.measuring.comparison import Comparison
+from pytest_imgdiag.metrics.measuring.differences import ImageDifferences
 from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
 from pytest_imgdiag.metrics.measuring.native_pointers import NativePointers
 from pytest_imgdiag.metrics.measuring.pages import WORD
@@ -74,12 +74,14 @@ class ChangeDescriber:
         members = self._image.method_layout.members.items()
         self._members = {offset: (name, size) for name, (offset, size) in members}
 
-    def object(self, address: int, raw: Sequence[RawChange], comparison: Comparison) -> DirtyObject:
+    def object(
+        self, address: int, raw: Sequence[RawChange], differences: ImageDifferences
+    ) -> DirtyObject:
         class_name, component, size, holder, path, represents = self._object_at(address)
-        changes = [self._field_change(address, each, comparison.relocation) for each in raw]
+        changes = [self._field_change(address, each, differences.relocation) for each in raw]
         return DirtyObject(
             class_name,
-            comparison.relocation.live_address(address),
+            differences.relocation.live_address(address),
             address - self._image.begin,
             component,
             size,
@@ -91,10 +93,12 @@ class ChangeDescriber:
             holder,
         )
 
-    def method(self, address: int, raw: Sequence[RawChange], comparison: Comparison) -> DirtyMethod:
+    def method(
+        self, address: int, raw: Sequence[RawChange], differences: ImageDifferences
+    ) -> DirtyMethod:
         class_name, component, size, holder, name, _ = self._method_at(address)
-        changes = [self._member_change(address, each, comparison.pointers) for each in raw]
-        live = comparison.relocation.live_address(address)
+        changes = [self._member_change(address, each, differences.pointers) for each in raw]
+        live = differences.relocation.live_address(address)
         return DirtyMethod(name or "", class_name, live, component, size, changes, holder)
 
     def _find_object(self, address: int) -> _Owner:

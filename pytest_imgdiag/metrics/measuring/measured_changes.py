@@ -28,7 +28,7 @@ from pytest_imgdiag.metrics.measuring.causes import (
     causes_in_lock_words,
 )
 from pytest_imgdiag.metrics.measuring.changes import ChangeDescriber, RawChange
-from pytest_imgdiag.metrics.measuring.comparison import Comparison
+from pytest_imgdiag.metrics.measuring.differences import ImageDifferences
 from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
 from pytest_imgdiag.metrics.measuring.pages import BIT_COUNTS, WORD
 from pytest_imgdiag.metrics.measuring.sites import Sites
@@ -45,27 +45,27 @@ class MeasuredChanges(ChangeTable):
     def __init__(
         self,
         index: ImageIndex,
-        comparisons: Sequence[Comparison],
+        compared: Sequence[ImageDifferences],
         images: Sequence[MappedImage],
         *,
         against_zygote: bool,
     ) -> None:
         self._index = index
-        self._comparisons = comparisons
+        self._compared = compared
         self._describer = ChangeDescriber(index, against_zygote=against_zygote)
         self._described: dict[int, DirtyObject | DirtyMethod] = {}
 
         # A word and the bytes of it that differ, which siblings mostly have in common.
-        counts = [len(each.words.addresses) for each in comparisons]
+        counts = [len(each.words.addresses) for each in compared]
         addresses, masks, before, after = map(
-            np.concatenate, zip(*(each.words for each in comparisons), strict=True)
+            np.concatenate, zip(*(each.words for each in compared), strict=True)
         )
         patterns, pattern_rows = numbered(addresses << 8 | masks)
         self.sites, firsts, site_rows, site_masks = _sites_in(index, patterns)
         lengths = np.diff(firsts)[pattern_rows]
         words = np.arange(len(addresses)).repeat(lengths)
         parts = expand(firsts[pattern_rows], lengths)
-        processes = np.arange(len(comparisons)).repeat(counts)[words]
+        processes = np.arange(len(compared)).repeat(counts)[words]
 
         # A field lies in one word, but a table's site has many.
         places = processes * len(self.sites) + site_rows[parts]
@@ -87,7 +87,7 @@ class MeasuredChanges(ChangeTable):
         locks = np.flatnonzero(is_owned & self.sites.is_lock_word[sites])
         is_owned[locks] = ~lock_word.differ_by_hash(*self._lock_words(locks))
         super().__init__(
-            process_count=len(comparisons),
+            process_count=len(compared),
             processes=processes,
             kinds=self.sites.kinds[sites],
             owners=run_numbers(self.owner_starts, len(sites)),
@@ -114,10 +114,10 @@ class MeasuredChanges(ChangeTable):
 
     def identities(self, process: int, kind: int) -> Iterator[tuple[Hashable, int]]:
         """For each object or method, what it has in common with equal ones, and its first row."""
-        comparison, bounds = self._comparisons[process], self._owner_bounds
+        differences, bounds = self._compared[process], self._owner_bounds
         rows = self.rows_of(process, kind, kind)
         content, width = self._raw[rows].tobytes(), self._raw.strides[0]
-        context = (self, comparison.relocation.begins, kind == IN_METHOD and comparison.pointers)
+        context = (self, differences.relocation.begins, kind == IN_METHOD and differences.pointers)
         for number in self._owners_of(process, kind):
             first, stop = bounds[number] - rows.start, bounds[number + 1] - rows.start
             yield (context, content[first * width : stop * width]), bounds[number]
@@ -166,9 +166,7 @@ class MeasuredChanges(ChangeTable):
         )
         in_object, offsets = sites.kinds == IN_OBJECT, sites.addresses - sites.owners
         codes = np.where(in_object, by_field[sites.fields.codes], by_section[sites.sections])[rows]
-        codes[self.kinds == IN_METHOD] = np.concatenate(
-            [c.method_causes for c in self._comparisons]
-        )
+        codes[self.kinds == IN_METHOD] = np.concatenate([c.method_causes for c in self._compared])
         locks = np.flatnonzero(sites.is_lock_word[rows])
         codes[locks] = causes_in_lock_words(*self._lock_words(locks))
         is_status = sites.in_class_object & (offsets == self._index.image.layout["status"])
@@ -183,7 +181,7 @@ class MeasuredChanges(ChangeTable):
         """Of the changes in methods. For an object's it is worked out when that is described."""
         found = np.zeros(len(self.kinds), np.bool_)
         found[self.kinds == IN_METHOD] = np.concatenate(
-            [each.method_has_file_value for each in self._comparisons]
+            [each.method_has_file_value for each in self._compared]
         )
         return found
 
@@ -227,7 +225,7 @@ class MeasuredChanges(ChangeTable):
             self._described[number] = describe(
                 self.sites.owners.item(self.site_rows.item(first)),
                 changes,
-                self._comparisons[self.processes.item(first)],
+                self._compared[self.processes.item(first)],
             )
         return self._described[number]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.metrics.change_table import IN_METHOD, IN_OBJECT
-from pytest_imgdiag.metrics.measuring.comparison import Comparison
+from pytest_imgdiag.metrics.measuring.differences import ImageDifferences
 from pytest_imgdiag.metrics.measuring.image_index import ImageIndex, OnPages
 from pytest_imgdiag.metrics.measuring.measured_changes import MeasuredChanges
 from pytest_imgdiag.metrics.names import METRICS, TOTAL_METRICS, Metrics
@@ -32,13 +32,18 @@ class ProcessTotals:
     """One process's totals, why any of them is ``None``, and on request its components."""
 
     def __init__(
-        self, index: ImageIndex, figures: Ints, comparison: Comparison, *, against_image: bool
+        self,
+        index: ImageIndex,
+        figures: Ints,
+        differences: ImageDifferences,
+        *,
+        against_image: bool,
     ) -> None:
         """``figures`` is the process's part of ``by_section``."""
         self._index, self._figures = index, figures
-        counts = comparison.page_counts
+        counts = differences.page_counts
         everywhere = {
-            name: _why_unknown(name, comparison)
+            name: _why_unknown(name, differences)
             for name in _SUMMED
             if counts.get(_NEEDS.get(name, name), 0) is None
         }
@@ -75,36 +80,36 @@ class ProcessTotals:
 
 
 def by_section(
-    index: ImageIndex, comparisons: Sequence[Comparison], table: MeasuredChanges
+    index: ImageIndex, compared: Sequence[ImageDifferences], table: MeasuredChanges
 ) -> Ints:
     """The figures by process, section and metric. Those that a process lacks mean nothing."""
-    shape = (len(comparisons), len(index.section_names))
-    numbers, zeros = np.arange(len(comparisons)), np.zeros(shape[1], np.int64)
+    shape = (len(compared), len(index.section_names))
+    numbers, zeros = np.arange(len(compared)), np.zeros(shape[1], np.int64)
 
     def summed(processes: Ints, sections: Ints, weights: Ints | None = None) -> Ints:
         sums = np.bincount(processes * shape[1] + sections, weights, shape[0] * shape[1])
         return sums.astype(np.int64).reshape(shape)
 
     columns = {}
-    for metric in comparisons[0].page_counts:
-        counts = (each.page_counts[metric] for each in comparisons)
+    for metric in compared[0].page_counts:
+        counts = (each.page_counts[metric] for each in compared)
         columns[metric] = np.array([zeros if count is None else count for count in counts])
     columns["dirty_bytes"] = columns["dirty_pages"] * index.table.page_size
     columns["private_dirty_bytes"] = columns["private_dirty_pages"] * index.table.page_size
 
     sections = table.sites.sections[table.site_rows]
     columns["differing_bytes"] = summed(table.processes, sections, table.differing_bytes)
-    of_words = numbers.repeat([len(each.words.masks) for each in comparisons])
-    words = np.concatenate([each.words.addresses for each in comparisons])
-    masks = np.concatenate([each.words.masks for each in comparisons])
+    of_words = numbers.repeat([len(each.words.masks) for each in compared])
+    words = np.concatenate([each.words.addresses for each in compared])
+    masks = np.concatenate([each.words.masks for each in compared])
     low, high = (
         summed(of_words[differs], index.sections_at(words[differs] + offset))
         for offset, differs in ((0, masks & 0x0F != 0), (4, masks & 0xF0 != 0))
     )
     columns["differing_int32s"] = low + high
 
-    pages = np.concatenate([each.pages.numbers for each in comparisons])
-    of_pages = numbers.repeat([len(each.pages.numbers) for each in comparisons])
+    pages = np.concatenate([each.pages.numbers for each in compared])
+    of_pages = numbers.repeat([len(each.pages.numbers) for each in compared])
 
     def count(kind: int, spread: OnPages, sizes: Ints) -> tuple[Ints, Ints, Ints, Ints]:
         """The number and the bytes of the dirty ones, and of the false-dirty ones."""
@@ -143,8 +148,8 @@ def by_section(
     return np.stack([columns[metric] for metric in _SUMMED], axis=2)
 
 
-def _why_unknown(metric: str, comparison: Comparison) -> str:
-    if comparison.page_counts["swapped_pages"] is None:
+def _why_unknown(metric: str, differences: ImageDifferences) -> str:
+    if differences.page_counts["swapped_pages"] is None:
         return EMULATED_PAGES
     return NO_MAP_COUNTS if METRICS[metric].state in ("private", "private dirty") else NO_FRAMES
 

@@ -38,7 +38,7 @@ class ListedPages(NamedTuple):
 
 
 @dataclass(eq=False)
-class Comparison:
+class ImageDifferences:
     relocation: Relocation
     pointers: NativePointers
     words: DifferingWords
@@ -59,7 +59,7 @@ def compare(
     pointers: NativePointers,
     against: str,
     reference: MappedImage | None,
-) -> Comparison:
+) -> ImageDifferences:
     """``reference`` is ``None`` for the image file."""
     if reference is None:
         diff = compare_with_file(index, mapped, relocation)
@@ -78,7 +78,7 @@ def compare(
             words = words.without(is_load)
             differs = _pages_of(index, words)
     states = page_states(mapped, reference, differs, is_own_past=against == BEFORE)
-    return Comparison(
+    return ImageDifferences(
         relocation,
         pointers,
         words,

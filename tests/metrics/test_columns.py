@@ -1,0 +1,154 @@
+"""The sums and causes that columns give, against plain loops over the described objects."""
+
+import json
+import random
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from pytest_imgdiag.art.objects import LOCK_WORD
+from pytest_imgdiag.budgets.judging.coverage import Coverage, tally
+from pytest_imgdiag.budgets.reading.load import load_thresholds
+from pytest_imgdiag.metrics import change_table
+from pytest_imgdiag.metrics.device_wide import costs, holder_costs
+from pytest_imgdiag.metrics.findings import holder_of
+from pytest_imgdiag.metrics.measuring.measure import measure
+from pytest_imgdiag.metrics.process_report import grouped, writes_in
+from pytest_imgdiag.reports.formats import render
+from tests.support.bundled import bundled_image
+from tests.support.imagined import imagined_snapshot
+
+DELTA = 1 << 16
+LIMITS = "{dirty_objects: 0, differing_bytes: 0, touched_pages: 0, sole_pages: 0}"
+RULES = f"""
+classes:
+  "java.*": {LIMITS}
+  java.lang.Class: {{dirty_object_bytes: 0}}
+  java.lang.String: {LIMITS}
+fields:
+  "*": {LIMITS}
+  "java.lang.*": {LIMITS}
+objects:
+  "java.*": {LIMITS}
+"""
+
+
+@pytest.fixture(scope="module", params=range(3))
+def snapshot(request):
+    """Siblings that draw from the same short runs of bytes, and one that wrote nothing."""
+    chooser, image = random.Random(request.param), bundled_image()
+    part = image.components[0]
+    starts = [chooser.randrange(part.begin, part.end - 16) for _ in range(100)]
+    # Neighbours, so that pages and objects are shared.
+    starts += [at + chooser.randrange(-40, 0) for at in starts if at > part.begin + 40]
+    runs = [range(at, at + chooser.choice((1, 4, 13))) for at in starts]
+    children = [{at for run in chooser.sample(runs, 120) for at in run} for _ in range(3)]
+    return imagined_snapshot(image, children[0], [], *children[1:], delta=DELTA)
+
+
+def test_each_change_has_the_field_and_the_bytes_that_the_process_has(snapshot):
+    image = bundled_image()
+    for captured, process in zip(snapshot.processes, measure(snapshot).processes, strict=True):
+        for dirty, change in writes_in(process.objects):
+            address = dirty.address - DELTA
+            field = image.classes.field_at(address, change.differing_offsets[0])
+            assert (change.field, change.offset) == (field.qualified_name, field.offset)
+            assert change.differing_offsets[-1] < field.offset + field.size
+            if field.type == "I" and field.offset != LOCK_WORD:
+                slot = np.array([address + field.offset])
+                sides = (captured.zygote.boot_image, captured.boot_image)
+                values = [side.words(slot).astype(np.int32).item() for side in sides]
+                assert [change.before, change.after] == values
+
+
+def test_totals_equal_counts_over_every_object_and_method(snapshot):
+    image = bundled_image()
+    for process in measure(snapshot).processes:
+        pages = [(page.address - DELTA) // 4096 for page in process.pages]
+        for noun, dirty, addresses, sizes in (
+            ("object", process.objects, image.objects.addresses, image.objects.sizes),
+            ("method", process.methods, image.methods, image.method_layout.size),
+        ):
+            firsts, lasts = addresses // 4096, (addresses + sizes - 1) // 4096
+            is_false = np.zeros(len(addresses), bool)
+            for page in pages:
+                is_false |= (firsts <= page) & (page <= lasts)
+            is_false &= ~np.isin(addresses + DELTA, [each.address for each in dirty])
+            assert process.totals[f"dirty_{noun}s"] == len(dirty)
+            assert process.totals[f"dirty_{noun}_bytes"] == sum(each.size for each in dirty)
+            assert process.totals[f"false_dirty_{noun}s"] == is_false.sum()
+            if noun == "object":
+                assert process.totals["false_dirty_object_bytes"] == sizes[is_false].sum()
+
+
+def plain_sums(process, writes, tables=()):
+    def by_page(changes):
+        return sum((Counter({c.page: c.differing_bytes}) for c in changes), Counter())
+
+    every = [change for _, change in writes_in([*process.objects, *process.methods])]
+    own, whole = by_page([*(c for _, c in writes), *tables]), by_page([*every, *process.tables])
+    return {
+        "dirty_objects": len({owner for owner, _ in writes} & set(process.objects)),
+        "differing_bytes": own.total(),
+        "touched_pages": len(own),
+        "sole_pages": sum(own[page] == whole[page] for page in own),
+    }
+
+
+def test_sums_by_name_equal_plain_sums(snapshot):
+    report, described = measure(snapshot), measure(snapshot)
+    holders, fields = Counter(), Counter()
+    for process, plain in zip(report.processes, described.processes, strict=True):
+        assert process.fields == {
+            name: plain_sums(plain, writes) for name, writes in plain.writes_by_field.items()
+        }
+        by_class = grouped((write[0].class_name, write) for write in writes_in(plain.objects))
+        assert process.classes.keys() == by_class.keys()
+        for name, writes in by_class.items():
+            assert process.classes[name].items() >= plain_sums(plain, writes).items()
+        assert process.causes.keys() == {*plain.writes_by_cause, *(t.cause for t in plain.tables)}
+        for name, metrics in process.causes.items():
+            tables = [table for table in plain.tables if table.cause == name]
+            expected = plain_sums(plain, plain.writes_by_cause.get(name, []), tables)
+            assert metrics.items() >= expected.items()
+        every = writes_in([*plain.objects, *plain.methods])
+        for holder, writes in grouped((holder_of(*write), write) for write in every).items():
+            holders[holder] += plain_sums(plain, writes)["sole_pages"]
+        fields.update({name: own["touched_pages"] for name, own in process.fields.items()})
+    assert {h: c.sole_pages for h, c in holder_costs(report.processes).items()} == dict(holders)
+    assert {n: c["touched_pages"] for n, c in costs(report, "fields").items()} == dict(fields)
+    assert all(process.undescribed for process in report.processes)
+
+
+def test_rules_get_the_sums_of_the_writes_that_they_cover(snapshot, tmp_path, monkeypatch):
+    monkeypatch.setattr(change_table, "_BATCH_ROWS", 50)
+    (tmp_path / "rules.yaml").write_text(RULES)
+    rules, report = load_thresholds(tmp_path / "rules.yaml").rules, measure(snapshot)
+    coverage, values = Coverage(rules), []
+    for process in report.processes:
+        measured = [coverage.measure(rule.subject, process).value for rule in rules]
+        covered = (coverage.covered(process, r.subject.section).get(r.subject.name) for r in rules)
+        assert measured == [
+            tally(process, writes or [], rule.subject.metric)
+            for rule, writes in zip(rules, covered, strict=True)
+        ]
+        values.append(sum(measured))
+    assert [value > 0 for value in values] == [True, False, True, True]
+
+
+@pytest.mark.parametrize("output_format", ["json", "text"])
+def test_columns_print_as_lists_of_objects_do(snapshot, output_format):
+    listed = measure(snapshot)
+    listed.processes = [replace(process) for process in listed.processes]
+    text = render(output_format, [measure(snapshot)])
+    assert text == render(output_format, [listed])
+    if output_format == "json":
+        assert text == json.dumps(listed.to_json()) + "\n"
+
+
+def test_a_caller_who_alters_the_objects_gets_the_sums_of_those(snapshot):
+    process = measure(snapshot).processes[0]
+    del process.objects[1:]
+    assert list(process.classes) == [process.objects[0].class_name]
