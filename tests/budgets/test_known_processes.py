@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from pytest_imgdiag import ThresholdError, check, load_snapshot, load_thresholds, measure
+from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
 from pytest_imgdiag.snapshot.model import EndedProcess
 from pytest_imgdiag.snapshot.selection import Selection
 from pytest_imgdiag.workflows.budgeting import accept
@@ -31,6 +32,34 @@ def test_a_newcomer_warns_and_hides_no_known_process(good, judge_one):
 
 def test_without_a_known_process_nobody_is_excused(good, judge_one):
     assert judge_one(good, RULES % "ui").outcome == "failed"
+
+
+def test_a_known_process_that_is_absent_is_named(good, judge_one):
+    text = "totals: {dirty_pages: 99}\nknown_processes: [system_server, ui, com.*, org.*]"
+    report = with_names(good, "ui", "com.a")
+    assert judge_one(report, text).notes == [
+        "known processes that are absent: system_server, org.*"
+    ]
+    assert judge_one(with_process(report, selected_by_name=True), text).notes == []
+
+
+def test_a_device_with_no_app_yet_is_no_pass(good, judge_one):
+    text = "totals: {dirty_pages: 99}\nknown_processes: [%s]"
+    pool = with_names(good, "usap64", "<pre-initialized>")
+    verdict = judge_one(pool, text % "system_server")
+    assert verdict.outcome == "error"
+    assert "none of known_processes was measured" in verdict.headline
+    assert judge_one(pool, text % "usap*").outcome == "passed"
+
+
+def test_a_member_of_a_usap_pool_gets_no_rule_of_its_own(good, monkeypatch):
+    room = {"sole_pages": 9}
+    monkeypatch.setattr(
+        "pytest_imgdiag.budgets.authoring.drafting.rooms", lambda _: {"usap64": room, "ui": room}
+    )
+    text = draft_thresholds([with_names(good, "usap64", "ui")], of_sweep=True)
+    assert "\n  ui:\n" in text
+    assert "\n  usap64:\n" not in text
 
 
 def test_a_process_that_was_asked_for_is_not_excused(good, judge_one):

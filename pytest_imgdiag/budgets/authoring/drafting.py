@@ -18,7 +18,7 @@ from pytest_imgdiag.budgets.authoring.listing import (
 from pytest_imgdiag.budgets.authoring.spelling import entry_text, yaml_key
 from pytest_imgdiag.budgets.judging.coverage import require_objects
 from pytest_imgdiag.budgets.judging.lookup import Lookup
-from pytest_imgdiag.budgets.judging.scope import is_child_zygote
+from pytest_imgdiag.budgets.judging.scope import is_child_zygote, is_passing_name
 from pytest_imgdiag.budgets.limits import Limit, spell
 from pytest_imgdiag.budgets.reading.accepted_list import ACCEPTED
 from pytest_imgdiag.budgets.reading.conditions import IMAGE_ID
@@ -57,6 +57,9 @@ def draft_thresholds(reports: Sequence[Report], *, of_sweep: bool = False) -> st
     writer, samples = _Writer(images), samples_of(reports)
     entries = first_entries(samples)
     shared, own = _process_limits(samples, AcceptedList(tuple(entries)))
+    if of_sweep and lasting_names(sample.process for sample in samples):
+        # A rule of its own would fail a member of a USAP pool for becoming an app.
+        own = {n: each for n, each in own.items() if _PRESENCE in each or not is_passing_name(n)}
     head = [
         f"# Written by `imgdiag budgets init` from {counted(len(samples), 'measurement')}.",
         "# Equal to a limit passes. `imgdiag budgets tighten` lowers the limits as things improve.",

@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from pytest_imgdiag.budgets.judging.lookup import Lookup
-from pytest_imgdiag.budgets.judging.scope import Scope, labels
+from pytest_imgdiag.budgets.judging.scope import Scope, is_child_zygote_name, labels
 from pytest_imgdiag.budgets.rules import ALL_PROCESSES, NAMING_SECTIONS, Rule, Thresholds
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
-from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.errors import ImgdiagError, MeasurementError
 from pytest_imgdiag.metrics.report import ProcessReport, Report
+from pytest_imgdiag.patterns import PatternSet
 from pytest_imgdiag.snapshot.model import GoneProcess
 from pytest_imgdiag.text import counted, printable, with_pid
 
@@ -52,6 +54,7 @@ def take_account(
     unjudged = [p for p in (report.processes if report else ()) if p not in covered]
     account = Account(judged, None, list(_omissions(thresholds, verdicts, scope_of)))
     account.notes += _comings_and_goings(report, scope_of.values()) if report and scope_of else []
+    account.notes += _absent_known(report, thresholds, scope_of) if report else []
     if not unjudged or any(verdict.outcome is Outcome.ERROR for verdict in verdicts):
         return account
 
@@ -86,6 +89,28 @@ def _comings_and_goings(report: Report, scopes: Iterable[Scope]) -> Iterator[str
     for what, processes in left_out.items():
         if processes:
             yield f"{what}: {', '.join(with_pid(each.name, each.pid) for each in processes)}"
+
+
+def _absent_known(
+    report: Report, thresholds: Thresholds, scope_of: Mapping[Rule, Scope]
+) -> list[str]:
+    """Those that a file which applies expects, unless the run asked for its processes by name."""
+    if all(process.selected_by_name for process in report.processes):
+        return []
+    files = {rule.file for rule, scope in scope_of.items() if scope.processes}
+    known = [
+        name for file in thresholds.files if file.path in files for name in file.known_processes
+    ]
+    patterns = PatternSet(known)
+    names = [process.name for process in report.processes] + [each.name for each in report.gone]
+    seen = {pattern for name in names for pattern in patterns.matching(name)}
+    absent = dict.fromkeys(name for name in known if name not in seen)
+    if any(map(is_child_zygote_name, absent)):
+        # Measuring the zygotes takes time, and may fail, which their own rules then report.
+        with suppress(ImgdiagError):
+            seen = {pattern for each in report.zygotes for pattern in patterns.matching(each.name)}
+            absent = dict.fromkeys(name for name in absent if name not in seen)
+    return [f"known processes that are absent: {', '.join(absent)}"] if absent else []
 
 
 def unjudged_note(processes: Sequence[ProcessReport], reason: str) -> list[str]:

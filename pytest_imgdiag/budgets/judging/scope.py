@@ -1,5 +1,6 @@
 """Decides which processes each rule judges: by ``when``, ``extend`` and ``processes``."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -11,6 +12,8 @@ from pytest_imgdiag.metrics.report import ImageInfo, Report
 from pytest_imgdiag.patterns import PatternSet, closest, is_pattern, matches
 from pytest_imgdiag.snapshot.model import GoneProcess
 from pytest_imgdiag.text import and_more, counted, did_you_mean, with_pid
+
+_PASSING_NAME = re.compile(r"(usap|zygote)(32|64)?|<pre-initialized>")
 
 
 @dataclass(eq=False)
@@ -135,6 +138,11 @@ def _narrowed(
             f"the rules are for `against: {file.against}`, but {labels(others)} "
             f"was measured against the {others[0].against}; change one of the two"
         )
+    if file.known_processes and all(_is_no_app_yet(file, p) for p in everyone.processes):
+        errors.append(
+            f"none of known_processes was measured, only {labels(everyone.processes)}, which no "
+            "app runs in yet; wait until the device has started, or check that it has not crashed"
+        )
     measured = Scope([p for p in everyone.processes if p.against == file.against], errors)
     result = dict.fromkeys(rules, measured)
     if zygote_rules := [rule for rule in rules if rule.subject.of_zygote]:
@@ -145,6 +153,12 @@ def _narrowed(
         result.update((rule, incomplete) for rule in sums if not rule.optional)
     result.update(_ProcessRules(report, rules, measured).scopes())
     return result
+
+
+def _is_no_app_yet(file: ThresholdFile, process: ProcessReport) -> bool:
+    if process.selected_by_name or not is_passing_name(process.name):
+        return False
+    return not any(matches(known, process.name) for known in file.known_processes)
 
 
 def _newcomers(file: ThresholdFile, processes: list[ProcessReport]) -> frozenset[ProcessReport]:
@@ -172,7 +186,16 @@ def _zygotes(report: Report, file: ThresholdFile, children: Scope) -> Scope:
 
 
 def is_child_zygote(zygote: ProcessReport) -> bool:
-    return zygote.name.endswith("_zygote")
+    return is_child_zygote_name(zygote.name)
+
+
+def is_child_zygote_name(name: str) -> bool:
+    return name.endswith("_zygote")
+
+
+def is_passing_name(name: str) -> bool:
+    """A process of such a name may become any app between the look at its name and the read."""
+    return bool(_PASSING_NAME.fullmatch(name))
 
 
 def _lost(report: Report, pattern: str) -> list[str]:

@@ -51,7 +51,10 @@ class ProcessList:
         error = self._survey.explained(error)
         for child in self.live_processes:
             if child.zygote and child.zygote.pid == error.pid:
-                self._fail(without_zygote(child.pid, error))
+                # A child zygote ends together with its children.
+                has_ended = isinstance(error, EndedError) and self._survey.has_ended(child.pid)
+                ended = EndedError(child.pid, f"has exited with its zygote, process {error.pid}")
+                self._fail(ended if has_ended else without_zygote(child.pid, error))
         if error.pid in self._live_processes:
             self._fail(error)
         self._check_sweeps()

@@ -147,11 +147,14 @@ class Survey:
     def explained(self, error: ProcessError) -> ProcessError:
         return explained(self._target, self.stats[error.pid], error)
 
+    def has_ended(self, pid: int) -> bool:
+        return has_ended(self._target, self.stats[pid])
+
     def _is_fork_of_art(self, pid: int) -> bool:
         if self._absence(pid) or not self.lineage.descent(pid).zygote:
             return False
         # Most forks of an app run another program at once.
-        return not has_ended(self._target, self.stats[pid])
+        return not self.has_ended(pid)
 
     def _inspect(self, pid: int, maps: bytes | ReadFailure) -> ImagePlacement | ProcessError:
         try:
