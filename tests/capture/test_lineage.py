@@ -246,3 +246,16 @@ def test_the_gate_judges_a_real_app_that_has_a_helper(apps14, tmp_path):
     )
     (clean, _), regressed = json.loads(printed)
     assert (clean, regressed) == (0, [1, True])
+
+
+@pytest.mark.parametrize("ended", [[30], [30, 31]])
+def test_a_child_that_exits_with_its_zygote_has_ended(family, ended):
+    family.add(30, ZYGOTE, "com.app_zygote")
+    family.add(31, 30, "com.app:isolated")
+
+    def exit_meanwhile(*_):
+        for pid in ended:
+            family.files.pop(f"/proc/{pid}/stat", None)
+
+    snapshot = capture(ALL, family, progress=exit_meanwhile)
+    assert [(gone.pid, gone.has_ended) for gone in snapshot.gone] == [(31, 31 in ended)]
