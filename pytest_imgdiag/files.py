@@ -109,9 +109,15 @@ def refuse_lfs_pointer(start: bytes | memoryview, path: StrPath) -> None:
 
 @contextmanager
 def _reading(path: StrPath) -> Iterator[BinaryIO]:
+    with naming_read_errors(path), open(path, "rb") as stream:
+        yield stream
+
+
+@contextmanager
+def naming_read_errors(path: StrPath) -> Iterator[None]:
+    """Turn a failure to read a file or folder into a ``BadFileError`` that names it."""
     try:
-        with open(path, "rb") as stream:
-            yield stream
+        yield
     except OSError as error:
         raise BadFileError(f"cannot read {os.fspath(path)}: {error.strerror}") from error
     except ValueError as error:

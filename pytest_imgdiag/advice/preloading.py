@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from pytest_imgdiag.art.class_lookup import find_class
 from pytest_imgdiag.art.image import Image
-from pytest_imgdiag.art.records import ACC_FINAL, ACC_STATIC, read_fields
+from pytest_imgdiag.art.mutability import Mutability
 from pytest_imgdiag.metrics.catalog import is_placeholder
 
 # dex2oat leaves a class of this name uninitialised, and AOSP's lists leave it out.
@@ -43,7 +43,7 @@ class Preloading:
         self._image = image
         self._denylist = denylist
         self._obstacles: dict[str, str | None] = {}
-        self._finals: dict[int, set[int]] = {}
+        self._mutability = Mutability(image) if image else None
 
     def obstacle(self, name: str) -> str | None:
         """Why the class may not be preloaded."""
@@ -53,17 +53,9 @@ class Preloading:
 
     def final_statics(self, image_offset: int) -> set[int]:
         """The offsets in a Class object that only its initialiser can write."""
-        if (image := self._image) is None:
+        if self._image is None or self._mutability is None:
             return set()
-        if image_offset not in self._finals:
-            arrays = (image.begin + image_offset + slot for slot in image.layout.field_arrays)
-            self._finals[image_offset] = {
-                offset
-                for array in arrays
-                for flags, _, offset in read_fields(image.memory, image.memory.word(array))
-                if flags & ACC_STATIC and flags & ACC_FINAL
-            }
-        return self._finals[image_offset]
+        return self._mutability.final_offsets(self._image.begin + image_offset, static=True)
 
     def _own_obstacle(self, name: str) -> str | None:
         if name.endswith(_OPT_OUT):

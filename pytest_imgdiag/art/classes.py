@@ -159,7 +159,10 @@ class Classes:
         """The name of the ClassStatus in a ``status`` field's value."""
         image_format = self._image.format
         shift = image_format.status_shift
-        status = (status_word % 2**32) >> shift if shift else (status_word + 2**31) % 2**32 - 2**31
+        status = (status_word % 2**32) >> shift
+        if status >= 2**31:
+            # Up to Android 8.1 the whole word is the status, and it is signed.
+            status -= 2**32
         row = status - image_format.first_status
         return image_format.statuses[row] if 0 <= row < len(image_format.statuses) else str(status)
 
@@ -285,15 +288,18 @@ class Classes:
         records = self._field_records(klass)
         owner, names = self.name(klass), self._dex_names(klass)
         if names is None:
-            return unnamed_fields(self._image, klass, records)
+            return _guess_fields(self._image, klass, records)
         return [
             Field(owner, names.field_name(index), names.field_type(index), offset, is_static)
             for is_static, offset, index in records
         ]
 
 
-def unnamed_fields(image: _Image, klass: int, records: list[tuple[bool, int, int]]) -> list[Field]:
-    """``records`` holds each field's staticness, offset and dex index, sorted."""
+def _guess_fields(image: _Image, klass: int, records: list[tuple[bool, int, int]]) -> list[Field]:
+    """The fields of a class whose dex is missing, with the types that their offsets suggest.
+
+    ``records`` is sorted, and has for each field whether it is static, its offset and dex index.
+    """
     owner, layout, word = image.classes.name(klass), image.layout, image.memory.word
     known = _MIRRORED_FIELDS.get(owner, {})
     if klass == image.size_rules.java_lang_class:
@@ -305,7 +311,9 @@ def unnamed_fields(image: _Image, klass: int, records: list[tuple[bool, int, int
     ):
         own = [(offset, index) for static, offset, index in records if static == is_static]
         references = word(klass + layout[count_name])
-        references += not is_static and owner == "java.lang.ref.Reference"
+        if not is_static and owner == "java.lang.ref.Reference":
+            # The collector treats the referent apart, so the count leaves it out.
+            references += 1
         # References come first, though a small field may fill the gap before them.
         first = round_up(own[0][0], REFERENCE_SIZE) if own else 0
         ends = [*(offset for offset, _ in own[1:]), word(klass + layout[size_name])]

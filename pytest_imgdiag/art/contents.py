@@ -12,11 +12,11 @@ from pytest_imgdiag.art.component import Component
 from pytest_imgdiag.art.fields import UNNAMED
 from pytest_imgdiag.art.header import BITMAP
 from pytest_imgdiag.art.image import Image
+from pytest_imgdiag.art.versions import INITIALIZED_STATUSES
 from pytest_imgdiag.columns import Flags, Ints
 
 COUNTS = ("bytes", "objects", "classes", "uninitialized_classes", "strings", "methods", "fields")
 DEFAULT_PACKAGE = "(default)"
-_INITIALIZED = ("Initialized", "VisiblyInitialized")
 
 
 class ImageClass(NamedTuple):
@@ -26,6 +26,8 @@ class ImageClass(NamedTuple):
 
 
 class ImageContents:
+    """The counts and the classes of an image, each worked out on first use."""
+
     def __init__(self, image: Image) -> None:
         self.image = image
 
@@ -73,9 +75,9 @@ class ImageContents:
         classes, addresses = self.image.classes, self.image.class_addresses.tolist()
         names = [classes.name(klass) for klass in addresses]
         locations = dict(zip(names, map(classes.dex_location, addresses), strict=True))
-        jars = {at: jar_name(at) for at in set(locations.values()) if at}
+        jars = {at: jar_name(at) if at else None for at in set(locations.values())}
         return [
-            (name, ImageClass(jars.get(locations.get(element_name(name)) or ""), is_initialized))
+            (name, ImageClass(jars.get(locations.get(element_name(name))), is_initialized))
             for name, is_initialized in zip(names, self._is_initialized.tolist(), strict=True)
         ]
 
@@ -84,7 +86,7 @@ class ImageContents:
         image = self.image
         words = image.memory.words(image.class_addresses + image.layout["status"])
         statuses = [image.classes.status_name(word) for word in words.tolist()]
-        return np.isin(statuses, _INITIALIZED)
+        return np.isin(statuses, INITIALIZED_STATUSES)
 
     def _counts(self, component: Component) -> dict[str, int]:
         def count(addresses: Ints) -> int:

@@ -14,6 +14,7 @@ from pytest_imgdiag.art.component import Component
 from pytest_imgdiag.art.header import BITMAP, MAX_ALIGNMENT, MIN_ALIGNMENT
 from pytest_imgdiag.art.objects import ARRAY_DATA, ARRAY_LENGTH, Objects, SizeRules, index_objects
 from pytest_imgdiag.art.records import field_addresses, method_addresses, method_layout
+from pytest_imgdiag.art.versions import android_release
 from pytest_imgdiag.columns import Flags, Ints, distinct, round_up
 from pytest_imgdiag.dex.containers import multidex_name
 from pytest_imgdiag.dex.names import DexNames
@@ -70,6 +71,11 @@ class Image:
         """The same for the same files, wherever they are stored."""
         headers = b"".join(component.header.raw for component in self.components)
         return f"{self.version}-{zlib.crc32(headers):08x}"
+
+    @property
+    def android_release(self) -> str | None:
+        """``None`` for an image version that is newer than those known, or custom."""
+        return None if self.components[0].header.warning else android_release(int(self.version))
 
     def class_root(self, name: str) -> int:
         """The address of one of ``CLASS_ROOT_NAMES``."""

@@ -15,6 +15,7 @@ from pytest_imgdiag.art.records import (
     ACC_STATIC,
     read_fields,
 )
+from pytest_imgdiag.art.versions import INITIALIZED_STATUSES
 
 # Final in name only: System.setOut and its like replace them (JLS 17.5.4).
 _REPLACEABLE = ("java.lang.System.in", "java.lang.System.out", "java.lang.System.err")
@@ -25,7 +26,7 @@ class Mutability:
 
     def __init__(self, image: Image) -> None:
         self._image = image
-        self._finals: dict[int, set[tuple[bool, int]]] = {}
+        self._finals: dict[tuple[int, bool], set[int]] = {}
 
     def is_interface(self, klass: int) -> bool:
         return bool(self._member(klass, "accessFlags") & ACC_INTERFACE)
@@ -37,19 +38,23 @@ class Mutability:
 
     def is_initialized(self, klass: int) -> bool:
         status = self._image.classes.status_name(self._member(klass, "status"))
-        return status in ("Initialized", "VisiblyInitialized")
+        return status in INITIALIZED_STATUSES
+
+    def final_offsets(self, klass: int, *, static: bool) -> set[int]:
+        """Where the final static or instance fields lie that the class declares."""
+        if (klass, static) not in self._finals:
+            memory = self._image.memory
+            self._finals[klass, static] = {
+                offset
+                for slot in self._image.layout.field_arrays
+                for flags, _, offset in read_fields(memory, memory.word(klass + slot))
+                if flags & ACC_FINAL and bool(flags & ACC_STATIC) == static
+            }
+        return self._finals[klass, static]
 
     def is_settled(self, klass: int, field: Field) -> bool:
         """Whether a field that the class declares is final, and has its value in the image."""
-        if klass not in self._finals:
-            memory = self._image.memory
-            self._finals[klass] = {
-                (bool(flags & ACC_STATIC), offset)
-                for slot in self._image.layout.field_arrays
-                for flags, _, offset in read_fields(memory, memory.word(klass + slot))
-                if flags & ACC_FINAL
-            }
-        is_final = (field.is_static, field.offset) in self._finals[klass]
+        is_final = field.offset in self.final_offsets(klass, static=field.is_static)
         if not is_final or field.qualified_name in _REPLACEABLE:
             return False
         return not field.is_static or self.is_initialized(klass)

@@ -66,7 +66,7 @@ class SizeRules:
         # The low bit of a compressible string's count says that it has two bytes a character.
         payloads = (counts >> 1) << (counts & 1) if self.compresses_strings else 2 * counts
         # ART counts the padding of a String, and of nothing else, as part of the object.
-        sizes[is_string] = (STRING_DATA + payloads + OBJECT_ALIGNMENT - 1) & -OBJECT_ALIGNMENT
+        sizes[is_string] = padded(STRING_DATA + payloads)
 
         elements = words(classes + self.layout["componentType"])
         is_array = elements != 0
@@ -80,6 +80,11 @@ class SizeRules:
         primitive_types = self.memory.words(element_classes + self.layout["primitiveType"])
         # A class in a missing component reads as 0, and is never primitive.
         return np.where(primitive_types & 0xFFFF, (primitive_types >> 16) & 3, 2)
+
+
+def padded(sizes: Ints) -> Ints:
+    """The room that objects of these sizes take."""
+    return (sizes + (OBJECT_ALIGNMENT - 1)) & -OBJECT_ALIGNMENT
 
 
 def read_string(memory: Memory, address: int, compresses_strings: bool) -> str:

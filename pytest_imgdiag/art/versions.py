@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 OLDEST_VERSION = 30
 NEWEST_VERSION = 118
+# The statuses of a class whose initialiser has run.
+INITIALIZED_STATUSES = ("Initialized", "VisiblyInitialized")
 
 # The first image version of each release, for messages.
 _RELEASES = (
@@ -34,8 +36,8 @@ _STATUS_7 = (
     *("RetryVerificationAtRuntime", "VerifyingAtRuntime", "Verified"),
 )
 _FAILED_8 = ("Retired", "ErrorResolved", "ErrorUnresolved")
-_INITIALIZED = ("Initializing", "Initialized")
-_STATUS_9 = ("NotReady", *_FAILED_8, *_STATUS_7[1:], "SuperclassValidated", *_INITIALIZED)
+_INITIALIZATION = ("Initializing", "Initialized")
+_STATUS_9 = ("NotReady", *_FAILED_8, *_STATUS_7[1:], "SuperclassValidated", *_INITIALIZATION)
 
 
 class DexCacheArray(NamedTuple):
@@ -102,7 +104,7 @@ _ANDROID_7_1 = ImageFormat(
         *_METHOD_POINTERS,
     ),
     compresses_strings=False,
-    statuses=("Retired", "Error", *_STATUS_7, *_INITIALIZED),
+    statuses=("Retired", "Error", *_STATUS_7, *_INITIALIZATION),
     first_status=-2,
     status_shift=0,
     dex_cache_arrays=_arrays(24, (56, 60, 64, 68), "pprr"),
@@ -113,14 +115,14 @@ _ANDROID_8_0 = replace(
     image_method_count=7,
     method_pointers=("dex_cache_resolved_methods_", *_METHOD_POINTERS),
     compresses_strings=True,
-    statuses=(*_FAILED_8, *_STATUS_7, *_INITIALIZED),
+    statuses=(*_FAILED_8, *_STATUS_7, *_INITIALIZATION),
     first_status=-3,
     dex_cache_arrays=_arrays(24, (12, 72, 76, 80, 84, 88), "rPRpRR"),
 )
 _ANDROID_8_1 = replace(
     _ANDROID_8_0,
     first_version=45,
-    statuses=(*_FAILED_8, *_STATUS_7, "SuperclassValidated", *_INITIALIZED),
+    statuses=(*_FAILED_8, *_STATUS_7, "SuperclassValidated", *_INITIALIZATION),
     dex_cache_arrays=_arrays(24, (12, 72, 76, 80, 84, 88), "rPRPRR"),
 )
 _ANDROID_9 = replace(

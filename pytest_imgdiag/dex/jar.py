@@ -12,7 +12,6 @@ from pytest_imgdiag.files import refuse_lfs_pointer
 from pytest_imgdiag.text import byte_size, printable
 
 ZIP_MAGIC = b"PK"
-ZIP_ERRORS = (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError)
 MAX_ENTRY_BYTES = 128 << 20
 MAX_INFLATED_BYTES = 1 << 30
 
@@ -33,11 +32,7 @@ class Archive:
         # An archive and those inside it share one limit.
         self._outermost: Archive = outer._outermost if outer else self
         self._inflated_bytes = 0
-        try:
-            with zipfile.ZipFile(io.BytesIO(data)) as archive:
-                self._entries = {entry.filename: entry for entry in archive.infolist()}
-        except ZIP_ERRORS as error:
-            raise BadFileError(f"{name} is a truncated or damaged zip archive: {error}") from None
+        self._entries = zip_entries(io.BytesIO(data), name)
 
     def __contains__(self, entry_name: str) -> bool:
         return entry_name in self._entries
@@ -84,6 +79,15 @@ class Archive:
         deflated = memoryview(self._data)[start : start + entry.compress_size]
         content = inflate(deflated, entry.file_size, source, -zlib.MAX_WBITS)
         return JarEntry(content, range(len(content)), entry.CRC)
+
+
+def zip_entries(stream: io.BytesIO | io.RawIOBase, name: str) -> dict[str, zipfile.ZipInfo]:
+    """An archive's central directory, by the name of each entry."""
+    try:
+        with zipfile.ZipFile(stream) as archive:
+            return {entry.filename: entry for entry in archive.infolist()}
+    except (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError) as error:
+        raise BadFileError(f"{name} is a truncated or damaged zip archive: {error}") from None
 
 
 def content_start(data: bytes, entry: zipfile.ZipInfo, source: str) -> int:

@@ -10,9 +10,8 @@ from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.dex.containers import MAX_DEX_FILES, multidex_name, read_vdex, within_file
 from pytest_imgdiag.dex.dex_file import DEX_MAGICS, ID_TABLES, DexFile
 from pytest_imgdiag.dex.excerpt import BLOCK_SIZE, Excerpt, ExcerptStream
-from pytest_imgdiag.dex.jar import ZIP_ERRORS, ZIP_MAGIC, content_start
+from pytest_imgdiag.dex.jar import ZIP_MAGIC, content_start, zip_entries
 from pytest_imgdiag.dex.names import MAX_PARAMETERS
-from pytest_imgdiag.errors import BadFileError
 
 # A vdex's header and its checksums.
 _START_SIZE = 2 * BLOCK_SIZE
@@ -68,11 +67,7 @@ def _named_data(dex: DexFile) -> Ints:
 
 
 def _in_zip(excerpt: Excerpt, name: str) -> list[Located]:
-    try:
-        with zipfile.ZipFile(ExcerptStream(excerpt)) as archive:
-            by_name = {entry.filename: entry for entry in archive.infolist()}
-    except ZIP_ERRORS as error:
-        raise BadFileError(f"{name} is a truncated or damaged zip archive: {error}") from None
+    by_name = zip_entries(ExcerptStream(excerpt), name)
     numbered = takewhile(by_name.__contains__, map(multidex_name, count()))
     entries = [by_name[entry_name] for entry_name in numbered]
     offsets = np.array([entry.header_offset for entry in entries], np.int64)

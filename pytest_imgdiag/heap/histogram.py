@@ -8,7 +8,7 @@ import numpy as np
 
 from pytest_imgdiag.art.contents import element_name
 from pytest_imgdiag.art.fields import UNNAMED
-from pytest_imgdiag.art.header import OBJECT_ALIGNMENT
+from pytest_imgdiag.art.objects import padded
 from pytest_imgdiag.columns import Flags, Ints, run_starts
 from pytest_imgdiag.heap.graph import JAVA_LANG_STRING, Graph
 from pytest_imgdiag.snapshot.heap import Area
@@ -117,7 +117,7 @@ def ranked(tallies: Mapping[str, ClassCount], sort: str) -> dict[str, ClassCount
 def used_blocks(graph: Graph, is_counted: Flags) -> list[Blocks]:
     rows = graph.address_order[is_counted[graph.address_order]]
     addresses = graph.addresses[rows]
-    ends = addresses + (graph.sizes[rows] + OBJECT_ALIGNMENT - 1 & -OBJECT_ALIGNMENT)
+    ends = addresses + padded(graph.sizes[rows])
     found = []
     for area in graph.areas:
         own = slice(*addresses.searchsorted([area.begin, area.end]))

@@ -13,7 +13,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from pytest_imgdiag.errors import BadFileError, MeasurementError, UsageError, require_argument
-from pytest_imgdiag.files import StrPath, write_file
+from pytest_imgdiag.files import StrPath, naming_read_errors, write_file
 from pytest_imgdiag.history.baseline import Baseline
 from pytest_imgdiag.history.former_paths import former_paths
 from pytest_imgdiag.history.run_file import read_run, run_to_text
@@ -29,7 +29,7 @@ _RUN_NAME = re.compile(r"\d{8}T\d{6}[Z+\d]*-[0-9a-f]{8}\.json")
 
 
 class History:
-    """Runs are read when they are first needed."""
+    """The releases that a folder holds. Runs are read when they are first needed."""
 
     def __init__(self, folder: StrPath) -> None:
         self.folder = Path(folder)
@@ -61,6 +61,7 @@ class History:
         return runs
 
     def baseline(self, release: str) -> Baseline:
+        """A release as the reference of growth rules."""
         return Baseline(release, self.runs_of(release))
 
     def add(self, runs: Sequence[Run], *, replace: bool = False) -> list[Path]:
@@ -104,15 +105,12 @@ class History:
 def load_history(folder: StrPath) -> History:
     """The history in a folder. One that does not exist yet has no release."""
     require_argument("folder", folder, str | os.PathLike, "text or a Path")
-    try:
-        with suppress(FileNotFoundError):
+    with naming_read_errors(folder), suppress(FileNotFoundError):
+        try:
             os.listdir(folder)
-    except NotADirectoryError:
-        raise BadFileError(f"{os.fspath(folder)} is a file, but a history is a folder") from None
-    except OSError as error:
-        raise BadFileError(f"cannot read {os.fspath(folder)}: {error.strerror}") from error
-    except ValueError as error:
-        raise BadFileError(f"cannot read {os.fspath(folder)!r}: it is no valid path") from error
+        except NotADirectoryError:
+            message = f"{os.fspath(folder)} is a file, but a history is a folder"
+            raise BadFileError(message) from None
     return History(folder)
 
 

@@ -8,8 +8,8 @@ from itertools import takewhile
 import numpy as np
 
 from pytest_imgdiag.art.classes import MAX_HIERARCHY_DEPTH
-from pytest_imgdiag.art.header import OBJECT_ALIGNMENT
 from pytest_imgdiag.art.image import Image
+from pytest_imgdiag.art.objects import padded
 from pytest_imgdiag.art.paths import ImagePaths
 from pytest_imgdiag.art.records import ACC_FINAL, ACC_STATIC, FIELD_FLAGS
 from pytest_imgdiag.columns import Flags, Ints, distinct, rows_of
@@ -131,11 +131,6 @@ class Bins:
             [Bin.CLASS_VERIFIED, Bin.CLASS_INITIALIZED],
             Bin.CLASS_INITIALIZED_FINAL_STATICS,
         )
-
-
-def padded(sizes: Ints) -> Ints:
-    """The room that objects of these sizes take."""
-    return -(-sizes // OBJECT_ALIGNMENT) * OBJECT_ALIGNMENT
 
 
 def rebuilt_addresses(bins: Bins, keys: Mapping[int, int], chance: np.random.Generator) -> Ints:

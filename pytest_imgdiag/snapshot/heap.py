@@ -159,7 +159,4 @@ class ProcessMemory:
 
 
 def _image_pages(mapped: MappedImage) -> tuple[Ints, Bytes]:
-    table, components = mapped.table, mapped.image.components
-    file_begins = np.array([component.begin for component in components], np.int64)
-    deltas = np.array(mapped.begins, np.int64) - file_begins
-    return table.addresses + deltas[table.components], mapped.read_pages(np.arange(len(table)))
+    return mapped.page_addresses, mapped.read_pages(np.arange(len(mapped.table)))

@@ -69,6 +69,13 @@ class MappedImage:
     def image(self) -> Image:
         return self.table.image
 
+    @property
+    def page_addresses(self) -> Ints:
+        """Where the process has each page. ``table.addresses`` are those of the files."""
+        file_begins = [component.begin for component in self.image.components]
+        deltas: Ints = np.subtract(self.begins, file_begins, dtype=np.int64)
+        return self.table.addresses + deltas[self.table.components]
+
     def shares_with_zygote(self) -> Flags:
         """The pages that are known to be the zygote's own, in memory or in swap."""
         checked: Flags = self.sharing == Sharing.WITH_ZYGOTE

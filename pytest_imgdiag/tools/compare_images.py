@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from pytest_imgdiag.art.contents import ClassChanges, ImageContents, package_of
+from pytest_imgdiag.art.header import MAGIC
 from pytest_imgdiag.art.loading.image_files import open_image
-from pytest_imgdiag.art.versions import android_release
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.files import read_start
 from pytest_imgdiag.history.folder import load_history
@@ -24,7 +24,7 @@ def is_image(name: str, history: Path | None) -> bool:
     """Whether a side is an image file or a tree. A release wins over a folder of its name."""
     if os.path.isdir(name):
         return history is None or name not in load_history(history).releases
-    if os.path.isfile(name) and read_start(name).startswith(b"art\n"):
+    if os.path.isfile(name) and read_start(name).startswith(MAGIC):
         return True
     # ART's location for an image is no file, since it lacks the folder of the ABI.
     return name.endswith(".art") and (history is None or os.path.isfile(name))
@@ -126,9 +126,8 @@ def _summary(comparison: ImageComparison) -> Iterator[str]:
 
 def _describe(build: Build) -> str:
     image = build.contents.image
-    is_known = not image.components[0].header.warning
-    release = android_release(int(image.version)) if is_known else "unknown"
-    return f"{build.name} (Android {release}, {image.abi or f'{8 * image.pointer_size}-bit'})"
+    abi = image.abi or f"{8 * image.pointer_size}-bit"
+    return f"{build.name} (Android {image.android_release or 'unknown'}, {abi})"
 
 
 def _move_table(title: str, moves: Mapping[str, Move], limit: int | None) -> list[str]:

@@ -1,27 +1,28 @@
 """What an image's files hold: headers, sections and counts."""
 
 from pytest_imgdiag.art.component import Component
+from pytest_imgdiag.art.contents import ImageContents
 from pytest_imgdiag.art.image import Image
-from pytest_imgdiag.art.versions import android_release
-from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.stored import Json
 from pytest_imgdiag.table import table
 from pytest_imgdiag.text import printable
 
 SCHEMA_VERSION = 1
-COUNTS = ("image_size", "objects", "classes", "strings", "methods", "fields")
+_ITEMS = ("objects", "classes", "strings", "methods", "fields")
+COUNTS = ("image_size", *_ITEMS)
 
 
 def inventory(image: Image) -> Json:
     """The document that ``imgdiag inspect --format json`` prints."""
-    components = {part.name: _component(image, part) for part in image.components}
+    counts = ImageContents(image).components
+    components = {
+        part.name: _component(image, part, counts[part.name]) for part in image.components
+    }
     return {
         "schema": SCHEMA_VERSION,
         "id": image.id,
         "image_version": image.version,
-        "android_release": None
-        if image.components[0].header.warning
-        else android_release(int(image.version)),
+        "android_release": image.android_release,
         "pointer_size": image.pointer_size,
         "abi": image.abi,
         "app_image": image.boot is not None,
@@ -33,24 +34,13 @@ def inventory(image: Image) -> Json:
     }
 
 
-def _component(image: Image, component: Component) -> Json:
-    def count(addresses: Ints) -> int:
-        first, stop = addresses.searchsorted([component.begin, component.end])
-        return int(stop - first)
-
-    objects = image.objects
+def _component(image: Image, component: Component, counts: dict[str, int]) -> Json:
     header = component.header
     return {
         "path": component.path,
         "compressed": component.is_compressed,
         "image_size": header.image_size,
-        "objects": count(objects.addresses),
-        "classes": count(image.class_addresses),
-        "strings": count(
-            objects.addresses[objects.classes == image.class_root("java.lang.String")]
-        ),
-        "methods": count(image.methods),
-        "fields": count(image.fields),
+        **{name: counts[name] for name in _ITEMS},
         "dex_files": [cache.location for cache in image.dex_caches if cache.component is component],
         "header": dict(header.fields),
         "sections": {name: section._asdict() for name, section in header.sections.items()},
@@ -68,7 +58,7 @@ def render_inventory(inventory: Json, *, detail: bool) -> str:
     ]
     rows = [[name, *(part[count] for count in COUNTS)] for name, part in components.items()]
     rows.append(["total", *inventory["totals"].values()])
-    lines += table(["component", "bytes", *COUNTS[1:]], rows)
+    lines += table(["component", "bytes", *_ITEMS], rows)
     for component in list(components.values())[: None if detail else 1]:
         lines += ["", *_component_lines(component)]
     return "\n".join(lines)

@@ -62,8 +62,10 @@ def _sources(given: Path, sysroot: StrPath | None, *, is_app_image: bool) -> lis
     trees = [tree for tree in partitions if (tree / "framework").is_dir()][:1]
     if given.is_dir() and not trees:
         trees = [given]
-    if given.is_file() and given.parent.parent.name == "oat":
-        trees = trees or [given.parents[3]] if len(given.parents) > 4 else trees
+    is_in_oat_folder = given.is_file() and given.parent.parent.name == "oat"
+    if is_in_oat_folder and not trees and len(given.parents) > 4:
+        # The TREE of TREE/APP/oat/ABI/FILE, unless that is the root of the file system.
+        trees = [given.parents[3]]
     if is_app_image:
         trees = list(dict.fromkeys([*trees, *_boot_trees_above(given)]))
     return [host_tree(*trees), *([host_tree(sysroot)] if sysroot is not None else [])]

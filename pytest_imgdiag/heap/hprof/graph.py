@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from pytest_imgdiag.art.fields import Field
+from pytest_imgdiag.art.objects import padded
 from pytest_imgdiag.columns import NO_INTS, Flags, Ints, expand
 from pytest_imgdiag.heap.graph import (
     JAVA_LANG_STRING,
@@ -81,7 +82,7 @@ class HprofGraph(Graph):
     def areas(self) -> list[Area]:  # type: ignore[override]
         order = self.address_order
         begins, spaces = self.addresses[order], self.spaces[order]
-        ends = begins + (self.sizes[order] + 7 & -8)
+        ends = begins + padded(self.sizes[order])
         apart = (spaces[1:] != spaces[:-1]) | (begins[1:] - ends[:-1] >= _AREA_GAP)
         bounds = [0, *(np.flatnonzero(apart) + 1).tolist(), len(order)]
         return [

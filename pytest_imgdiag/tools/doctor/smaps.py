@@ -38,10 +38,8 @@ class PageCount(NamedTuple):
 def count_pages(target: Target, process: CapturedProcess) -> list[PageCount]:
     """Over the mappings that hold nothing but the boot image. Empty if there is none."""
     mapped, page_size = process.boot_image, target.info.page_size
-    table = mapped.table
-    shifts = np.array(mapped.begins) - table.addresses[table.firsts]
-    addresses = table.addresses + shifts[table.components]
-    compared = np.zeros(len(table), np.bool_)
+    addresses = mapped.page_addresses
+    compared = np.zeros(len(addresses), np.bool_)
     sizes: Counter[bytes] = Counter()
     smaps = content_of(process.pid, *target.read([ReadFile(proc_path(process.pid, "smaps"))]))
     for first, last, fields in _ENTRY.findall(smaps):
