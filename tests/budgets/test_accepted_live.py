@@ -152,6 +152,23 @@ def test_a_contended_lock_on_a_clean_page_fails_by_name(apps, write):
     assert "fixture.Table.BIG" in failures(crowd_report(apps, 0), path)
 
 
+def test_with_a_trace_a_contended_lock_is_new_whatever_the_count_of_pages(apps14, write):
+    with (
+        apps14.zygote("-Dcontend=0", "idle") as zygote,
+        attach(children_of=zygote.pid) as target,
+        target.trace() as traced,
+    ):
+        zygote.fork("Crowd")
+        time.sleep(2)
+    assert "fixture.Table.BIG" in {dirty.path for dirty in traced.report.process().objects}
+    for mark, is_new in (("true", True), ("false", False)):
+        path = write(
+            f"new: {{dirty_objects: 0}}\naccepted: [{{unexplained_pages: 99, traced: {mark}}}]"
+        )
+        new = failures(traced.report, path, max_culprits=None).partition("other write")[0]
+        assert ("fixture.Table.BIG" in new) == is_new
+
+
 def test_tighten_drops_what_was_accepted_once_it_is_gone(apps, write):
     path = write(draft_of(apps))
     for oops in ("late", "jit", "sync12"):

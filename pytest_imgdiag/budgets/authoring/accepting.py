@@ -115,11 +115,10 @@ def _new_entries(file: ThresholdFile, judged: list[Judged], reason: str) -> list
     entries = list(entries_for(counts, everyone, reason, may_widen=False))
     longer = AcceptedList((*file.accepted.entries, *entries))
     pages: dict[bool, Counts] = {False: {}, True: {}}
-    for each, resolved, new in new_writes_of(longer, judged):
+    for each, _, new in new_writes_of(longer, judged):
         room, name = each.limits.get(UNEXPLAINED_PAGES), each.process.name
         if room is not None and new.more_unexplained > room:
-            is_traced = any(entry.traced for entry in resolved.entries_for(UNEXPLAINED, name))
-            note_count(pages[is_traced], UNEXPLAINED, name, len(new.unexplained))
+            note_count(pages[new.lists_locks], UNEXPLAINED, name, len(new.unexplained))
     for is_traced, own in pages.items():
         entries += [replace(e, traced=is_traced) for e in entries_for(own, everyone, reason)]
     return sorted(entries, key=lambda entry: entry.order)

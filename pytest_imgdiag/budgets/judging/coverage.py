@@ -13,6 +13,7 @@ import numpy as np
 
 from pytest_imgdiag.budgets.accepted import AcceptedList
 from pytest_imgdiag.budgets.judging.new_writes import NewWrites, ResolvedList
+from pytest_imgdiag.budgets.judging.traced_writes import has_own_writer, missed_by_trace
 from pytest_imgdiag.budgets.reading.yaml_tree import remedy
 from pytest_imgdiag.budgets.rules import (
     CAUSES,
@@ -263,9 +264,9 @@ class Coverage:
             )
         if metric == UNEXPLAINED_PAGES:
             _available(process, process.totals, "dirty_pages")
-            highest = len(new.unexplained) + _uncertain_pages(process) - new.accepted_unexplained
-            margin = max(highest, 0) - new.more_unexplained
-            return CoveredValue(new.more_unexplained, margin, _swap_doubt(process))
+            more = new.pages_without_reason - new.accepted_unexplained
+            value, highest = max(more, 0), max(more + _uncertain_pages(process), 0)
+            return CoveredValue(value, highest - value, _swap_doubt(process))
         # A placeholder may stand for something that is accepted under its name.
         named = [
             write
@@ -273,7 +274,12 @@ class Coverage:
             if not is_placeholder(written.name + written.field)
             for write in writes
         ]
-        return self._doubted(tally(process, named, metric), tally(process, new.writes, metric))
+        measured = self._doubted(tally(process, named, metric), tally(process, new.writes, metric))
+        missed = new.lists_locks and metric != "dirty_methods" and missed_by_trace(process)
+        if missed and (unseen := sum(not has_own_writer(page) for page in new.unexplained)):
+            doubt = f"{missed}, so {counted(unseen, 'page')} may hide a new lock; trace again"
+            return CoveredValue(measured.value, measured.margin + unseen, doubt)
+        return measured
 
     def _measure_unlisted(self, subject: Subject, process: ProcessWrites[W]) -> CoveredValue:
         table = process.changes.table

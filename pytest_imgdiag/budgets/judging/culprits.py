@@ -161,6 +161,10 @@ class Explainer:
         section, name, metric, _ = rule.subject
         kind, novelty = metric_type(metric), self.novelty(rule, process)
         false_dirty = [page for page in process.pages if page.state == "false_dirty"]
+        new_writes = self._judge.meters[process.image].new_writes
+        if metric == UNEXPLAINED_PAGES and (listed := new_writes(process)) and listed.named:
+            more = listed.more_unexplained
+            return _Blame(listed.named, pages=listed.unexplained if more else [], more_pages=more)
         if metric == UNEXPLAINED_PAGES or kind.state == "false dirty":
             if novelty and novelty.more_pages:
                 return _Blame(pages=novelty.pages, more_pages=novelty.more_pages)

@@ -10,6 +10,7 @@ from pytest_imgdiag.budgets.judging.futility import Futility, always_zero
 from pytest_imgdiag.budgets.judging.lookup import Lookup
 from pytest_imgdiag.budgets.judging.overrides import Overrides
 from pytest_imgdiag.budgets.judging.scope import Scope, labels
+from pytest_imgdiag.budgets.judging.traced_writes import is_traced_in_full
 from pytest_imgdiag.budgets.limits import Limit, show
 from pytest_imgdiag.budgets.rules import (
     ALL_PROCESSES,
@@ -24,8 +25,9 @@ from pytest_imgdiag.errors import ImgdiagError, MeasurementError
 from pytest_imgdiag.history.baseline import Baseline, Counterparts, typical
 from pytest_imgdiag.history.runs import RecordedProcess
 from pytest_imgdiag.metrics.catalog import is_of_one_build
-from pytest_imgdiag.metrics.names import Number
+from pytest_imgdiag.metrics.names import UNEXPLAINED_PAGES, Number
 from pytest_imgdiag.metrics.report import ProcessReport, Report
+from pytest_imgdiag.text import counted
 
 _MAX_WARNINGS = 5
 
@@ -164,6 +166,8 @@ class Judge:
                 then = self._baseline_value(subject, process) if grows else None
                 reading = _reading(rule, process.pid, process.name, measured, then)
                 judgement.readings.append((reading, process))
+                if subject.metric == UNEXPLAINED_PAGES and reading.outcome is Outcome.PASSED:
+                    judgement.warnings += _located(rule, _only_counted(coverage, process))
             except MeasurementError as error:
                 failures.setdefault(str(error), []).append(process)
         judgement.errors += [f"{error} [{labels(failed)}]" for error, failed in failures.items()]
@@ -292,6 +296,17 @@ def _reading(
         )
     outcome = Outcome.WARNED if warn is not None and value > warn else Outcome.PASSED
     return Reading(pid, name, value, outcome, baseline)
+
+
+def _only_counted(coverage: Coverage, process: ProcessReport) -> list[str]:
+    """A warning if a lock that a trace would fail by name may be passing in the rule's room."""
+    new = coverage.new_writes(process)
+    if not (new and new.lists_locks and new.more_unexplained) or is_traced_in_full(process):
+        return []
+    return [
+        f"{labels([process])} has {counted(new.more_unexplained, 'such page')} more than accepted; "
+        "the list is from traces, and only a whole `imgdiag trace` tells if a lock is new"
+    ]
 
 
 def _at_most_warned(reading: Reading) -> Reading:

@@ -20,7 +20,7 @@ from pytest_imgdiag.budgets.accepted import (
     Entry,
     Written,
 )
-from pytest_imgdiag.budgets.judging.traced_writes import traced_write
+from pytest_imgdiag.budgets.judging.traced_writes import traced_write, was_written_first
 from pytest_imgdiag.columns import Flags, Labels, run_starts
 from pytest_imgdiag.metrics.catalog import Catalog
 from pytest_imgdiag.metrics.change_table import IN_METHOD
@@ -52,6 +52,10 @@ class NewWrites:
     # The pages that neither ART itself, a visible write nor an entry explains.
     unexplained: list[DirtyPage]
     accepted_unexplained: int
+    # The new locks and values written back, on pages that would be unexplained without them.
+    named: list[Write]
+    # Whether the list was made from traces, and so has every lock that is known.
+    lists_locks: bool
 
     @property
     def writes(self) -> list[Write]:
@@ -60,6 +64,11 @@ class NewWrites:
     @property
     def more_unexplained(self) -> int:
         return max(len(self.unexplained) - self.accepted_unexplained, 0)
+
+    @property
+    def pages_without_reason(self) -> int:
+        """Knowing which lock dirtied a page does not make that page an accepted one."""
+        return len(self.unexplained) + len({change.page for _, change in self.named})
 
 
 def is_own(owner: DirtyObject | DirtyMethod, change: Change) -> bool:
@@ -163,21 +172,27 @@ class ResolvedList:
         # is new only if its page is: one that nothing else explains, beyond the accepted number.
         locks = {written: new.pop(written) for written in list(new) if written.cause == Cause.LOCK}
         unexplained = self._unexplained(process, [w for ws in locks.values() for w in ws])
-        if len(unexplained) > self.accepted_count(UNEXPLAINED, name):
-            pages = {page.page for page in unexplained}
-            for written, writes in locks.items():
-                if shown := {change.page for _, change in writes} & pages:
-                    new[written] = writes
-                    unexplained = [page for page in unexplained if page.page not in shown]
-        accepted = own_count - len(new)
+        accepted_pages = self.accepted_count(UNEXPLAINED, name)
         # A list from untraced runs names no lock, so against it they can only be counted.
-        if any(entry.traced for entry in self.entries_for(UNEXPLAINED, name)):
-            for written, writes in traced_by_name(process, unexplained).items():
-                if not self.entries_for(written, name):
-                    new[written] = [*new.get(written, ()), *writes]
-                    named = {change.page for _, change in writes}
-                    unexplained = [page for page in unexplained if page.page not in named]
-        return NewWrites(new, accepted, unexplained, self.accepted_count(UNEXPLAINED, name))
+        lists_locks = any(entry.traced for entry in self.entries_for(UNEXPLAINED, name))
+        pages = {page.page: page for page in unexplained}
+        named: list[Write] = []
+        for written, writes in locks.items():
+            shown = [write for write in writes if write[1].page in pages]
+            if len(pages) <= accepted_pages:
+                shown = [w for w in shown if lists_locks and was_written_first(w, pages[w[1].page])]
+            if shown:
+                new[written] = writes
+                named += shown
+        accepted = own_count - len(new)
+        traced = traced_by_name(process, _without(unexplained, named)) if lists_locks else {}
+        for written, writes in traced.items():
+            entries, count = self.entries_for(written, name), count_of(written, writes)
+            if not any(entry.count >= count for entry in entries):
+                new[written] = [*new.get(written, ()), *writes]
+                named += writes
+        unexplained = _without(unexplained, named)
+        return NewWrites(new, accepted, unexplained, accepted_pages, named, lists_locks)
 
     def _beyond_the_list(self, process: ProcessReport) -> tuple[dict[Written, list[Write]], int]:
         """The writes that no entry allows for, and how many things the process wrote in all."""
@@ -278,6 +293,11 @@ class ResolvedList:
         begun = (part for part in self._image.components if part.begin <= address)
         part = max(begun, key=lambda part: part.begin)
         return part.first_page + (address - part.begin) // self._page_size
+
+
+def _without(pages: list[DirtyPage], writes: list[Write]) -> list[DirtyPage]:
+    written = {change.page for _, change in writes}
+    return [page for page in pages if page.page not in written]
 
 
 def _offsets(catalog: Catalog, address: int, written: Written) -> list[int]:

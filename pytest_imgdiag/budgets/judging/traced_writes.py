@@ -3,6 +3,7 @@
 from pytest_imgdiag.metrics.findings import Change, DirtyObject, DirtyPage, Effect, Writer
 from pytest_imgdiag.metrics.names import PROCESS, Cause
 from pytest_imgdiag.metrics.process_report import ProcessReport, Write
+from pytest_imgdiag.text import counted
 
 # The collector marks objects in their lock words, on its own thread or on one that asks for it.
 _COLLECTOR_THREAD, _COLLECTOR_FRAMES = "HeapTaskDaemon", "art::gc::collector::"
@@ -10,9 +11,31 @@ _COLLECTOR_THREAD, _COLLECTOR_FRAMES = "HeapTaskDaemon", "art::gc::collector::"
 
 def is_traced_in_full(process: ProcessReport) -> bool:
     """Whether a trace saw every first write, and where in its page it was."""
-    if process.trace is None or process.trace.lost_samples:
+    if process.trace is None or missed_by_trace(process):
         return False
     return all(p.writer.address is not None for p in process.pages if p.writer and p.writer.by)
+
+
+def missed_by_trace(process: ProcessReport) -> str | None:
+    """Why a page without a writer of the process's own may still have had one."""
+    if process.trace is None:
+        return None
+    if process.trace.lost_samples:
+        return f"{process.trace.recorder} lost {counted(process.trace.lost_samples, 'sample')}"
+    if process.pages and not any(map(has_own_writer, process.pages)):
+        return f"{process.trace.recorder} recorded no write of the process"
+    return None
+
+
+def has_own_writer(page: DirtyPage) -> bool:
+    return page.writer is not None and page.writer.by == PROCESS
+
+
+def was_written_first(write: Write, page: DirtyPage) -> bool:
+    """Whether a trace saw the process dirty the page with this write."""
+    owner, change = write
+    address = page.writer.address if page.writer and has_own_writer(page) else None
+    return address == owner.address + change.offset
 
 
 def traced_write(process: ProcessReport, page: DirtyPage) -> Write | None:
