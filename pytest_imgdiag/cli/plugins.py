@@ -27,8 +27,8 @@ def load_hooks(
     installed = [name for name in _pytest_plugins() if _may_have_hooks(name)]
     if not named and not installed:
         return Hooks()
-    if named and os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
+    if named:
+        _import_from_current_folder(named)
 
     # Local, since most runs have no plugin.
     import pluggy
@@ -72,6 +72,19 @@ def load_hooks(
     except pluggy.PluginValidationError as error:
         raise UsageError(str(error)) from error
     return Hooks(manager.hook)
+
+
+def _import_from_current_folder(names: Iterable[str]) -> None:
+    """The folder comes first only for these, since an editable install may have a conftest too."""
+    folder = os.getcwd()
+    sys.path.insert(0, folder)
+    try:
+        for name in names:
+            _import(name)
+    finally:
+        sys.path.remove(folder)
+        if folder not in sys.path:
+            sys.path.append(folder)
 
 
 def _import(name: str) -> object:

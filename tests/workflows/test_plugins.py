@@ -1,6 +1,9 @@
 """The command line loads the same hooks as pytest."""
 
 import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -32,6 +35,21 @@ def test_a_named_plugins_metric_can_be_limited(tmp_path):
     assert done.returncode == 1
     assert "name_length[totals]: 9 is over" in done.stdout
     assert imgdiag(*arguments, cwd=tmp_path).returncode == 2
+
+
+def test_a_named_plugin_is_taken_from_the_current_folder_first(tmp_path):
+    (tmp_path / "installed").mkdir()
+    (tmp_path / "installed/conftest.py").touch()
+    (tmp_path / "conftest.py").write_text(METRIC)
+    path = os.pathsep.join([str(tmp_path / "installed"), *filter(None, sys.path)])
+    # Not python -m, which puts the current folder first by itself.
+    script = Path(sys.executable).with_name("imgdiag")
+    printed = subprocess.check_output(
+        [script, *REPORT, "--plugin=conftest", "--format=metrics"],
+        cwd=tmp_path,
+        env={**os.environ, "PYTHONPATH": path},
+    )
+    assert b'"processes.good.name_length": 4' in printed
 
 
 @pytest.mark.parametrize(
