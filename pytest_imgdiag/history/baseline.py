@@ -57,7 +57,7 @@ def middle(values: Iterable[Number]) -> Number:
 
 
 class Baseline:
-    """Each method raises ``MeasurementError`` if the release holds nothing comparable."""
+    """A release's runs. Each method raises ``MeasurementError`` if they hold nothing comparable."""
 
     def __init__(self, release: str, runs: Sequence[Run]) -> None:
         self.release = release
@@ -75,6 +75,7 @@ class Baseline:
         return runs
 
     def counterparts(self, runs: list[Run], process: ProcessReport, zygote: bool) -> Counterparts:
+        """The processes of this name, or the zygotes, that had the same reference."""
         named = [r.zygotes if zygote else r.processes_by_name.get(process.name, []) for r in runs]
         if not any(named):
             names = sorted({name for run in runs for name in run.processes_by_name})
@@ -86,6 +87,7 @@ class Baseline:
         return Counterparts(alike, runs[0].device, typical_age(alike))
 
     def require_reference(self, runs: list[Run], against: str) -> None:
+        """Refuse runs in which any process was measured against something else."""
         for process in (process for run in runs for process in run.processes):
             if process.against != against:
                 raise self._other_reference(process, against)
@@ -98,6 +100,7 @@ class Baseline:
         return middle(sum(map(value_of, run.processes)) for run in whole)
 
     def figure(self, rule_id: str) -> Number:
+        """The median of what a rule that needs no process measured."""
         values = [run.figures[rule_id] for run in self.runs if rule_id in run.figures]
         if not values:
             raise self._lacks(f"has no figure for {rule_id}, which `record --thresholds` stores")

@@ -30,6 +30,9 @@ from pytest_imgdiag.stored import StoredReader, refusal
 
 SCHEMA = 1
 MAX_FILE_BYTES = 256 << 20
+# The run, its processes, a process and its objects or causes are each a level deeper.
+_ONE_LINE_DEPTH = 4
+
 _read = StoredReader(range(2**63))
 _flat = chain.from_iterable
 _page_number = cache(int)
@@ -82,6 +85,7 @@ def _run_from_json(data: Any) -> Run:
 
 def _process_to_json(process: RecordedProcess) -> dict[str, Any]:
     objects = sorted(process.objects, key=lambda dirty: (dirty.path or "", dirty.key))
+    pages = process.false_dirty_pages
     return {
         "name": process.name,
         "against": process.against,
@@ -94,8 +98,7 @@ def _process_to_json(process: RecordedProcess) -> dict[str, Any]:
         "causes": process.causes,
         "objects": [_object_to_json(dirty) for dirty in objects],
         "other_bytes": {str(page): count for page, count in process.other_bytes.items()},
-        "false_dirty_pages": process.false_dirty_pages
-        and list(map(vars, process.false_dirty_pages)),
+        "false_dirty_pages": None if pages is None else list(map(vars, pages)),
     }
 
 
@@ -132,7 +135,7 @@ def _process_from_json(data: Any) -> RecordedProcess:
 
 
 def _objects_from_json(objects: Any) -> ObjectColumns:
-    """Each pass is a loop of the interpreter's own, since this is most of a history's time."""
+    """Reading a history is mostly this, so it uses ``map``, which is quicker than a loop."""
 
     def column(name: str) -> list[Any]:
         return list(map(itemgetter(name), objects))
@@ -174,7 +177,7 @@ def _lengths(values: Sequence[Sized]) -> Ints:
 
 def _lines(value: object, depth: int) -> str:
     """Indented JSON in which each object and each cause of a process stays on one line."""
-    if depth == 4 or not value or not isinstance(value, dict | list):
+    if depth == _ONE_LINE_DEPTH or not value or not isinstance(value, dict | list):
         return json.dumps(value, sort_keys=True)
     if isinstance(value, dict):
         items = [f"{json.dumps(key)}: {_lines(value[key], depth + 1)}" for key in sorted(value)]
@@ -182,4 +185,5 @@ def _lines(value: object, depth: int) -> str:
         items = [_lines(item, depth + 1) for item in value]
     opening, closing = ("{", "}") if isinstance(value, dict) else ("[", "]")
     indent = "\n" + " " * depth
-    return f"{opening}{indent} {f',{indent} '.join(items)}{indent}{closing}"
+    body = ",".join(f"{indent} {item}" for item in items)
+    return f"{opening}{body}{indent}{closing}"

@@ -111,25 +111,29 @@ def are_of_one_image(runs: Iterable[Run]) -> bool:
 
 def _recorded(p: ProcessReport) -> RecordedProcess:
     objects = [
-        RecordedObject(dirty.key, dirty.size, dirty.path, list(map(_counted, dirty.changes)))
+        RecordedObject(
+            dirty.key, dirty.size, dirty.path, list(map(_recorded_change, dirty.changes))
+        )
         for dirty in p.objects
     ]
     recorded = RecordedProcess(
         p.name, p.against, p.age_seconds, p.totals, p.unavailable, p.causes, objects, p.other_bytes
     )
     if p.totals.get("false_dirty_pages") is not None:
-        recorded.false_dirty_pages = [_named(g) for g in p.pages if g.state == "false_dirty"]
+        recorded.false_dirty_pages = [
+            _recorded_page(g) for g in p.pages if g.state == "false_dirty"
+        ]
     return recorded
 
 
-def _named(page: DirtyPage) -> RecordedPage:
+def _recorded_page(page: DirtyPage) -> RecordedPage:
     writer = page.writer
     written, caller = (writer.path or writer.method, caller_of(writer)) if writer else (None, None)
     suspects = [suspect.path for suspect in page.suspects if suspect.path]
     return RecordedPage(page.page, page.component, page.section, written, caller, suspects)
 
 
-def _counted(change: Change) -> RecordedChange:
+def _recorded_change(change: Change) -> RecordedChange:
     return RecordedChange(change.field, change.page, change.differing_bytes, change.runtime_owned)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import NamedTuple
 
 from pytest_imgdiag.budgets.judging.coverage import require_objects
@@ -38,7 +37,7 @@ class Item(NamedTuple):
     name: str
 
 
-class Profile:
+class TypicalProcess:
     """The typical figures of a process: each is the median of the runs' highest."""
 
     def __init__(self, samples: Samples, *, with_placeholders: bool = False) -> None:
@@ -114,47 +113,48 @@ def compare(before: Sequence[Run], after: Sequence[Run]) -> Comparison:
     then, now = _figures(before), _figures(after)
     figures = {key: (then[key], now[key]) for key in then if key in now}
     result = Comparison(before[0].release, after[0].release, [], [], [], figures, [])
-    for zygotes in (False, True):
-        old, new = _samples(before, zygotes), _samples(after, zygotes)
-        pairs = _pair(list(old), list(new))
-        for old_key, new_key in pairs.items():
-            runs = [*_runs_with(before, old_key), *_runs_with(after, new_key)]
-            _require_same_page_size(runs)
-            same_image = are_of_one_image(runs)
-            profile = partial(Profile, with_placeholders=same_image)
-            _add_process(result, old_key, profile(old[old_key]), new_key, profile(new[new_key]))
-            if not zygotes:
-                pages = new_false_dirty_pages(old[old_key], new[new_key], same_image=same_image)
-                result.processes[-1].new_false_dirty_pages = pages
-        if not zygotes:
-            if not pairs and not figures:
-                raise MeasurementError(
-                    f"{result.before} ({_summary(old)}) and {result.after} ({_summary(new)}) have "
-                    "no process of one name, ABI and reference; name them alike with --pid NAME=PID"
-                )
-            result.gone_processes = [key.process for key in old if key not in pairs]
-            result.new_processes = [key.process for key in new if key not in pairs.values()]
-            result.memory = MemoryChange(
-                dirty_bytes(old[key] for key in pairs),
-                dirty_bytes(new[key] for key in pairs.values()),
-                dirty_bytes(new[key] for key in new.keys() - pairs.values()),
-                dirty_bytes(old[key] for key in old.keys() - pairs),
-            )
+    old, new = _samples(before, zygotes=False), _samples(after, zygotes=False)
+    pairs = _pair(list(old), list(new))
+    if not pairs and not figures:
+        raise MeasurementError(
+            f"{result.before} ({_summary(old)}) and {result.after} ({_summary(new)}) have "
+            "no process of one name, ABI and reference; name them alike with --pid NAME=PID"
+        )
+    for old_key, new_key in pairs.items():
+        sides = _side(before, old_key, old), _side(after, new_key, new)
+        _add_process(result, *sides, with_pages=True)
+    result.gone_processes = [key.process for key in old if key not in pairs]
+    result.new_processes = [key.process for key in new if key not in pairs.values()]
+    result.memory = MemoryChange(
+        dirty_bytes(old[key] for key in pairs),
+        dirty_bytes(new[key] for key in pairs.values()),
+        dirty_bytes(new[key] for key in new.keys() - pairs.values()),
+        dirty_bytes(old[key] for key in old.keys() - pairs),
+    )
+
+    old, new = _samples(before, zygotes=True), _samples(after, zygotes=True)
+    for old_key, new_key in _pair(list(old), list(new)).items():
+        sides = _side(before, old_key, old), _side(after, new_key, new)
+        _add_process(result, *sides, with_pages=False)
     return result
 
 
-def differences(old: Profile, new: Profile) -> list[Difference]:
+def differences(old: TypicalProcess, new: TypicalProcess) -> list[Difference]:
     """Ranked by the pages that they add or give back. The runtime's own come last."""
     clean: Metrics = dict.fromkeys(_ITEM_METRICS, 0)
     found = []
     for item in sorted({*old.items, *new.items}):
         then, now = old.items.get(item, clean), new.items.get(item, clean)
         owned = all(item in side.runtime_owned for side in (old, new) if item in side.items)
-        difference = Difference(*item, NEW if then is clean else GONE, then, now, owned)
+        difference = Difference(*item, GROWN, then, now, owned)
         # Objects decide, because a rebuild alone can spread the same ones over more pages.
         rise = difference.rise("dirty_objects") or difference.rise("touched_pages")
-        if then is not clean and now is not clean:
-            difference.status = GROWN if rise > 0 else SHRUNK
+        if item not in old.items:
+            difference.status = NEW
+        elif item not in new.items:
+            difference.status = GONE
+        elif rise < 0:
+            difference.status = SHRUNK
         if rise:
             found.append(difference)
     return sorted(
@@ -163,14 +163,37 @@ def differences(old: Profile, new: Profile) -> list[Difference]:
     )
 
 
+class _ComparedProcess(NamedTuple):
+    """One side of a pair, with the runs of its device and ABI."""
+
+    key: SeriesKey
+    samples: Samples
+    runs: list[Run]
+
+
+def _side(
+    runs: Sequence[Run], key: SeriesKey, samples: Mapping[SeriesKey, Samples]
+) -> _ComparedProcess:
+    own = [run for run in runs if (run.device, run.abi) == (key.device, key.abi)]
+    return _ComparedProcess(key, samples[key], own)
+
+
 def _add_process(
-    result: Comparison, old_key: SeriesKey, old: Profile, new_key: SeriesKey, new: Profile
+    result: Comparison, before: _ComparedProcess, after: _ComparedProcess, *, with_pages: bool
 ) -> None:
-    name = " -> ".join(dict.fromkeys((old_key.process, new_key.process)))
-    found = differences(old, new)
-    result.processes.append(
-        ProcessComparison(name, new_key.abi, new_key.against, old.totals, new.totals, found)
+    _require_same_page_size(before.runs + after.runs)
+    same_image = are_of_one_image(before.runs + after.runs)
+    old = TypicalProcess(before.samples, with_placeholders=same_image)
+    new = TypicalProcess(after.samples, with_placeholders=same_image)
+    name = " -> ".join(dict.fromkeys((before.key.process, after.key.process)))
+    process = ProcessComparison(
+        name, after.key.abi, after.key.against, old.totals, new.totals, differences(old, new)
     )
+    if with_pages:
+        process.new_false_dirty_pages = new_false_dirty_pages(
+            before.samples, after.samples, same_image=same_image
+        )
+    result.processes.append(process)
     if old.left_out or new.left_out:
         result.warnings.append(
             f"{len(old.left_out):,} and {len(new.left_out):,} placeholders of {name} count only in "
@@ -182,7 +205,7 @@ def _add_process(
         result.warnings.append(f"the ages of {name} are {ages}; pages get dirty with age")
 
 
-def _samples(runs: Sequence[Run], zygotes: bool) -> dict[SeriesKey, Samples]:
+def _samples(runs: Sequence[Run], *, zygotes: bool) -> dict[SeriesKey, Samples]:
     series = series_of(runs, zygotes=zygotes)
     return {key: by_release[runs[0].release] for key, by_release in series.items()}
 
@@ -196,10 +219,6 @@ def _pair(old: list[SeriesKey], new: list[SeriesKey]) -> dict[SeriesKey, SeriesK
     }
     partners = {key._replace(**free): key for key in new}
     return {key: partners[match] for key in old if (match := key._replace(**free)) in partners}
-
-
-def _runs_with(runs: Sequence[Run], key: SeriesKey) -> list[Run]:
-    return [run for run in runs if (run.device, run.abi) == (key.device, key.abi)]
 
 
 def _require_same_page_size(runs: Sequence[Run]) -> None:

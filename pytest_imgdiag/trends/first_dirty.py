@@ -32,7 +32,7 @@ class FirstDirty:
         self._is_instance = cache(lambda key: represented_class(key) is None)
 
     def of_next_release(self, samples: Samples) -> dict[Item, Metrics]:
-        """Worst first, without the runtime's own. Each figure is as in a ``Profile``."""
+        """Worst first, without the runtime's own. Each figure is as in a ``TypicalProcess``."""
         found = {
             Item(section, name): metrics
             for section in self._settled
@@ -45,40 +45,42 @@ class FirstDirty:
     def _of_section(self, samples: Samples, section: str) -> Iterator[tuple[str, Metrics]]:
         settled, processes = self._settled[section], [p for run in samples for p in run]
         names = {
-            n for p in processes for n in self._own_names(p, section) - settled if n is not None
+            n for p in processes for n in self._counted_names(p, section) - settled if n is not None
         }
         settled.update(name for name in names if is_placeholder(name))
         if not (names := names - settled):
             return
-        tallies, own = {}, set()
+        tallies, counted = {}, set()
         for process in processes:
             if section == CAUSES:
                 tallies[process] = process.causes
-                own |= names
+                counted |= names
             else:
                 changes = self._changes_by_name(process.columns, section, names)
                 tallies[process] = {n: _tally(process.columns, each) for n, each in changes.items()}
-                is_owned = process.columns.runtime_owned.tolist()
-                own |= {n for n, each in changes.items() if not all(is_owned[c] for c in each)}
-        for name in own:
+                runtime_owned = process.columns.runtime_owned.tolist()
+                counted |= {
+                    n for n, each in changes.items() if not all(runtime_owned[c] for c in each)
+                }
+        for name in counted:
             of_name = {process: tally.get(name, _CLEAN) for process, tally in tallies.items()}
             if (metrics := typical_metrics(samples, of_name, _CLEAN))["touched_pages"]:
                 yield name, metrics
 
-    def _own_names(self, process: RecordedProcess, section: str) -> set[str | None]:
-        """At least those under which the process has a change that is not the runtime's."""
+    def _counted_names(self, process: RecordedProcess, section: str) -> set[str | None]:
+        """At least those under which the process has a change that is not runtime-owned."""
         if section == CAUSES:
             return set(process.causes)
         columns = process.columns
-        is_own = ~columns.runtime_owned
+        is_counted = ~columns.runtime_owned
         if section == FIELDS:
-            return set(compress(columns.fields, is_own.tobytes()))
-        has_own = np.zeros(len(columns), bool)
-        has_own[columns.rows[is_own]] = True
+            return set(compress(columns.fields, is_counted.tobytes()))
+        has_counted = np.zeros(len(columns), bool)
+        has_counted[columns.rows[is_counted]] = True
         if section == CLASSES:
-            return set(map(self._class_of, compress(columns.keys, has_own.tobytes())))
-        has_own &= where(self._is_instance, columns.keys)
-        return set(compress(columns.paths, has_own.tobytes()))
+            return set(map(self._class_of, compress(columns.keys, has_counted.tobytes())))
+        has_counted &= where(self._is_instance, columns.keys)
+        return set(compress(columns.paths, has_counted.tobytes()))
 
     def _changes_by_name(
         self, columns: ObjectColumns, section: str, names: set[str]

@@ -88,15 +88,15 @@ def ordered_runs(history: History) -> list[Run]:
 def trends(
     history: History,
     subject: Subject,
-    file: Coverage | None = None,
+    coverage: Coverage | None = None,
     *,
     is_wanted: Callable[[str], bool] | None = None,
     latest: int | None = None,
 ) -> list[Trend]:
     """The trends of what a rule limits. Where a name repeats in a run, its worst process counts.
 
-    What is ``unlisted`` depends on the other rules of its ``file``. To save time, ``is_wanted``
-    chooses processes by name, and each process keeps only its ``latest`` points.
+    What is ``unlisted`` depends on the ``coverage`` of the rule's file. To save time,
+    ``is_wanted`` chooses processes by name, and each process keeps only its ``latest`` points.
     """
     if not is_kept_in_history(subject):
         return []
@@ -107,7 +107,22 @@ def trends(
         newest = {run.image for run in runs if run.release == runs[-1].release} - {None}
         runs = [run for run in runs if run.image in newest]
     rule = Rule(subject, Limit(), history.folder, 0, history.folder)
-    coverage = file or Coverage([rule])
+    rule_id = rule.id
+    if any(rule_id in run.figures for run in runs):
+        return figure_trends(history, rule_id)
+    value_of = _value_reader(subject, coverage or Coverage([rule]))
+    if subject.section not in PROCESS_SECTIONS:
+        return _sum_trends(runs, value_of) if subject.section == ALL_PROCESSES else []
+    return [
+        Trend(*key, points)
+        for key, series in series_of(runs, zygotes=subject.of_zygote).items()
+        if is_wanted is None or is_wanted(key.process)
+        if (points := _latest_points(series, value_of, latest))
+    ]
+
+
+def _value_reader(subject: Subject, coverage: Coverage) -> Callable[[RecordedProcess], Number]:
+    """A named subject is counted on the columns, which spares building a history's objects."""
     covers = cache(partial(_covers, subject))
 
     def value_of(process: RecordedProcess) -> Number:
@@ -122,25 +137,22 @@ def trends(
             covered = where(covers, names)[columns.rows]
         return columns.tally(covered.nonzero()[0], subject.metric, process.other_bytes)
 
-    if (rule_id := rule.id) in set().union(*(run.figures for run in runs)):
-        return figure_trends(history, rule_id)
-    if subject.section not in PROCESS_SECTIONS:
-        return _sum_trends(runs, value_of) if subject.section == ALL_PROCESSES else []
-    result = []
-    for key, series in series_of(runs, zygotes=subject.of_zygote).items():
-        if is_wanted and not is_wanted(key.process):
-            continue
-        values: dict[str, list[Number]] = {}
-        for release, by_run in reversed(series.items()):
-            if len(values) == latest:
-                break
-            for processes in by_run:
-                with suppress(MeasurementError):
-                    value = max(map(value_of, processes))
-                    values.setdefault(release, []).append(value)
-        if values:
-            result.append(Trend(*key, _points(values)[::-1]))
-    return result
+    return value_of
+
+
+def _latest_points(
+    series: Series, value_of: Callable[[RecordedProcess], Number], count: int | None
+) -> list[Point]:
+    """The last ``count`` releases that have the figure, oldest first."""
+    values: dict[str, list[Number]] = {}
+    for release, by_run in reversed(series.items()):
+        if len(values) == count:
+            break
+        for processes in by_run:
+            with suppress(MeasurementError):
+                value = max(map(value_of, processes))
+                values.setdefault(release, []).append(value)
+    return _points(values)[::-1]
 
 
 def _covers(subject: Subject, name: str | None) -> bool:

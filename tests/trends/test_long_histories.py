@@ -13,7 +13,7 @@ from pytest_imgdiag.history.folder import History
 from pytest_imgdiag.history.runs import RecordedProcess, Run
 from pytest_imgdiag.metrics.findings import RecordedChange, RecordedObject
 from pytest_imgdiag.metrics.names import CAUSE_METRICS
-from pytest_imgdiag.trends.comparison import Profile
+from pytest_imgdiag.trends.comparison import TypicalProcess
 from pytest_imgdiag.trends.series import series_of, trends
 from pytest_imgdiag.trends.timeline import timeline
 
@@ -77,11 +77,15 @@ def test_what_is_first_dirty_is_what_each_releases_profile_adds(runs, tmp_path):
     for key, series in series_of(runs).items():
         seen = set()
         for milestone, samples in zip(found[key], series.values(), strict=True):
-            profile = Profile(samples)
-            fresh = profile.items.keys() - profile.runtime_owned - seen
+            typical_process = TypicalProcess(samples)
+            fresh = typical_process.items.keys() - typical_process.runtime_owned - seen
             seen |= fresh
             expected = sorted(
-                (-profile.items[item]["touched_pages"], item, profile.items[item]["dirty_objects"])
+                (
+                    -typical_process.items[item]["touched_pages"],
+                    item,
+                    typical_process.items[item]["dirty_objects"],
+                )
                 for item in fresh
             )
             first = milestone.first_dirty.items()
