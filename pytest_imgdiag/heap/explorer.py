@@ -18,6 +18,8 @@ from pytest_imgdiag.text import did_you_mean, printable
 
 
 class HeapObject(NamedTuple):
+    """An object of a ``Heap``, with its size in bytes."""
+
     address: int
     class_name: str
     size: int
@@ -31,6 +33,8 @@ class HeapObject(NamedTuple):
 
 
 class Reference(NamedTuple):
+    """What a visitor is shown: a reference from an object or a root to the ``referee``."""
+
     kind: Kind
     # ``None`` for a root.
     referrer: HeapObject | None
@@ -112,7 +116,8 @@ class Heap:
         return shown
 
 
-def rows_of(heap: Heap) -> "HeapRows":
+def as_rows(heap: Heap) -> "HeapRows":
+    """The private side of a heap, for the commands."""
     return heap._rows
 
 

@@ -3,7 +3,7 @@
 import json
 import struct
 
-from pytest_imgdiag.heap.explorer import Heap, rows_of
+from pytest_imgdiag.heap.explorer import Heap, as_rows
 from pytest_imgdiag.heap.hprof.graph import HprofGraph
 from pytest_imgdiag.tools.heap import documents, text
 from pytest_imgdiag.tools.heap.histogram import HistogramOptions, histogram_document
@@ -17,13 +17,13 @@ _EVERYTHING = HistogramOptions(by_length=True, strings=True, with_map=True, reac
 def hprof(scratch, test_data):
     def run(data):
         heap = Heap(HprofGraph(data, "dump"))
-        explore(heap, range(len(rows_of(heap).graph))[-8:])
+        explore(heap, range(len(as_rows(heap).graph))[-8:])
 
     return Harness([_jdk_dump(), _android_dump()], run, 2048)
 
 
 def explore(heap, rows):
-    text.render_histogram(histogram_document(rows_of(heap), _EVERYTHING))
+    text.render_histogram(histogram_document(as_rows(heap), _EVERYTHING))
     references = []
     heap.follow_references(references.append, limit=50)
     render_dot(references)
@@ -34,7 +34,7 @@ def explore(heap, rows):
             (documents.object_json, text.render_object),
             (documents.path_json, text.render_path),
         ):
-            document = documents.document(rows_of(heap), **describe(rows_of(heap), row, 10))
+            document = documents.document(as_rows(heap), **describe(as_rows(heap), row, 10))
             json.dumps(document, allow_nan=False)
             render(document)
 

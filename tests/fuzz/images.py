@@ -9,7 +9,7 @@ from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.loading.dex_search import names_fit
 from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.heap.art_graph import image_graph
-from pytest_imgdiag.heap.explorer import Heap, rows_of
+from pytest_imgdiag.heap.explorer import Heap, as_rows
 from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.snapshot.file import load_snapshot
 from pytest_imgdiag.tools.inspect import inventory, render_inventory
@@ -46,7 +46,7 @@ def _run(original, edits):
     if use == "heap":
         heap = Heap(image_graph(damaged, "image"))
         explore(
-            heap, [rows_of(heap).row_of(int(address)) for address in (*holders, *instances[:2])]
+            heap, [as_rows(heap).row_of(int(address)) for address in (*holders, *instances[:2])]
         )
     else:
         json.dumps(measure(snapshot, use).to_json(detail=use == "zygote"), allow_nan=False)

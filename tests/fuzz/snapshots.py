@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_imgdiag.art.fields import Field
-from pytest_imgdiag.heap.explorer import rows_of
+from pytest_imgdiag.heap.explorer import as_rows
 from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.reports.formats import render
 from pytest_imgdiag.snapshot import archive
@@ -46,7 +46,7 @@ def snapshot(scratch, test_data):
         if HEAP_EXTRA in loaded.processes[0].extras and (not random or random.random() < 0.5):
             dex_pages_of(loaded.processes[0])
             heap = load_heap(loaded)
-            explore(heap, range(len(rows_of(heap).graph))[:2])
+            explore(heap, range(len(as_rows(heap).graph))[:2])
         else:
             report = measure(loaded, random and random.choice([None, None, "image"]))
             render(random.choice([*FORMATS, "upstream"]) if random else "text", [report])

@@ -13,7 +13,7 @@ from pytest_imgdiag import BadFileError, load_heap, load_snapshot
 from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.capture.heap.reader import find_spaces
 from pytest_imgdiag.capture.targets.procfs import parse_maps
-from pytest_imgdiag.heap.explorer import rows_of
+from pytest_imgdiag.heap.explorer import as_rows
 from pytest_imgdiag.snapshot import pagemap
 from pytest_imgdiag.snapshot.heap import captured_heap
 from tests.support.command import imgdiag, imgdiag_json
@@ -39,8 +39,8 @@ def test_the_graph_reaches_app_classes_large_objects_and_proxies(each_known):
     assert heap.find("Known.root.foo2").class_name == "Known$B"
     assert heap.find("Known.extras[1]").size == 200_012
     assert (
-        rows_of(heap).graph.space_names[
-            rows_of(heap).graph.spaces[rows_of(heap).row_of("Known.extras[1]")]
+        as_rows(heap).graph.space_names[
+            as_rows(heap).graph.spaces[as_rows(heap).row_of("Known.extras[1]")]
         ]
         == "large-object"
     )
@@ -48,21 +48,21 @@ def test_the_graph_reaches_app_classes_large_objects_and_proxies(each_known):
     assert heap.find("Known.extras[7]").class_name == "Known$C[][]"
     for source in (heap, each_known.dumped):
         assert (
-            rows_of(source).graph.string(rows_of(source).row_of("Known.extras[2]")) == "wide \u20ac"
+            as_rows(source).graph.string(as_rows(source).row_of("Known.extras[2]")) == "wide \u20ac"
         )
 
 
 def test_every_object_that_the_dump_reaches_is_captured(each_known):
     def objects(heap, is_listed):
-        return {rows_of(heap).object_in(row) for row in np.flatnonzero(is_listed).tolist()}
+        return {as_rows(heap).object_in(row) for row in np.flatnonzero(is_listed).tolist()}
 
     captured, dumped = each_known.captured, each_known.dumped
     # Those that only a stack holds are among them.
-    alive = objects(dumped, rows_of(dumped).links.is_reachable)
+    alive = objects(dumped, as_rows(dumped).links.is_reachable)
     assert len(alive) > 20_000
-    assert alive - objects(captured, np.ones(len(rows_of(captured).graph))) == set()
-    invented = objects(captured, rows_of(captured).links.is_reachable)
-    assert invented - objects(dumped, np.ones(len(rows_of(dumped).graph))) == set()
+    assert alive - objects(captured, np.ones(len(as_rows(captured).graph))) == set()
+    invented = objects(captured, as_rows(captured).links.is_reachable)
+    assert invented - objects(dumped, np.ones(len(as_rows(dumped).graph))) == set()
 
 
 def test_the_report_says_what_a_new_value_is_and_retains(known):
@@ -110,7 +110,7 @@ def test_a_snapshot_without_a_heap_gives_its_image_and_says_so(known):
     snapshot.processes[0].extras.clear()
     heap = load_heap(snapshot)
     assert "without its heap" in heap.warnings[-1]
-    assert rows_of(heap).graph.space_names == ["image"]
+    assert as_rows(heap).graph.space_names == ["image"]
     assert heap.path("fixture.Cache.MAP.table") == "fixture.Cache.MAP.table"
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from pytest_imgdiag import load_heap
 from pytest_imgdiag.dex.descriptors import java_name
-from pytest_imgdiag.heap.explorer import rows_of
+from pytest_imgdiag.heap.explorer import as_rows
 from pytest_imgdiag.tools.heap.histogram import HistogramOptions, histogram_document
 from tests.heap.conftest import JAVA
 from tests.heap.dumps import Dump
@@ -19,7 +19,7 @@ OATDUMP_14 = re.compile(r"^  (?P<type>[\[L]\S+)[ \\\n]+(?P<count>\d+) +(?P<bytes
 
 def histogram(heap, baseline=None, **options):
     return histogram_document(
-        rows_of(heap), HistogramOptions(**options), baseline and rows_of(baseline)
+        as_rows(heap), HistogramOptions(**options), baseline and as_rows(baseline)
     )
 
 

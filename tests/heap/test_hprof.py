@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_imgdiag import BadFileError, Heap, Visit
-from pytest_imgdiag.heap.explorer import rows_of
+from pytest_imgdiag.heap.explorer import as_rows
 from pytest_imgdiag.heap.hprof.graph import HprofGraph
 from pytest_imgdiag.heap.hprof.records import LANE_BYTES
 from pytest_imgdiag.tools.heap.documents import object_json, path_json
@@ -27,11 +27,11 @@ def small_dump():
 
 def explore(data):
     heap = Heap(HprofGraph(data, "x.hprof"))
-    histogram_document(rows_of(heap), HistogramOptions(by_length=True, strings=True, with_map=True))
+    histogram_document(as_rows(heap), HistogramOptions(by_length=True, strings=True, with_map=True))
     heap.follow_references(lambda reference: Visit.FOLLOW)
-    for row in range(min(len(rows_of(heap).graph), 20)):
-        object_json(rows_of(heap), row, 10)
-        path_json(rows_of(heap), row, 10)
+    for row in range(min(len(as_rows(heap).graph), 20)):
+        object_json(as_rows(heap), row, 10)
+        path_json(as_rows(heap), row, 10)
 
 
 def test_a_dump_cut_anywhere_is_truncated():
@@ -93,8 +93,8 @@ def test_an_object_that_is_recorded_twice_counts_once(repeated):
     dump.heap.append(dump.heap[repeated])
     twice = HprofGraph(dump.to_bytes(), "x.hprof")
     assert len(twice) == 7
-    assert histogram_document(rows_of(Heap(twice)), HistogramOptions()) == histogram_document(
-        rows_of(Heap(once)), HistogramOptions()
+    assert histogram_document(as_rows(Heap(twice)), HistogramOptions()) == histogram_document(
+        as_rows(Heap(once)), HistogramOptions()
     )
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from pytest_imgdiag import Heap, UsageError, load_heap
 from pytest_imgdiag.art.paths import ImagePaths
-from pytest_imgdiag.heap.explorer import rows_of
+from pytest_imgdiag.heap.explorer import as_rows
 from pytest_imgdiag.heap.hprof.graph import HprofGraph
 from pytest_imgdiag.heap.retained import retained_by
 from pytest_imgdiag.tools.heap.documents import path_json
@@ -20,13 +20,13 @@ def heap_of(dump):
 
 
 def resolving_back(heap, step):
-    addresses = rows_of(heap).graph.addresses[rows_of(heap).links.is_reachable][::step].tolist()
+    addresses = as_rows(heap).graph.addresses[as_rows(heap).links.is_reachable][::step].tolist()
     assert [heap.find(heap.path(address)).address for address in addresses] == addresses
     return len(addresses)
 
 
 def test_every_object_of_an_image_has_a_path_back_to_it(image_heap):
-    assert resolving_back(image_heap, 1) == len(rows_of(image_heap).graph)
+    assert resolving_back(image_heap, 1) == len(as_rows(image_heap).graph)
 
 
 def test_paths_in_a_process_and_its_dump_resolve_back(known):
@@ -42,7 +42,7 @@ def test_the_explorer_and_the_report_spell_an_image_alike(image_heap):
     paths = ImagePaths(bundled_image())
     spelled = {
         at: path
-        for at in rows_of(image_heap).graph.addresses[::5].tolist()
+        for at in as_rows(image_heap).graph.addresses[::5].tolist()
         if (path := paths.path(at))
     }
     assert len(spelled) > 2000
@@ -60,13 +60,13 @@ def test_a_list_a_million_long():
     first = dump.add_ring(dump.add_class("a/Node", ["next"]), length)
     dump.add_class("a/List", statics={"head": first})
     heap = heap_of(dump)
-    last = rows_of(heap).row_of(first + 16 * (length - 1))
-    document = path_json(rows_of(heap), last, 4)
+    last = as_rows(heap).row_of(first + 16 * (length - 1))
+    document = path_json(as_rows(heap), last, 4)
     assert document["path"] == "a.List.head" + ".next" * (length - 1)
     assert "... 999,997 more" in render_path(document)
-    everything = np.ones(len(rows_of(heap).graph), bool)
+    everything = np.ones(len(as_rows(heap).graph), bool)
     assert retained_by(
-        rows_of(heap).links, np.array([rows_of(heap).row_of(first)]), everything
+        as_rows(heap).links, np.array([as_rows(heap).row_of(first)]), everything
     ) == [(length, 16 * length)]
 
 
@@ -80,14 +80,14 @@ def test_a_strong_path_from_a_root_beats_a_weak_one_from_a_class():
     dump.add_root(0x01, root, bytes(8))
     heap = heap_of(dump)
     assert heap.path(held) == f"{root:#x}[1]"
-    assert path_json(rows_of(heap), rows_of(heap).row_of(held), 9)["root"] == "jni-global"
+    assert path_json(as_rows(heap), as_rows(heap).row_of(held), 9)["root"] == "jni-global"
     assert heap.path(lonely) == "a.Cache.weak[1].referent"
     assert "Only weak references" in render_path(
-        path_json(rows_of(heap), rows_of(heap).row_of(lonely), 9)
+        path_json(as_rows(heap), as_rows(heap).row_of(lonely), 9)
     )
     assert heap.path(garbage) is None
     assert "No path leads" in render_path(
-        path_json(rows_of(heap), rows_of(heap).row_of(garbage), 9)
+        path_json(as_rows(heap), as_rows(heap).row_of(garbage), 9)
     )
 
 
@@ -115,10 +115,10 @@ def test_an_object_retains_what_is_lost_without_it(successors):
         dump.add_array(*(ids[target] for target in targets), at=own)
     dump.add_root(0xFF, ids[0])
     heap, alive = heap_of(dump), sorted(reached(None))
-    everything = np.ones(len(rows_of(heap).graph), bool)
+    everything = np.ones(len(as_rows(heap).graph), bool)
     for nodes in (alive, alive[-1:]):
-        rows = np.array([rows_of(heap).row_of(ids[node]) for node in nodes])
-        counts = [each.objects for each in retained_by(rows_of(heap).links, rows, everything)]
+        rows = np.array([as_rows(heap).row_of(ids[node]) for node in nodes])
+        counts = [each.objects for each in retained_by(as_rows(heap).links, rows, everything)]
         assert counts == [len(alive) - len(reached(node)) for node in nodes]
 
 

@@ -10,7 +10,7 @@ import re
 import pytest
 
 from pytest_imgdiag import UsageError, Visit, load_heap
-from pytest_imgdiag.heap.explorer import rows_of
+from pytest_imgdiag.heap.explorer import as_rows
 from tests.heap.dumps import Dump
 from tests.support.command import imgdiag, imgdiag_json
 
@@ -144,9 +144,9 @@ def test_an_android_dump_has_its_roots(test_data):
 
 
 def test_the_roots_of_an_image_reach_all_but_the_innards_of_classes(image_heap):
-    left = set(rows_of(image_heap).graph.addresses.tolist())
+    left = set(as_rows(image_heap).graph.addresses.tolist())
     image_heap.follow_references(lambda reference: left.discard(reference.referee.address))
-    assert 0 < len(left) < len(rows_of(image_heap).graph) / 5
+    assert 0 < len(left) < len(as_rows(image_heap).graph) / 5
     assert all(".class." in image_heap.path(address) for address in left)
 
 

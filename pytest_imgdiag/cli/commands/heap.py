@@ -17,7 +17,7 @@ from pytest_imgdiag.cli.output import (
     warn,
 )
 from pytest_imgdiag.cli.target_options import target_options
-from pytest_imgdiag.heap.explorer import HeapRows, Reference, rows_of
+from pytest_imgdiag.heap.explorer import HeapRows, Reference, as_rows
 from pytest_imgdiag.heap.histogram import SORT_KEYS
 from pytest_imgdiag.heap.jvmti import Visit
 from pytest_imgdiag.stored import Json
@@ -63,8 +63,8 @@ def histogram(
     target: TargetOptions, hprof: str | None, baseline: str | None, printer: Printer, **options: Any
 ) -> None:
     """Count objects and their bytes by class."""
-    before = None if baseline is None else rows_of(open_baseline(baseline, target))
-    heap = rows_of(open_heap(target, hprof))
+    before = None if baseline is None else as_rows(open_baseline(baseline, target))
+    heap = as_rows(open_heap(target, hprof))
     document = histogram_document(heap, HistogramOptions(**options), before)
     warn(document["warnings"])
     printer.show(document, text.render_histogram, dict)
@@ -116,8 +116,8 @@ def refs(
     warn(heap.warnings)
     for place, tag in tags:
         heap.set_tag(place, tag)
-    is_last = rows_of(heap).matching([] if abort_at is None else [abort_at])
-    last_addresses = set(rows_of(heap).graph.addresses[is_last].view("u8").tolist())
+    is_last = as_rows(heap).matching([] if abort_at is None else [abort_at])
+    last_addresses = set(as_rows(heap).graph.addresses[is_last].view("u8").tolist())
     converters: dict[str, Callable[[Reference], Any]] = {
         "text": functools.partial(reference_line, with_name=field_names),
         "json": documents.reference_json,
@@ -131,7 +131,7 @@ def refs(
 
     heap.follow_references(collect, **filters)
     if output_format == "json":
-        emit(json.dumps(documents.document(rows_of(heap), references=found)), output)
+        emit(json.dumps(documents.document(as_rows(heap), references=found)), output)
     else:
         emit(render_dot(found) if output_format == "dot" else "\n".join(found), output)
 
@@ -152,7 +152,7 @@ def _add_object_command(
     def show(
         place: str, target: TargetOptions, hprof: str | None, limit: int, printer: Printer
     ) -> None:
-        heap = rows_of(open_heap(target, hprof))
+        heap = as_rows(open_heap(target, hprof))
         document = documents.document(heap, **describe(heap, heap.row_of(place), limit))
         warn(document["warnings"])
         printer.show(document, render_text, dict)
