@@ -7,6 +7,7 @@ import numpy as np
 
 from pytest_imgdiag.advice.actions import Action, ActionKind
 from pytest_imgdiag.advice.preloading import Preloading
+from pytest_imgdiag.art.versions import INITIALIZED_STATUSES
 from pytest_imgdiag.columns import Ints, numbered
 from pytest_imgdiag.dex.descriptors import descriptor
 from pytest_imgdiag.metrics.catalog import is_placeholder
@@ -39,7 +40,6 @@ _BY_INTERPRETER = {Cause.JIT.value, Cause.HOTNESS.value}
 _CLASS_INIT = Cause.CLASS_INIT.value
 _OF_CLASS = (_CLASS_INIT, Cause.STATIC_WRITE.value)
 _STATUS = f"{JAVA_LANG_CLASS}.status"
-_INITIALIZED = {"Initialized", "VisiblyInitialized"}
 _DAEMONS_OWN = {*RUNTIME_OWNED, *REWRITTEN_AT_FORK}
 
 # None stands for a write that no action prevents.
@@ -134,7 +134,7 @@ class Remedies:
             if dirty.represents is None:
                 continue
             holder = Holder(dirty.represents, dirty.represents, dirty.holder.jar)
-            if _INITIALIZED.isdisjoint((status.before_note, status.after_note)):
+            if {status.before_note, status.after_note}.isdisjoint(INITIALIZED_STATUSES):
                 self.not_preloaded[holder.name] = f"was not initialised, and is {dirty.status}"
             elif action := self._preload(holder, preloading):
                 found[holder.name] = action

@@ -77,7 +77,7 @@ def _is_copied_at_load(report: Report, process: ProcessReport, page: DirtyPage) 
 
 
 def _credit(actions: list[Action], size: int) -> None:
-    """The lines are promised only those pages that need no change of code."""
+    """Split pages between their actions. If they need a change of code, only that earns them."""
     earners = [action for action in actions if action.kind not in BY_LINE] or actions
     for action in earners:
         action.saved_bytes += size / len(earners)

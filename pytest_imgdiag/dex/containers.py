@@ -11,8 +11,6 @@ from pytest_imgdiag.dex.dex_file import DEX_MAGICS, DexFile
 from pytest_imgdiag.dex.jar import ZIP_MAGIC, Archive
 from pytest_imgdiag.errors import BadFileError
 
-__all__ = ["MAX_CONTAINER_BYTES", "DexFile", "check_start", "read_dex_files", "read_vdex_checksums"]
-
 MAX_CONTAINER_BYTES = 1 << 30
 MAX_DEX_FILES = 1000
 

@@ -1,7 +1,6 @@
-"""The grammar of a list, the build that its lines refer to, and an object's place in that build."""
+"""Chooses the grammar of a list, and the build that its lines refer to."""
 
 from collections.abc import Sequence
-from functools import cache, cached_property
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.packing.bins import Bins
 from pytest_imgdiag.packing.footprint import MeasuredImage
 from pytest_imgdiag.packing.grammar import Grammar, grammar_of
+from pytest_imgdiag.packing.matching import is_same_kind
 
 
 def choose_grammar(images: Sequence[Image]) -> Grammar:
@@ -68,58 +68,3 @@ def _borrow_names(base: Image, measured: Image) -> None:
             f"{lacking[0]} was not found near it; give --sysroot a tree that has its jars"
         )
     base.dex_names.update({name: measured.dex_names[name] for name in lacking})
-
-
-def is_same_kind(image: Image, other: Image) -> bool:
-    return (image.version, image.pointer_size) == (other.version, other.pointer_size)
-
-
-class Matcher:
-    def __init__(self, source: ImagePaths, target: ImagePaths) -> None:
-        self._source = source
-        self._target = target
-        # Many processes write to the same objects.
-        self.find = cache(self._find)
-
-    def _find(self, address: int) -> int | None:
-        """The object of the same class at the same path in the target, if there is one."""
-        if self._source.image.id == self._target.image.id:
-            return address
-        path = self._source.path(address)
-        found = self._unreached.get(address) if path is None else self._target.resolve(path)
-        return found if found is not None and self._is_alike(address, found) else None
-
-    def find_byte(self, address: int, offset: int) -> int | None:
-        """The byte at an offset of that object. A rebuild may have shortened an array."""
-        if (found := self.find(address)) is None:
-            return None
-        objects = self._target.image.objects
-        return found + offset if offset < objects.sizes[objects.row_at(found)] else None
-
-    def _is_alike(self, address: int, other: int) -> bool:
-        source, target = self._source.image, self._target.image
-        return target.objects.row_at(other) >= 0 and source.classes.name(
-            source.memory.word(address)
-        ) == target.classes.name(target.memory.word(other))
-
-    @cached_property
-    def _unreached(self) -> dict[int, int]:
-        """What no class reaches hangs from the image roots, so walk those of both in step."""
-        source, target = self._source.image, self._target.image
-        unmatched = set(source.objects.addresses[self._source.unreached_rows()].tolist())
-        roots = {part.name: part.header.fields["image_roots"] for part in target.components}
-        pairs = [
-            (part.header.fields["image_roots"], roots.get(part.name, 0))
-            for part in source.components
-        ]
-        matches = {}
-        while pairs:
-            address, other = pairs.pop()
-            if address in unmatched and self._is_alike(address, other):
-                unmatched.remove(address)
-                matches[address] = other
-                pairs += [
-                    (source.memory.word(slot), target.memory.word(other + slot - address))
-                    for slot in self._source.slots_of(address)
-                ]
-        return matches

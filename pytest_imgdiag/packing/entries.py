@@ -103,9 +103,10 @@ def _element(image: Image, array: int, index: str, actual_type: str) -> int:
     if not class_descriptor(image, word(array)).startswith(("[L", "[[")):
         raise DeadEndError("{} is not an array of objects", name)
     length = word(array + ARRAY_LENGTH)
-    if len(index.lstrip("0")) > _MAX_INDEX_DIGITS or int(index.lstrip("0") or 0) >= length:
+    digits = index.lstrip("0") or "0"
+    if len(digits) > _MAX_INDEX_DIGITS or int(digits) >= length:
         raise DeadEndError(f"element {index} is past the end of {{}} of length {length}", name)
-    element = word(array + ARRAY_DATA + REFERENCE_SIZE * int(index.lstrip("0") or 0))
+    element = word(array + ARRAY_DATA + REFERENCE_SIZE * int(digits))
     if not element:
         raise DeadEndError(f"element {index} is null in the image")
     if image.objects.row_at(element) >= 0:
@@ -141,6 +142,8 @@ class UnspellableError(Exception):
 
 
 class Speller:
+    """Writes the lines of one grammar for the objects of one image."""
+
     def __init__(self, bins: Bins, grammar: Grammar) -> None:
         self.bins = bins
         self.grammar = grammar

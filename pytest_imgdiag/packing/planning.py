@@ -12,13 +12,14 @@ from pytest_imgdiag.columns import Ints, round_up
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.metrics.names import class_object_key
 from pytest_imgdiag.metrics.report import Report
-from pytest_imgdiag.packing.base_image import Matcher, choose_base, choose_grammar
+from pytest_imgdiag.packing.base_image import choose_base, choose_grammar
 from pytest_imgdiag.packing.bins import Bins
 from pytest_imgdiag.packing.candidates import Candidate, Choices, candidates, named_rows
 from pytest_imgdiag.packing.dirty_list import DirtyList, ListedObject, ListEntry, Omission, Outlook
 from pytest_imgdiag.packing.entries import CLASS, Speller, UnspellableError, kind_and_class
 from pytest_imgdiag.packing.footprint import MeasuredImage, measured_images
 from pytest_imgdiag.packing.grammar import Grammar, grammar_of
+from pytest_imgdiag.packing.matching import Matcher
 from pytest_imgdiag.packing.ordering import KeyGroup, best_order, single_run
 from pytest_imgdiag.packing.prediction import Prediction, predict, simulate
 from pytest_imgdiag.packing.rebuilds import join_rebuilds
@@ -59,11 +60,11 @@ def plan_list(
         _entry(speller, row, listed[row], keys[row])
         for row in sorted(listed, key=lambda row: (keys[row], listed[row].text))
     ]
-    outlooks, dirty_pages, prediction = _look_ahead(images, choices, base, listed, keys)
+    outlooks, dirty_pages, prediction = _predicted_pages(images, choices, base, listed, keys)
     warnings = [
-        *(text for report in reports for text in report_warnings(report)),
-        *image_warnings(images, base, grammar),
-        *prediction_warnings(outlooks, prediction),
+        *(text for report in reports for text in _report_warnings(report)),
+        *_image_warnings(images, base, grammar),
+        *_prediction_warnings(outlooks, prediction),
     ]
     return DirtyList(
         grammar,
@@ -163,13 +164,14 @@ def _item(bins: Bins, row: int, candidate: Candidate) -> ListedObject:
     )
 
 
-def _look_ahead(
+def _predicted_pages(
     images: Sequence[MeasuredImage],
     choices: Choices,
     base: Bins,
     listed: dict[int, _Listed],
     keys: dict[int, int],
 ) -> tuple[list[Outlook], int | None, Prediction | None]:
+    """Each process's dirty pages now and after a rebuild, their sum now, and its prediction."""
     trials: dict[int, tuple[Outlook, Ints]] = {}
     for measured in images:
         matcher, objects = Matcher(base.paths, measured.bins.paths), measured.image.objects
@@ -195,7 +197,7 @@ def _look_ahead(
     return outlooks, dirty_pages, predict(sums, dirty_pages, len(outlooks), is_traced=is_traced)
 
 
-def report_warnings(report: Report) -> list[str]:
+def _report_warnings(report: Report) -> list[str]:
     return [
         *report.warnings,
         *(text for process in report.processes for text in process.warnings),
@@ -203,7 +205,7 @@ def report_warnings(report: Report) -> list[str]:
     ]
 
 
-def image_warnings(images: Sequence[MeasuredImage], base: Bins, grammar: Grammar) -> list[str]:
+def _image_warnings(images: Sequence[MeasuredImage], base: Bins, grammar: Grammar) -> list[str]:
     warnings = []
     own = grammar_of(base.image)
     if own is not grammar and (own, grammar) != (Grammar.OFFSETS, Grammar.DESCRIPTORS):
@@ -226,7 +228,7 @@ def image_warnings(images: Sequence[MeasuredImage], base: Bins, grammar: Grammar
     return warnings
 
 
-def prediction_warnings(outlooks: Sequence[Outlook], prediction: Prediction | None) -> list[str]:
+def _prediction_warnings(outlooks: Sequence[Outlook], prediction: Prediction | None) -> list[str]:
     if prediction is None:
         return [
             f"no prediction: {outlook.process.unavailable['dirty_pages']}"

@@ -10,8 +10,8 @@ from itertools import groupby, permutations, product
 import numpy as np
 
 from pytest_imgdiag.columns import Ints
-from pytest_imgdiag.packing.base_image import Matcher, is_same_kind
 from pytest_imgdiag.packing.footprint import Footprint, MeasuredImage
+from pytest_imgdiag.packing.matching import Matcher, is_same_kind
 
 # Two runs of a process have at least this share of their changed objects in common.
 _LEAST_LIKENESS = 0.5

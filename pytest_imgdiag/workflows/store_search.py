@@ -13,7 +13,8 @@ from pytest_imgdiag.art.loading.file_source import FileSource, host_tree, plain_
 from pytest_imgdiag.capture.discovery.file_search import ProcessFiles
 from pytest_imgdiag.capture.targets.base import ReadFile, Target
 from pytest_imgdiag.capture.targets.procfs import maps_of, proc_path
-from pytest_imgdiag.dex.containers import DexFile, read_dex_files
+from pytest_imgdiag.dex.containers import read_dex_files
+from pytest_imgdiag.dex.dex_file import DexFile
 from pytest_imgdiag.dex.field_stores import FieldStore, find_stores
 from pytest_imgdiag.errors import BadFileError, ImgdiagError
 from pytest_imgdiag.files import StrPath

@@ -11,7 +11,8 @@ import pytest
 from pytest_imgdiag.capture.targets.local import LocalTarget
 from pytest_imgdiag.metrics.names import TOTAL_METRICS
 from pytest_imgdiag.snapshot.pagemap import EXCLUSIVE, SWAPPED
-from pytest_imgdiag.tools.doctor.diagnosis import diagnose, render_text
+from pytest_imgdiag.tools.doctor.checks import render_text
+from pytest_imgdiag.tools.doctor.diagnosis import diagnose
 from pytest_imgdiag.tools.doctor.smaps import count_pages
 from pytest_imgdiag.workflows.targets import TargetOptions
 from tests.adb.sandbox import FINGERPRINT

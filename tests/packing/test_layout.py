@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from pytest_imgdiag.packing.base_image import Matcher
 from pytest_imgdiag.packing.bins import Bin, rebuilt_addresses
+from pytest_imgdiag.packing.matching import Matcher
 
 CHANCE = np.random.default_rng(0)
 

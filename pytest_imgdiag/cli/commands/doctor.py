@@ -11,7 +11,8 @@ from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.errors import EXIT_NOT_MEASURED
 from pytest_imgdiag.files import write_file
 from pytest_imgdiag.tools.doctor.bug_report import diagnose_for_bug_report
-from pytest_imgdiag.tools.doctor.diagnosis import diagnose, diagnoses_json, render_text
+from pytest_imgdiag.tools.doctor.checks import diagnoses_json, render_text
+from pytest_imgdiag.tools.doctor.diagnosis import diagnose
 from pytest_imgdiag.workflows.targets import TargetOptions
 
 

@@ -13,7 +13,8 @@ from pytest_imgdiag.capture.targets.procfs import decode, proc_path
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.snapshot.selection import Selection, name_matches
 from pytest_imgdiag.stored import Json
-from pytest_imgdiag.tools.doctor.diagnosis import Diagnosis, diagnose, diagnoses_json, sources_of
+from pytest_imgdiag.tools.doctor.checks import Diagnosis, diagnoses_json
+from pytest_imgdiag.tools.doctor.diagnosis import diagnose, sources_of
 from pytest_imgdiag.workflows.attachment import open_target
 from pytest_imgdiag.workflows.targets import TargetOptions
 

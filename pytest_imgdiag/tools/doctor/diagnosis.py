@@ -1,11 +1,9 @@
-"""Finds out what can be measured on a target, by trying, and says what it found."""
+"""Finds out what can be measured on a target, by trying."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, nullcontext, suppress
-from dataclasses import asdict, dataclass, field, replace
-from textwrap import fill
-from typing import Literal
+from dataclasses import replace
 
 from pytest_imgdiag.capture.capturer import Capturer
 from pytest_imgdiag.capture.discovery.image_store import ImageStore
@@ -22,83 +20,16 @@ from pytest_imgdiag.metrics.report import ImageInfo, Report
 from pytest_imgdiag.snapshot import pagemap
 from pytest_imgdiag.snapshot.model import CapturedProcess, Snapshot, TargetInfo
 from pytest_imgdiag.snapshot.selection import NamedPid, Selection
-from pytest_imgdiag.stored import Json
-from pytest_imgdiag.text import byte_size, capped, counted, printable
+from pytest_imgdiag.text import byte_size, capped, counted
+from pytest_imgdiag.tools.doctor.checks import Check, Diagnosis
 from pytest_imgdiag.tools.doctor.smaps import MAX_COUNTS, PageCount, count_pages
 from pytest_imgdiag.workflows.attachment import open_target, take_snapshot
 from pytest_imgdiag.workflows.targets import TargetOptions
 
-_SCHEMA = 1
-_STATUS_WIDTH = 9
-_NAME_WIDTH = 15
-_LINE_WIDTH = 100
 _EVERY_CHILD = Selection(all_processes=True)
 _ANY_PROCESS = Selection(names=("*",))
 _NAMES_SHOWN = 4
 _FURTHER_TRIALS = 2
-
-
-@dataclass
-class Check:
-    """The ``detail`` of a check that is not ok says what to do about it."""
-
-    name: str
-    status: Literal["ok", "limited", "failed"]
-    detail: str
-
-
-@dataclass
-class Diagnosis:
-    """One target. ``measurable`` and ``unavailable`` are what a trial capture gave."""
-
-    name: str
-    checks: list[Check] = field(default_factory=list)
-    measurable: list[str] = field(default_factory=list)
-    unavailable: dict[str, str] = field(default_factory=dict)
-    can_trace: bool = False
-    # Apart from the checks, since no metric depends on it. None without a live target.
-    tracing: Check | None = None
-
-    @property
-    def can_measure(self) -> bool:
-        return bool(self.measurable)
-
-
-def diagnoses_json(diagnoses: Sequence[Diagnosis]) -> Json:
-    targets = [{**asdict(each), "can_measure": each.can_measure} for each in diagnoses]
-    return {"schema": _SCHEMA, "targets": targets}
-
-
-def render_text(diagnoses: Sequence[Diagnosis]) -> str:
-    return "\n\n".join(map(_diagnosis_text, diagnoses))
-
-
-def _diagnosis_text(diagnosis: Diagnosis) -> str:
-    checks = map(_check_text, filter(None, [*diagnosis.checks, diagnosis.tracing]))
-    return "\n".join([printable(diagnosis.name), *checks, "", *_conclusion(diagnosis)])
-
-
-def _check_text(check: Check) -> str:
-    start = f"  {check.status:{_STATUS_WIDTH}}{check.name:{_NAME_WIDTH}}"
-    return start + f"\n{'':{len(start)}}".join(map(printable, check.detail.split("\n")))
-
-
-def _conclusion(diagnosis: Diagnosis) -> list[str]:
-    if not diagnosis.can_measure:
-        return ["Nothing can be measured."]
-    if failed := [check.name for check in diagnosis.checks if check.status == "failed"]:
-        return [f"A capture works, but mend what failed before you trust it: {', '.join(failed)}."]
-    if not diagnosis.unavailable:
-        return ["Every metric can be measured."]
-    lines = ["Can be measured:", _listed(diagnosis.measurable)]
-    for reason in dict.fromkeys(diagnosis.unavailable.values()):
-        metrics = [metric for metric, why in diagnosis.unavailable.items() if why == reason]
-        lines += [f"Cannot be measured ({printable(reason)}):", _listed(metrics)]
-    return lines
-
-
-def _listed(metrics: Sequence[str]) -> str:
-    return fill(", ".join(metrics), _LINE_WIDTH, initial_indent="  ", subsequent_indent="  ")
 
 
 def diagnose(options: TargetOptions) -> list[Diagnosis]:
