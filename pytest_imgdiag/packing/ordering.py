@@ -36,53 +36,53 @@ class KeyGroup(NamedTuple):
     spans: tuple[Span, ...]
 
 
-def single_run(address: int, size: int, spans: Iterable[Span]) -> KeyGroup:
-    """The run of one object, whose ``size`` includes its padding."""
+def single_group(row: int, size: int, spans: Iterable[Span]) -> KeyGroup:
+    """The group of one object, whose ``size`` includes its padding."""
     spans, mask = sorted(spans), 0
     for span in spans:
         mask |= span.mask
     if size <= SMALL_OBJECT:
         spans = [Span(0, size - 1, mask)]
-    return KeyGroup((address,), size, mask, tuple(spans))
+    return KeyGroup((row,), size, mask, tuple(spans))
 
 
-def page_copies(runs: Iterable[KeyGroup], start: int, page_size: int) -> int:
-    """The pages that all processes together dirty, if the runs follow each other from ``start``."""
+def page_copies(groups: Iterable[KeyGroup], start: int, page_size: int) -> int:
+    """The pages that all processes dirty, if the groups follow each other from ``start``."""
     masks: dict[int, int] = {}
-    for run in runs:
-        for first, last, mask in run.spans:
+    for group in groups:
+        for first, last, mask in group.spans:
             for page in range((start + first) // page_size, (start + last) // page_size + 1):
                 masks[page] = masks.get(page, 0) | mask
-        start += run.size
+        start += group.size
     return sum(mask.bit_count() for mask in masks.values())
 
 
 def best_order(
     objects: Sequence[KeyGroup], start: int, page_size: int, *, is_present_order: bool = False
 ) -> list[KeyGroup]:
-    """Join the runs of single objects and order them. A present order is given up only for gain."""
+    """Join single objects into groups and order them. A present order is given up only for gain."""
     orders = [_fill_pages(objects, start, page_size, sign) for sign in (-1, 1)]
     orders.append(_chain_neighbours(objects))
     if is_present_order:
         orders.insert(0, list(objects))
     joined = [_join(order, start, page_size) for order in orders]
-    best = min(joined, key=lambda runs: page_copies(runs, start, page_size))
+    best = min(joined, key=lambda groups: page_copies(groups, start, page_size))
     return _improve(best, start, page_size)
 
 
 def _fill_pages(
     objects: Sequence[KeyGroup], position: int, page_size: int, sign: int
 ) -> list[KeyGroup]:
-    """Fill page after page with the group that adds the fewest clean bytes to anyone's copies.
+    """Fill page after page with the mask that adds the fewest clean bytes to anyone's copies.
 
-    An empty page takes the group with the most processes, or with ``sign`` 1 the fewest.
+    An empty page takes the mask with the most processes, or with ``sign`` 1 the fewest.
     """
-    by_mask = _grouped(objects, sign)
+    by_mask = _by_mask(objects, sign)
     unwritten = by_mask.pop(0, [])
-    groups, members = list(by_mask.values()), _bits(list(by_mask))
+    alike, members = list(by_mask.values()), _bits(list(by_mask))
     counts = members.sum(axis=1)
-    left = np.array([sum(run.size for run in group) for group in groups], np.int64)
-    # The processes that the open page has, and for each group those that it would add.
+    left = np.array([sum(group.size for group in of_mask) for of_mask in alike], np.int64)
+    # The processes that the open page has, and for each mask those that it would add.
     on_page, added = np.zeros(members.shape[1], np.bool_), counts.copy()
     order = []
     while left.any():
@@ -91,8 +91,8 @@ def _fill_pages(
         waste = added * used / taken + (on_page.sum() + added - counts)
         best = int(np.where(left > 0, waste, np.inf).argmin())
         page = position // page_size
-        while groups[best] and position // page_size == page:
-            order.append(groups[best].pop())
+        while alike[best] and position // page_size == page:
+            order.append(alike[best].pop())
             position += order[-1].size
             left[best] -= order[-1].size
         if position // page_size != page:
@@ -104,26 +104,28 @@ def _fill_pages(
 
 
 def _chain_neighbours(objects: Sequence[KeyGroup]) -> list[KeyGroup]:
-    """Upstream's order, blind to sizes and pages: each group is followed by the most similar."""
-    by_mask = _grouped(objects, 1)
-    groups, members = list(by_mask.values()), _bits(list(by_mask))
+    """Upstream's order, blind to sizes and pages: each mask is followed by the most similar."""
+    by_mask = _by_mask(objects, 1)
+    alike, members = list(by_mask.values()), _bits(list(by_mask))
     counts = members.sum(axis=1)
-    is_left, similarity = np.ones(len(groups), np.bool_), np.zeros(len(groups))
+    is_left, similarity = np.ones(len(alike), np.bool_), np.zeros(len(alike))
     order = []
     while is_left.any():
         best = int(np.where(is_left, similarity, -1).argmax())
-        order += groups[best]
+        order += alike[best]
         is_left[best] = False
         shared = members[:, members[best]].sum(axis=1)
         similarity = shared / np.maximum(counts + counts[best] - shared, 1)
     return order
 
 
-def _grouped(objects: Sequence[KeyGroup], sign: int) -> dict[int, list[KeyGroup]]:
+def _by_mask(objects: Sequence[KeyGroup], sign: int) -> dict[int, list[KeyGroup]]:
     """By mask, in the order of ``sign`` times the number of processes. Large objects come first."""
     by_mask: dict[int, list[KeyGroup]] = {}
-    for run in sorted(objects, key=lambda run: (sign * run.mask.bit_count(), run.mask, -run.size)):
-        by_mask.setdefault(run.mask, []).append(run)
+    for group in sorted(
+        objects, key=lambda group: (sign * group.mask.bit_count(), group.mask, -group.size)
+    ):
+        by_mask.setdefault(group.mask, []).append(group)
     return by_mask
 
 
@@ -134,29 +136,31 @@ def _bits(masks: Sequence[int]) -> Flags:
 
 
 def _join(objects: Sequence[KeyGroup], position: int, page_size: int) -> list[KeyGroup]:
-    """Make one run of small neighbours that have the same processes and begin on the same page."""
+    """Join small neighbours that have the same processes and begin on the same page."""
     keys = []
-    for run in objects:
-        keys.append((run.mask, position // page_size, run.size > SMALL_OBJECT and run.objects))
-        position += run.size
-    runs = []
+    for group in objects:
+        keys.append(
+            (group.mask, position // page_size, group.size > SMALL_OBJECT and group.objects)
+        )
+        position += group.size
+    groups = []
     for _, keyed in groupby(zip(keys, objects, strict=True), key=lambda pair: pair[0]):
-        parts = [run for _, run in keyed]
+        parts = [group for _, group in keyed]
         size, mask = sum(part.size for part in parts), parts[0].mask
-        addresses = tuple(chain.from_iterable(part.objects for part in parts))
+        rows = tuple(chain.from_iterable(part.objects for part in parts))
         spans = parts[0].spans if len(parts) == 1 else (Span(0, size - 1, mask),)
-        runs.append(KeyGroup(addresses, size, mask, spans))
-    return runs
+        groups.append(KeyGroup(rows, size, mask, spans))
+    return groups
 
 
-def _improve(runs: list[KeyGroup], start: int, page_size: int) -> list[KeyGroup]:
-    """Move runs at random, keeping each move that saves a page. The seed makes lists repeatable."""
+def _improve(groups: list[KeyGroup], start: int, page_size: int) -> list[KeyGroup]:
+    """Move groups at random, keeping each move that saves a page. The seed makes it repeat."""
     pick = random.Random(0).randrange
-    cost = page_copies(runs, start, page_size)
-    spans = sum(len(run.spans) for run in runs)
-    for _ in range(min(_EFFORT // (spans + 1), _TRIES_PER_PAIR * len(runs) ** 2)):
-        moved = list(runs)
-        moved.insert(pick(len(runs)), moved.pop(pick(len(runs))))
+    cost = page_copies(groups, start, page_size)
+    spans = sum(len(group.spans) for group in groups)
+    for _ in range(min(_EFFORT // (spans + 1), _TRIES_PER_PAIR * len(groups) ** 2)):
+        moved = list(groups)
+        moved.insert(pick(len(groups)), moved.pop(pick(len(groups))))
         if (moved_cost := page_copies(moved, start, page_size)) < cost:
-            runs, cost = moved, moved_cost
-    return runs
+            groups, cost = moved, moved_cost
+    return groups

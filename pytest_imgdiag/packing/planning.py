@@ -20,7 +20,7 @@ from pytest_imgdiag.packing.entries import CLASS, Speller, UnspellableError, kin
 from pytest_imgdiag.packing.footprint import MeasuredImage, measured_images
 from pytest_imgdiag.packing.grammar import Grammar, grammar_of
 from pytest_imgdiag.packing.matching import Matcher
-from pytest_imgdiag.packing.ordering import KeyGroup, best_order, single_run
+from pytest_imgdiag.packing.ordering import KeyGroup, best_order, single_group
 from pytest_imgdiag.packing.prediction import Prediction, predict, simulate
 from pytest_imgdiag.packing.rebuilds import join_rebuilds
 from pytest_imgdiag.text import counted, with_pid
@@ -122,12 +122,12 @@ def _sort_keys(
     keys = dict.fromkeys(listed, 0)
     bins, page_size = speller.bins, measured.pages.page_size
     objects = bins.image.objects
-    runs: list[KeyGroup] = []
+    groups: list[KeyGroup] = []
     sortable = [row for row in sorted(listed) if speller.takes_sort_key(row)]
     for component, rows in groupby(sortable, key=lambda row: int(bins.components[row])):
         present = {row: listed[row].rows.get(measured, -1) for row in rows}
         singles = [
-            single_run(
+            single_group(
                 row,
                 round_up(int(objects.sizes[row]), OBJECT_ALIGNMENT),
                 listed[row].candidate.spans,
@@ -136,9 +136,9 @@ def _sort_keys(
         ]
         start = int(objects.addresses[bins.first_rows[component]]) - bins.image.begin
         was_listed = bool(measured.bins.is_listed[list(present.values())].any())
-        runs += best_order(singles, start, page_size, is_present_order=was_listed)
-    for key, run in enumerate(runs, 1):
-        keys.update(dict.fromkeys(run.objects, key))
+        groups += best_order(singles, start, page_size, is_present_order=was_listed)
+    for key, group in enumerate(groups, 1):
+        keys.update(dict.fromkeys(group.objects, key))
     return keys
 
 

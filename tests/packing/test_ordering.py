@@ -5,14 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_imgdiag.packing.ordering import Span, best_order, page_copies, single_run
+from pytest_imgdiag.packing.ordering import Span, best_order, page_copies, single_group
 from pytest_imgdiag.packing.prediction import predict
 
 PAGE = 4096
 
 
 def whole(number, size, mask):
-    return single_run(number, size, [Span(0, size - 1, mask)])
+    return single_group(number, size, [Span(0, size - 1, mask)])
 
 
 def cost(objects, start=0, **options):
@@ -21,13 +21,13 @@ def cost(objects, start=0, **options):
 
 def upstreams_order(objects):
     """create_dirty_image_objects.py: from the mask with the fewest bits to each nearest next."""
-    masks = sorted({run.mask for run in objects}, key=int.bit_count)
+    masks = sorted({group.mask for group in objects}, key=int.bit_count)
     order = [masks.pop(0)]
     while masks:
         last = order[-1]
         order.append(max(masks, key=lambda m: (m & last).bit_count() / (m | last).bit_count()))
         masks.remove(order[-1])
-    return sorted(objects, key=lambda run: order.index(run.mask))
+    return sorted(objects, key=lambda group: order.index(group.mask))
 
 
 def test_each_process_gets_its_own_page():
@@ -43,10 +43,10 @@ def test_a_group_of_many_processes_is_kept_off_a_page_boundary():
 
 
 def test_a_large_array_costs_only_the_pages_written():
-    array = single_run(0, 10 * PAGE, [Span(0, 255, 0b11)])
-    runs = best_order([array, whole(1, 64, 0b11)], 256, PAGE)
-    assert [run.objects for run in runs] == [(1,), (0,)]
-    assert page_copies(runs, 256, PAGE) == 2
+    array = single_group(0, 10 * PAGE, [Span(0, 255, 0b11)])
+    groups = best_order([array, whole(1, 64, 0b11)], 256, PAGE)
+    assert [group.objects for group in groups] == [(1,), (0,)]
+    assert page_copies(groups, 256, PAGE) == 2
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
@@ -67,9 +67,9 @@ def test_a_device_costs_less_than_in_upstreams_order(seed):
 )
 def test_any_objects_are_all_kept_and_cost_no_more_than_at_present(shapes, start):
     objects = [whole(n, 8 * size, mask) for n, (size, mask) in enumerate(shapes)]
-    runs = best_order(objects, 8 * start, PAGE, is_present_order=True)
-    assert sorted(n for run in runs for n in run.objects) == list(range(len(shapes)))
-    assert page_copies(runs, 8 * start, PAGE) <= page_copies(objects, 8 * start, PAGE)
+    groups = best_order(objects, 8 * start, PAGE, is_present_order=True)
+    assert sorted(n for group in groups for n in group.objects) == list(range(len(shapes)))
+    assert page_copies(groups, 8 * start, PAGE) <= page_copies(objects, 8 * start, PAGE)
 
 
 def test_the_range_holds_the_trials_and_a_margin_for_noise():
