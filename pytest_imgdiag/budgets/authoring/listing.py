@@ -102,6 +102,9 @@ def first_entries(samples: Sequence[Sample]) -> list[Entry]:
     for _, process, writes in samples:
         for written, own in writes.items():
             note_count(counts, written, process.name, needed_count(written, own))
+    for sample in samples:
+        for written in filter(counts.__contains__, _hashes_in_monitors(sample.process)):
+            note_count(counts, written, sample.process.name, 1)
     names = {sample.process.name for sample in samples}
     entries = list(entries_for(counts, names))
     if all(sample.process.totals["dirty_pages"] is not None for sample in samples):
@@ -109,6 +112,13 @@ def first_entries(samples: Sequence[Sample]) -> list[Entry]:
         is_traced = _are_traced(sample.process for sample in samples)
         entries += [replace(entry, traced=is_traced) for entry in pages]
     return sorted(entries, key=lambda entry: entry.order)
+
+
+def _hashes_in_monitors(process: ProcessReport) -> Iterator[Written]:
+    """ART's threads contend for some locks by chance, and the monitor then hides a hash."""
+    for dirty in process.objects:
+        if dirty.path and any(c.runtime_owned and c.cause == Cause.LOCK for c in dirty.changes):
+            yield Written(OBJECT, printable(dirty.path), cause=Cause.IDENTITY_HASH)
 
 
 def _unexplained(samples: Sequence[Sample], entries: list[Entry]) -> dict[str, int]:
