@@ -6,6 +6,7 @@ from pytest_imgdiag.art.paths import ImagePaths
 
 _EVERY_FIELD: tuple[str, ...] = ()
 _LOCK = "shadow$_monitor_"
+_THREAD = "java.lang.Thread"
 _DAEMON = "java.lang.Daemons${}Daemon.INSTANCE".format
 _GROUP = "java.lang.ThreadGroup.{}ThreadGroup".format
 _THREADS_OF_GROUP = (_LOCK, "threads", "nthreads", "nUnstartedThreads")
@@ -34,7 +35,7 @@ RUNTIME_OWNED: dict[str, tuple[str, ...]] = {
     "sun.misc.Cleaner": (_LOCK, "first"),
     "sun.misc.Cleaner.dummyQueue.lock": _EVERY_FIELD,
     # Their threads are numbered and join a thread group.
-    "java.lang.Thread": (_LOCK, "threadSeqNumber", "threadInitNumber"),
+    _THREAD: (_LOCK, "threadSeqNumber", "threadInitNumber"),
     _GROUP("system"): _THREADS_OF_GROUP,
     _GROUP("main"): _THREADS_OF_GROUP,
 }
@@ -53,6 +54,14 @@ class RuntimeOwned:
             return True
         fields = self.fields_by_object.get(address)
         return fields is not None and (fields == _EVERY_FIELD or field_name in fields)
+
+    @cached_property
+    def thread(self) -> int:
+        """The address of the one object whose identity hash is not held against an app, or 0.
+
+        The daemons lock this class as they start, which by chance moves its hash into a monitor.
+        """
+        return self._paths.resolve(_THREAD) or 0
 
     @cached_property
     def fields_by_object(self) -> dict[int, tuple[str, ...]]:

@@ -47,3 +47,10 @@ def test_the_list_spells_what_android_13_writes_at_a_fork(test_data):
     statics = {field.name for field in image.classes.static_fields(paths.resolve(hooks))}
     assert set(RUNTIME_OWNED[hooks]) <= statics
     assert paths.resolve("java.lang.Daemons$FinalizerWatchdogDaemon.observedReferenceQueueTimeouts")
+
+
+def test_the_hash_of_thread_is_the_runtimes_whether_or_not_a_monitor_hides_it(art14):
+    with art14.zygote(*["reflect"] * 30) as zygote, attach(zygote.children) as target:
+        objects = [dirty for process in target.report().processes for dirty in process.objects]
+    changes = [change for o in objects if o.path == "java.lang.Thread" for change in o.changes]
+    assert [c.runtime_owned for c in changes if c.field.endswith("monitor_")] == [True] * 30

@@ -83,9 +83,9 @@ class MeasuredChanges(ChangeTable):
         self.before, self.after = (side[words] >> shifts & limits for side in (before, after))
         self.owner_starts = run_starts(processes << 32 | self.sites.owners[sites])
         is_owned = self.sites.runtime_owned[sites]
-        # ART locks its own objects, but only other code asks for their identity hash.
         locks = np.flatnonzero(is_owned & self.sites.is_lock_word[sites])
-        is_owned[locks] = ~lock_word.differ_by_hash(*self._lock_words(locks))
+        hashed = locks[lock_word.differ_by_hash(*self._lock_words(locks))]
+        is_owned[hashed] = self.sites.owners[sites[hashed]] == self.sites.index.runtime_owned.thread
         super().__init__(
             process_count=len(compared),
             processes=processes,
