@@ -25,6 +25,7 @@ _ALWAYS = {
     **dict.fromkeys(("referenceInstanceOffsets", "status"), "I"),
     "methods": "J",
 }
+# d62515891b1 put extData in the place of verifyError.
 _SINCE_8 = {"extData": ANY_REFERENCE, "objectSizeAllocFastPath": "I"}
 _SPLIT_FIELDS = {"iFields": "J", "sFields": "J"}
 _METHOD_OFFSETS = {"copiedMethodsOffset": "S", "virtualMethodsOffset": "S"}

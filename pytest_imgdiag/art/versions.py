@@ -109,6 +109,9 @@ _ANDROID_7_1 = ImageFormat(
     status_shift=0,
     dex_cache_arrays=_arrays(24, (56, 60, 64, 68), "pprr"),
 )
+# Each later format is that of its release. The comment names the ART commits that shaped it.
+# 9cd522b50a5: ArtMethod loses its resolved types. 72ab684871f: a further error status.
+# bcf716f3e0c: compressed Strings. 8d6768d47b6 and f44d36c8423: hashed DexCache types and fields.
 _ANDROID_8_0 = replace(
     _ANDROID_7_1,
     first_version=31,
@@ -119,12 +122,14 @@ _ANDROID_8_0 = replace(
     first_status=-3,
     dex_cache_arrays=_arrays(24, (12, 72, 76, 80, 84, 88), "rPRpRR"),
 )
+# 07bfbace6f8: hashed DexCache methods. 0cb17287448: the status SuperclassValidated.
 _ANDROID_8_1 = replace(
     _ANDROID_8_0,
     first_version=45,
     statuses=(*_FAILED_8, *_STATUS_7, "SuperclassValidated", *_INITIALIZATION),
     dex_cache_arrays=_arrays(24, (12, 72, 76, 80, 84, 88), "rPRPRR"),
 )
+# 5122e6ba34d: ArtMethod loses its resolved methods. dc682aa9d0e: the status is the top 4 bits.
 _ANDROID_9 = replace(
     _ANDROID_8_1,
     first_version=47,
@@ -134,6 +139,8 @@ _ANDROID_9 = replace(
     first_status=0,
     status_shift=28,
 )
+# 7391c8ce016: the header counts its group. 1a8429680f9: compressed blocks.
+# 1ca718ec2de: a DexCache array of pre-resolved Strings.
 _ANDROID_10 = replace(
     _ANDROID_9,
     first_version=57,

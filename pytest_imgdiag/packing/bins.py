@@ -15,8 +15,8 @@ from pytest_imgdiag.art.records import ACC_FINAL, ACC_STATIC, FIELD_FLAGS
 from pytest_imgdiag.columns import Flags, Ints, distinct, rows_of
 from pytest_imgdiag.packing.grammar import Grammar, grammar_of
 
-# Android 11's ImageWriter::LayoutHelper places the classes in dex order, then the DexCaches, then
-# what they refer to. Before it the order was that of hash tables.
+# 31c3daa15da, Android 11: ImageWriter::LayoutHelper places the classes in dex order, then the
+# DexCaches, then what they refer to. Before it the order was that of hash tables.
 _LAYOUT_HELPER_VERSION = 80
 
 STRING = "dex2oat never moves a String"

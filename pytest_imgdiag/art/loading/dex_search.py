@@ -21,6 +21,7 @@ from pytest_imgdiag.errors import BadFileError
 _MULTIDEX = re.compile(
     r"(?P<jar>.*?)(?:[!:]classes(?P<number>\d{1,9})\.dex|!(?P<index>\d{1,9}))?", re.S
 )
+# 7b49e6cade0, Android 8.0: dex files move from the oat file to a vdex.
 _FIRST_VERSION_WITH_VDEX = 31
 
 
