@@ -71,10 +71,12 @@ def read_file(
     with _reading(path) as stream:
         note_input(path)
         size = os.fstat(stream.fileno()).st_size
-        data = _start(stream, path) if size <= limit else b""
-        if check_start and size <= limit:
+        if size > limit:
+            raise _too_large(path, limit)
+        data = _start(stream, path)
+        if check_start:
             check_start(data)
-        if _START_BYTES < size <= limit:
+        if size > _START_BYTES:
             stream.seek(0)
             data = stream.read(size)
         # A pipe or a device has no size, and one read of the limit would reserve all of it.
@@ -83,8 +85,12 @@ def read_file(
             chunks.append(chunk)
             size += len(chunk)
     if size > limit:
-        raise BadFileError(f"{os.fspath(path)} is larger than the limit of {limit:,} bytes")
+        raise _too_large(path, limit)
     return b"".join(chunks)
+
+
+def _too_large(path: StrPath, limit: int) -> BadFileError:
+    return BadFileError(f"{os.fspath(path)} is larger than the limit of {limit:,} bytes")
 
 
 def read_start(path: StrPath) -> bytes:

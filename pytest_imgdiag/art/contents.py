@@ -116,9 +116,13 @@ class ClassChanges(NamedTuple):
     # Named in one build, while the other lacks the file that would tell.
     undecided_classes: list[str]
 
+    @classmethod
+    def empty(cls) -> "ClassChanges":
+        return cls([], [], [], [], [])
+
 
 def class_changes(before: ImageContents, after: ImageContents) -> ClassChanges:
-    changes = ClassChanges([], [], [], [], [])
+    changes = ClassChanges.empty()
     for name in sorted(before.classes.keys() | after.classes.keys()):
         old, new = before.classes.get(name), after.classes.get(name)
         if old and new:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_imgdiag.columns import Column, gather
+from pytest_imgdiag.columns import Column, gather, round_up
 from pytest_imgdiag.dex.class_data import Leb128Reader
 from pytest_imgdiag.dex.dex_file import DexFile
 
@@ -63,7 +63,7 @@ def read_code_items(dex: DexFile, offsets: Column) -> CodeItems:
             end = start + 2 * units
             found = _instructions_with_index(data, start, end)
             if tries:
-                end = _end_of_handlers(data, (end + 3 & ~3) + tries * _TRY_ITEM_SIZE)
+                end = _end_of_handlers(data, round_up(end, 4) + tries * _TRY_ITEM_SIZE)
             bytes_left -= end - offset
             if bytes_left < 0:
                 raise dex.damaged("its code items overlap")
@@ -79,10 +79,9 @@ def read_code_items(dex: DexFile, offsets: Column) -> CodeItems:
 
 def instructions_with_index(dex: DexFile, offset: int) -> tuple[int, list[int]]:
     """Where a code item's instructions start, and where those lie that refer to an id."""
+    read_header = _compact_header if dex.is_compact else _standard_header
     try:
-        start, units, _ = (_compact_header if dex.is_compact else _standard_header)(
-            dex.data, offset
-        )
+        start, units, _ = read_header(dex.data, offset)
         return start, _instructions_with_index(dex.data, start, start + 2 * units)
     except (IndexError, struct.error):
         raise dex.damaged("the code of a method runs outside the file") from None
@@ -126,7 +125,7 @@ def _payload_size(data: memoryview, position: int) -> int:
     kind = data[position + 1]
     if kind == _ARRAY_DATA:
         element_size, elements = struct.unpack_from("<HI", data, position + 2)
-        return int(8 + (element_size * elements + 1 & ~1))
+        return int(8 + round_up(element_size * elements, 2))
     if kind in (_PACKED_SWITCH, _SPARSE_SWITCH):
         targets: int = struct.unpack_from("<H", data, position + 2)[0]
         return 8 + 4 * targets if kind == _PACKED_SWITCH else 4 + 8 * targets

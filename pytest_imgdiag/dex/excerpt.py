@@ -28,8 +28,11 @@ class Excerpt:
     def fetch(self, starts: ArrayLike, stops: ArrayLike) -> None:
         """Fetch these ranges of bytes in one request, as far as they lie in the file."""
         first, last = (np.array(at, np.int64, ndmin=1).clip(0, self.size) for at in (starts, stops))
-        bounds = (first[first < last] // BLOCK_SIZE, -(-last[first < last] // BLOCK_SIZE))
-        begun, ended = (np.bincount(at, minlength=len(self._has_block) + 1) for at in bounds)
+        first, last = first[first < last], last[first < last]
+        # A block is wanted if more ranges have begun than ended up to it.
+        edges = len(self._has_block) + 1
+        begun = np.bincount(first // BLOCK_SIZE, minlength=edges)
+        ended = np.bincount((last + BLOCK_SIZE - 1) // BLOCK_SIZE, minlength=edges)
         blocks = np.flatnonzero((np.cumsum(begun - ended)[:-1] > 0) & ~self._has_block)
         if len(blocks):
             steps = np.diff(blocks, append=blocks[-1] + 1)

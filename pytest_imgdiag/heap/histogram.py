@@ -45,6 +45,7 @@ def class_histogram(
         rows = first + np.flatnonzero(is_counted[first : first + _BLOCK])
         keys, groups = np.arange(len(graph.classes)), graph.types[rows].astype(np.int64)
         if by_length:
+            # A key has the class in its low 32 bits, and above them the length plus 1.
             with_lengths = groups | (graph.lengths[rows].astype(np.int64) + 1) << 32
             keys, groups = np.unique(with_lengths, return_inverse=True)
         block_counts, block_sizes = np.bincount(groups), np.bincount(groups, graph.sizes[rows])
@@ -54,9 +55,9 @@ def class_histogram(
     tallies: dict[str, ClassCount] = {}
     for key, count in counts.items():
         name, length = graph.classes[key & 0xFFFF_FFFF].name, (key >> 32) - 1
-        _add(
-            tallies, name if length < 0 else name.replace("[]", f"[{length}]", 1), count, sizes[key]
-        )
+        if length >= 0:
+            name = name.replace("[]", f"[{length}]", 1)
+        _add(tallies, name, count, sizes[key])
     return tallies
 
 

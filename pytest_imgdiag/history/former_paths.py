@@ -40,7 +40,8 @@ def with_newest_paths(runs: Sequence[Run], keep: str = "") -> list[Run]:
         later = by_target.setdefault((run.device, run.abi), {})
         renamed.append(_renamed(run, later))
         later |= {former: later.get(path, path) for former, path in run.former_paths.items()}
-    kept = {key: {each[keep]: keep} for key, each in by_target.items() if keep in each}
+    # Where ``keep`` is a former path, its object goes back to it.
+    kept = {target: {newest[keep]: keep} for target, newest in by_target.items() if keep in newest}
     return [_renamed(run, kept.get((run.device, run.abi), {})) for run in reversed(renamed)]
 
 

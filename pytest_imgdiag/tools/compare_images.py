@@ -16,7 +16,7 @@ from pytest_imgdiag.text import byte_size, printable
 from pytest_imgdiag.trends.images import Build, ImageComparison, Move, compare_images
 
 _ROWS = 6
-# By key of ``ClassChanges``, in its order.
+# One for each field of ``ClassChanges``. The summary and the table leave out the last.
 _HEADINGS = ("added", "removed", "no longer initialized", "newly initialized", "undecided")
 
 
@@ -77,7 +77,7 @@ def _packages(changes: ClassChanges) -> dict[str, ClassChanges]:
     packages: dict[str, ClassChanges] = {}
     for kind, names in enumerate(changes):
         for name in names:
-            own = packages.setdefault(package_of(name), ClassChanges([], [], [], [], []))
+            own = packages.setdefault(package_of(name), ClassChanges.empty())
             own[kind].append(name)
     return dict(sorted(packages.items(), key=lambda item: (-_change_count(item[1]), item[0])))
 

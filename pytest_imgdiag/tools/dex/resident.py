@@ -1,11 +1,12 @@
 """The resident dex pages of a target's processes, as text and as JSON."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from pytest_imgdiag.errors import MeasurementError
-from pytest_imgdiag.snapshot.dex_pages import DexPages, MappedDex, dex_pages_of
+from pytest_imgdiag.snapshot.dex_pages import RESIDENT, DexPages, MappedDex, dex_pages_of
 from pytest_imgdiag.snapshot.model import CapturedProcess
 from pytest_imgdiag.stored import Json
 from pytest_imgdiag.table import table
@@ -90,7 +91,7 @@ def _dex_text(dex: MappedDex) -> str:
 
 
 def _strip(residency: str) -> str:
-    """A character for each run of pages: # if all are resident, + if some, and . if none."""
-    step = -(-len(residency) // _STRIP_WIDTH)
-    runs = (set(residency[at : at + step]) for at in range(0, len(residency), step))
-    return "".join("+" if len(run) > 1 else "#" if "1" in run else "." for run in runs)
+    """A character for each stretch of pages: # if all are resident, + if some, and . if none."""
+    step = math.ceil(len(residency) / _STRIP_WIDTH)
+    stretches = (set(residency[at : at + step]) for at in range(0, len(residency), step))
+    return "".join("+" if len(each) > 1 else "#" if RESIDENT in each else "." for each in stretches)

@@ -137,9 +137,9 @@ def _value(member: Json) -> str:
     value = member["value"]
     if member["object"]:
         return f"{value} {_label(member['object'])}"
-    return (
-        "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-    )
+    if value is None:
+        return "null"
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _hex_dump(data: bytes) -> list[str]:
