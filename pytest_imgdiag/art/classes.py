@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -115,17 +116,25 @@ class Classes:
     @cached_property
     def by_name(self) -> dict[str, int]:
         """The address of each class of the image."""
-        classes, layout = self._image.class_addresses, self._layout
+        classes = self._image.class_addresses
+        return dict(zip(self.names(classes), classes.tolist(), strict=True))
+
+    def names(self, classes: Ints) -> list[str]:
+        """The same as ``name`` for each, and for many classes several times sooner."""
+        names, dexes, roots = self._names, self._dexes, self._root_names
         columns = (
-            self._image.memory.words(classes + layout[member]).tolist()
+            self._image.memory.words(classes + self._layout[member]).tolist()
             for member in ("dexCache", "dexTypeIndex", "name")
         )
         for klass, cache, type_index, name in zip(classes.tolist(), *columns, strict=True):
+            if klass in names:
+                continue
             # Most classes need only their dex's word for it.
-            dex = self._dexes.get(cache)
-            if dex and (dex.names or not (name or klass in self._root_names)):
-                self._names[klass] = dex.class_name(type_index)
-        return {self.name(klass): klass for klass in classes.tolist()}
+            if (dex := dexes.get(cache)) and (not (name or klass in roots) or dex.names):
+                names[klass] = dex.class_name(type_index)
+            else:
+                self.name(klass)
+        return list(map(names.__getitem__, classes.tolist()))
 
     @cached_property
     def named_without_dex(self) -> dict[str, int]:
@@ -187,6 +196,18 @@ class Classes:
     def static_fields(self, klass: int) -> tuple[Field, ...]:
         fields = self.declared_fields(klass)
         return fields[bisect_left(fields, True, key=lambda field: field.is_static) :]
+
+    def static_names(self, klass: int, offsets: Iterable[int]) -> list[str | None]:
+        """The name of the static field at each offset. It works out no types, so it is quick."""
+        indexes = {
+            offset: index
+            for slot in self._layout.field_arrays
+            for flags, index, offset in read_fields(self._image.memory, self._word(klass + slot))
+            if flags & ACC_STATIC
+        }
+        names = self._dex_names(klass)
+        name_of = names.field_name if names else _unnamed_field
+        return [name_of(indexes[offset]) if offset in indexes else None for offset in offsets]
 
     def instance_fields(self, klass: int) -> tuple[Field, ...]:
         """The fields of an instance, inherited ones included, by offset."""
@@ -325,6 +346,10 @@ def _guess_fields(image: _Image, klass: int, records: list[tuple[bool, int, int]
                 Field(owner, name or f"{UNNAMED}field{index}", field_type, offset, is_static)
             )
     return fields
+
+
+def _unnamed_field(index: int) -> str:
+    return f"{UNNAMED}field{index}"
 
 
 def _widest_type(offset: int, end: int) -> str:

@@ -15,17 +15,12 @@ def fields_at(image: Image, owners: Ints, addresses: Ints) -> tuple[Labels[Field
 
     The ``Field`` of an element may have the index and offset of another of its array.
     """
-    words, rules = image.memory.words, image.size_rules
-    offsets, classes = addresses - owners, words(owners)
-    in_body = offsets >= WIDE_ARRAY_DATA
-    is_string = classes == rules.java_lang_string
-    is_element = in_body & (is_string | (words(classes + image.layout["componentType"]) != 0))
-    skipped = np.where(is_element, (offsets - WIDE_ARRAY_DATA) & -_WIDEST_ELEMENT, 0)
-    offsets = offsets - skipped
-    # Mostly the class decides. A Class object has its own statics, and a String its own width.
-    is_own = (classes == rules.java_lang_class) & (offsets >= image.layout.fixed_size)
-    layouts = np.where(is_own | (is_string & in_body), owners + 1, classes)
-    layouts[offsets < ARRAY_LENGTH] = 0
+    offsets = addresses - owners
+    # Every object has the same header, and most changes are to its lock word.
+    layouts, skipped = np.zeros_like(owners), np.zeros_like(owners)
+    rest = np.flatnonzero(offsets >= ARRAY_LENGTH)
+    layouts[rest], skipped[rest] = _layouts(image, owners[rest], offsets[rest])
+    offsets -= skipped
     places, codes = numbered(layouts << 30 | offsets)
     rows = a_row_of_each(codes, len(places))
     fields: list[Field] = []
@@ -40,3 +35,16 @@ def fields_at(image: Image, owners: Ints, addresses: Ints) -> tuple[Labels[Field
         fields.append(field)
     starts = np.array([field.offset for field in fields], np.int64)
     return Labels.of(fields).at(codes), starts[codes] + skipped
+
+
+def _layouts(image: Image, owners: Ints, offsets: Ints) -> tuple[Ints, Ints]:
+    """A number that objects with the same fields share, and the bytes of elements to pass over."""
+    words, rules = image.memory.words, image.size_rules
+    classes = words(owners)
+    in_body = offsets >= WIDE_ARRAY_DATA
+    is_string = classes == rules.java_lang_string
+    is_element = in_body & (is_string | (words(classes + image.layout["componentType"]) != 0))
+    skipped = np.where(is_element, (offsets - WIDE_ARRAY_DATA) & -_WIDEST_ELEMENT, 0)
+    # Mostly the class decides. A Class object has its own statics, and a String its own width.
+    is_own = (classes == rules.java_lang_class) & (offsets >= image.layout.fixed_size)
+    return np.where(is_own | (is_string & in_body), owners + 1, classes), skipped

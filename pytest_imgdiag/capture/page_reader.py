@@ -286,7 +286,7 @@ def _drop_equal_pages(image: MappedImage) -> None:
     """Under swap or without frame numbers nearly all of a child is read, and little differs."""
     if not image.base:
         return
-    kept = image.sharing[image.pages] != Sharing.WITH_ZYGOTE
+    kept = image.sharing[image.pages] != Sharing.WITH_ZYGOTE.value
     if image.has_emulated_pages or not pagemap.has_frames(image.pagemap):
         kept = differs_from_zygote(image, image.pages)
     if not kept.all():

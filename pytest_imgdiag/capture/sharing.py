@@ -51,7 +51,7 @@ def pages_in_doubt(image: MappedImage, moved: Flags) -> Ints:
     if any(pagemap.is_swapped(side.pagemap).any() for side in (image, image.base or image)):
         # Each may have been in swap and come back.
         return pages
-    pages = pages[moved[pages] | (image.sharing[pages] == Sharing.ALONE)]
+    pages = pages[moved[pages] | (image.sharing[pages] == Sharing.ALONE.value)]
     return pages[~differs_from_zygote(image, pages)] if image.base and len(pages) else NO_INTS
 
 
@@ -65,7 +65,7 @@ def mark_reused_frames(child: MappedImage) -> None:
 def mark_zygote_pages(child: MappedImage) -> None:
     """A zygote's page looks exclusive while its children have it in swap."""
     if zygote := child.base:
-        looks_alone = pagemap.is_private(zygote.pagemap) | (zygote.sharing == Sharing.ALONE)
+        looks_alone = pagemap.is_private(zygote.pagemap) | (zygote.sharing == Sharing.ALONE.value)
         is_shared = child.shares_with_zygote() & pagemap.is_copied(zygote.pagemap)
         zygote.sharing[is_shared & looks_alone] = Sharing.WITH_OTHERS
 

@@ -1,6 +1,7 @@
 """The ranked tables and summaries that several formats share."""
 
 from collections.abc import Container, Mapping
+from functools import cache
 from typing import NamedTuple
 
 from pytest_imgdiag.metrics.device_wide import (
@@ -160,10 +161,11 @@ def _owned(name: str, cost: HolderCost) -> str:
 
 def _holder_ranking(title: str, costs: Mapping[str, HolderCost], page_size: int) -> Ranking:
     """What ART rewrites by itself is nobody's to fix, and comes last."""
+    size_of = cache(lambda pages: byte_size(pages * page_size))
     rows: list[list[Cell]] = [
         [
-            byte_size(cost.touched_pages * page_size),
-            byte_size(cost.sole_pages * page_size),
+            size_of(cost.touched_pages),
+            size_of(cost.sole_pages),
             cost.processes,
             cost.dirty_objects,
             _owned(name, cost),

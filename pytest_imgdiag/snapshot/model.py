@@ -32,7 +32,10 @@ class Mapping(NamedTuple):
 
 
 class Sharing(IntEnum):
-    """Who else has a page, as seen once it was back from swap. The numbers are stored."""
+    """Who else has a page, as seen once it was back from swap. The numbers are stored.
+
+    Compare a column with a member's ``value``: numpy takes many times as long with the member.
+    """
 
     # The page map's entry is all that is known.
     UNCHECKED = 0
@@ -78,10 +81,10 @@ class MappedImage:
 
     def shares_with_zygote(self) -> Flags:
         """The pages that are known to be the zygote's own, in memory or in swap."""
-        checked: Flags = self.sharing == Sharing.WITH_ZYGOTE
+        checked: Flags = self.sharing == Sharing.WITH_ZYGOTE.value
         if not self.base:
             return checked
-        unchecked: Flags = self.sharing == Sharing.UNCHECKED
+        unchecked: Flags = self.sharing == Sharing.UNCHECKED.value
         return checked | unchecked & same_location(self.pagemap, self.base.pagemap)
 
     def read_pages(self, pages: Ints) -> Bytes:

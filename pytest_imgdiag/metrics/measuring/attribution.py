@@ -46,6 +46,7 @@ def attribute(index: ImageIndex, against: str, pairings: Sequence[Pairing]) -> l
     images = [pairing.mapped for pairing in pairings]
     table = MeasuredChanges(index, compared, images, against_zygote=against == ZYGOTE)
     reports = []
+    censuses: dict[tuple[object, ...], Census] = {}
     for number, figures in enumerate(by_section(index, compared, table)):
         process, mapped, _ = pairings[number]
         differences = compared[number]
@@ -67,11 +68,7 @@ def attribute(index: ImageIndex, against: str, pairings: Sequence[Pairing]) -> l
             pages=partial(_list_pages, index, differences, against == IMAGE),
             load=differences.load,
             maybe_private_pages=differences.maybe_private_pages,
-            census=Census(
-                index.population,
-                table.owner_rows(number, IN_OBJECT),
-                partial(_false_dirty, index, differences, table, number),
-            ),
+            census=_census(index, differences, table, number, censuses),
         )
         report.measured = ProcessChanges(table, number)
         if mapped is process.boot_image:
@@ -86,6 +83,23 @@ def attribute(index: ImageIndex, against: str, pairings: Sequence[Pairing]) -> l
 def _relocation(process: CapturedProcess, mapped: MappedImage) -> Relocation:
     below = () if mapped is process.boot_image else process.boot_image.begins
     return Relocation(mapped.image, (*below, *mapped.begins))
+
+
+def _census(
+    index: ImageIndex,
+    differences: ImageDifferences,
+    table: MeasuredChanges,
+    number: int,
+    known: dict[tuple[object, ...], Census],
+) -> Census:
+    """Siblings with the same dirty pages, objects and methods share one."""
+    pages = differences.pages
+    objects, methods = (table.owner_rows(number, kind) for kind in (IN_OBJECT, IN_METHOD))
+    key = (pages.are_dirty, pages.numbers.tobytes(), objects.tobytes(), methods.tobytes())
+    if key not in known:
+        false_dirty = partial(_false_dirty, index, differences, table, number)
+        known[key] = Census(index.population, objects, false_dirty)
+    return known[key]
 
 
 def _false_dirty(

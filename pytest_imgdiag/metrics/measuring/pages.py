@@ -137,10 +137,11 @@ def page_states(
     may_share = _may_share_with_zygote(mapped)
     if reference is mapped.base:
         may_share &= ~differing
+    shares = mapped.shares_with_zygote()
     if mapped.knows_exclusive:
         states.private = is_private(entries)
         states.private_dirty = _looks_own(mapped) & ~may_share
-        is_unchecked = (mapped.sharing == Sharing.UNCHECKED) & ~mapped.shares_with_zygote()
+        is_unchecked = (mapped.sharing == Sharing.UNCHECKED.value) & ~shares
         states.maybe_private = is_unchecked & (states.swapped | may_share & states.private)
     if reference is None:
         states.dirty, states.uncertain = copied, np.zeros_like(copied)
@@ -148,7 +149,7 @@ def page_states(
         if is_own_past:
             moved, doubtful = _moved_since(reference, mapped, differing)
         else:
-            moved, doubtful = copied & ~mapped.shares_with_zygote(), may_share
+            moved, doubtful = copied & ~shares, may_share
         states.uncertain = moved & doubtful & ~differing
         states.dirty = moved & ~states.uncertain
     return states
@@ -157,9 +158,9 @@ def page_states(
 def _looks_own(mapped: MappedImage) -> Flags:
     """Copied, and mapped by no other process."""
     is_alone = np.where(
-        mapped.sharing == Sharing.UNCHECKED,
+        mapped.sharing == Sharing.UNCHECKED.value,
         is_private(mapped.pagemap),
-        mapped.sharing == Sharing.ALONE,
+        mapped.sharing == Sharing.ALONE.value,
     )
     return is_copied(mapped.pagemap) & is_alone
 
@@ -167,8 +168,10 @@ def _looks_own(mapped: MappedImage) -> Flags:
 def _may_share_with_zygote(mapped: MappedImage) -> Flags:
     """A shared page that only one side has swapped back in has a frame here and a slot there."""
     entries, others = mapped.pagemap, (mapped.base or mapped).pagemap
-    is_split = is_swapped(entries ^ others) & is_copied(entries) & is_copied(others)
-    is_unchecked: Flags = mapped.sharing == Sharing.UNCHECKED
+    is_split = is_swapped(entries ^ others)
+    if is_split.any():
+        is_split &= is_copied(entries) & is_copied(others)
+    is_unchecked: Flags = mapped.sharing == Sharing.UNCHECKED.value
     return is_split & is_unchecked
 
 

@@ -94,12 +94,13 @@ class Sites:
 
     def keys(self) -> Labels[str]:
         image, own = self.index.image, self._in_objects
-        owners, name = self.owners[own], image.classes.name
+        owners = self.owners[own]
         # Addresses are even, so an odd number can stand for a Class object.
         classes, codes = numbered(
             np.where(self.in_class_object[own], owners + 1, image.memory.words(owners))
         )
-        keys = (class_object_key(name(at - 1)) if at & 1 else name(at) for at in classes.tolist())
+        names = zip(image.classes.names(classes & ~1), (classes & 1).tolist(), strict=True)
+        keys = (class_object_key(name) if is_class else name for name, is_class in names)
         return Labels.of(keys).at(self._padded(codes))
 
     def holders(self) -> Labels[Holder]:
