@@ -191,7 +191,7 @@ class Classes:
             return [field.name for field in self.declared_fields(klass)]
         if names := self._dex_names(klass):
             return [names.field_name(index) for _, _, index in self._field_records(klass)]
-        return [f"{UNNAMED}field{index}" for _, _, index in self._field_records(klass)]
+        return [_unnamed_field(index) for _, _, index in self._field_records(klass)]
 
     def static_fields(self, klass: int) -> tuple[Field, ...]:
         fields = self.declared_fields(klass)
@@ -343,7 +343,7 @@ def _guess_fields(image: _Image, klass: int, records: list[tuple[bool, int, int]
             name = None if is_static else known.get(offset)
             field_type = ANY_REFERENCE if is_reference else _widest_type(offset, end)
             fields.append(
-                Field(owner, name or f"{UNNAMED}field{index}", field_type, offset, is_static)
+                Field(owner, name or _unnamed_field(index), field_type, offset, is_static)
             )
     return fields
 

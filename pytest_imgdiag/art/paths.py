@@ -92,6 +92,15 @@ class ImagePaths:
                 queue.append((target, path + step))
         return [path for _, path in queue]
 
+    def start(self, address: int) -> tuple[int, int]:
+        """``starts`` for one object."""
+        if self.image.memory.word(address) == self.image.size_rules.java_lang_class:
+            return address, address
+        tree, row, slot = self._tree, self.image.objects.row_at(address), 0
+        while row >= 0 and (edge := tree.arrivals.item(row)) >= 0:
+            row, slot = tree.edge_holders.item(edge), tree.edge_slots.item(edge)
+        return (self.image.objects.addresses.item(row), slot) if slot else (0, 0)
+
     def starts(self, addresses: Ints) -> tuple[Ints, Ints]:
         """The Class object that each object's path starts at, or 0, and its slot that leads on."""
         objects = self.image.objects

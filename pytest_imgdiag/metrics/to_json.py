@@ -1,7 +1,7 @@
 """A process's report as the JSON that ``schemas/report.schema.json`` describes."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import asdict, fields
 from operator import attrgetter
 
@@ -20,11 +20,12 @@ from pytest_imgdiag.metrics.findings import (
     Writer,
     own_class,
 )
-from pytest_imgdiag.metrics.json_text import Encoded, encode, encoded_list
+from pytest_imgdiag.metrics.json_text import Encoded, encode, encoded_list, encoded_object
 from pytest_imgdiag.metrics.process_report import ProcessReport, grouped, writes_in
 from pytest_imgdiag.stored import Json
 
 SCHEMA_VERSION = 1
+_ROWS_BY_NAME = ("holders", "classes", "fields", "causes")
 _PAGE_FIGURES = attrgetter(*(f.name for f in fields(DirtyPage) if f.name != "suspects"))
 
 
@@ -34,7 +35,7 @@ class SharedText:
     def __init__(self) -> None:
         # The text, and the offsets that count in ``byte_offsets``.
         self._owners: dict[Hashable, tuple[str, list[int]]] = {}
-        self._pages: dict[Hashable, str] = {}
+        self._texts: dict[Hashable, str] = {}
 
     def owners(self, changes: ProcessChanges, kind: int) -> tuple[Encoded, list[int]]:
         texts, offsets = [], []
@@ -46,14 +47,32 @@ class SharedText:
             offsets += known[1]
         return encoded_list([text] for text in texts), offsets
 
+    def rows(self, rows: Mapping[str, Json]) -> Encoded:
+        """Figures by name, such as those of classes."""
+        texts = []
+        for name, row in rows.items():
+            identity = (name, *row, *row.values())
+            if (text := self._texts.get(identity)) is None:
+                text = self._texts[identity] = f"{encode(name)}: {encode(row)}"
+            texts.append(text)
+        return Encoded(["{", ", ".join(texts), "}"])
+
+    def components(self, components: Json) -> Encoded:
+        return encoded_object(
+            {
+                name: encoded_object({**part, "sections": self.rows(part["sections"])})
+                for name, part in components.items()
+            }
+        )
+
     def page(self, page: DirtyPage) -> list[str]:
         if page.writer:
             return [encode(_page(page))]
         # Siblings share the suspects, and the report keeps those alive.
         identity = (*_PAGE_FIGURES(page), *map(id, page.suspects))
-        if identity not in self._pages:
-            self._pages[identity] = encode(_page(page))
-        return [self._pages[identity]]
+        if identity not in self._texts:
+            self._texts[identity] = encode(_page(page))
+        return [self._texts[identity]]
 
 
 def process_json(process: ProcessReport, detail: bool, shared: SharedText | None = None) -> Json:
@@ -73,7 +92,7 @@ def process_json(process: ProcessReport, detail: bool, shared: SharedText | None
         "warnings": process.warnings,
         "trace": process.trace and process.trace._asdict(),
         "totals": process.totals,
-        "components": components,
+        "components": shared.components(components) if shared else components,
         **_findings(process, detail, shared),
     }
 
@@ -84,7 +103,7 @@ def _findings(process: ProcessReport, detail: bool, shared: SharedText | None = 
     (objects, class_offsets), (methods, method_offsets) = (
         _owners(process, kind, shared) for kind in (IN_OBJECT, IN_METHOD)
     )
-    findings = {
+    findings: Json = {
         "image": process.image,
         "image_begin": process.image_begin,
         "against": process.against,
@@ -113,6 +132,8 @@ def _findings(process: ProcessReport, detail: bool, shared: SharedText | None = 
     }
     if detail and process.census is not None:
         findings |= _detail(process, process.census)
+    if shared:
+        findings |= {key: shared.rows(findings[key]) for key in _ROWS_BY_NAME}
     return findings
 
 

@@ -98,6 +98,7 @@ class Coverage:
                 process_keys.add(rule.process)
         self._process_keys = PatternSet(process_keys)
         self._patterns = {section: PatternSet(names) for section, names in self._listers.items()}
+        self._class_object_patterns = PatternSet(filter(represented_class, self._listers[CLASSES]))
         self._names_by_offset: dict[int, list[str]] = {}
         self._names_by_shortest_path: dict[str | None, list[str]] = {}
         self._resolve_paths()
@@ -229,7 +230,7 @@ class Coverage:
         return self._class_names[key]
 
     def _class_object_names(self, key: str) -> list[str]:
-        return [name for name in self._patterns[CLASSES].matching(key) if represented_class(name)]
+        return self._class_object_patterns.matching(key) if self._class_object_patterns else []
 
     def _resolve_paths(self) -> None:
         catalog = self._image and self._image.catalog

@@ -20,18 +20,13 @@ class HolderFinder:
         self._image = paths.image
         self._statics_begin = paths.image.layout.fixed_size
         self._dex_cache = paths.image.layout["dexCache"]
+        self._holder_at = cache(lambda klass, offset: self._at(klass, [offset])[0])
         self._found: dict[int, Holder] = {}
 
     def of(self, address: int) -> Holder:
         if address not in self._found:
-            steps = self._paths.steps(address)
-            if steps and steps[0].field.is_static:
-                (own,) = self._at(steps[0].holder, [0])
-                self._found[address] = own.of_static(steps[0].field.qualified_name)
-            elif steps:
-                (self._found[address],) = self._at(steps[0].holder, [steps[0].field.offset])
-            else:
-                (self._found[address],) = self._at(0 if steps is None else address, [0])
+            klass, slot = self._paths.start(address)
+            self._found[address] = self._holder_at(klass, slot - klass)
         return self._found[address]
 
     def of_all(self, objects: Ints, statics: Ints) -> Labels[Holder]:
