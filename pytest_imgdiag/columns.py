@@ -40,6 +40,13 @@ def run_starts(values: Column) -> Ints:
     return np.flatnonzero(np.concatenate(([len(values) > 0], values[1:] != values[:-1])))
 
 
+def block_runs(blocks: Ints) -> list[tuple[int, int]]:
+    """Return sorted block numbers as ``(first, count)`` runs."""
+    starts = run_starts(blocks - np.arange(len(blocks)))
+    counts = np.diff(starts, append=len(blocks))
+    return list(zip(blocks[starts].tolist(), counts.tolist(), strict=True))
+
+
 def distinct(values: Column) -> Ints:
     """Return the sorted distinct values. ``np.unique`` would import all of ``numpy.ma``."""
     ordered = np.sort(values)

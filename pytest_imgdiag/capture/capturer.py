@@ -1,13 +1,11 @@
 """One way of capturing, for every kind of target."""
 
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from pytest_imgdiag.capture import waiting
 from pytest_imgdiag.capture.discovery.image_store import ImageStore
@@ -15,6 +13,7 @@ from pytest_imgdiag.capture.discovery.process_list import ProcessList
 from pytest_imgdiag.capture.discovery.survey import LiveProcess, Survey
 from pytest_imgdiag.capture.options import CaptureOptions
 from pytest_imgdiag.capture.page_reader import ImageRead, PageReader
+from pytest_imgdiag.capture.pointers import AddressRanges, changed_method_pointers, code_mappings
 from pytest_imgdiag.capture.targets.base import ReadFailure, ReadFile, Target
 from pytest_imgdiag.capture.targets.procfs import (
     ProcessError,
@@ -24,12 +23,9 @@ from pytest_imgdiag.capture.targets.procfs import (
     proc_path,
     read_uptime,
 )
-from pytest_imgdiag.columns import NO_INTS, Ints, rows_holding, rows_of
 from pytest_imgdiag.snapshot.model import (
     CapturedProcess,
     Conditions,
-    MappedImage,
-    Mapping,
     Snapshot,
 )
 from pytest_imgdiag.snapshot.selection import Selection
@@ -39,10 +35,6 @@ if TYPE_CHECKING:
 
 # Besides their zygotes. Fewer would be stopped for a shorter time, but cost more round trips.
 MAX_PAUSED_PROCESSES = 16
-
-_POINTER_FIELDS = ("data_", "entry_point_from_quick_compiled_code_")
-# arm64 keeps a tag in a pointer's top byte.
-_UNTAGGED = (1 << 56) - 1
 
 
 class Capturer:
@@ -98,33 +90,31 @@ class _Capture:
         self._uptime = read_uptime(target)
         self._readings: dict[LiveProcess, list[ImageRead]] = {}
         self._processes: dict[LiveProcess, CapturedProcess] = {}
+        # A selected process that is also the zygote of others is read once, as that zygote.
+        self._as_zygote: dict[LiveProcess, LiveProcess] = {}
 
     def read(self) -> list[CapturedProcess]:
         zygotes = {zygote.pid: zygote for zygote in self._process_list.zygotes}
-        # A zygote that is selected as well is read only once.
-        twins = {
-            s: zygotes[s.pid]
-            for s in self._process_list.live_processes
-            if not s.zygote and s.pid in zygotes
+        selected = self._process_list.live_processes
+        self._as_zygote = {
+            each: zygotes[each.pid] for each in selected if not each.zygote and each.pid in zygotes
         }
-        others = [
-            live_process
-            for live_process in self._process_list.live_processes
-            if live_process not in twins
-        ]
+        others = [each for each in selected if each not in self._as_zygote]
         for live_process in (*zygotes.values(), *others):
             self._start(live_process)
-        for group in self._groups([*zygotes.values(), *twins], others):
+        for group in self._groups([*zygotes.values(), *self._as_zygote], others):
             pids = sorted({live_process.pid for live_process in self._survivors(group)})
             with self._target.paused(pids) if self._options.pause else nullcontext():
-                self._read_group(group, twins)
+                self._read_group(group)
         self._add_warnings()
-        return [
-            _selected_as(live_process, self._processes[twins[live_process]])
-            if live_process in twins
-            else self._processes[live_process]
-            for live_process in self._process_list.live_processes
-        ]
+        return list(map(self._result, self._process_list.live_processes))
+
+    def _result(self, live_process: LiveProcess) -> CapturedProcess:
+        if live_process not in self._as_zygote:
+            return self._processes[live_process]
+        zygote = self._processes[self._as_zygote[live_process]]
+        warnings = zygote.warnings + live_process.warnings
+        return replace(zygote, name=live_process.name, warnings=warnings)
 
     def _start(self, live_process: LiveProcess) -> None:
         layout, zygote = live_process.layout, live_process.zygote
@@ -152,8 +142,8 @@ class _Capture:
             return [zygotes + others]
         return [zygotes, *(others[at : at + size] for at in range(0, len(others), size))]
 
-    def _read_group(self, group: list[LiveProcess], twins: dict[LiveProcess, LiveProcess]) -> None:
-        own = [each for each in self._survivors(group) if each not in twins]
+    def _read_group(self, group: list[LiveProcess]) -> None:
+        own = [each for each in self._survivors(group) if each not in self._as_zygote]
         self._reader.read_pagemaps(self._readings_of(own))
         zygotes = self._process_list.zygotes
         self._read_content([each for each in own if each in zygotes])
@@ -161,9 +151,9 @@ class _Capture:
         self._add_mappings(own)
         # Before the heap, since naming its classes reads dex pages in.
         if self._options.dex_pages:
-            self._add_dex_pages(group, twins)
+            self._add_to_each(self._dex_page_reader.add_to, group)
         if self._options.heap:
-            self._add_heaps(group, twins)
+            self._add_heaps(group)
         self._check_identities([*own, *zygotes])
 
     def _read_content(self, live_processes: list[LiveProcess]) -> None:
@@ -195,9 +185,7 @@ class _Capture:
             if live_process.zygote and live_process.layout.is_inherited:
                 pointers = changed_method_pointers(self._processes[live_process].boot_image)
                 pointers = known[live_process.zygote].outside(pointers)
-                if len(pointers) and len(
-                    AddressRanges(live_process.layout.mappings).outside(pointers)
-                ):
+                if not AddressRanges(live_process.layout.mappings).holds(pointers).all():
                     unexplained.append(live_process)
         for live_process, maps in self._read_each(unexplained, "maps"):
             try:
@@ -210,31 +198,23 @@ class _Capture:
             own -= inherited[live_process.zygote] if live_process.zygote else set()
             self._processes[live_process].mappings = code_mappings(sorted(own))
 
-    def _add_dex_pages(
-        self, group: list[LiveProcess], twins: dict[LiveProcess, LiveProcess]
-    ) -> None:
-        self._add_to_each(self._dex_page_reader.add_to, group, twins)
-
     @cached_property
     def _dex_page_reader(self) -> "DexPageReader":
         from pytest_imgdiag.capture.dex_pages import DexPageReader  # Local: few captures need it.
 
         return DexPageReader(self._target)
 
-    def _add_heaps(self, group: list[LiveProcess], twins: dict[LiveProcess, LiveProcess]) -> None:
+    def _add_heaps(self, group: list[LiveProcess]) -> None:
         from pytest_imgdiag.capture.heap.reader import add_heap  # Local: few captures need it.
 
-        self._add_to_each(partial(add_heap, self._target), group, twins)
+        self._add_to_each(partial(add_heap, self._target), group)
 
     def _add_to_each(
-        self,
-        add: Callable[[CapturedProcess], None],
-        group: list[LiveProcess],
-        twins: dict[LiveProcess, LiveProcess],
+        self, add: Callable[[CapturedProcess], None], group: list[LiveProcess]
     ) -> None:
         for live_process in [each for each in self._process_list.live_processes if each in group]:
             try:
-                add(self._processes[twins.get(live_process, live_process)])
+                add(self._processes[self._as_zygote.get(live_process, live_process)])
             except ProcessError as error:
                 self._process_list.drop(error)
 
@@ -271,42 +251,3 @@ class _Capture:
     ) -> Iterator[tuple[LiveProcess, bytes | ReadFailure]]:
         requests = [ReadFile(proc_path(live_process.pid, name)) for live_process in live_processes]
         return zip(live_processes, self._target.read(requests) if requests else (), strict=True)
-
-
-def _selected_as(live_process: LiveProcess, zygote: CapturedProcess) -> CapturedProcess:
-    return replace(zygote, name=live_process.name, warnings=zygote.warnings + live_process.warnings)
-
-
-def code_mappings(mappings: Iterable[Mapping]) -> list[Mapping]:
-    """Those that hold code, a file or a JIT cache."""
-    return [m for m in mappings if m.inode or "x" in m.permissions or "jit" in m.name]
-
-
-def changed_method_pointers(mapped: MappedImage) -> Ints:
-    """The values of the ArtMethods' pointers that differ from the zygote's."""
-    assert mapped.base is not None
-    table, image = mapped.table, mapped.image
-    sections = np.array([part.section_range("ArtMethods") for part in image.components], np.int64)
-    addresses = table.addresses[mapped.pages]
-    begins, ends = sections[table.components[mapped.pages]].T
-    rows = np.flatnonzero((addresses < ends) & (begins < addresses + table.page_size))
-    if not len(rows):
-        return NO_INTS
-    pointer = np.dtype(f"<u{image.pointer_size}")
-    values = mapped.content[rows].view(pointer)
-    row, column = np.nonzero(values != mapped.base.read_pages(mapped.pages[rows]).view(pointer))
-    slots = addresses[rows][row] + column * image.pointer_size
-    is_pointer = np.zeros(len(slots), np.bool_)
-    for name in _POINTER_FIELDS if len(slots) else ():
-        is_pointer |= rows_of(image.methods, slots - image.method_layout[name]) >= 0
-    pointers: Ints = values[row, column][is_pointer].astype(np.int64) & _UNTAGGED
-    return pointers.compress(pointers != 0)
-
-
-class AddressRanges:
-    def __init__(self, mappings: Iterable[Mapping]) -> None:
-        ranges = [(m.start, m.end - m.start) for m in mappings if m.end <= _UNTAGGED]
-        self._starts, self._sizes = np.array(ranges, np.int64).reshape(-1, 2).T
-
-    def outside(self, addresses: Ints) -> Ints:
-        return addresses[rows_holding(self._starts, self._sizes, addresses) < 0]

@@ -16,7 +16,7 @@ from pytest_imgdiag.capture.sharing import (
 )
 from pytest_imgdiag.capture.targets.base import ReadBlocks, Target
 from pytest_imgdiag.capture.targets.procfs import ProcessError, VanishedError, content_of, proc_path
-from pytest_imgdiag.columns import NO_INTS, Flags, Ints, distinct, rows_of, run_starts
+from pytest_imgdiag.columns import NO_INTS, Flags, Ints, block_runs, distinct, rows_of
 from pytest_imgdiag.snapshot import pagemap
 from pytest_imgdiag.snapshot.model import MappedImage, Sharing
 from pytest_imgdiag.snapshot.pagemap import ENTRY_SIZE, Entries
@@ -205,7 +205,7 @@ class PageReader:
             pages = wanted[reading]
             # Reading an absent anonymous page would create it.
             pages = pages[pagemap.is_copied(reading.image.pagemap[pages])]
-            runs = runs_of(reading.placement.virtual_pages[pages])
+            runs = block_runs(reading.placement.virtual_pages[pages])
             page_size = reading.image.table.page_size
             requests[reading] = [ReadBlocks(proc_path(reading.pid, "mem"), page_size, runs)]
         list(self._read(requests))
@@ -222,7 +222,7 @@ class PageReader:
         wanted = distinct(np.concatenate([NO_INTS, *frames]))
         counts = None
         if wanted.any():
-            (counts,) = self._target.read([ReadBlocks("/proc/kpagecount", 8, runs_of(wanted))])
+            (counts,) = self._target.read([ReadBlocks("/proc/kpagecount", 8, block_runs(wanted))])
         for reading, rows, own in zip(found, present, frames, strict=True):
             reading.image.knows_exclusive = isinstance(counts, bytes)
             if isinstance(counts, bytes):
@@ -258,13 +258,6 @@ class PageReader:
                 yield reading, contents
 
 
-def runs_of(blocks: Ints) -> list[tuple[int, int]]:
-    """Sorted block numbers as ``(first, count)`` runs."""
-    starts = run_starts(blocks - np.arange(len(blocks)))
-    counts = np.diff(starts, append=len(blocks))
-    return list(zip(blocks[starts].tolist(), counts.tolist(), strict=True))
-
-
 def _fill_known_pages(reading: ImageRead) -> Ints:
     """Choose the pages to keep, and return those of them that only the process can supply."""
     image = reading.image
@@ -294,7 +287,7 @@ def _drop_equal_pages(image: MappedImage) -> None:
 
 
 def _requests(reading: ImageRead, pages: Ints) -> list[ReadBlocks]:
-    runs = runs_of(reading.placement.virtual_pages[pages])
+    runs = block_runs(reading.placement.virtual_pages[pages])
     return [
         ReadBlocks(proc_path(reading.pid, "mem"), reading.image.table.page_size, runs),
         ReadBlocks(proc_path(reading.pid, "pagemap"), ENTRY_SIZE, runs),

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pytest_imgdiag.columns import Ints, expand, run_starts
+from pytest_imgdiag.columns import Ints, block_runs, expand
 
 BLOCK_SIZE = 4096
 
@@ -37,11 +37,11 @@ class Excerpt:
         if len(blocks):
             steps = np.diff(blocks, append=blocks[-1] + 1)
             blocks = expand(blocks, np.where(steps <= _MAX_BRIDGED_BLOCKS + 1, steps, 1))
-            self._fill(blocks, self._read_runs(_runs_of(blocks)))
+            self._fill(blocks, self._read_runs(block_runs(blocks)))
 
     def to_bytes(self) -> bytes:
         """Which blocks were fetched, and their content."""
-        runs = _runs_of(np.flatnonzero(self._has_block))
+        runs = block_runs(np.flatnonzero(self._has_block))
         pieces = (self.buffer[at * BLOCK_SIZE : (at + count) * BLOCK_SIZE] for at, count in runs)
         return b"".join([self._has_block.tobytes(), *pieces])
 
@@ -52,7 +52,7 @@ class Excerpt:
 
     def _fill(self, blocks: Ints, content: bytes) -> None:
         stream = io.BytesIO(content)
-        for first, count in _runs_of(blocks):
+        for first, count in block_runs(blocks):
             piece = stream.read(count * BLOCK_SIZE)
             self.buffer[first * BLOCK_SIZE : first * BLOCK_SIZE + len(piece)] = piece
         self._has_block[blocks] = True
@@ -78,9 +78,3 @@ class ExcerptStream(io.RawIOBase):
         self._excerpt.fetch(min(start, end), stop)
         self._position = max(start, stop)
         return self._excerpt.buffer[start:stop]
-
-
-def _runs_of(blocks: Ints) -> list[tuple[int, int]]:
-    starts = run_starts(blocks - np.arange(len(blocks)))
-    counts = np.diff(starts, append=len(blocks))
-    return list(zip(blocks[starts].tolist(), counts.tolist(), strict=True))

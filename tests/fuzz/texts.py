@@ -12,7 +12,8 @@ from pytest_imgdiag.art.paths import ImagePaths
 from pytest_imgdiag.budgets.authoring.lint import lint
 from pytest_imgdiag.budgets.judging.check import check
 from pytest_imgdiag.budgets.reading.load import KEYS, load_thresholds
-from pytest_imgdiag.capture.capturer import AddressRanges, Capturer, code_mappings
+from pytest_imgdiag.capture.capturer import Capturer
+from pytest_imgdiag.capture.pointers import AddressRanges, code_mappings
 from pytest_imgdiag.capture.targets.procfs import age_of, parse_maps, parse_stats
 from pytest_imgdiag.errors import ImgdiagError
 from pytest_imgdiag.history.baseline import Baseline

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Protocol
 
-from pytest_imgdiag.capture.discovery.placement import ImagePlacement
+from pytest_imgdiag.capture.discovery.placement import ProcessLayout
 from pytest_imgdiag.capture.targets.procfs import NotArtError, ProcessError, ProcessStat
 
 _INIT = 1
@@ -21,7 +21,7 @@ class Processes(Protocol):
     def name(self, pid: int) -> str: ...
     def arguments(self, pid: int) -> list[str]: ...
     def fetch_names(self, pids: Iterable[int]) -> None: ...
-    def layouts(self, pids: Iterable[int]) -> dict[int, ImagePlacement | ProcessError]: ...
+    def layouts(self, pids: Iterable[int]) -> dict[int, ProcessLayout | ProcessError]: ...
 
 
 class Descent(NamedTuple):
@@ -43,7 +43,7 @@ class Lineage:
     def fetch(self, pids: list[int]) -> None:
         """Read in batches what the other methods would read for one process at a time."""
         layouts = self._processes.layouts(each for pid in pids for each in self.forebears(pid))
-        runtimes = [pid for pid, layout in layouts.items() if isinstance(layout, ImagePlacement)]
+        runtimes = [pid for pid, layout in layouts.items() if isinstance(layout, ProcessLayout)]
         self._processes.fetch_names([*pids, *runtimes])
 
     def descent(self, pid: int) -> Descent:
@@ -104,11 +104,11 @@ class Lineage:
         layout = self._layout(pid)
         return (
             not self.claims_zygote(pid)
-            and isinstance(layout, ImagePlacement)
+            and isinstance(layout, ProcessLayout)
             and any(_LAUNCHER.fullmatch(mapping.name) for mapping in layout.mappings)
         )
 
-    def _layout(self, pid: int) -> ImagePlacement | ProcessError:
+    def _layout(self, pid: int) -> ProcessLayout | ProcessError:
         return self._processes.layouts([pid])[pid]
 
     def forebears(self, pid: int) -> Iterator[int]:

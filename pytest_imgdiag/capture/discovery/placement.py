@@ -44,6 +44,12 @@ class Placement:
         firsts = [begin // self.table.page_size for begin in self.begins]
         return list(zip(firsts, self.table.counts.tolist(), strict=True))
 
+    @property
+    def extent(self) -> range:
+        """The addresses from the first component's first page to the end of the last one's."""
+        first, count = self.runs[-1]
+        return range(self.begins[0], (first + count) * self.table.page_size)
+
     @cached_property
     def virtual_pages(self) -> Ints:
         return expand(np.array([first for first, _ in self.runs], np.int64), self.table.counts, 1)
@@ -64,12 +70,12 @@ class Placement:
     def within(self, mappings: Sequence[Mapping]) -> "Placement":
         """The same image at the same addresses, in a process with these mappings."""
         size = self.table.page_size
-        low, high = self.begins[0], sum(self.runs[-1]) * size
+        extent = self.extent
         holding = tuple(
             mapping
             for mapping in mappings
-            if mapping.start < high
-            and low < mapping.end
+            if mapping.start < extent.stop
+            and extent.start < mapping.end
             and any(
                 mapping.start < (first + count) * size and first * size < mapping.end
                 for first, count in self.runs
@@ -82,7 +88,9 @@ class Placement:
 
 
 @dataclass(eq=False)
-class ImagePlacement:
+class ProcessLayout:
+    """The placements of all the images of a process."""
+
     boot: Placement
     apps: list[Placement]
     # All of the process's, unless it inherited the layout: then those that prove it.
@@ -101,14 +109,14 @@ class ImagePlacement:
         others = [m for each in self.placements for m in each.mappings if ".art" not in m.name]
         return (".art", SDM_SUFFIX, "memfd:", *(f"{mapping.start:08x}-" for mapping in others))
 
-    def inherited_by(self, lines: list[Mapping]) -> "ImagePlacement | None":
+    def inherited_by(self, lines: list[Mapping]) -> "ProcessLayout | None":
         """A child's layout, if it has the same image mappings and no image of its own."""
         if not self._anchors <= {_origin(line) for line in lines}:
             return None
         if self._image_files_in(lines) != self._image_files:
             return None
         boot, *apps = (placement.within(lines) for placement in self.placements)
-        return ImagePlacement(boot, apps, lines, is_inherited=True, warnings=self.warnings)
+        return ProcessLayout(boot, apps, lines, is_inherited=True, warnings=self.warnings)
 
     @cached_property
     def _anchors(self) -> set[tuple[object, ...]]:
@@ -135,7 +143,7 @@ class ImagePlacement:
 
 def find_layout(
     target: Target, store: ImageStore, pid: int, mappings: list[Mapping]
-) -> ImagePlacement:
+) -> ProcessLayout:
     """Find a process's images from its whole maps."""
     headers, faults = find_headers(target, pid, mappings)
     boot_headers = [live for live in headers if not live.header.is_app_image]
@@ -153,7 +161,7 @@ def find_layout(
                 apps.append(_place([live], *store.app_image(live, boot.table, files)))
             except BadFileError as error:
                 faults.append(error)
-    return ImagePlacement(
+    return ProcessLayout(
         boot,
         [app.within(mappings) for app in apps],
         mappings,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from pytest_imgdiag.capture.discovery.image_store import ImageStore
 from pytest_imgdiag.capture.discovery.lineage import Descent, Lineage
-from pytest_imgdiag.capture.discovery.placement import ImagePlacement, find_layout
+from pytest_imgdiag.capture.discovery.placement import ProcessLayout, find_layout
 from pytest_imgdiag.capture.targets.base import Fault, ReadFailure, ReadFile, ReadLines, Target
 from pytest_imgdiag.capture.targets.procfs import (
     EndedError,
@@ -31,7 +31,7 @@ class LiveProcess:
 
     stat: ProcessStat
     name: str
-    layout: ImagePlacement
+    layout: ProcessLayout
     zygote: "LiveProcess | None" = None
     warnings: list[str] = field(default_factory=list)
 
@@ -60,7 +60,7 @@ class Survey:
         # Those whose command line is closed to this user.
         self.nameless: set[int] = set()
         self._command_lines: dict[int, list[str]] = {}
-        self._layouts: dict[int, ImagePlacement | ProcessError] = {}
+        self._layouts: dict[int, ProcessLayout | ProcessError] = {}
         self._zygotes: dict[int, LiveProcess] = {}
 
     def name(self, pid: int) -> str:
@@ -88,10 +88,11 @@ class Survey:
         if isinstance(result, ReadFailure) and result.fault is Fault.DENIED:
             self.nameless.add(pid)
         if isinstance(result, ReadFailure) and result.fault is Fault.SHORT:
+            # This raises unless the process has ended.
             self.explained(VanishedError(pid, f"{result.fault.value} ({printable(result.detail)})"))
         return result
 
-    def layouts(self, pids: Iterable[int]) -> dict[int, ImagePlacement | ProcessError]:
+    def layouts(self, pids: Iterable[int]) -> dict[int, ProcessLayout | ProcessError]:
         """Inspect processes from their whole maps."""
         pids = list(dict.fromkeys(pids))
         for pid in pids:
@@ -120,7 +121,7 @@ class Survey:
                 for pid, descent in descents.items()
                 if pid not in self._layouts
                 and self.stats[pid].is_fork
-                and isinstance(layout := zygotes.get(descent.zygote or 0), ImagePlacement)
+                and isinstance(layout := zygotes.get(descent.zygote or 0), ProcessLayout)
                 # Its children need the whole of its maps.
                 and not self.lineage.is_child_zygote(pid)
             }
@@ -156,7 +157,7 @@ class Survey:
         # Most forks of an app run another program at once.
         return not self.has_ended(pid)
 
-    def _inspect(self, pid: int, maps: bytes | ReadFailure) -> ImagePlacement | ProcessError:
+    def _inspect(self, pid: int, maps: bytes | ReadFailure) -> ProcessLayout | ProcessError:
         try:
             return find_layout(self._target, self._store, pid, maps_of(pid, maps))
         except ProcessError as error:
@@ -176,7 +177,7 @@ class Survey:
         name = self._target.info.name
         return "this machine" if name == "local" else name
 
-    def _inherit(self, zygotes: dict[int, ImagePlacement]) -> None:
+    def _inherit(self, zygotes: dict[int, ProcessLayout]) -> None:
         """Spare children the search, where a few lines of their maps show the zygote's images."""
         requests = [ReadLines(proc_path(pid, "maps"), each.proof) for pid, each in zygotes.items()]
         results = self._target.read(requests) if requests else ()

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from itertools import filterfalse
 
-from pytest_imgdiag.capture.discovery.placement import ImagePlacement
+from pytest_imgdiag.capture.discovery.placement import ProcessLayout
 from pytest_imgdiag.capture.discovery.survey import LiveProcess, Survey
 from pytest_imgdiag.capture.targets.procfs import DeniedError, NotArtError, ProcessError
 from pytest_imgdiag.snapshot.selection import Selection, name_matches
@@ -90,14 +90,14 @@ class Sweeps:
         survey, lineage = self._survey, self._lineage
         stats = [stat for stat in self._stats if stat.parent]
         parents = survey.layouts(stat.parent for stat in stats)
-        children = [stat.pid for stat in stats if isinstance(parents[stat.parent], ImagePlacement)]
+        children = [stat.pid for stat in stats if isinstance(parents[stat.parent], ProcessLayout)]
         # These may have a zygote that has exited or cannot be read, which must not hide them.
         doubtful = [
             stat.pid
             for stat in stats
             if stat.is_fork
             and not stat.has_exited
-            and not isinstance(parents[stat.parent], ImagePlacement)
+            and not isinstance(parents[stat.parent], ProcessLayout)
             and (lineage.is_orphan(stat) or not isinstance(parents[stat.parent], NotArtError))
         ]
         own = survey.layouts(doubtful)

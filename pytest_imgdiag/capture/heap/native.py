@@ -7,16 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_imgdiag.capture.page_reader import runs_of
+from pytest_imgdiag.capture.pointers import UNTAGGED, AddressRanges
 from pytest_imgdiag.capture.targets.base import ReadBlocks, Target
 from pytest_imgdiag.capture.targets.procfs import content_of, proc_path
-from pytest_imgdiag.columns import distinct, rows_holding
+from pytest_imgdiag.columns import block_runs, distinct
 from pytest_imgdiag.dex.dex_file import DEX_MAGICS
 from pytest_imgdiag.dex.names import decode_mutf8
 from pytest_imgdiag.snapshot.model import Mapping
 
-# arm64 keeps a tag in the top byte of a pointer to the native heap.
-_UNTAGGED = (1 << 56) - 1
 # The magic, the offsets of the string, type and field ids and of the data, and in version 041 the
 # offset of this header in its container.
 _DEX_HEADER = struct.Struct("<8s52xI4xI12xI20xI4xI")
@@ -34,19 +32,17 @@ class NativeMemory:
         self.pointer_size = pointer_size
         self._target, self._pid, self._page_size = target, pid, target.info.page_size
         # A stale pointer may lead anywhere, and devices are not for reading.
-        readable = [
-            (mapping.start, mapping.end - mapping.start)
+        self._readable = AddressRanges(
+            mapping
             for mapping in mappings
             if mapping.permissions.startswith("r")
-            and mapping.end <= _UNTAGGED
             and not re.match(r"\[vvar|/dev/(?!ashmem|zero)", mapping.name)
-        ]
-        self._begins, self._sizes = np.array(readable, np.int64).reshape(-1, 2).T
+        )
         self._pages: dict[int, bytes] = {}
 
     def read(self, spans: Iterable[tuple[int, int]]) -> list[bytes]:
         """The bytes of each (address, size)."""
-        spans = [(address & _UNTAGGED, size) for address, size in spans]
+        spans = [(address & UNTAGGED, size) for address, size in spans]
         page_size, nothing = self._page_size, bytes(self._page_size)
         covers = [range(at // page_size, -(-(at + size) // page_size)) for at, size in spans]
         self._fetch([page for pages in covers for page in pages if page not in self._pages])
@@ -61,9 +57,9 @@ class NativeMemory:
 
     def _fetch(self, wanted: list[int]) -> None:
         size, pages = self._page_size, distinct(np.array(wanted, np.int64))
-        pages = pages[rows_holding(self._begins, self._sizes, pages * size) >= 0]
+        pages = pages[self._readable.holds(pages * size)]
         if len(pages):
-            request = ReadBlocks(proc_path(self._pid, "mem"), size, runs_of(pages))
+            request = ReadBlocks(proc_path(self._pid, "mem"), size, block_runs(pages))
             data = content_of(self._pid, *self._target.read([request]))
             for row, page in enumerate(pages.tolist()):
                 self._pages[page] = data[row * size : (row + 1) * size]
@@ -106,8 +102,8 @@ def _live_dex(begin: int, header: bytes) -> LiveDex | None:
     magic, string_ids, type_ids, field_ids, data, place = _DEX_HEADER.unpack(header)
     if not magic.startswith(DEX_MAGICS):
         return None
-    base = begin - place * (magic == _CONTAINER_MAGIC)
-    data_base = base + data * magic.startswith(b"cdex")
+    base = begin - place if magic == _CONTAINER_MAGIC else begin
+    data_base = base + data if magic.startswith(b"cdex") else base
     return LiveDex(base + string_ids, base + type_ids, base + field_ids, data_base)
 
 

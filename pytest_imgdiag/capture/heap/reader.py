@@ -7,10 +7,9 @@ import numpy as np
 
 from pytest_imgdiag.capture.heap.classes import name_heap_classes
 from pytest_imgdiag.capture.heap.native import NativeMemory
-from pytest_imgdiag.capture.page_reader import runs_of
 from pytest_imgdiag.capture.targets.base import ReadBlocks, ReadFailure, ReadFile, ReadLines, Target
 from pytest_imgdiag.capture.targets.procfs import ProcessError, content_of, maps_of, proc_path
-from pytest_imgdiag.columns import NO_INTS, Bytes, Flags, Ints, round_up, rows_holding
+from pytest_imgdiag.columns import NO_INTS, Bytes, Flags, Ints, block_runs, round_up, rows_holding
 from pytest_imgdiag.snapshot import pagemap
 from pytest_imgdiag.snapshot.heap import (
     ADDRESS_LIMIT,
@@ -69,11 +68,13 @@ def _read_pages(
     if target.info.emulates_page_size:
         _require_no_swap(target, pid)
     numbers = np.concatenate([first + np.arange(count) for first, count in runs])
-    held = numbers[pagemap.has(entries, pagemap.PRESENT | pagemap.SWAPPED)] * page_size
+    held = numbers[pagemap.is_populated(entries)] * page_size
 
     wanted = [(area, pages) for area in areas if len(pages := _pages_in(area, held))]
     path = proc_path(pid, "mem")
-    results = target.read([ReadBlocks(path, page_size, runs_of(p // page_size)) for _, p in wanted])
+    results = target.read(
+        [ReadBlocks(path, page_size, block_runs(p // page_size)) for _, p in wanted]
+    )
     # A large object that is freed meanwhile takes its mapping along.
     found = [
         (pages, content_of(pid, result))

@@ -36,6 +36,8 @@ Request = ReadFile | ReadLines | ReadBlocks
 
 
 class Fault(Enum):
+    """Why one request failed."""
+
     NOT_FOUND = "not found"
     DENIED = "permission denied"
     # An unmapped address, or a process that has exited since its file was opened.
@@ -80,7 +82,8 @@ class Target(ABC):
 
     @property
     @abstractmethod
-    def info(self) -> TargetInfo: ...
+    def info(self) -> TargetInfo:
+        """The machine's name, page size and kernel."""
 
     @abstractmethod
     def read(self, requests: Sequence[Request]) -> list[bytes | ReadFailure]:

@@ -21,7 +21,9 @@ _DELETED = " (deleted)"
 _PF_EXITING, _PF_FORKNOEXEC, _PF_SIGNALED, _PF_KTHREAD = 0x4, 0x40, 0x400, 0x200000
 _SIGKILL = 9
 # Fields of a stat file, numbered as in proc(5).
-_FIRST_NUMBER, _FLAGS, _STACK_START = 4, 9, 28
+_FIRST_NUMBER = 4
+_PPID, _FLAGS, _MINFLT, _UTIME, _STIME = 4, 9, 10, 14, 15
+_NUM_THREADS, _START_TIME, _STACK_START, _SIGNAL = 20, 22, 28, 31
 
 
 class ProcessError(MeasurementError):
@@ -98,19 +100,18 @@ def parse_stats(data: bytes) -> dict[int, ProcessStat]:
     """Parse any number of joined ``stat`` files."""
     stats = {}
     for pid, command, state, numbers in _STAT.findall(data):
-        # Numbered as in proc(5).
         fields = [b""] * _FIRST_NUMBER + numbers.split()
         stats[int(pid)] = ProcessStat(
             int(pid),
             decode(command),
             decode(state),
-            parent=int(fields[4]),
+            parent=int(fields[_PPID]),
             flags=int(fields[_FLAGS]),
-            activity=int(fields[10]) + int(fields[14]) + int(fields[15]),
-            start_time=int(fields[22]),
+            activity=int(fields[_MINFLT]) + int(fields[_UTIME]) + int(fields[_STIME]),
+            start_time=int(fields[_START_TIME]),
             stack_start=int(fields[_STACK_START]),
-            threads=int(fields[20]),
-            pending_signals=int(fields[31]),
+            threads=int(fields[_NUM_THREADS]),
+            pending_signals=int(fields[_SIGNAL]),
         )
     return stats
 

@@ -20,15 +20,11 @@ def first_writes(recording: Recording, process: CapturedProcess) -> list[TracedW
     # A helper that an app forks starts with the pages that the app has copied until then.
     spans = [*zip(line, forks, [*forks[1:], _FOREVER], strict=True)]
     spans.append((process.zygote.pid, forks[0], _FOREVER))
-    table = process.boot_image.table
-    image_pages = {
-        page
-        for begin, count in zip(process.boot_image.begins, table.counts.tolist(), strict=True)
-        for page in range(begin // table.page_size, begin // table.page_size + count)
-    }
+    page_size = process.boot_image.table.page_size
+    image_pages = set((process.boot_image.page_addresses // page_size).tolist())
     writes: dict[int, TracedWrite] = {}
     for fault in (fault for span in spans for fault in _faults_between(recording, *span)):
-        page = fault.address // table.page_size
+        page = fault.address // page_size
         if page in image_pages and page not in writes:
             by_zygote = fault.pid == process.zygote.pid
             seconds = round((fault.nanoseconds - forks[0]) / 1e9, 6)

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from pytest_imgdiag.capture.capturer import Capturer
-from pytest_imgdiag.capture.discovery.placement import ImagePlacement, Placement
+from pytest_imgdiag.capture.discovery.placement import ProcessLayout
 from pytest_imgdiag.capture.discovery.process_list import EmptySweepError
 from pytest_imgdiag.capture.discovery.survey import Survey
 from pytest_imgdiag.capture.options import CaptureOptions
@@ -35,7 +35,7 @@ def attach_recorders(
     """Record until ``stack`` closes, or until the function that is returned has captured."""
     # Each zygote has the image at another address, and the others' heaps can lie there.
     running = {
-        pid: stack.enter_context(recorder.attached(pid, _addresses(layout.boot)))
+        pid: stack.enter_context(recorder.attached(pid, layout.boot.extent))
         for pid, layout in _zygotes(capturer.survey(selection, options), selection).items()
     }
     stats = parse_stats(capturer.target.read_process_table()).values()
@@ -43,7 +43,7 @@ def attach_recorders(
     return lambda: _capture(capturer, recorder, running, new_only, options)
 
 
-def _zygotes(survey: Survey, selection: Selection) -> dict[int, ImagePlacement]:
+def _zygotes(survey: Survey, selection: Selection) -> dict[int, ProcessLayout]:
     """Those that the selection names and, if it can take in the children of any other, all."""
     named = [selection.zygote_pid] if selection.zygote_pid else selection.children_of
     others = []
@@ -60,10 +60,6 @@ def _zygotes(survey: Survey, selection: Selection) -> dict[int, ImagePlacement]:
     if not zygotes:
         raise MeasurementError("found no zygote to trace; name one with --zygote-pid")
     return zygotes
-
-
-def _addresses(boot: Placement) -> range:
-    return range(boot.begins[0], sum(boot.runs[-1]) * boot.table.page_size)
 
 
 def _capture(

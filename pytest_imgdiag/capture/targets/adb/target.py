@@ -100,7 +100,8 @@ class AdbTarget(LiveTarget):
     def _serve(self, requests: Sequence[Request]) -> list[bytes | ReadFailure]:
         stats = self._stats_at_once(requests)
         rest = [request for request in requests if request.path not in stats]
-        results = iter(read_in_lanes(self._shell, rest, toybox=self._facts[-1] == "\0"))
+        *_, read_by_toybox = self._facts
+        results = iter(read_in_lanes(self._shell, rest, toybox=read_by_toybox == "\0"))
         return [stats.get(request.path) or next(results) for request in requests]
 
     def _stats_at_once(self, requests: Sequence[Request]) -> dict[str, bytes]:

@@ -1,0 +1,52 @@
+"""Native pointers of a process, and the mappings that they lead into."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from pytest_imgdiag.art.records import DATA, ENTRY_POINT
+from pytest_imgdiag.columns import NO_INTS, Flags, Ints, rows_holding, rows_of
+from pytest_imgdiag.snapshot.model import MappedImage, Mapping
+
+# The bits of a pointer that are its address: arm64 keeps a tag in the top byte.
+UNTAGGED = (1 << 56) - 1
+
+
+class AddressRanges:
+    """Tells which addresses lie in any of some mappings, given in address order."""
+
+    def __init__(self, mappings: Iterable[Mapping]) -> None:
+        ranges = [(m.start, m.end - m.start) for m in mappings if m.end <= UNTAGGED]
+        self._starts, self._sizes = np.array(ranges, np.int64).reshape(-1, 2).T
+
+    def holds(self, addresses: Ints) -> Flags:
+        return rows_holding(self._starts, self._sizes, addresses) >= 0
+
+    def outside(self, addresses: Ints) -> Ints:
+        return addresses[~self.holds(addresses)]
+
+
+def code_mappings(mappings: Iterable[Mapping]) -> list[Mapping]:
+    """Those that hold code, a file or a JIT cache."""
+    return [m for m in mappings if m.inode or "x" in m.permissions or "jit" in m.name]
+
+
+def changed_method_pointers(mapped: MappedImage) -> Ints:
+    """The values of the ArtMethods' pointers that differ from the zygote's."""
+    assert mapped.base is not None
+    table, image = mapped.table, mapped.image
+    sections = np.array([part.section_range("ArtMethods") for part in image.components], np.int64)
+    addresses = table.addresses[mapped.pages]
+    begins, ends = sections[table.components[mapped.pages]].T
+    rows = np.flatnonzero((addresses < ends) & (begins < addresses + table.page_size))
+    if not len(rows):
+        return NO_INTS
+    pointer = np.dtype(f"<u{image.pointer_size}")
+    values = mapped.content[rows].view(pointer)
+    row, column = np.nonzero(values != mapped.base.read_pages(mapped.pages[rows]).view(pointer))
+    slots = addresses[rows][row] + column * image.pointer_size
+    is_pointer = np.zeros(len(slots), np.bool_)
+    for name in (DATA, ENTRY_POINT) if len(slots) else ():
+        is_pointer |= rows_of(image.methods, slots - image.method_layout[name]) >= 0
+    pointers: Ints = values[row, column][is_pointer].astype(np.int64) & UNTAGGED
+    return pointers.compress(pointers != 0)
