@@ -43,7 +43,7 @@ _STATUS = f"{JAVA_LANG_CLASS}.status"
 _DAEMONS_OWN = {*RUNTIME_OWNED, *REWRITTEN_AT_FORK}
 
 # None stands for a write that no action prevents.
-Needs = set[Action | None]
+PageActions = set[Action | None]
 
 
 class Remedies:
@@ -54,7 +54,7 @@ class Remedies:
         self.not_preloaded: dict[str, str] = {}
         self._profile_lines: dict[str, str] = {}
 
-    def needs(self, process: ProcessReport, preloading: Preloading) -> list[Needs]:
+    def needs(self, process: ProcessReport, preloading: Preloading) -> list[PageActions]:
         """One set for each of ``process.pages``."""
         writers = {page.page: page.writer for page in process.pages if page.writer}
         preloads = self._preloads(process, preloading)
@@ -64,14 +64,13 @@ class Remedies:
             for writer in writers.values()
             if process.against != IMAGE and (action := self._of_initializer(writer, preloading))
         }
-        needs: defaultdict[int, Needs] = defaultdict(set)
+        needs: defaultdict[int, PageActions] = defaultdict(set)
         table, span = process.changes.table, process.changes.rows(last=IN_METHOD)
         rows = np.arange(span.start, span.stop)
-        # Most changes need only what their holder and cause say, and so are not described.
-        is_plain = ~np.array([c in _OF_CLASS for c in table.causes.values], np.bool_)[
-            table.causes.codes[span]
-        ]
-        is_plain &= (table.kinds[span] == IN_OBJECT) & (not by_initializer)
+        # Most changes need only what their holder and cause say, so no objects are built of them.
+        is_of_class = np.array([cause in _OF_CLASS for cause in table.causes.values], np.bool_)
+        is_plain = ~is_of_class[table.causes.codes[span]] & (table.kinds[span] == IN_OBJECT)
+        is_plain &= not by_initializer
         for page, action in self._of_plain(table, rows[is_plain]):
             needs[page].add(action)
         for dirty, change in map(table.write, rows[~is_plain].tolist()):
@@ -90,32 +89,38 @@ class Remedies:
                     action.static_write = process, (dirty, change)
         for page in table.pages[process.changes.rows(IN_TABLE)].tolist():
             needs[page].add(None)
+        self._add_writers(needs, writers, by_initializer)
+        return [needs[page.page] or {None} for page in process.pages]
+
+    def _add_writers(
+        self,
+        needs: defaultdict[int, PageActions],
+        writers: dict[int, Writer],
+        by_initializer: dict[int | None, Action],
+    ) -> None:
+        """A trace adds the writes that left no change, and each action's callers."""
         for page, writer in writers.items():
             if writer.effect not in (None, Effect.CHANGED.value):
                 needs[page].add(by_initializer.get(writer.image_offset) or self._of_unseen(writer))
             action = self.actions.get((ActionKind.CHANGE_CODE, writer.holder.name))
             if action and action in needs[page] and (caller := caller_of(writer)):
                 action.callers[caller] += 1
-        return [needs[page.page] or {None} for page in process.pages]
 
     def _of_plain(self, table: ChangeTable, rows: Ints) -> Iterator[tuple[int, Action | None]]:
         """The page and the action of each of these changes in objects."""
         holders, causes = table.holders, table.causes
+        # One number for each holder and cause, and -1 for what is runtime-owned.
         pairs = holders.codes[rows] * len(causes.values) + causes.codes[rows]
         pairs, codes = numbered(np.where(table.runtime_owned[rows], -1, pairs))
         actions: list[Action | None] = []
         for pair in pairs.tolist():
-            holder, cause = (
-                holders.values[pair // len(causes.values)],
-                causes.values[pair % len(causes.values)],
-            )
-            is_by_code = pair >= 0 and cause in _BY_CODE and holder != NO_HOLDER
-            actions.append(
-                self._action(ActionKind.CHANGE_CODE, holder, cause) if is_by_code else None
-            )
-        return zip(
-            table.pages[rows].tolist(), map(actions.__getitem__, codes.tolist()), strict=True
-        )
+            holder_code, cause_code = divmod(pair, len(causes.values))
+            holder, cause = holders.values[holder_code], causes.values[cause_code]
+            if pair >= 0 and cause in _BY_CODE and holder != NO_HOLDER:
+                actions.append(self._action(ActionKind.CHANGE_CODE, holder, cause))
+            else:
+                actions.append(None)
+        return zip(table.pages[rows].tolist(), [actions[c] for c in codes.tolist()], strict=True)
 
     def _action(self, kind: ActionKind, holder: Holder, cause: str) -> Action:
         if (action := self.actions.get((kind, holder.name))) is None:
