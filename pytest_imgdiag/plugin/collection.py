@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -80,18 +81,11 @@ class Collection:
         self._collected = Counter(self._labels_by_id(items).values())
 
     def arrange(self, items: list[pytest.Item]) -> Plan:
-        """Put the rules last, or for a fixture's parameter before the next one replaces it."""
+        """Order the selected items, and note what was deselected."""
         tests = [item for item in items if not isinstance(item, RuleItem)]
         # Not by id, which a conftest.py may have replaced with the docstring that all rules share.
         rules = {(i.label, i.rule): i for i in items if isinstance(i, RuleItem)}.values()
-        places = {label: len(tests) for label in self._run.labels}
-        for label, target in self._run.fixture_targets.items():
-            if target and target.is_parametrized:
-                sharing = [n for n, test in enumerate(tests) if target.has_parameters_of(test)]
-                places[label] = max(sharing, default=len(tests))
-        order = [((n, 0, 0), test) for n, test in enumerate(tests)]
-        order += [((places[r.label], 1, self._run.fixture_rank(r.label)), r) for r in rules]
-        items[:] = [item for _, item in sorted(order, key=lambda pair: pair[0])]
+        items[:] = self._in_order(tests, rules)
 
         label_by_id = self._labels_by_id(items)
         self._run.last_ids = {label: nodeid for nodeid, label in label_by_id.items()}
@@ -105,6 +99,22 @@ class Collection:
         }
         fixture_labels = list(self._run.fixture_targets)
         return Plan(fixture_labels, label_by_id, list(map(str, deselected)), selected)
+
+    def _in_order(self, tests: list[pytest.Item], rules: Iterable[RuleItem]) -> list[pytest.Item]:
+        """The rules go last, or for a fixture's parameter before the next one replaces it."""
+        run = self._run
+        last_test = dict.fromkeys(run.labels, len(tests))
+        for label, target in run.fixture_targets.items():
+            if target and target.is_parametrized:
+                sharing = [n for n, test in enumerate(tests) if target.has_parameters_of(test)]
+                last_test[label] = max(sharing, default=len(tests))
+        rules_after: defaultdict[int, list[RuleItem]] = defaultdict(list)
+        for rule in sorted(rules, key=lambda rule: run.fixture_rank(rule.label)):
+            rules_after[last_test[rule.label]].append(rule)
+        ordered: list[pytest.Item] = []
+        for position, test in enumerate(tests):
+            ordered += [test, *rules_after.get(position, ())]
+        return [*ordered, *rules_after[len(tests)]]
 
     def _labels_by_id(self, items: list[pytest.Item]) -> dict[str, str]:
         labels = {item.nodeid: label_of(self._run, item) for item in items}

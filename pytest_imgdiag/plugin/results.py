@@ -1,53 +1,30 @@
-"""The end of a run, in the process that the user started: files, summary and exit status."""
+"""The end of a run, in the process that the user started: what it judged, and its status."""
 
 import os
 import sys
-from collections import Counter
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import pytest
 
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
-from pytest_imgdiag.errors import ImgdiagError, MeasurementError
-from pytest_imgdiag.files import write_file
-from pytest_imgdiag.history.folder import load_history
-from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.plugin import summary
 from pytest_imgdiag.plugin.collection import Plan
+from pytest_imgdiag.plugin.result_files import STOPPED, ResultFiles
 from pytest_imgdiag.plugin.state import PluginState
-from pytest_imgdiag.plugin.tally import Tally, TargetTally
-from pytest_imgdiag.reports.formats import render
-from pytest_imgdiag.text import and_more, counted, printable
-from pytest_imgdiag.workflows.gate import append_step_summary
-from pytest_imgdiag.workflows.outputs import STEP_SUMMARY
+from pytest_imgdiag.plugin.tally import Tally
+from pytest_imgdiag.text import counted, printable
+from pytest_imgdiag.workflows.flags import STEP_SUMMARY
 
 _GREEN = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
 _COMPLETED = (*_GREEN, pytest.ExitCode.TESTS_FAILED)
-# With any of these, pytest runs no test.
-LOOK_ONLY = (
-    "collectonly",
-    "setuponly",
-    "setupplan",
-    "showfixtures",
-    "show_fixtures_per_test",
-    "cacheshow",
-    "markers",
-    "help",
-    "version",
-)
-_MOST_LINES = 10
-_STOPPED = "pytest stopped early"
 _PASSED_OVER = "the rule was selected, but its item was never run"
 
 
-def runs_tests(config: pytest.Config) -> bool:
-    return not any(config.getoption(option, False) for option in LOOK_ONLY)
-
-
 class Results:
+    """Keeps pytest from passing a run in which a rule failed, or was left unjudged."""
+
     def __init__(self, run: PluginState, tally: Tally) -> None:
         self._run, self._tally = run, tally
         self.plan = Plan()
@@ -72,7 +49,7 @@ class Results:
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
         was_told_to_stop = bool(session.shouldfail or session.shouldstop)
         has_stopped = was_told_to_stop or bool(self._interruption)
-        is_cut_short = has_stopped and not self._tally.reached >= self.plan.label_by_id.keys()
+        is_cut_short = has_stopped and bool(self.plan.label_by_id.keys() - self._tally.reached)
         if session.exitstatus in _GREEN and self._has_unexpected_failure():
             # As after pytest.exit(returncode=0), or where a plugin has replaced the item's call.
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
@@ -84,7 +61,7 @@ class Results:
         is_idle = self._elsewhere() == self._run.labels
         is_orderly = (session.exitstatus in _COMPLETED or was_told_to_stop) and not self._problems
         if needs_reports and not is_idle and (is_orderly or self._interruption):
-            self._attempt(partial(self._write_results, is_orderly, is_cut_short))
+            self._write_files(is_orderly, is_cut_short)
         self._refuse_a_pass(session)
         yield
         # Plugins such as pytest-testmon turn a status into 0 here, knowing nothing of the rules.
@@ -97,15 +74,14 @@ class Results:
     @pytest.hookimpl
     def pytest_terminal_summary(self, terminalreporter: Any, config: pytest.Config) -> None:
         rule_count, verbose = len(self._run.rules), config.getoption("verbose") > 0
-        lines = [
-            line
-            for label, tally in self._tally.targets.items()
-            for line in (summary_lines(label, tally, rule_count, verbose) if rule_count else ())
-        ]
+        lines: list[str] = []
+        if rule_count:
+            for label, tally in self._tally.targets.items():
+                lines += summary.target_lines(label, tally, rule_count, verbose)
         if elsewhere := self._elsewhere():
             lines.append(printable(f"left to other shards: {', '.join(elsewhere) or 'the rules'}"))
         remarks = [*(f"note: {note}" for note in self.plan.notes), *self._tally.remarks]
-        lines += _capped(list(map(printable, remarks)), verbose)
+        lines += summary.listed(list(map(printable, remarks)), verbose)
         if lines := [*lines, *map(printable, self._notes)]:
             terminalreporter.section("imgdiag")
             terminalreporter.line("\n".join(lines))
@@ -148,7 +124,7 @@ class Results:
         if unmeasured and (run.rules or run.settings.asks_for_a_gate):
             problems.append(self._nothing_measured(unmeasured))
         elif is_cut_short and len(self._tally.verdicts()) < len(run.rules) * len(run.labels):
-            problems.append(f"{_STOPPED}, so not every rule was judged")
+            problems.append(f"{STOPPED}, so not every rule was judged")
         else:
             verdicts = (each for label in run.labels for each in self._selected_verdicts(label))
             errors = [verdict for verdict in verdicts if verdict.outcome is Outcome.ERROR]
@@ -171,12 +147,6 @@ class Results:
             "add a file to thresholds/, or give --imgdiag-thresholds"
         )
 
-    def _attempt(self, step: Callable[[], object]) -> None:
-        try:
-            step()
-        except ImgdiagError as error:
-            self._problems.append(str(error))
-
     def _verdicts(self, is_cut_short: bool) -> list[Verdict]:
         """The rules that passed must not read as a run in which all were within budget."""
         verdicts = self._tally.verdicts()
@@ -188,7 +158,7 @@ class Results:
         return [
             self._tally.targets[label].verdicts.get((error.file, error.rule_id), error)
             for label in labels
-            for error in self._run.unreached(label, _STOPPED)
+            for error in self._run.unreached(label, STOPPED)
         ]
 
     def _noted_verdicts(self, label: str) -> list[Verdict]:
@@ -202,83 +172,10 @@ class Results:
             verdicts[0] = replace(verdicts[0], notes=[*verdicts[0].notes, note])
         return verdicts
 
-    def _write_results(self, is_orderly: bool, is_cut_short: bool) -> None:
-        run, settings, verdicts = self._run, self._run.settings, self._verdicts(is_cut_short)
-        if run.rules:
-            reports = self._tally.reports()
-            self._attempt(partial(append_step_summary, reports, verdicts))
-        elif run.fixture_targets:
-            reports = self._tally.reports()
-            self._require_all(reports, "no report was written")
-        elif self._interruption is KeyboardInterrupt:
-            # Whoever pressed Ctrl-C does not want to wait for a capture.
-            return
-        else:
-            reports = [attachment.report() for attachment in run.attachments.values()]
-        if not is_orderly and (settings.record or settings.update):
-            self._notes.append(f"{_STOPPED}, so nothing was recorded or tightened")
-        if is_orderly and settings.record:
-            self._attempt(partial(self._record, reports))
-        if is_orderly and settings.update:
-            self._attempt(partial(self._update, reports))
-        for output_format, path in settings.outputs.items():
-            self._attempt(partial(self._write, output_format, path, reports, verdicts))
-
-    def _record(self, reports: list[Report]) -> None:
-        from pytest_imgdiag.workflows.recording import record  # Local, since few runs record.
-
-        settings, gate = self._run.settings, self._run.gate
-        assert settings.record
-        assert settings.history
-        self._require_all(reports, "nothing was recorded")
-        thresholds = gate.thresholds if gate else None
-        for path in record(reports, settings.record, settings.history, thresholds=thresholds):
-            self._notes.append(f"recorded {path}")
-
-    def _update(self, reports: list[Report]) -> None:
-        from pytest_imgdiag.workflows.budgeting import tighten  # Local, since few runs update.
-
-        assert self._run.gate
-        self._require_all(reports, "no limit was changed")
-        if self._elsewhere():
-            raise MeasurementError("no limit was changed, since this shard lacks some targets")
-        adjustments = tighten(self._run.gate.thresholds, reports)
-        self._notes += [str(adjustment) for adjustment in adjustments] or ["no limit to tighten"]
-
-    def _write(
-        self, output_format: str, path: Path, reports: list[Report], verdicts: list[Verdict]
-    ) -> None:
-        folder = self._run.settings.history
-        history = load_history(folder) if folder and output_format == "html" else None
-        write_file(path, render(output_format, reports, verdicts, history=history))
-        self._notes.append(f"wrote {path}")
-
-    def _require_all(self, reports: list[Report], consequence: str) -> None:
-        if self._run.has_target and len(reports) < len(self._run.labels) - len(self._elsewhere()):
-            raise MeasurementError(f"{consequence}, since not every target was measured")
-
-
-def summary_lines(label: str, tally: TargetTally, rule_count: int, verbose: bool) -> Iterator[str]:
-    """A target's counts, then its rules from the gravest, then its warnings."""
-    verdicts = list(tally.verdicts.values())
-    counts = Counter(verdict.outcome for verdict in verdicts)
-    parts = [f"{counts[outcome]} {outcome}" for outcome in reversed(Outcome) if counts[outcome]]
-    if len(verdicts) < rule_count:
-        parts.append(f"{rule_count - len(verdicts)} not run")
-    rules = f"{counted(rule_count, 'rule')}: {', '.join(parts)}"
-    overview = f"{tally.overview}; {rules}" if tally.overview else rules
-    yield f"{printable(label)}: {overview}" if label else overview
-
-    # pytest has shown each error in full, and they are usually all the same.
-    shown = [Outcome.FAILED, Outcome.WARNED, *([Outcome.PASSED] if verbose else [])]
-    headlines = [f"{o.upper()} {v.headline}" for o in shown for v in verdicts if v.outcome is o]
-    yield from _capped(headlines, verbose)
-    warnings = [*tally.warnings, *(warning for v in verdicts for warning in v.warnings)]
-    yield from _capped([f"warning: {printable(w)}" for w in dict.fromkeys(warnings)], verbose)
-    yield from (f"  note: {printable(note)}" for note in tally.notes)
-
-
-def _capped(lines: list[str], verbose: bool) -> Iterator[str]:
-    shown = lines if verbose else lines[:_MOST_LINES]
-    yield from (f"  {line}" for line in shown)
-    yield from (f"{more}; -v lists all" for more in and_more(len(lines) - len(shown), "  ... "))
+    def _write_files(self, is_orderly: bool, is_cut_short: bool) -> None:
+        files = ResultFiles(self._run, self._tally, self._elsewhere())
+        # Whoever pressed Ctrl-C does not want to wait for a capture.
+        may_capture = self._interruption is not KeyboardInterrupt
+        files.write(self._verdicts(is_cut_short), is_orderly=is_orderly, may_capture=may_capture)
+        self._notes += files.notes
+        self._problems += files.problems

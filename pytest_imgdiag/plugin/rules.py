@@ -110,9 +110,8 @@ def label_of(run: PluginState, item: pytest.Item) -> str | None:
     """The target that an item measures, if it does."""
     if isinstance(item, RuleItem):
         return item.label
-    if TARGET_FIXTURE not in getattr(item, "fixturenames", ()) and not item.get_closest_marker(
-        MARKER
-    ):
+    has_fixture = TARGET_FIXTURE in getattr(item, "fixturenames", ())
+    if not has_fixture and not item.get_closest_marker(MARKER):
         return None
     if run.fixture_targets:
         targets = run.fixture_targets.items()

@@ -29,6 +29,18 @@ NEEDS_A_TARGET = (
     f"give {_PREFIX}pid, {_PREFIX}name, {_PREFIX}children-of, {_PREFIX}all or {_PREFIX}snapshot, "
     "or override the fixture imgdiag_target in a conftest.py that this run collects"
 )
+# With any of these, pytest runs no test.
+LOOK_ONLY = (
+    "collectonly",
+    "setuponly",
+    "setupplan",
+    "showfixtures",
+    "show_fixtures_per_test",
+    "cacheshow",
+    "markers",
+    "help",
+    "version",
+)
 
 
 @dataclass(frozen=True)
@@ -57,6 +69,10 @@ class Settings:
         """A fixture's options, with the run's hooks and with the flags that say how to capture."""
         given = {flag.field: getattr(self.target, flag.field) for flag in TUNING_FLAGS}
         return replace(options, hooks=self.target.hooks, **{k: v for k, v in given.items() if v})
+
+
+def runs_tests(config: pytest.Config) -> bool:
+    return not any(config.getoption(option, False) for option in LOOK_ONLY)
 
 
 def read_settings(config: pytest.Config) -> Settings:

@@ -21,12 +21,14 @@ from pytest_imgdiag.plugin.fixture_targets import (
 )
 from pytest_imgdiag.plugin.fixtures import ATTACHMENTS, GATE, TARGET_FIXTURE
 from pytest_imgdiag.plugin.options import CHANNEL
-from pytest_imgdiag.plugin.results import LOOK_ONLY, Results, runs_tests
+from pytest_imgdiag.plugin.results import Results
 from pytest_imgdiag.plugin.settings import (
     FORMATS,
+    LOOK_ONLY,
     Settings,
     outputs_of,
     read_settings,
+    runs_tests,
     with_thresholds,
 )
 from pytest_imgdiag.plugin.state import PluginState
@@ -215,6 +217,7 @@ class Startup:
         try:
             yield
         except (ImgdiagError, pytest.UsageError) as error:
+            # pytest would still write its JUnit file, with no case in it.
             for plugin in self._config.pluginmanager.get_plugins():
                 if type(plugin).__name__ == "LogXML":
                     vars(plugin)["logfile"] = os.devnull

@@ -48,11 +48,12 @@ class PluginState:
         self.fixture_targets = dict(fixture_targets)
         self.labels = [*sources, *fixture_targets] or [NO_TARGET]
         self.rules = self.gate.thresholds.rules if self.gate else []
-        self.judgements: dict[str, TargetResult] = {}
+        self.target_results: dict[str, TargetResult] = {}
         # The targets that a test has measured, and the last item of each target.
         self.tested: set[str] = set()
         self.last_ids: dict[str, str] = {}
         self.deselected_rules: dict[str, set[Rule]] = {}
+        # With those of the fixtures, once a rule or the last test has asked for them.
         self.opened = dict(self.attachments)
         self._positions = {rule: position for position, rule in enumerate(self.rules)}
 
@@ -80,15 +81,15 @@ class PluginState:
 
     def verdict(self, label: str, rule: Rule, item: pytest.Function) -> Verdict:
         assert self.gate
-        if label not in self.judgements:
+        if label not in self.target_results:
             try:
                 attachment = self._open(label, item)
             except MeasurementError as error:
-                self.judgements[label] = self.gate.fail(label, error)
+                self.target_results[label] = self.gate.fail(label, error)
             else:
                 is_tested = label in self.tested
-                self.judgements[label] = self.gate.judge(label, attachment, is_tested=is_tested)
-        return self.judgements[label].verdicts[self._positions[rule]]
+                self.target_results[label] = self.gate.judge(label, attachment, is_tested=is_tested)
+        return self.target_results[label].verdicts[self._positions[rule]]
 
     def unreached(self, label: str, reason: str) -> list[Verdict]:
         """An error for each rule, to stand where pytest never came to its verdict."""
@@ -101,7 +102,7 @@ class PluginState:
             attachment = self._open(label, item)
             assert attachment
             snapshot = attachment.capture()
-            self.judgements[label] = TargetResult([], snapshot, attachment.report(snapshot))
+            self.target_results[label] = TargetResult([], snapshot, attachment.report(snapshot))
 
     def _open(self, label: str, item: pytest.Function) -> Attachment | None:
         if target := self.fixture_targets.get(label):

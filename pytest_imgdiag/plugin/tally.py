@@ -24,8 +24,8 @@ from pytest_imgdiag.plugin.state import PluginState
 from pytest_imgdiag.reports.wording import describe_problems
 from pytest_imgdiag.snapshot.file import load_snapshot, save_snapshot
 from pytest_imgdiag.text import counted
+from pytest_imgdiag.workflows.flags import STEP_SUMMARY
 from pytest_imgdiag.workflows.gate import TargetResult
-from pytest_imgdiag.workflows.outputs import STEP_SUMMARY
 
 _ATTRIBUTE = "imgdiag_news"
 
@@ -47,6 +47,11 @@ class TargetTally:
 
 
 class Tally:
+    """The process that runs an item attaches news to its report, and every process reads them.
+
+    News are new values for a ``TargetTally``'s fields, or a verdict, a skipped rule and remarks.
+    """
+
     def __init__(self, run: PluginState) -> None:
         self._run = run
         self._announced: set[str] = set()
@@ -109,9 +114,9 @@ class Tally:
         """The reports that the rules judged, in the order of the targets."""
         reports = []
         for label, tally in self.targets.items():
-            judgement = self._run.judgements.get(label)
-            if judgement and judgement.report:
-                reports.append(judgement.report)
+            result = self._run.target_results.get(label)
+            if result and result.report:
+                reports.append(result.report)
             elif tally.packed:
                 reports.append(_unpack(tally.packed))
         return reports
@@ -143,30 +148,28 @@ class Tally:
             if getattr(self._run.attachments.get(label, given), "has_captured", False):
                 self._run.tested.add(label)
                 news.update(measured_by_a_test=True, remarks=item.stash.get(REMARKS, []))
-        judgement = self._run.judgements.get(label)
-        if judgement and label not in self._announced:
+        result = self._run.target_results.get(label)
+        if result and label not in self._announced:
             self._announced.add(label)
-            news.update(self._announcement(item, label, judgement))
+            news.update(self._announcement(item, label, result))
         return news
 
-    def _announcement(
-        self, item: pytest.Item, label: str, judgement: TargetResult
-    ) -> dict[str, Any]:
+    def _announcement(self, item: pytest.Item, label: str, result: TargetResult) -> dict[str, Any]:
         news: dict[str, Any] = {}
-        if account := judgement.account:
+        if account := result.account:
             unjudged = account.unjudged_without(self._run.deselected_rules.get(label, ()))
             notes = [*account.notes, *unjudged_note(unjudged, "its rules were deselected")]
             news.update(notes=notes, unjudged=account.error)
-        if judgement.report:
+        if result.report:
             news.update(
-                overview=_overview(judgement.report), warnings=describe_problems(judgement.report)
+                overview=_overview(result.report), warnings=describe_problems(result.report)
             )
             worker = getattr(item.config, "workerinput", None)
             wants_summary = worker[WANTS_STEP_SUMMARY] if worker else os.environ.get(STEP_SUMMARY)
             # pytest-forked runs each item in a child, of which only the test reports remain.
             is_elsewhere = worker or os.getpid() != self._pid
             if is_elsewhere and self._run.needs_reports(bool(wants_summary)):
-                news["packed"] = _pack(judgement, self._run.opened[label].options.against)
+                news["packed"] = _pack(result, self._run.opened[label].options.against)
         return news
 
 
@@ -177,16 +180,16 @@ def _overview(report: Report) -> str:
     return f"{counted(sum(known), 'dirty page')} in {processes}" if known == pages else processes
 
 
-def _pack(judgement: TargetResult, against: str | None) -> dict[str, Any]:
+def _pack(result: TargetResult, against: str | None) -> dict[str, Any]:
     """A report is a pure function of its snapshot, but for the metrics that plugins add."""
-    assert judgement.snapshot
-    assert judgement.report
+    assert result.snapshot
+    assert result.report
     with TemporaryDirectory() as folder:
         path = Path(folder, "worker.imgsnap")
-        save_snapshot(judgement.snapshot, path)
+        save_snapshot(result.snapshot, path)
         snapshot = base64.b64encode(path.read_bytes()).decode()
-    totals = [[process.totals, process.unavailable] for process in judgement.report.processes]
-    source = judgement.report.source
+    totals = [[process.totals, process.unavailable] for process in result.report.processes]
+    source = result.report.source
     return {"snapshot": snapshot, "totals": totals, "against": against, "source": source}
 
 

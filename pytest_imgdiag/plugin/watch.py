@@ -14,6 +14,7 @@ import pytest
 
 from pytest_imgdiag.plugin.fixtures import target_definitions
 from pytest_imgdiag.plugin.options import CHANNEL, WANTS_STEP_SUMMARY, is_requested
+from pytest_imgdiag.workflows.flags import STEP_SUMMARY
 
 if TYPE_CHECKING:
     from pytest_imgdiag.plugin.start import Startup
@@ -57,7 +58,7 @@ class Watch:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput[WANTS_STEP_SUMMARY] = bool(os.environ.get("GITHUB_STEP_SUMMARY"))
+        node.workerinput[WANTS_STEP_SUMMARY] = bool(os.environ.get(STEP_SUMMARY))
         channel = node.workerinput[CHANNEL] = node.gateway.newchannel()
         channel.setcallback(self._plans.append)
 

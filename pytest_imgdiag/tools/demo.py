@@ -15,7 +15,7 @@ BUDGETS, ACCEPTED = FOLDER / "budgets.yaml", FOLDER / "accepted.yaml"
 def judge_demo(*files: Path) -> TargetResult:
     """Judge the traced recording by these threshold files."""
     target = TargetOptions(snapshots=(TRACED,))
-    (judgement,) = Gate(files, target, FOLDER).judge_all(target)
-    if judgement.error:
-        raise judgement.error
-    return judgement
+    (result,) = Gate(files, target, FOLDER).judge_all(target)
+    if result.error:
+        raise result.error
+    return result

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 DEFAULT_THRESHOLDS = "thresholds"
+# The variable in which GitHub Actions names the file of a job's summary.
+STEP_SUMMARY = "GITHUB_STEP_SUMMARY"
 # Linux's PID_MAX_LIMIT.
 _HIGHEST_PID = 1 << 22
 _MOST_SECONDS = 86_400

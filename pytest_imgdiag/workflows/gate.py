@@ -22,7 +22,7 @@ from pytest_imgdiag.snapshot.model import Snapshot
 from pytest_imgdiag.text import printable
 from pytest_imgdiag.workflows.accept_command import accept_command, can_be_accepted
 from pytest_imgdiag.workflows.attachment import Attachment
-from pytest_imgdiag.workflows.outputs import STEP_SUMMARY
+from pytest_imgdiag.workflows.flags import STEP_SUMMARY
 from pytest_imgdiag.workflows.targets import TargetOptions, short_labels
 
 if TYPE_CHECKING:
@@ -106,7 +106,7 @@ class Gate:
         return TargetResult(self._labelled(verdicts, label), snapshot, report, account=account)
 
     def fail(self, label: str, error: ImgdiagError) -> TargetResult:
-        """The judgement of a target that could not be measured."""
+        """The result of a target that could not be measured."""
         verdicts = [_not_measured(rule, error) for rule in self.thresholds.rules]
         return TargetResult(self._labelled(verdicts, label), error=error)
 
@@ -125,11 +125,11 @@ class Gate:
                     "or --snapshot"
                 )
             return [self.judge("", None)]
-        judgements = []
+        results = []
         for label, source in target.by_source().items():
             with Attachment(source) as attachment:
-                judgements.append(self.judge(label, attachment))
-        return judgements
+                results.append(self.judge(label, attachment))
+        return results
 
 
 def append_step_summary(reports: Sequence[Report], verdicts: Sequence[Verdict]) -> None:

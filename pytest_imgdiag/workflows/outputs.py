@@ -9,8 +9,7 @@ from pathlib import Path
 from pytest_imgdiag.errors import BadFileError, UsageError
 from pytest_imgdiag.files import StrPath, is_stream, read_start, unwatched, watched_by
 from pytest_imgdiag.folders import is_yaml
-
-STEP_SUMMARY = "GITHUB_STEP_SUMMARY"
+from pytest_imgdiag.workflows.flags import STEP_SUMMARY
 
 SNAPSHOT, THRESHOLD_FILE = "a snapshot", "a threshold file"
 

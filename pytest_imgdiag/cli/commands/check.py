@@ -47,10 +47,10 @@ def command(
         detail=detail,
         plugins=plugins,
     )
-    judgements = gate.judge_all(target)
-    reports = [judgement.report for judgement in judgements if judgement.report]
-    verdicts = [verdict for judgement in judgements for verdict in judgement.verdicts]
-    errors = [judgement.error for judgement in judgements if judgement.error]
+    results = gate.judge_all(target)
+    reports = [result.report for result in results if result.report]
+    verdicts = [verdict for result in results for verdict in result.verdicts]
+    errors = [result.error for result in results if result.error]
     for error in errors:
         complain(error)
     warn_of_problems(reports, output_format, verdicts)
@@ -61,7 +61,7 @@ def command(
         write_file(junit, render_junit(verdicts))
     append_step_summary(reports, verdicts)
     # On a terminal, a message for each rule would only repeat the error above.
-    if len(errors) < len(judgements) or output_format != "text" or output:
+    if len(errors) < len(results) or output_format != "text" or output:
         charted = gate.history if output_format == "html" else None
         # In text, the detail of a report would be all the measurements, which `report` gives.
         whole = detail and output_format != "text"

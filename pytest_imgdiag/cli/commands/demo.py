@@ -35,6 +35,6 @@ def _tour() -> str:
 
 
 def _rendered(output_format: str) -> str:
-    judgement = judge_demo(ACCEPTED, BUDGETS)
-    assert judgement.report
-    return render(output_format, [judgement.report], judgement.verdicts)
+    result = judge_demo(ACCEPTED, BUDGETS)
+    assert result.report
+    return render(output_format, [result.report], result.verdicts)

@@ -1,0 +1,100 @@
+"""What a run leaves on disk: reports, the step summary, a history's run, tightened limits."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from pytest_imgdiag.budgets.verdict import Verdict
+from pytest_imgdiag.errors import ImgdiagError, MeasurementError
+from pytest_imgdiag.files import write_file
+from pytest_imgdiag.history.folder import load_history
+from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.plugin.state import PluginState
+from pytest_imgdiag.plugin.tally import Tally
+from pytest_imgdiag.reports.formats import render
+from pytest_imgdiag.workflows.gate import append_step_summary
+
+STOPPED = "pytest stopped early"
+
+
+class ResultFiles:
+    """A file that cannot be written is one of the ``problems``, and does not stop the others.
+
+    ``elsewhere`` are the targets that other shards measure.
+    """
+
+    def __init__(self, run: PluginState, tally: Tally, elsewhere: Sequence[str]) -> None:
+        self._run, self._tally, self._elsewhere = run, tally, elsewhere
+        self.notes: list[str] = []
+        self.problems: list[str] = []
+
+    def write(self, verdicts: list[Verdict], *, is_orderly: bool, may_capture: bool) -> None:
+        """Only a run that came to an orderly end changes the history or the threshold files."""
+        run = self._run
+        with self._noting_errors():
+            if run.rules:
+                reports = self._tally.reports()
+                with self._noting_errors():
+                    append_step_summary(reports, verdicts)
+            elif run.fixture_targets:
+                reports = self._tally.reports()
+                self._require_all(reports, "no report was written")
+            elif may_capture:
+                reports = [attachment.report() for attachment in run.attachments.values()]
+            else:
+                return
+            self._write_all(reports, verdicts, is_orderly)
+
+    def _write_all(self, reports: list[Report], verdicts: list[Verdict], is_orderly: bool) -> None:
+        settings = self._run.settings
+        if not is_orderly and (settings.record or settings.update):
+            self.notes.append(f"{STOPPED}, so nothing was recorded or tightened")
+        if is_orderly and settings.record:
+            with self._noting_errors():
+                self._record(reports)
+        if is_orderly and settings.update:
+            with self._noting_errors():
+                self._update(reports)
+        for output_format, path in settings.outputs.items():
+            with self._noting_errors():
+                self._write_report(output_format, path, reports, verdicts)
+
+    @contextmanager
+    def _noting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except ImgdiagError as error:
+            self.problems.append(str(error))
+
+    def _record(self, reports: list[Report]) -> None:
+        from pytest_imgdiag.workflows.recording import record  # Local, since few runs record.
+
+        settings, gate = self._run.settings, self._run.gate
+        assert settings.record
+        assert settings.history
+        self._require_all(reports, "nothing was recorded")
+        thresholds = gate.thresholds if gate else None
+        for path in record(reports, settings.record, settings.history, thresholds=thresholds):
+            self.notes.append(f"recorded {path}")
+
+    def _update(self, reports: list[Report]) -> None:
+        from pytest_imgdiag.workflows.budgeting import tighten  # Local, since few runs update.
+
+        assert self._run.gate
+        self._require_all(reports, "no limit was changed")
+        if self._elsewhere:
+            raise MeasurementError("no limit was changed, since this shard lacks some targets")
+        adjustments = tighten(self._run.gate.thresholds, reports)
+        self.notes += [str(adjustment) for adjustment in adjustments] or ["no limit to tighten"]
+
+    def _write_report(
+        self, output_format: str, path: Path, reports: list[Report], verdicts: list[Verdict]
+    ) -> None:
+        folder = self._run.settings.history
+        history = load_history(folder) if folder and output_format == "html" else None
+        write_file(path, render(output_format, reports, verdicts, history=history))
+        self.notes.append(f"wrote {path}")
+
+    def _require_all(self, reports: list[Report], consequence: str) -> None:
+        if self._run.has_target and len(reports) < len(self._run.labels) - len(self._elsewhere):
+            raise MeasurementError(f"{consequence}, since not every target was measured")
