@@ -2,12 +2,14 @@
 
 import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import click
 
+from pytest_imgdiag.workflows.file_kinds import SNAPSHOT, THRESHOLD_FILE
 from pytest_imgdiag.workflows.flags import DEFAULT_THRESHOLDS
-from pytest_imgdiag.workflows.outputs import SNAPSHOT, THRESHOLD_FILE, Outputs
+from pytest_imgdiag.workflows.outputs import Outputs
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -47,6 +49,10 @@ def guarded(command: Command) -> Command:
     return cast("Command", with_guard)
 
 
+def is_standard_output(output: Path) -> bool:
+    return str(output) == "-"
+
+
 def _outputs_of(ctx: click.Context) -> Outputs:
     given = {flag: ctx.params.get(p.name or "") for p in ctx.command.params for flag in p.opts}
 
@@ -58,7 +64,7 @@ def _outputs_of(ctx: click.Context) -> Outputs:
     if not thresholds and ctx.command.name in _READS_THRESHOLDS_BY_DEFAULT:
         thresholds = [DEFAULT_THRESHOLDS]
     output = given.get("--output")
-    prints = output is None or str(output) == "-"
+    prints = output is None or is_standard_output(output)
     return Outputs(
         {
             "--junit": given.get("--junit"),

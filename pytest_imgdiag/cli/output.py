@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import click
 
-from pytest_imgdiag.cli.guard import Command, guarded
+from pytest_imgdiag.cli.guard import Command, guarded, is_standard_output
 from pytest_imgdiag.cli.options import written_file
 from pytest_imgdiag.errors import BadFileError, ImgdiagError
 from pytest_imgdiag.files import write_file
@@ -72,7 +72,7 @@ def emit(text: str, output: Path | None) -> None:
     """Print ``text``, or write it to ``output`` atomically."""
     if not text.endswith("\n"):
         text += "\n"
-    if output is None or str(output) == "-":
+    if output is None or is_standard_output(output):
         print_bytes(text.encode("utf-8", "backslashreplace"))
     else:
         write_file(output, text)
@@ -101,10 +101,18 @@ def warn_of_problems(
     """Print the warnings of reports and verdicts, if the format has no place for them."""
     if output_format in ("csv", "metrics", "upstream"):
         # Local, since every command loads this module and these load numpy.
-        from pytest_imgdiag.reports.verdicts import doubts
+        from pytest_imgdiag.reports.verdicts import warnings
         from pytest_imgdiag.reports.wording import describe_all_problems
 
-        warn([*describe_all_problems(reports), *doubts(verdicts)])
+        warn([*describe_all_problems(reports), *warnings(verdicts)])
+
+
+def warn_of_runs(reports: Sequence[Report]) -> None:
+    """Print the reports' warnings, each once however many runs share it."""
+    # Local, since every command loads this module and that one loads numpy.
+    from pytest_imgdiag.reports.wording import describe_problems
+
+    warn(dict.fromkeys(problem for report in reports for problem in describe_problems(report)))
 
 
 def warn(warnings: Iterable[str]) -> None:

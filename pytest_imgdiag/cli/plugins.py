@@ -1,22 +1,15 @@
-"""Finding and loading plugins outside pytest."""
+"""Loading plugins outside pytest."""
 
 import os
-import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from functools import reduce
 from importlib import import_module
-from importlib.util import find_spec, resolve_name
-from pathlib import Path
 
+from pytest_imgdiag.cli.plugin_search import HOOK_PREFIX, installed_plugins, may_have_hooks
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.files import note_input
 from pytest_imgdiag.workflows.hooks import Hooks
-
-_HOOK_PREFIX = "pytest_imgdiag_"
-_FROM_IMPORT = r"from\s+([\w.]+)\s+import\s*(\*?)"
-_MORE_PLUGINS = r"pytest_plugins\b[^=\n]*=\s*(\[[^]]*|\([^)]*|.*)"
 
 
 def load_hooks(
@@ -24,7 +17,7 @@ def load_hooks(
 ) -> Hooks:
     """The hooks of the named modules, and of the installed pytest plugins that have any."""
     named = list(modules)
-    installed = [name for name in _pytest_plugins() if _may_have_hooks(name)]
+    installed = [name for name in installed_plugins() if may_have_hooks(name)]
     if not named and not installed:
         return Hooks()
     if named:
@@ -42,7 +35,7 @@ def load_hooks(
                 return None
             options = super().parse_hookimpl_opts(plugin, name)
             hook = (options and options.get("specname")) or name
-            return (options or {}) if hook.startswith(_HOOK_PREFIX) else None  # type: ignore[return-value]
+            return (options or {}) if hook.startswith(HOOK_PREFIX) else None  # type: ignore[return-value]
 
     manager = Manager("pytest")
     manager.add_hookspecs(hookspecs)
@@ -55,7 +48,7 @@ def load_hooks(
             manager.register(plugin, name)
             more = getattr(plugin, "pytest_plugins", None) or ()
             more = more.split(",") if isinstance(more, str) else more
-            others = [register(each) for each in more if _may_have_hooks(each)]
+            others = [register(each) for each in more if may_have_hooks(each)]
         return any(others) or bool(manager.get_hookcallers(plugin))
 
     try:
@@ -63,7 +56,7 @@ def load_hooks(
             if register(name):
                 continue
             if name in named:
-                raise UsageError(f"the plugin {name} has no function named {_HOOK_PREFIX}*")
+                raise UsageError(f"the plugin {name} has no function named {HOOK_PREFIX}*")
             if hasattr(_import(name), "pytest_configure"):
                 warn(
                     [f"the plugin {name} adds its hooks only under pytest, so they are not called"]
@@ -98,61 +91,3 @@ def _import(name: str) -> object:
     if source := getattr(module, "__file__", None):
         note_input(source)
     return plugin
-
-
-def _pytest_plugins() -> Iterator[str]:
-    # importlib.metadata would add about a third to the time of a whole report.
-    for folder in sys.path:
-        for listing in sorted(Path(folder).glob("*-info/entry_points.txt")):
-            with suppress(OSError):
-                group = listing.read_text("utf-8").partition("[pytest11]")[2].partition("\n[")[0]
-                for line in group.splitlines():
-                    if name := "".join(line.partition("=")[2].partition("[")[0].split()):
-                        yield name
-
-
-def _may_have_hooks(name: str) -> bool:
-    """Look without importing, since most pytest plugins import pytest."""
-    entry, _, attribute = name.partition(":")
-    modules = [entry]
-    for module in modules:
-        for package, text in _sources(module):
-            if _HOOK_PREFIX in text:
-                return True
-            modules += {*_suppliers(package, text, of_an_object=bool(attribute))} - {*modules}
-    return False
-
-
-def _suppliers(package: str, text: str, *, of_an_object: bool) -> Iterator[str]:
-    """The modules that can give a plugin hooks which its own text does not name.
-
-    A module gets them through ``import *`` or ``pytest_plugins``. An object gets them from its
-    class, which may be anywhere in the package.
-    """
-    if of_an_object or "import *" in text:
-        for source, star in re.findall(_FROM_IMPORT, text):
-            with suppress(ImportError):
-                module = resolve_name(source, package)
-                if star or (of_an_object and module.split(".")[0] == package.split(".")[0]):
-                    yield module
-    if "pytest_plugins" in text:
-        for listed in re.findall(_MORE_PLUGINS, text):
-            yield from re.findall(r"\w[\w.]*", listed)
-
-
-def _sources(module: str) -> Iterator[tuple[str, str]]:
-    """A module's text, with the package at which its relative imports start."""
-    top, *inner = module.split(".")
-    try:
-        spec = find_spec(top) if top != "pytest_imgdiag" else None
-    except (ImportError, ValueError):
-        return
-    if spec is None:
-        return
-    paths = [Path(spec.origin)] if spec.origin and not inner else []
-    for folder in (spec.submodule_search_locations or ()) if inner else ():
-        stem = Path(folder, *inner)
-        paths += [stem.parent / f"{stem.name}.py", stem / "__init__.py"]
-    for path in filter(Path.is_file, paths):
-        package = module if path.name == "__init__.py" else module.rpartition(".")[0]
-        yield package, path.read_text("utf-8", "replace")

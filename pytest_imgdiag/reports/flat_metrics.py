@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pytest_imgdiag.budgets.verdict import Outcome
 from pytest_imgdiag.metrics.device_wide import summed_totals
 from pytest_imgdiag.metrics.names import Metrics
-from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.metrics.report import ProcessReport, Report
 from pytest_imgdiag.reports.rankings import metrics_by_section
 from pytest_imgdiag.reports.request import RenderRequest
 from pytest_imgdiag.reports.wording import labelled, numbered
@@ -32,6 +32,12 @@ def _groups(report: Report, request: RenderRequest) -> Iterator[tuple[str, Metri
     for kind, processes in ("processes", report.processes), ("zygotes", request.zygotes_of(report)):
         for name, process in numbered((process.name, process) for process in processes).items():
             yield f"{kind}.{name}", process.totals
-            for section, items in metrics_by_section(process).items() if request.detail else ():
-                if section != "totals":
-                    yield from ((f"{kind}.{name}.{section}.{item}", items[item]) for item in items)
+            if request.detail:
+                yield from _details(f"{kind}.{name}", process)
+
+
+def _details(prefix: str, process: ProcessReport) -> Iterator[tuple[str, Metrics]]:
+    for section, items in metrics_by_section(process).items():
+        if section != "totals":
+            for name, metrics in items.items():
+                yield f"{prefix}.{section}.{name}", metrics

@@ -51,7 +51,7 @@ def _blocks(request: RenderRequest, caps: _MarkdownLimits) -> Iterator[str]:
     if request.verdicts:
         yield f"## Boot image memory: {verdicts.overall(request.verdicts).lower()}"
         yield f"{verdicts.tally(request.verdicts)}."
-        yield _warnings(verdicts.doubts(request.verdicts), caps)
+        yield _warnings(verdicts.warnings(request.verdicts), caps)
         yield from _verdicts(request.verdicts, caps)
         yield _warnings(verdicts.notes(request.verdicts), caps, "Note")
     else:

@@ -115,9 +115,8 @@ def metrics_by_section(process: ProcessReport) -> dict[str, dict[str, Metrics]]:
 
 
 def device_summary(report: Report) -> str:
-    return f"{counted(len(report.processes), 'process', 'processes')} together: " + "; ".join(
-        summary(summed_totals(report))
-    )
+    processes = counted(len(report.processes), "process", "processes")
+    return f"{processes} together: {'; '.join(summary(summed_totals(report)))}"
 
 
 def summary(totals: Metrics) -> list[str]:

@@ -51,9 +51,9 @@ def _verdicts(judged: Sequence[Verdict], detail: bool) -> Iterator[Block]:
         if detail and alert.alike:
             lines = [*lines, *(f"in {each.rule_id}" for each in (alert.verdict, *alert.alike))]
         yield [f"{lead(alert.verdict)}: {alert.headline}", *(f"  {line}" for line in lines)]
-    doubts = (f"warning: {doubt}" for doubt in verdicts.doubts(judged))
+    warnings = (f"warning: {warning}" for warning in verdicts.warnings(judged))
     notes = (f"note: {note}" for note in verdicts.notes(judged))
-    yield [*doubts, *notes, f"{verdicts.overall(judged)}. {verdicts.tally(judged)}."]
+    yield [*warnings, *notes, f"{verdicts.overall(judged)}. {verdicts.tally(judged)}."]
 
 
 def _measurements(report: Report, request: RenderRequest) -> Iterator[Block]:

@@ -55,12 +55,12 @@ def _process(report: Report, process: ProcessReport, dump_dirty_objects: bool) -
         yield f"Number of non-string objects not reached from classes: {unreached}"
     page_size = report.target.page_size
     for component in image.components:
-        part = Part(process, process.census, catalog.paths, component, page_size)
+        part = _Part(process, process.census, catalog.paths, component, page_size)
         yield from _heading(component, process)
         yield from _mapping(part)
         yield from _sections(component, process.components[component.name])
-        yield from object_lines(part, dump_dirty_objects)
-        yield from method_lines(part)
+        yield from _object_lines(part, dump_dirty_objects)
+        yield from _method_lines(part)
         yield from ("", "")
 
 
@@ -79,7 +79,7 @@ def _heading(component: Component, process: ProcessReport) -> Iterator[str]:
     yield from (f"Observing boot image header at address {component.begin:#x}", "")
 
 
-def _mapping(part: Part) -> Iterator[str]:
+def _mapping(part: _Part) -> Iterator[str]:
     begin = part.component.begin + part.relocation
     size = part.component.header.image_size
     yield f"Mapping at [{begin:#x}, {begin + size + -size % part.page_size:#x}) had:"
@@ -92,26 +92,26 @@ def _mapping(part: Part) -> Iterator[str]:
         ("private_pages", "pages are private;"),
         ("private_dirty_pages", "pages are Private_Dirty"),
     ):
-        yield f"  {number(part.totals[metric])} {words}"
+        yield f"  {_number(part.totals[metric])} {words}"
     yield "  "
 
 
 def _sections(component: Component, measured: ComponentReport) -> Iterator[str]:
     total = measured.totals["private_dirty_pages"]
-    yield f"Image sections (total private dirty pages {number(total)})"
+    yield f"Image sections (total private dirty pages {_number(total)})"
     for name in component.header.format.sections:
         section = component.header.sections[name]
         # No page starts in a section that is empty, or that is not mapped with the others.
         pages = measured.sections[name]["private_dirty_pages"] if name in measured.sections else 0
         yield (
             f"Section{name} size={section.size} range={section.offset}-{section.end}"
-            f" private dirty pages={number(pages)}"
+            f" private dirty pages={_number(pages)}"
         )
     yield ""
 
 
 @dataclass
-class Part:
+class _Part:
     """One component of one process."""
 
     process: ProcessReport
@@ -140,14 +140,14 @@ class Part:
         return entry.address - self.relocation
 
 
-def number(value: Metric) -> str:
+def _number(value: Metric) -> str:
     """As C++ streams print it. What was not measured is a word, which no script takes for 0."""
     if value is None:
         return "unknown"
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
-def object_lines(part: Part, dump_dirty_objects: bool) -> Iterator[str]:
+def _object_lines(part: _Part, dump_dirty_objects: bool) -> Iterator[str]:
     objects, totals = part.own(part.process.objects), part.totals
     class_objects = [dirty for dirty in objects if dirty.represents is not None]
     # Upstream's count after the heading is that of the Class objects.
@@ -167,7 +167,7 @@ def object_lines(part: Part, dump_dirty_objects: bool) -> Iterator[str]:
     yield from _unchanged_classes(part)
 
 
-def method_lines(part: Part) -> Iterator[str]:
+def _method_lines(part: _Part) -> Iterator[str]:
     methods, layout = part.own(part.process.methods), part.image.method_layout
     count = part.totals["false_dirty_methods"]
     size = None if count is None else count * layout.size
@@ -187,22 +187,22 @@ def method_lines(part: Part) -> Iterator[str]:
 
 
 def _summary(
-    part: Part, entries: Sequence[Entry], false_dirty: Metric, false_bytes: Metric, listed: int
+    part: _Part, entries: Sequence[Entry], false_dirty: Metric, false_bytes: Metric, listed: int
 ) -> Iterator[str]:
     size, dirty_bytes = sum(entry.size for entry in entries), part.totals["dirty_bytes"]
     density = dirty_bytes and size / dirty_bytes
     yield f"{len(entries)} different entries, "
     yield f"  {size} different entry [bytes], "
-    yield f"  {number(false_dirty)} false dirty entries,"
-    yield f"  {number(false_bytes)} false dirty entry [bytes], "
-    yield f"  {number(density)} different entries-vs-total in a dirty page;"
+    yield f"  {_number(false_dirty)} false dirty entries,"
+    yield f"  {_number(false_bytes)} false dirty entry [bytes], "
+    yield f"  {_number(density)} different entries-vs-total in a dirty page;"
     yield "  "
     is_private = part.process.against == ZYGOTE
     kind = "private dirty" if is_private else "unknown whether private or shared dirty"
     yield f"  Application dirty entries ({kind}): {listed}"
 
 
-def _object(part: Part, dirty: DirtyObject) -> Iterator[str]:
+def _object(part: _Part, dirty: DirtyObject) -> Iterator[str]:
     address = part.file_address(dirty)
     kind = "Instance of" if dirty.represents is None else "Class"
     yield f"    {kind} {class_object_key(dirty.represents or dirty.class_name)} {address:#x}"
@@ -233,7 +233,7 @@ def _value(value: Value, java_type: str) -> str:
     return str(int(value) if isinstance(value, bool) else value)
 
 
-def _method(part: Part, method: DirtyMethod) -> Iterator[str]:
+def _method(part: _Part, method: DirtyMethod) -> Iterator[str]:
     yield f"    ArtMethod {method.name}"
     yield from _pages(part, method)
     yield f"    Dirty members {len(method.changes)}"
@@ -266,13 +266,13 @@ def _file_status(image: Image, klass: int) -> str:
     return image.classes.status_name(image.memory.word(klass + image.layout["status"]))
 
 
-def _pages(part: Part, entry: DirtyObject | DirtyMethod) -> Iterator[str]:
+def _pages(part: _Part, entry: DirtyObject | DirtyMethod) -> Iterator[str]:
     address = part.file_address(entry)
     first, last = address // part.page_size, (address + entry.size - 1) // part.page_size
     return (f"    page_idx={page}" for page in range(first, last + 1))
 
 
-def _samples(part: Part, entries: Sequence[Entry]) -> Iterator[str]:
+def _samples(part: _Part, entries: Sequence[Entry]) -> Iterator[str]:
     addresses = "".join(f"{part.file_address(entry):#x}, " for entry in entries[:_SAMPLES])
     yield f"      sample object addresses: {addresses}"
     counts = _differing_offsets(entries)
@@ -280,7 +280,7 @@ def _samples(part: Part, entries: Sequence[Entry]) -> Iterator[str]:
     yield f"      dirty byte +offset:count list = {pairs}"
 
 
-def _dirty_classes(part: Part, objects: Sequence[DirtyObject]) -> Iterator[str]:
+def _dirty_classes(part: _Part, objects: Sequence[DirtyObject]) -> Iterator[str]:
     yield from ("", "  Dirty object count by class:")
     by_class = grouped((dirty.class_name, dirty) for dirty in objects)
     for name in sorted(by_class, key=lambda name: (-len(by_class[name]), name)):
@@ -302,7 +302,7 @@ def _dirty_classes(part: Part, objects: Sequence[DirtyObject]) -> Iterator[str]:
                 )
 
 
-def _unchanged_classes(part: Part) -> Iterator[str]:
+def _unchanged_classes(part: _Part) -> Iterator[str]:
     census, component = part.census, part.component
     bounds = part.image.objects.addresses.searchsorted([component.begin, component.end])
     rows = np.arange(*bounds)

@@ -55,34 +55,37 @@ class Alert(NamedTuple):
 def alerts(verdicts: Sequence[Verdict]) -> list[Alert]:
     """What is over budget comes first, so that a target that cannot be read buries nothing."""
 
-    def error(verdict: Verdict) -> object:
+    def group_key(verdict: Verdict) -> object:
+        """Rules with the same error share one. Every other verdict has its own."""
         is_over = any(reading.outcome is not Outcome.PASSED for reading in verdict.readings)
         if verdict.outcome is not Outcome.ERROR or is_over:
             return id(verdict)
         return (verdict.target, verdict.finding, *_error_lines(verdict))
 
     ordered = sorted(gravest_first(verdicts), key=lambda verdict: not _has_failed(verdict))
-    groups = grouped((error(verdict), verdict) for verdict in filter(needs_attention, ordered))
+    groups = grouped((group_key(each), each) for each in ordered if needs_attention(each))
     return [Alert(first, others) for first, *others in groups.values()]
 
 
 def without_repeats(shown: Sequence[Alert]) -> Iterator[list[str]]:
     """One write often breaks several rules. Its lines stand once, and so does a shared remedy."""
     each = [alert.lines for alert in shown]
-    last_with = {lines[-1]: row for row, lines in enumerate(each) if lines}
-    first_with: dict[tuple[str, ...], Verdict] = {}
-    for row, ((verdict, _), lines) in enumerate(zip(shown, each, strict=True)):
+    last_row_ending_in = {lines[-1]: row for row, lines in enumerate(each) if lines}
+    first_blaming: dict[tuple[str, ...], Verdict] = {}
+    for row, (alert, lines) in enumerate(zip(shown, each, strict=True)):
+        verdict = alert.verdict
         if verdict.outcome is not Outcome.FAILED:
             yield lines
             continue
         has_remedy = bool(lines) and lines[-1].startswith(TO_ACCEPT)
-        is_repeated = has_remedy and last_with[lines[-1]] != row
-        own = lines[:-1] if is_repeated else lines
+        remedy_comes_again = has_remedy and last_row_ending_in[lines[-1]] != row
+        own = lines[:-1] if remedy_comes_again else lines
+        # The culprits are the indented lines of the details.
         culprits = tuple(line for line in own if line.startswith(" "))
-        over = sum(reading.outcome is not Outcome.PASSED for reading in verdict.readings)
-        first = first_with.setdefault((verdict.target, *culprits), verdict)
-        if first is not verdict and len(culprits) > 1 and over == 1:
-            own = [f"  as under {first.rule_id}", *(x for x in own if x not in culprits)]
+        processes_over = sum(reading.outcome is not Outcome.PASSED for reading in verdict.readings)
+        first = first_blaming.setdefault((verdict.target, *culprits), verdict)
+        if first is not verdict and len(culprits) > 1 and processes_over == 1:
+            own = [f"  as under {first.rule_id}", *(line for line in own if line not in culprits)]
         yield own
 
 
@@ -131,6 +134,6 @@ def notes(verdicts: Sequence[Verdict]) -> list[str]:
     ]
 
 
-def doubts(verdicts: Sequence[Verdict]) -> list[str]:
+def warnings(verdicts: Sequence[Verdict]) -> list[str]:
     """The verdicts' warnings, each once."""
     return list(dict.fromkeys(warning for verdict in verdicts for warning in verdict.warnings))

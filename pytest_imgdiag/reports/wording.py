@@ -21,8 +21,9 @@ Item = TypeVar("Item")
 
 def labelled(reports: Sequence[Report]) -> dict[str, Report]:
     """The reports by their targets' names or, since those can repeat, by their sources."""
-    several = len(reports) > 1
-    return numbered(((several and r.source) or r.target.name, r) for r in reports)
+    if len(reports) == 1:
+        return {reports[0].target.name: reports[0]}
+    return numbered((report.source or report.target.name, report) for report in reports)
 
 
 def numbered(items: Iterable[tuple[str, Item]]) -> dict[str, Item]:
@@ -61,7 +62,7 @@ def describe_process(process: ProcessReport) -> str:
     )
 
 
-def describe_unavailable(process: ProcessReport) -> list[str]:
+def _describe_unavailable(process: ProcessReport) -> list[str]:
     """One sentence for each reason why metrics are null."""
     metrics = grouped((reason, metric) for metric, reason in process.unavailable.items())
     return [f"{', '.join(names)}: {reason}" for reason, names in metrics.items()]
@@ -71,7 +72,7 @@ def describe_problems(report: Report) -> list[str]:
     """The warnings, each once however many processes share it, and the processes that are gone."""
     sharers = defaultdict(list)
     for process in report.processes:
-        unavailable = [f"not measured: {line}" for line in describe_unavailable(process)]
+        unavailable = [f"not measured: {line}" for line in _describe_unavailable(process)]
         for problem in [*unavailable, *process.warnings]:
             sharers[problem].append(process)
     return [

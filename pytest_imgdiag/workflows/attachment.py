@@ -94,7 +94,8 @@ class Attachment:
         recorder = find_recorder(self._capturer.target, options.simpleperf)
         if recorder.side_effect:
             warn(recorder.side_effect)
-        how, block = self._capture_options(needs_zygote=True), TracedBlock(self)
+        how = self._capture_options(needs_zygote=True)
+        block = TracedBlock(self)
         with ExitStack() as stack:
             capture = attach_recorders(stack, self._capturer, recorder, _selection(options), how)
             yield block
@@ -102,6 +103,7 @@ class Attachment:
         self.has_captured = True
 
     def close(self) -> None:
+        """Let go of the target. Reports stay usable, but search none of its jars any more."""
         self._is_closed = True
         if self._target:
             self._target.close()
@@ -198,6 +200,7 @@ class TracedBlock:
 
     @property
     def snapshot(self) -> Snapshot:
+        """What was captured at the block's end. Until then it raises ``UsageError``."""
         if self._snapshot is None:
             raise UsageError(
                 "a trace has no snapshot until its with block has ended without an error"
@@ -206,6 +209,7 @@ class TracedBlock:
 
     @cached_property
     def report(self) -> Report:
+        """The snapshot's measurement, in which each dirty page has its ``writer``."""
         return self._attachment.report(self.snapshot)
 
 
@@ -287,6 +291,14 @@ def attach(
 def take_reports(options: TargetOptions) -> list[Report]:
     """One report for each source, with the plugins' hooks applied."""
     return [take_report(source) for source in options.by_source().values()]
+
+
+@contextmanager
+def open_reports(options: TargetOptions) -> Iterator[list[Report]]:
+    """One report for each source. In the block, candidates can still be sought on the targets."""
+    with ExitStack() as stack:
+        sources = options.by_source().values()
+        yield [stack.enter_context(Attachment(source)).report() for source in sources]
 
 
 def take_report(options: TargetOptions) -> Report:

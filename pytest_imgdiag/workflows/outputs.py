@@ -1,40 +1,15 @@
 """Keeps a run's outputs off its inputs and off each other, and removes stale results."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from pytest_imgdiag.errors import BadFileError, UsageError
-from pytest_imgdiag.files import StrPath, is_stream, read_start, unwatched, watched_by
+from pytest_imgdiag.files import StrPath, is_stream, watched_by
 from pytest_imgdiag.folders import is_yaml
+from pytest_imgdiag.workflows.file_kinds import holds_a_result, input_kind
 from pytest_imgdiag.workflows.flags import STEP_SUMMARY
-
-SNAPSHOT, THRESHOLD_FILE = "a snapshot", "a threshold file"
-
-# These kinds are safe even where a run never finds them, or only a fixture opens them.
-_INPUT_KINDS = {
-    b"imgsnap\n": SNAPSHOT,
-    b"art\n": "an image",
-    b"dex\n": "a dex file",
-    b"cdex": "a dex file",
-    b"vdex": "a vdex file",
-    b"PK\3\4": "a jar or an APK",
-    b"pro\0": "a profile",
-    b"JAVA PROFILE ": "a heap dump",
-}
-_RESULT_STARTS = (
-    rb"(<\?xml[^>]*>\s*)?<testsuites?[\s/>]",
-    rb'\{"schema": \d+, "(target|processes)": ',
-    rb'\{\n  "(.*all_processes\.count|rules\.\w+)": \d',
-    rb"## Boot image memory",
-    rb"target,file,rule,outcome,",
-    rb"(?s:\s*<!DOCTYPE html>.*<title>[^<]*imgdiag report</title>)",
-)
-# Text has no fixed start, but ends with the tally.
-_RESULT_END = rb"(?m)^[A-Z][\w ,]+\. [\d,]+ rules?: [\w ,]+\.\n\Z"
-_END_BYTES = 256
 
 
 class Outputs:
@@ -72,7 +47,7 @@ class Outputs:
         logs = [path for flag, path in self._paths.items() if not self._is_replaced(flag)]
         for path in self._paths.values():
             is_kept = self._input_at(path) or any(_same_file(path, log) for log in logs)
-            if not is_kept and _holds_a_result(path):
+            if not is_kept and holds_a_result(path):
                 try:
                     Path(path).resolve().unlink(missing_ok=True)
                 except OSError as error:
@@ -121,31 +96,15 @@ class Outputs:
             if _same_file(path, output):
                 return f"the input {os.fspath(path)}"
         for place in Path(os.path.abspath(output)), Path(os.path.realpath(output)):
-            for folder in self._thresholds if place.suffix.lower() in (".yaml", ".yml") else ():
+            for folder in self._thresholds if is_yaml(place) else ():
                 if any(_same_file(folder, parent) for parent in place.parents):
                     return f"a threshold file of {os.fspath(folder)}"
             # A run is RELEASE/DEVICE/ABI/RUN.json.
             is_like_a_run = place.suffix == ".json" and len(place.parents) > 3
             if self._history and is_like_a_run and _same_file(self._history, place.parents[3]):
                 return f"a run of the history {os.fspath(self._history)}"
-        kind = _input_kind(Path(output))
+        kind = input_kind(Path(output))
         return None if kind == self._writes else kind
-
-
-def _input_kind(path: Path) -> str | None:
-    if not (start := _start_of(path)):
-        return None
-    if path.suffix == ".py":
-        return "a Python file"
-    if is_yaml(path):
-        # Few runs need to pay for importing the reader.
-        from pytest_imgdiag.budgets.reading.load import is_threshold_file
-
-        # Reading it is no clash.
-        with unwatched():
-            if is_threshold_file(path):
-                return THRESHOLD_FILE
-    return next((kind for magic, kind in _INPUT_KINDS.items() if start.startswith(magic)), None)
 
 
 def _clash(flag: str, path: StrPath, what: str) -> UsageError:
@@ -160,19 +119,3 @@ def _same_file(first: StrPath, second: StrPath) -> bool:
         return os.path.realpath(first) == os.path.realpath(second)
     except ValueError:
         return False
-
-
-def _start_of(path: StrPath) -> bytes:
-    with suppress(BadFileError):
-        return read_start(path) if os.path.isfile(path) else b""
-    return b""
-
-
-def _holds_a_result(path: StrPath) -> bool:
-    if not (start := _start_of(path)):
-        return False
-    if any(re.match(pattern, start) for pattern in _RESULT_STARTS):
-        return True
-    with open(path, "rb") as stream:
-        stream.seek(max(0, os.path.getsize(path) - _END_BYTES))
-        return bool(re.search(_RESULT_END, stream.read(_END_BYTES)))

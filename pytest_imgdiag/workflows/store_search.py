@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from pytest_imgdiag.art.image import Image
@@ -52,13 +52,14 @@ class StoreSearch:
     """
 
     def __init__(
-        self, report: Report, open_target: Callable[[], Target | None], sysroot: StrPath | None
+        self, report: Report, target_if_open: Callable[[], Target | None], sysroot: StrPath | None
     ) -> None:
         self._report = report
-        self._open_target = open_target
+        self._target_if_open = target_if_open
         self._sysroot_folder = sysroot
         self._fields = {field for process in report.processes for field in stored_fields(process)}
         self._files: dict[CapturedProcess, list[_CodeFile]] = {}
+        # By image, path, and whether the file is in the sysroot.
         self._searched: dict[tuple[Image, str, bool], _Searched] = {}
         self._has_failed = False
 
@@ -88,7 +89,7 @@ class StoreSearch:
 
     @property
     def _target(self) -> Target | None:
-        return None if self._has_failed else self._open_target()
+        return None if self._has_failed else self._target_if_open()
 
     def _files_of(self, process: CapturedProcess) -> Iterator[_CodeFile]:
         """A snapshot does not list every file of a process, so there the whole sysroot counts."""
@@ -130,7 +131,7 @@ class StoreSearch:
             dex_files = read_dex_files(data, file.path) if data and not _is_link(data) else []
             if is_in_sysroot:
                 _require_same_build(image, file.path, dex_files)
-            stores = find_stores(dex_files, self._fields, lambda *of: _declarer(image, *of))
+            stores = find_stores(dex_files, self._fields, partial(_declarer, image))
             checksums = tuple(dex.location_checksum for dex in dex_files)
             searched = _Searched(searched.fields, stores, checksums)
         except BadFileError as error:

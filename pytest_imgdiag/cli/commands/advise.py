@@ -1,6 +1,5 @@
 """``imgdiag advise``: what should change, and what that is worth."""
 
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from pytest_imgdiag.cli.output import Printer, emit, format_option, output_optio
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.text import printable
 from pytest_imgdiag.tools.advise import add_packing, advice_for, advice_json, advice_text
-from pytest_imgdiag.workflows.attachment import Attachment
+from pytest_imgdiag.workflows.attachment import open_reports
 from pytest_imgdiag.workflows.targets import TargetOptions
 
 _PATH = click.Path(readable=False, path_type=Path)
@@ -35,8 +34,7 @@ def command(
 ) -> None:
     """List what to preload, compile, pack or change, by the memory that each gives back."""
     # The targets stay open while their jars are searched for the code to change.
-    with ExitStack() as stack:
-        reports = [stack.enter_context(Attachment(s)).report() for s in target.by_source().values()]
+    with open_reports(target) as reports:
         advice = advice_for(reports, denylist)
     if output_format not in _LINES:
         add_packing(advice, reports, base_image, target.sysroot)

@@ -14,11 +14,11 @@ from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.budgets.rules import Thresholds
 from pytest_imgdiag.budgets.verdict import exit_status
 from pytest_imgdiag.cli import options
-from pytest_imgdiag.cli.output import Printer, emit, output_option, text_or_json, warn
+from pytest_imgdiag.cli.output import Printer, emit, output_option, text_or_json, warn_of_runs
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.errors import EXIT_BAD_INPUT, UsageError
 from pytest_imgdiag.files import is_stream
-from pytest_imgdiag.reports.wording import describe_problems
+from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.text import counted, printable
 from pytest_imgdiag.workflows.budgeting import accept, images_of, take_runs, tighten
 from pytest_imgdiag.workflows.targets import TargetOptions
@@ -60,13 +60,15 @@ def init_command(target: TargetOptions, runs: int, force: bool, output: Path | N
     if output and not force and not is_stream(output) and _has_content(output):
         raise UsageError(f"{output} exists; replace it with --force, or use `budgets accept`")
     reports = take_runs(target, runs)
-    warn(dict.fromkeys(problem for report in reports for problem in describe_problems(report)))
+    warn_of_runs(reports)
+    emit(draft_thresholds(reports, of_sweep=_is_sweep(target, reports)), output)
+
+
+def _is_sweep(target: TargetOptions, reports: list[Report]) -> bool:
+    if target.selects:
+        return target.all_processes or bool(target.children_of)
     # A snapshot without a selection is a sweep if it holds processes of several names.
-    has_several = any(len({each.name for each in report.processes}) > 1 for report in reports)
-    of_sweep = target.all_processes or bool(target.children_of)
-    emit(
-        draft_thresholds(reports, of_sweep=of_sweep or (has_several and not target.selects)), output
-    )
+    return any(len({each.name for each in report.processes}) > 1 for report in reports)
 
 
 @command.command("tighten")
@@ -87,7 +89,7 @@ def tighten_command(
     """Lower the limits in FILES (by default thresholds/), and drop entries that no longer occur."""
     thresholds = _load(files + paths, target)
     reports = take_runs(target, runs) if thresholds.needs_process else []
-    warn(dict.fromkeys(problem for report in reports for problem in describe_problems(report)))
+    warn_of_runs(reports)
     printer.show(
         tighten(thresholds, reports, allow_raise=allow_raise),
         lambda changes: "\n".join(map(str, changes)) or "no limit to tighten",
@@ -118,7 +120,7 @@ def accept_command(
     """Add what is new to FILES (by default thresholds/), and raise the limits that this needs."""
     thresholds = _load(files + paths, target)
     reports = take_runs(target, runs) if thresholds.needs_process else []
-    warn(dict.fromkeys(problem for report in reports for problem in describe_problems(report)))
+    warn_of_runs(reports)
     acceptance = accept(thresholds, reports, reason)
     left = objections(_load(files + paths, target), reports)
     lines = [str(change) for changes in acceptance for change in changes]

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from pytest_imgdiag.cli import options
-from pytest_imgdiag.cli.guard import Command
+from pytest_imgdiag.cli.guard import Command, is_standard_output
 from pytest_imgdiag.cli.output import print_bytes, warn
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.errors import UsageError
@@ -33,10 +33,6 @@ def snapshot_options(command: Command) -> Command:
         help="The snapshot to write, by convention NAME.imgsnap; - is standard output.",
     )
     return heap(dex_pages(output(command)))
-
-
-def is_standard_output(output: Path) -> bool:
-    return str(output) == "-"
 
 
 def _not_a_terminal(_: click.Context, __: click.Parameter, output: Path) -> Path:

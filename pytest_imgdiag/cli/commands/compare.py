@@ -7,11 +7,7 @@ import click
 
 from pytest_imgdiag.art.component import INSTRUCTION_SETS
 from pytest_imgdiag.cli import options
-from pytest_imgdiag.cli.output import (
-    Printer,
-    text_or_json,
-    warn,
-)
+from pytest_imgdiag.cli.output import Printer, text_or_json, warn
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.tools import compare_images
 from pytest_imgdiag.tools.compare import comparison_json, load_side, render_comparison

@@ -6,10 +6,9 @@ import click
 
 from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.cli import options
-from pytest_imgdiag.cli.output import Printer, text_or_json, warn
+from pytest_imgdiag.cli.output import Printer, text_or_json, warn, warn_of_runs
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.history.folder import check_release_name, files_beside
-from pytest_imgdiag.reports.wording import describe_problems
 from pytest_imgdiag.text import printable
 from pytest_imgdiag.workflows.attachment import take_reports
 from pytest_imgdiag.workflows.recording import record
@@ -35,7 +34,7 @@ def command(
     check_release_name(release)
     thresholds = load_thresholds(*paths, extra_metrics=None) if paths else None
     reports = take_reports(target) if target.is_given or not paths else []
-    warn(dict.fromkeys(problem for report in reports for problem in describe_problems(report)))
+    warn_of_runs(reports)
     files = record(reports, release, history, replace=replace, thresholds=thresholds)
     if replace:
         kept = {other for path in files for other in files_beside(path)} - set(files)

@@ -1,6 +1,5 @@
 """``imgdiag report``: the measurement."""
 
-from contextlib import ExitStack
 from pathlib import Path
 
 import click
@@ -8,7 +7,7 @@ import click
 from pytest_imgdiag.cli.output import emit, format_option, output_option, warn, warn_of_problems
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.reports.formats import render
-from pytest_imgdiag.workflows.attachment import Attachment
+from pytest_imgdiag.workflows.attachment import open_reports
 from pytest_imgdiag.workflows.targets import TargetOptions
 
 
@@ -25,12 +24,11 @@ def command(
 ) -> None:
     """Say how much of the boot image is dirty, whose that is, and what to do next."""
     # The targets stay open, since what is shown decides which of their jars are searched.
-    with ExitStack() as stack:
-        sources = target.by_source().values()
-        reports = [stack.enter_context(Attachment(source)).report() for source in sources]
+    with open_reports(target) as reports:
         warn_of_problems(reports, output_format)
         counts = [len(report.warnings) for report in reports]
         text = render(output_format, reports, detail=detail, zygotes=zygotes)
+    # The search of jars may have added some.
     for report, count in zip(reports, counts, strict=True):
         warn(report.warnings[count:])
     emit(text, output)

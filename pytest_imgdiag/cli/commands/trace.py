@@ -9,7 +9,8 @@ from pathlib import Path
 
 import click
 
-from pytest_imgdiag.cli.commands.capture import is_standard_output, snapshot_options, write_snapshot
+from pytest_imgdiag.cli.commands.capture import snapshot_options, write_snapshot
+from pytest_imgdiag.cli.guard import is_standard_output
 from pytest_imgdiag.cli.output import warn
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.errors import MeasurementError, UsageError

@@ -31,7 +31,7 @@ def render(request: RenderRequest) -> str:
         targets={label: wording.describe_target(report) for label, report in reports.items()},
         problems=[
             *wording.describe_all_problems(request.reports),
-            *verdicts.doubts(judged),
+            *verdicts.warnings(judged),
             *verdicts.notes(judged),
         ],
         overall=judged and verdicts.overall(judged),
