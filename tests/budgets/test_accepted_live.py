@@ -33,7 +33,7 @@ NAMED = {
 LOCKS = ("sync3", "sync5", "sync12")
 # Accepting one of these also accepts the others' writes.
 COVERS = {"hash": {"hash3"}, "hash3": {"hash"}, "sync5": {"sync3"}, "sync12": {"sync3", "sync5"}}
-# Locks are only counted, and three accepted pages and the room of two make five.
+# Without a trace locks are only counted, and on ART 14 these two dirty equally many pages.
 COVERS["sync3"] = {"sync5"}
 
 
@@ -119,6 +119,15 @@ def test_only_a_process_with_compiled_methods_gets_room_for_another(apps14):
     assert "new" not in room("healthy0")
 
 
+def test_tighten_keeps_that_room_and_a_method_that_may_have_been_inlined(apps14, write):
+    inlined = '  - {method: "int java.lang.Integer.reverse(int)"}\n'
+    stale = '  - {method: "long java.lang.Long.reverse(long)"}\n'
+    draft = draft_thresholds([report_of(apps14, "jit")])
+    path = write(draft + inlined + stale)
+    tighten(load_thresholds(path), [report_of(apps14, "jit")])
+    assert path.read_text() == draft + inlined
+
+
 def test_later_siblings_are_not_the_childs_writes(apps10, write):
     with apps10.zygote("idle", "idle") as zygote, attach(zygote.children[-1]) as target:
         path = write(draft_thresholds([target.report()]))
@@ -144,6 +153,14 @@ def test_a_known_lock_is_not_new_once_threads_meet_at_it(apps, write):
     assert not failures(contended, write(draft_thresholds([calm])))
     assert not failures(calm, write(draft_thresholds([contended])))
     assert not yaml.safe_load(draft_thresholds([calm, contended]))["processes"]["app"].get("new")
+
+
+def test_tighten_keeps_a_hash_that_a_monitor_hides(apps14, write):
+    hashed = "{object: acme.Log.LOCK, cause: identity_hash}"
+    path = write(f"new: {{dirty_objects: 0}}\naccepted: [{hashed}]")
+    for contend_after, stays in ((0, True), (9999, False)):
+        tighten(load_thresholds(path), [crowd_report(apps14, contend_after)])
+        assert (hashed in path.read_text()) == stays
 
 
 def test_a_contended_lock_on_a_clean_page_fails_by_name(apps, write):
@@ -196,9 +213,12 @@ def test_with_a_trace_a_new_lock_fails_by_name(apps, write):
     accept(load_thresholds(path), [locking], "wanted")
     assert "{object: java.util.zip.CRC32, cause: lock, in: " in path.read_text()
     assert not failures(locking, path)
+    assert "acme.Config.TABLE2" in failures(traced("sync3"), path)
     tighten(load_thresholds(path), [healthy])
     assert "CRC32" not in path.read_text()
     assert "java.net.URL.handlers" in path.read_text()
+    accept(load_thresholds(path), [traced("sync3")], "wanted")
+    assert "dirty_objects[new]" in failures(locking, path)
 
 
 def test_accept_lists_what_the_zygote_newly_writes(art14, running, write):

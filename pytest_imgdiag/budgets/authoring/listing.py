@@ -23,6 +23,7 @@ from pytest_imgdiag.budgets.judging.new_writes import (
     ResolvedList,
     count_of,
     is_behind_zygote,
+    is_own,
     traced_by_name,
     writes_by_name,
 )
@@ -176,8 +177,8 @@ def rooms(samples: Sequence[Sample]) -> dict[str, dict[str, int]]:
     result = {}
     for name, own in grouped((sample.process.name, sample) for sample in samples).items():
         room = result[name] = dict(LEAST_ROOM)
-        # A race decides whether the JIT compiles a callee or only inlines it, and runs may agree.
-        room["dirty_methods"] += any(map(_has_compiled_method, own))
+        # Runs may all fall the same way.
+        room["dirty_methods"] += any(compiled_by_chance(s.report, s.process) for s in own)
         if len({sample.report for sample in own}) == 1:
             continue
         counts = grouped(
@@ -201,9 +202,20 @@ def rooms(samples: Sequence[Sample]) -> dict[str, dict[str, int]]:
     return result
 
 
-def _has_compiled_method(sample: Sample) -> bool:
-    changes = (change for writes in sample.writes.values() for _, change in writes)
-    return any(c.cause == Cause.JIT and c.field.endswith(ENTRY_POINT) for c in changes)
+def compiled_by_chance(report: Report, process: ProcessReport) -> set[str]:
+    """The classes with a compiled method, whose callees the JIT may compile or only inline.
+
+    Up to Android 12 there is no chance in it: a callee shows either way, by its hotness counter.
+    """
+    if not report.images[process.image].require_catalog().image.format.resets_hotness:
+        return set()
+    return {
+        method.declaring_class
+        for method in process.methods
+        for change in method.changes
+        if change.cause == Cause.JIT and change.field.endswith(ENTRY_POINT)
+        if is_own(method, change)
+    }
 
 
 def _size(by_name: dict[Written, list[Write]]) -> dict[str, int]:

@@ -4,10 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pytest_imgdiag.budgets.accepted import AcceptedList, Entry, ProcessNames
+from pytest_imgdiag.budgets.accepted import (
+    METHOD,
+    OBJECT,
+    AcceptedList,
+    Entry,
+    ProcessNames,
+    Written,
+)
 from pytest_imgdiag.budgets.authoring.editing import EntryChange
 from pytest_imgdiag.budgets.authoring.listed_runs import Judged, judged_by_list, new_writes_of
-from pytest_imgdiag.budgets.authoring.listing import needed_count
+from pytest_imgdiag.budgets.authoring.listing import compiled_by_chance, needed_count
 from pytest_imgdiag.budgets.judging.new_writes import (
     UNEXPLAINED,
     NewWrites,
@@ -64,6 +71,9 @@ def _gather(needs: _Needs, accepted: AcceptedList, judged: list[Judged]) -> None
     first = list(new_writes_of(accepted, judged))
     for each, resolved, _ in first:
         _note_writes(needs, each, resolved)
+        for written in _absent_by_chance(each, resolved):
+            for entry in resolved.entries_for(written, each.process.name):
+                needs.note(entry, each.process.name, entry.count)
     kept = (e for e in accepted.entries if e.written == UNEXPLAINED or needs.of(e))
     second = new_writes_of(AcceptedList(tuple(kept)), judged)
     for (each, resolved, before), (_, _, after) in zip(first, second, strict=True):
@@ -84,6 +94,21 @@ def _note_writes(needs: _Needs, each: Judged, resolved: ResolvedList) -> None:
     for entry in unseen:
         if (entry.written.cause == Cause.LOCK or not entry.count) and name in entry.processes:
             needs.note(entry, name, entry.count)
+
+
+def _absent_by_chance(each: Judged, resolved: ResolvedList) -> Iterator[Written]:
+    """A monitor hides its object's hash, and a method that was only inlined shows no change."""
+    for dirty in each.process.objects:
+        if dirty.path and any(change.cause == Cause.LOCK for change in dirty.changes):
+            yield Written(OBJECT, printable(dirty.path), cause=Cause.IDENTITY_HASH)
+    if classes := compiled_by_chance(each.report, each.process):
+        methods = (written for written in resolved.entries if written.kind == METHOD)
+        yield from (method for method in methods if _declaring_class(method.name) in classes)
+
+
+def _declaring_class(method: str) -> str:
+    """``a.B`` for ``int a.B.c(long)``."""
+    return method.partition("(")[0].rpartition(" ")[2].rpartition(".")[0]
 
 
 def _note_pages(
