@@ -19,14 +19,14 @@ totals:
 processes:
   good:
     totals:
-      dirty_object_bytes: 3177
+      dirty_objects: 56
 
 # The zygote against the image file. Its writes show in no child.
 zygote:
   # With room for the pages and objects that ART dirties by itself as a process ages.
   totals:
     differing_pages: 114
-    dirty_objects: 226
+    dirty_objects: 227
   # Class<...> counts Class objects. Hash tables change order at each start.
   classes:
     android.icu.impl.ICUCurrencyDisplayInfoProvider: {dirty_objects: 1}
@@ -53,7 +53,6 @@ zygote:
     java.lang.Class<sun.security.*>: {dirty_objects: 6}
     java.lang.Class<sun.util.*>: {dirty_objects: 3}
     java.lang.String[]: {dirty_objects: 1}
-    java.lang.ref.ReferenceQueue: {dirty_objects: 3}
     java.lang.ref.WeakReference[]: {dirty_objects: 1}
     java.time.format.TextStyle: {dirty_objects: 1}
     java.util.*Hash*: {dirty_objects: 24}
@@ -119,4 +118,3 @@ accepted:
   - {object: java.util.Currency.instances, field: sizeCtl}
   - {object: java.util.Currency.instances, field: table}
   - {object: java.util.Locale.FRANCE, field: languageTag}
-  - {object: sun.misc.Cleaner, field: first}

@@ -9,7 +9,7 @@ import pytest
 
 from pytest_imgdiag import BadFileError
 from pytest_imgdiag.snapshot.archive import ArchiveReader
-from pytest_imgdiag.tools.demo import BUDGETS, SNAPSHOT, TRACED
+from pytest_imgdiag.tools.demo import ACCEPTED, BUDGETS, SNAPSHOT, TRACED
 from tests.support.command import imgdiag, imgdiag_json
 
 
@@ -36,6 +36,12 @@ def test_its_commands_fail_then_accept_then_pass(tmp_path):
     done = subprocess.run(["sh", "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "3 failed" in done.stdout
+
+
+def test_its_accepted_list_is_what_init_writes(tmp_path):
+    path = tmp_path / "accepted.yaml"
+    imgdiag("budgets", "init", "--snapshot", TRACED, "--name", "good", "-o", path)
+    assert path.read_text() == ACCEPTED.read_text()
 
 
 def test_the_untraced_recording_still_meets_its_own_budgets():
