@@ -48,7 +48,8 @@ def describe_candidates(
     process: ProcessReport, writes: Iterable[Write], *, whole: bool = False
 ) -> list[str]:
     """``candidate: Tasks.regress (Tasks.java:81)``, for each line that stores to their fields."""
-    stores = (store for write in writes for store in candidates_for(process, write))
+    by_field = sorted(writes, key=lambda write: write[1].field)
+    stores = (store for write in by_field for store in candidates_for(process, write))
     lines = list(dict.fromkeys(f"candidate: {describe_store(store)}" for store in stores))
     shown = lines if whole else lines[:_STORES_SHOWN]
     if rest := len(lines) - len(shown):

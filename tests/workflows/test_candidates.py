@@ -12,9 +12,10 @@ import pytest
 from pytest_imgdiag import attach, check, load_thresholds
 from pytest_imgdiag.capture.targets.local import LocalTarget
 from pytest_imgdiag.errors import MeasurementError
-from pytest_imgdiag.metrics.candidates import candidates_for
+from pytest_imgdiag.metrics.candidates import candidates_for, describe_candidates
 from pytest_imgdiag.metrics.findings import Writer
 from pytest_imgdiag.metrics.from_json import report_from_json
+from pytest_imgdiag.metrics.process_report import writes_in
 from pytest_imgdiag.reports.formats import render
 from pytest_imgdiag.snapshot.trace import Frame
 from pytest_imgdiag.workflows.store_search import code_files
@@ -71,6 +72,15 @@ def test_a_failure_leads_to_the_line_in_every_format(child, candidate, line, tmp
 def test_a_report_shows_them(child, candidate, output_format):
     done = imgdiag("report", "--pid", child, "--detail", "--format", output_format)
     assert candidate in done.stdout
+
+
+def test_every_rule_lists_them_in_one_order(child):
+    with attach(child) as attachment:
+        (process,) = attachment.report().processes
+        writes = list(writes_in(process.objects))
+        lines = describe_candidates(process, writes, whole=True)
+        assert len(lines) > 1
+        assert describe_candidates(process, writes[::-1], whole=True) == lines
 
 
 def test_advice_names_the_line_to_change(child):
