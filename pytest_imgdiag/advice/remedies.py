@@ -9,7 +9,7 @@ from pytest_imgdiag.advice.actions import Action, ActionKind
 from pytest_imgdiag.advice.preloading import Preloading
 from pytest_imgdiag.art.versions import INITIALIZED_STATUSES
 from pytest_imgdiag.columns import Ints, numbered
-from pytest_imgdiag.dex.descriptors import descriptor
+from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS, descriptor
 from pytest_imgdiag.metrics.catalog import is_placeholder
 from pytest_imgdiag.metrics.change_table import IN_METHOD, IN_OBJECT, IN_TABLE, ChangeTable
 from pytest_imgdiag.metrics.findings import (
@@ -20,10 +20,10 @@ from pytest_imgdiag.metrics.findings import (
     Effect,
     Holder,
     Writer,
+    holder_of,
 )
-from pytest_imgdiag.metrics.holders import holder_of
 from pytest_imgdiag.metrics.measuring.suspects import REWRITTEN_AT_FORK
-from pytest_imgdiag.metrics.names import IMAGE, JAVA_LANG_CLASS, Cause
+from pytest_imgdiag.metrics.names import IMAGE, Cause
 from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.runtime_owned import RUNTIME_OWNED
 from pytest_imgdiag.metrics.stacks import caller_of, initializer_of

@@ -1,5 +1,7 @@
 """Type descriptors (``[Ljava/lang/String;``) and Java names (``java.lang.String[]``)."""
 
+JAVA_LANG_CLASS, JAVA_LANG_STRING = "java.lang.Class", "java.lang.String"
+
 _PRIMITIVE_NAMES = {
     "B": "byte",
     "C": "char",
@@ -29,3 +31,14 @@ def descriptor(java_name: str) -> str:
     element = java_name.rstrip("[]")
     dimensions = (len(java_name) - len(element)) // 2
     return "[" * dimensions + _PRIMITIVE_DESCRIPTORS.get(element, f"L{element.replace('.', '/')};")
+
+
+def class_object_key(class_name: str) -> str:
+    """``java.lang.Class<X>``, which names the Class object of X alone."""
+    return f"{JAVA_LANG_CLASS}<{class_name}>"
+
+
+def represented_class(key: str) -> str | None:
+    """X for ``java.lang.Class<X>``, else ``None``."""
+    prefix = f"{JAVA_LANG_CLASS}<"
+    return key[len(prefix) : -1] if key.startswith(prefix) and key.endswith(">") else None

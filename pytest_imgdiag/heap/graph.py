@@ -15,10 +15,9 @@ from numpy.typing import NDArray
 from pytest_imgdiag.art.classes import MAX_HIERARCHY_DEPTH
 from pytest_imgdiag.art.fields import PRIMITIVE_SIZES, Field
 from pytest_imgdiag.columns import Flags, Ints, rows_of
-from pytest_imgdiag.dex.descriptors import descriptor
+from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS, class_object_key, descriptor
 from pytest_imgdiag.snapshot.heap import Area
 
-JAVA_LANG_CLASS, JAVA_LANG_STRING = "java.lang.Class", "java.lang.String"
 # ART shows an object's class word as a field of java.lang.Object.
 CLASS_WORD = "shadow$_klass_"
 IMAGE_SPACE, APP_IMAGE_SPACE = "image", "app-image"
@@ -162,7 +161,7 @@ class Graph(ABC):
     def label(self, row: int) -> str:
         """The name of the object's class, or ``java.lang.Class<X>`` for the Class object of X."""
         klass = self.represented.get(row)
-        return f"{JAVA_LANG_CLASS}<{klass.name}>" if klass else self.class_of(row).name
+        return class_object_key(klass.name) if klass else self.class_of(row).name
 
     def address(self, row: int) -> int:
         """Unsigned, unlike the column."""

@@ -10,7 +10,8 @@ from pytest_imgdiag.art.contents import element_name
 from pytest_imgdiag.art.fields import UNNAMED
 from pytest_imgdiag.art.objects import padded
 from pytest_imgdiag.columns import Flags, Ints, run_starts
-from pytest_imgdiag.heap.graph import JAVA_LANG_STRING, Graph
+from pytest_imgdiag.dex.descriptors import JAVA_LANG_STRING
+from pytest_imgdiag.heap.graph import Graph
 from pytest_imgdiag.snapshot.heap import Area
 
 SORT_KEYS = ("total", "count", "size", "name")

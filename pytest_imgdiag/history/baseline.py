@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from statistics import median
 
 from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.history.runs import RecordedProcess, Run, abi_of, device_of
 from pytest_imgdiag.metrics.names import Metrics, Number
-from pytest_imgdiag.metrics.process_report import grouped
 from pytest_imgdiag.metrics.report import ProcessReport, Report
 
 # Ages are very different if they differ both by this factor and by this many seconds.

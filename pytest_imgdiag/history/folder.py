@@ -14,11 +14,11 @@ from urllib.parse import quote, unquote
 
 from pytest_imgdiag.errors import BadFileError, MeasurementError, UsageError, require_argument
 from pytest_imgdiag.files import StrPath, naming_read_errors, write_file
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.history.baseline import Baseline
 from pytest_imgdiag.history.former_paths import former_paths
 from pytest_imgdiag.history.run_file import read_run, run_to_text
 from pytest_imgdiag.history.runs import Run
-from pytest_imgdiag.metrics.process_report import grouped
 from pytest_imgdiag.text import printable
 
 MAX_FOLDER_NAME = 255

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from functools import cached_property
 
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.history.object_columns import ObjectColumns, columns_of
 from pytest_imgdiag.metrics.catalog import Catalog
 from pytest_imgdiag.metrics.findings import Change, DirtyPage, RecordedChange, RecordedObject
 from pytest_imgdiag.metrics.names import Metrics, Number
-from pytest_imgdiag.metrics.process_report import ProcessReport, ProcessWrites, grouped
+from pytest_imgdiag.metrics.process_report import ProcessReport, ProcessWrites
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.metrics.stacks import caller_of
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from pytest_imgdiag.art.fields import ELEMENTS, EMBEDDED_TABLES, UNNAMED
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.paths import ImagePaths
-from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS
+from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS
 
 
 class Catalog:

@@ -7,8 +7,9 @@ import numpy as np
 
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.columns import Ints, distinct, run_starts
+from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS, class_object_key
 from pytest_imgdiag.metrics.change_table import IN_METHOD, IN_OBJECT
-from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS, Metrics, class_object_key
+from pytest_imgdiag.metrics.names import Metrics
 
 
 class Population:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
-from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS, class_object_key, represented_class
+from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS, class_object_key, represented_class
 from pytest_imgdiag.snapshot.trace import Frame
 
 # As in JSON: longs, non-finite floats, chars and addresses are text, and null is None.
@@ -67,6 +67,8 @@ class Change:
 
 @dataclass(slots=True, eq=False)
 class DirtyObject:
+    """An object of the image with a byte that differs from the reference."""
+
     class_name: str
     address: int
     # From the start of the image's first component, as in the files.
@@ -116,6 +118,8 @@ class RecordedObject:
 
 @dataclass(slots=True, eq=False)
 class DirtyMethod:
+    """An ArtMethod of the image with a byte that differs from the reference."""
+
     name: str
     declaring_class: str
     address: int
@@ -185,6 +189,8 @@ class Writer:
 
 @dataclass(slots=True)
 class DirtyPage:
+    """A page of the image that was copied or, without frame numbers, that differs."""
+
     page: int
     address: int
     component: str

@@ -7,7 +7,6 @@ from typing import TypeVar
 from pytest_imgdiag.columns import Labels
 from pytest_imgdiag.metrics.change_table import ChangeTable, ProcessChanges, summed
 from pytest_imgdiag.metrics.findings import Holder
-from pytest_imgdiag.metrics.findings import holder_of as holder_of
 from pytest_imgdiag.metrics.names import OWN_CHANGES
 
 K = TypeVar("K")

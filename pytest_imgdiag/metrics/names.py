@@ -80,8 +80,6 @@ DIRTY_PAGE_METRICS = tuple(m for m in PAGE_METRICS if METRICS[m].state in ("dirt
 # They depend on other processes, so no rule may limit them.
 INFORMATIONAL_METRICS = tuple(m for m in PAGE_METRICS if METRICS[m].state in ("private", "swapped"))
 
-JAVA_LANG_CLASS = "java.lang.Class"
-
 
 class Cause(str, Enum):
     """Why a byte changed."""
@@ -103,14 +101,3 @@ class Cause(str, Enum):
     CLASS_TABLE = "class_table"
     LOAD = "load"
     UNKNOWN = "unknown"
-
-
-def class_object_key(class_name: str) -> str:
-    """``java.lang.Class<X>``, which names the Class object of X alone."""
-    return f"{JAVA_LANG_CLASS}<{class_name}>"
-
-
-def represented_class(key: str) -> str | None:
-    """X for ``java.lang.Class<X>``, else ``None``."""
-    prefix = f"{JAVA_LANG_CLASS}<"
-    return key[len(prefix) : -1] if key.startswith(prefix) and key.endswith(">") else None

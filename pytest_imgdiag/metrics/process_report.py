@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
 
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.change_table import IN_METHOD, ProcessChanges
 from pytest_imgdiag.metrics.findings import (
     Change,
@@ -32,7 +33,6 @@ Write = tuple[DirtyObject | DirtyMethod, Change]
 AnyObject = DirtyObject | RecordedObject
 AnyWrite = tuple[AnyObject | DirtyMethod, Change | RecordedChange]
 W = TypeVar("W", bound=AnyWrite)
-K = TypeVar("K")
 V = TypeVar("V")
 
 _OF_FIELDS = ("dirty_objects", "differing_bytes", "touched_pages", "sole_pages")
@@ -58,6 +58,8 @@ class Deferred(Generic[V]):
 
 
 class TraceInfo(NamedTuple):
+    """What recorded a process's page faults, and how many samples it lost."""
+
     # "simpleperf" or "perf".
     recorder: str
     # Of the zygote and all its children. With any, a page may lack its writer.
@@ -261,11 +263,3 @@ def _bytes_by_page(writes: Iterable[AnyWrite], tables: Iterable[TableChange] = (
     for change in chain((change for _, change in writes), tables):
         counts[change.page] += change.differing_bytes
     return counts
-
-
-def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
-    """The values of each key, in the order in which they came."""
-    groups: dict[K, list[V]] = {}
-    for name, item in pairs:
-        groups.setdefault(name, []).append(item)
-    return groups

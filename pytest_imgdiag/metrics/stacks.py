@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterable
 from itertools import groupby
 
+from pytest_imgdiag.dex.descriptors import class_object_key
 from pytest_imgdiag.metrics.findings import DirtyPage, Effect, Writer
-from pytest_imgdiag.metrics.names import ZYGOTE, class_object_key
+from pytest_imgdiag.metrics.names import ZYGOTE
 from pytest_imgdiag.snapshot.trace import JIT_CODE, SHARED_CODE, Frame
 
 _FRAMES_SHOWN = 8

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import asdict, fields
 from operator import attrgetter
 
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.candidates import find_every_candidate
 from pytest_imgdiag.metrics.census import Census
 from pytest_imgdiag.metrics.change_table import IN_METHOD, IN_OBJECT, ProcessChanges
@@ -21,7 +22,7 @@ from pytest_imgdiag.metrics.findings import (
     own_class,
 )
 from pytest_imgdiag.metrics.json_text import Encoded, encode, encoded_list, encoded_object
-from pytest_imgdiag.metrics.process_report import ProcessReport, grouped, writes_in
+from pytest_imgdiag.metrics.process_report import ProcessReport, writes_in
 from pytest_imgdiag.stored import Json
 
 SCHEMA_VERSION = 1

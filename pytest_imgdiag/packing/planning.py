@@ -9,8 +9,8 @@ import numpy as np
 from pytest_imgdiag.art.header import OBJECT_ALIGNMENT
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.columns import Ints, round_up
+from pytest_imgdiag.dex.descriptors import class_object_key
 from pytest_imgdiag.errors import UsageError
-from pytest_imgdiag.metrics.names import class_object_key
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.packing.base_image import choose_base, choose_grammar
 from pytest_imgdiag.packing.bins import Bins

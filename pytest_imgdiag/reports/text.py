@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.candidates import describe_candidates
 from pytest_imgdiag.metrics.census import Census
 from pytest_imgdiag.metrics.findings import DirtyMethod, DirtyObject, DirtyPage, own_class
-from pytest_imgdiag.metrics.process_report import ProcessReport, grouped, writes_in
+from pytest_imgdiag.metrics.process_report import ProcessReport, writes_in
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.metrics.stacks import describe_stack, describe_writer, nearest_to_app_first
 from pytest_imgdiag.reports import rankings, verdicts, wording

@@ -19,11 +19,12 @@ from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.paths import ImagePaths
 from pytest_imgdiag.art.records import ACC_NATIVE, ACCESS_FLAGS, DATA, ENTRY_POINT
 from pytest_imgdiag.columns import Ints
-from pytest_imgdiag.dex.descriptors import descriptor
+from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS, class_object_key, descriptor
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.census import Census
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, Value, own_class
-from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS, ZYGOTE, Metric, Metrics, class_object_key
-from pytest_imgdiag.metrics.process_report import ComponentReport, ProcessReport, grouped
+from pytest_imgdiag.metrics.names import ZYGOTE, Metric, Metrics
+from pytest_imgdiag.metrics.process_report import ComponentReport, ProcessReport
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.packing.entries import upstream_line
 from pytest_imgdiag.packing.grammar import Grammar, grammar_of

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
-from pytest_imgdiag.metrics.process_report import grouped
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.text import counted, printable
 

@@ -7,10 +7,12 @@ from operator import attrgetter
 from typing import TypeVar
 
 from pytest_imgdiag.columns import Labels
+from pytest_imgdiag.dex.descriptors import class_object_key
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.change_table import ChangeTable, summed
 from pytest_imgdiag.metrics.findings import Change, DirtyObject, Suspect, Value
-from pytest_imgdiag.metrics.names import BEFORE, IMAGE, OWN_CHANGES, class_object_key
-from pytest_imgdiag.metrics.process_report import ProcessReport, grouped
+from pytest_imgdiag.metrics.names import BEFORE, IMAGE, OWN_CHANGES
+from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.text import counted, with_pid
 

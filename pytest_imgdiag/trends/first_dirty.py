@@ -7,13 +7,14 @@ from itertools import compress
 import numpy as np
 
 from pytest_imgdiag.budgets.rules import CAUSES, CLASSES, FIELDS, OBJECTS
+from pytest_imgdiag.dex.descriptors import represented_class
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.history.baseline import Samples, typical_metrics
 from pytest_imgdiag.history.object_columns import ObjectColumns, where
 from pytest_imgdiag.history.runs import RecordedProcess
 from pytest_imgdiag.metrics.catalog import is_placeholder
 from pytest_imgdiag.metrics.findings import own_class
-from pytest_imgdiag.metrics.names import Metrics, represented_class
-from pytest_imgdiag.metrics.process_report import grouped
+from pytest_imgdiag.metrics.names import Metrics
 from pytest_imgdiag.trends.comparison import Item
 
 _CLEAN: Metrics = {"touched_pages": 0, "dirty_objects": 0}

@@ -19,15 +19,16 @@ from pytest_imgdiag.budgets.rules import (
     Subject,
     is_kept_in_history,
 )
+from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS, represented_class
 from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.history.baseline import Samples, middle
 from pytest_imgdiag.history.folder import History
 from pytest_imgdiag.history.former_paths import with_newest_paths
 from pytest_imgdiag.history.object_columns import where
 from pytest_imgdiag.history.runs import RecordedProcess, Run
 from pytest_imgdiag.metrics.catalog import is_of_one_build
-from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS, Number, represented_class
-from pytest_imgdiag.metrics.process_report import grouped
+from pytest_imgdiag.metrics.names import Number
 from pytest_imgdiag.patterns import is_pattern, matches
 
 

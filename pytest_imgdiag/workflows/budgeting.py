@@ -13,8 +13,8 @@ from pytest_imgdiag.budgets.authoring.tightening import Adjustment
 from pytest_imgdiag.budgets.rules import Thresholds
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.files import write_file
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
-from pytest_imgdiag.metrics.process_report import grouped
 from pytest_imgdiag.metrics.report import ImageInfo, Report
 from pytest_imgdiag.workflows.attachment import Attachment, take_reports
 from pytest_imgdiag.workflows.targets import TargetOptions

@@ -11,11 +11,12 @@ import pytest
 from pytest_imgdiag.art.objects import LOCK_WORD
 from pytest_imgdiag.budgets.judging.coverage import Coverage, tally
 from pytest_imgdiag.budgets.reading.load import load_thresholds
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics import change_table
 from pytest_imgdiag.metrics.device_wide import costs, holder_costs
 from pytest_imgdiag.metrics.findings import holder_of
 from pytest_imgdiag.metrics.measuring.measure import measure
-from pytest_imgdiag.metrics.process_report import grouped, writes_in
+from pytest_imgdiag.metrics.process_report import writes_in
 from pytest_imgdiag.reports.formats import render
 from tests.support.bundled import bundled_image
 from tests.support.imagined import imagined_snapshot

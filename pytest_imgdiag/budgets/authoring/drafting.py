@@ -24,11 +24,12 @@ from pytest_imgdiag.budgets.reading.accepted_list import ACCEPTED
 from pytest_imgdiag.budgets.reading.conditions import IMAGE_ID
 from pytest_imgdiag.budgets.reading.load import VERSION
 from pytest_imgdiag.budgets.rules import CLASSES, NEW, TOTALS, Rule, Subject
+from pytest_imgdiag.dex.descriptors import class_object_key
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.metrics.catalog import is_of_one_build
 from pytest_imgdiag.metrics.findings import DirtyObject
 from pytest_imgdiag.metrics.measuring.debuggable import is_debuggable
-from pytest_imgdiag.metrics.names import IMAGE, UNEXPLAINED_PAGES, Number, class_object_key
+from pytest_imgdiag.metrics.names import IMAGE, UNEXPLAINED_PAGES, Number
 from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report
 from pytest_imgdiag.patterns import matches
 from pytest_imgdiag.text import counted

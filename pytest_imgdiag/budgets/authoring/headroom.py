@@ -15,11 +15,12 @@ from pytest_imgdiag.budgets.rules import (
     Subject,
     counts_clean_objects,
 )
+from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.metrics import names
 from pytest_imgdiag.metrics.catalog import Catalog
 from pytest_imgdiag.metrics.findings import Change, DirtyObject
-from pytest_imgdiag.metrics.names import IMAGE, JAVA_LANG_CLASS, Cause, Number
+from pytest_imgdiag.metrics.names import IMAGE, Cause, Number
 from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report
 from pytest_imgdiag.metrics.runtime_owned import RuntimeOwned
 from pytest_imgdiag.patterns import matches

@@ -8,8 +8,9 @@ from pytest_imgdiag.budgets.judging.coverage import require_objects
 from pytest_imgdiag.budgets.judging.new_writes import NewWrites, ResolvedList
 from pytest_imgdiag.budgets.judging.scope import Scope
 from pytest_imgdiag.budgets.rules import NEW, Rule, ThresholdFile
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.names import Number
-from pytest_imgdiag.metrics.process_report import ProcessReport, grouped
+from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.report import Report
 
 

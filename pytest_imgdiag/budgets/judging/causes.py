@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
+from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.candidates import describe_candidates
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, Value
-from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS, ZYGOTE, Cause
-from pytest_imgdiag.metrics.process_report import ProcessReport, Write, grouped
+from pytest_imgdiag.metrics.names import ZYGOTE, Cause
+from pytest_imgdiag.metrics.process_report import ProcessReport, Write
 from pytest_imgdiag.metrics.stacks import describe_stack
 from pytest_imgdiag.text import and_more, capped, counted
 

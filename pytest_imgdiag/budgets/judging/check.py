@@ -15,9 +15,9 @@ from pytest_imgdiag.budgets.reading.conditions import IMAGE_ID
 from pytest_imgdiag.budgets.rules import Rule, ThresholdFile, Thresholds
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.errors import require_argument
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.history.baseline import Baseline
 from pytest_imgdiag.metrics.catalog import is_of_one_build
-from pytest_imgdiag.metrics.process_report import grouped
 from pytest_imgdiag.metrics.report import Report
 
 MAX_CULPRITS = 10

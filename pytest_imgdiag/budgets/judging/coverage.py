@@ -28,28 +28,21 @@ from pytest_imgdiag.budgets.rules import (
     counts_clean_objects,
 )
 from pytest_imgdiag.columns import Labels, numbered
+from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS, class_object_key, represented_class
 from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.catalog import is_placeholder
 from pytest_imgdiag.metrics.change_table import IN_OBJECT, ChangeTable, Sums
 from pytest_imgdiag.metrics.findings import DirtyMethod, DirtyObject
 from pytest_imgdiag.metrics.names import (
     DIRTY_PAGE_METRICS,
-    JAVA_LANG_CLASS,
     OWN_CHANGES,
     UNEXPLAINED_PAGES,
     Metrics,
     Number,
-    class_object_key,
     metric_type,
-    represented_class,
 )
-from pytest_imgdiag.metrics.process_report import (
-    AnyObject,
-    ProcessReport,
-    ProcessWrites,
-    W,
-    grouped,
-)
+from pytest_imgdiag.metrics.process_report import AnyObject, ProcessReport, ProcessWrites, W
 from pytest_imgdiag.metrics.report import ImageInfo
 from pytest_imgdiag.patterns import PatternSet, is_pattern
 from pytest_imgdiag.text import and_more, counted

@@ -24,13 +24,14 @@ from pytest_imgdiag.budgets.rules import (
     Rule,
 )
 from pytest_imgdiag.budgets.verdict import Culprit, Outcome, Reading
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.findings import (
     DirtyMethod,
     DirtyPage,
     Holder,
     TableChange,
+    holder_of,
 )
-from pytest_imgdiag.metrics.holders import holder_of
 from pytest_imgdiag.metrics.names import (
     COPY_METRICS,
     OWN_CHANGES,
@@ -39,7 +40,7 @@ from pytest_imgdiag.metrics.names import (
     MetricType,
     metric_type,
 )
-from pytest_imgdiag.metrics.process_report import ProcessReport, Write, grouped, writes_in
+from pytest_imgdiag.metrics.process_report import ProcessReport, Write, writes_in
 from pytest_imgdiag.metrics.report import ImageInfo
 from pytest_imgdiag.metrics.stacks import (
     caller_of,

@@ -15,14 +15,8 @@ from pytest_imgdiag.budgets.rules import (
     UNLISTED,
     Rule,
 )
-from pytest_imgdiag.metrics.names import (
-    IMAGE,
-    METRICS,
-    OWN_CHANGES,
-    Cause,
-    Number,
-    represented_class,
-)
+from pytest_imgdiag.dex.descriptors import represented_class
+from pytest_imgdiag.metrics.names import IMAGE, METRICS, OWN_CHANGES, Cause, Number
 from pytest_imgdiag.metrics.report import ImageInfo
 from pytest_imgdiag.patterns import is_pattern
 

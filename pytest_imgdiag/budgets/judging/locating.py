@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from pytest_imgdiag.budgets.judging.new_writes import NewWrites, writes_by_name
 from pytest_imgdiag.budgets.verdict import Culprit
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.findings import DirtyPage, TableChange
-from pytest_imgdiag.metrics.process_report import ProcessReport, Write, grouped
+from pytest_imgdiag.metrics.process_report import ProcessReport, Write
 from pytest_imgdiag.metrics.stacks import nearest_to_app_first
 from pytest_imgdiag.text import and_more, printable
 

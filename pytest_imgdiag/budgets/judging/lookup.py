@@ -7,9 +7,9 @@ from itertools import takewhile
 
 from pytest_imgdiag.budgets.judging.coverage import missing_names
 from pytest_imgdiag.budgets.rules import CLASSES, FIELDS, NAMING_SECTIONS, Rule
+from pytest_imgdiag.dex.descriptors import class_object_key, represented_class
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.metrics.catalog import Catalog
-from pytest_imgdiag.metrics.names import class_object_key, represented_class
 from pytest_imgdiag.metrics.report import ImageInfo
 from pytest_imgdiag.name_index import NameIndex
 from pytest_imgdiag.patterns import closest, is_pattern, matches, prefix_of

@@ -22,12 +22,14 @@ from pytest_imgdiag.budgets.accepted import (
 )
 from pytest_imgdiag.budgets.judging.traced_writes import traced_write, was_written_first
 from pytest_imgdiag.columns import Flags, Labels, run_starts
+from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.catalog import Catalog
 from pytest_imgdiag.metrics.change_table import IN_METHOD
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, DirtyPage
 from pytest_imgdiag.metrics.measuring.suspects import REWRITTEN_AT_FORK
-from pytest_imgdiag.metrics.names import IMAGE, JAVA_LANG_CLASS, UNEXPLAINED_PAGES, Cause
-from pytest_imgdiag.metrics.process_report import ProcessReport, Write, grouped
+from pytest_imgdiag.metrics.names import IMAGE, UNEXPLAINED_PAGES, Cause
+from pytest_imgdiag.metrics.process_report import ProcessReport, Write
 from pytest_imgdiag.metrics.report import ImageInfo
 from pytest_imgdiag.metrics.runtime_owned import RUNTIME_OWNED
 from pytest_imgdiag.patterns import matches

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pytest_imgdiag.budgets.judging.new_writes import NewWrites, is_own
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.history.baseline import Counterparts, typical
 from pytest_imgdiag.metrics.catalog import Catalog, is_placeholder
 from pytest_imgdiag.metrics.findings import DirtyMethod, DirtyPage
-from pytest_imgdiag.metrics.process_report import ProcessReport, Write, grouped, writes_in
+from pytest_imgdiag.metrics.process_report import ProcessReport, Write, writes_in
 
 
 class Novelty(NamedTuple):

@@ -9,8 +9,9 @@ from pytest_imgdiag.art.fields import Field
 from pytest_imgdiag.art.mutability import Mutability
 from pytest_imgdiag.art.objects import ARRAY_LENGTH
 from pytest_imgdiag.budgets.rules import CLASSES, FIELDS
+from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS, represented_class
 from pytest_imgdiag.metrics.catalog import Catalog
-from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS, OWN_CHANGES, represented_class
+from pytest_imgdiag.metrics.names import OWN_CHANGES
 from pytest_imgdiag.metrics.runtime_owned import RuntimeOwned
 
 _SMALLEST_PAGE = 4096

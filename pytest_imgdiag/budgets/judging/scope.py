@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pytest_imgdiag.budgets.reading.conditions import Facts, mismatch
 from pytest_imgdiag.budgets.rules import ALL_PROCESSES, Rule, Subject, ThresholdFile, Thresholds
 from pytest_imgdiag.errors import ImgdiagError, MeasurementError
-from pytest_imgdiag.metrics.process_report import ProcessReport, grouped
+from pytest_imgdiag.grouping import grouped
+from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.report import ImageInfo, Report
 from pytest_imgdiag.patterns import PatternSet, closest, is_pattern, matches
 from pytest_imgdiag.snapshot.model import GoneProcess

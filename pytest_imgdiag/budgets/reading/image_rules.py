@@ -25,8 +25,8 @@ from pytest_imgdiag.budgets.reading.yaml_tree import Node, remedy
 from pytest_imgdiag.budgets.rules import TOTALS, Rule
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.files import note_input
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.findings import Holder
-from pytest_imgdiag.metrics.process_report import grouped
 from pytest_imgdiag.name_index import NameIndex
 from pytest_imgdiag.text import capped, did_you_mean
 

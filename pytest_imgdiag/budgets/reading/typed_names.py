@@ -2,8 +2,8 @@
 
 import re
 
-from pytest_imgdiag.dex.descriptors import java_name
-from pytest_imgdiag.metrics.names import Cause, class_object_key, represented_class
+from pytest_imgdiag.dex.descriptors import class_object_key, java_name, represented_class
+from pytest_imgdiag.metrics.names import Cause
 
 CAUSE_NAMES = [cause.value for cause in Cause]
 _CAUSE_SYNONYMS = {

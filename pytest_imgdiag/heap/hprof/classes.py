@@ -6,14 +6,9 @@ from functools import cached_property
 
 from pytest_imgdiag.art.fields import ANY_REFERENCE, PRIMITIVE_SIZES, Field
 from pytest_imgdiag.columns import Ints
-from pytest_imgdiag.dex.descriptors import java_name
+from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS, JAVA_LANG_STRING, java_name
 from pytest_imgdiag.errors import BadFileError
-from pytest_imgdiag.heap.graph import (
-    CLASS_WORD,
-    JAVA_LANG_CLASS,
-    JAVA_LANG_STRING,
-    JavaClass,
-)
+from pytest_imgdiag.heap.graph import CLASS_WORD, JavaClass
 from pytest_imgdiag.heap.hprof.records import TYPE_DESCRIPTORS, ClassDump, RecordShapes
 
 # Over all classes. A small dump could make each of many classes inherit very many.

@@ -8,13 +8,8 @@ import numpy as np
 from pytest_imgdiag.art.fields import Field
 from pytest_imgdiag.art.objects import padded
 from pytest_imgdiag.columns import NO_INTS, Flags, Ints, expand
-from pytest_imgdiag.heap.graph import (
-    JAVA_LANG_STRING,
-    Graph,
-    JavaClass,
-    Kind,
-    Roots,
-)
+from pytest_imgdiag.dex.descriptors import JAVA_LANG_STRING
+from pytest_imgdiag.heap.graph import Graph, JavaClass, Kind, Roots
 from pytest_imgdiag.heap.hprof.classes import HprofClasses
 from pytest_imgdiag.heap.hprof.dump_file import HprofFile
 from pytest_imgdiag.heap.hprof.objects import ObjectDecoder

@@ -6,12 +6,8 @@ import numpy as np
 
 from pytest_imgdiag.art.fields import PRIMITIVE_SIZES
 from pytest_imgdiag.columns import Flags, Ints, round_up, rows_of
-from pytest_imgdiag.dex.descriptors import java_name
-from pytest_imgdiag.heap.graph import (
-    JAVA_LANG_CLASS,
-    NOT_AN_ARRAY,
-    JavaClass,
-)
+from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS, java_name
+from pytest_imgdiag.heap.graph import NOT_AN_ARRAY, JavaClass
 from pytest_imgdiag.heap.hprof.classes import HprofClasses
 from pytest_imgdiag.heap.hprof.records import (
     CLASS_DUMP,

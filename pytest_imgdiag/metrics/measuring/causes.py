@@ -5,7 +5,8 @@ import numpy as np
 from pytest_imgdiag.art import lock_word
 from pytest_imgdiag.art.fields import ELEMENTS, EMBEDDED_TABLES, Field
 from pytest_imgdiag.columns import Ints
-from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS, Cause
+from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS
+from pytest_imgdiag.metrics.names import Cause
 
 # A column holds a cause as an index into this.
 CAUSES = tuple(Cause)

@@ -9,7 +9,7 @@ from pytest_imgdiag.art.fields import Field
 from pytest_imgdiag.art.loading.relocation import Relocation
 from pytest_imgdiag.art.objects import LOCK_WORD
 from pytest_imgdiag.art.records import ACCESS_FLAGS
-from pytest_imgdiag.dex.descriptors import java_name
+from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS, java_name
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, Holder, Value
 from pytest_imgdiag.metrics.measuring.causes import CAUSES
 from pytest_imgdiag.metrics.measuring.differences import ImageDifferences
@@ -17,7 +17,6 @@ from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
 from pytest_imgdiag.metrics.measuring.native_pointers import NativePointers
 from pytest_imgdiag.metrics.measuring.pages import WORD
 from pytest_imgdiag.metrics.measuring.values import address_value, java_value
-from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS
 from pytest_imgdiag.text import quoted
 
 _SET_BITS = [[bit for bit in range(WORD) if mask >> bit & 1] for mask in range(1 << WORD)]

@@ -4,10 +4,10 @@ from collections.abc import Collection
 
 import numpy as np
 
-from pytest_imgdiag.dex.descriptors import descriptor
+from pytest_imgdiag.dex.descriptors import JAVA_LANG_STRING, descriptor
 from pytest_imgdiag.heap.art_graph import process_graph
 from pytest_imgdiag.heap.edges import Links
-from pytest_imgdiag.heap.graph import JAVA_LANG_STRING, Graph
+from pytest_imgdiag.heap.graph import Graph
 from pytest_imgdiag.heap.retained import retained_by
 from pytest_imgdiag.metrics.report import ProcessReport
 from pytest_imgdiag.snapshot.model import CapturedProcess

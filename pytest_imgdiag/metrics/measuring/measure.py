@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.errors import BadFileError, MeasurementError, UsageError, require_argument
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.measuring.attribution import Pairing, attribute
 from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
 from pytest_imgdiag.metrics.measuring.writers import add_writers
 from pytest_imgdiag.metrics.names import BEFORE, IMAGE, ZYGOTE
-from pytest_imgdiag.metrics.process_report import grouped
 from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report
 from pytest_imgdiag.snapshot.model import HEAP_EXTRA, CapturedProcess, MappedImage, Snapshot
 from pytest_imgdiag.snapshot.trace import trace_of

@@ -8,10 +8,10 @@ from pytest_imgdiag.art.field_columns import fields_at
 from pytest_imgdiag.art.fields import Field
 from pytest_imgdiag.art.objects import LOCK_WORD
 from pytest_imgdiag.columns import Flags, Ints, Labels, numbered, rows_of, run_numbers, run_starts
+from pytest_imgdiag.dex.descriptors import class_object_key
 from pytest_imgdiag.metrics.change_table import IN_METHOD, IN_OBJECT, IN_TABLE
 from pytest_imgdiag.metrics.findings import Holder
 from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
-from pytest_imgdiag.metrics.names import class_object_key
 
 
 class Sites:

@@ -15,8 +15,8 @@ from pytest_imgdiag.art.records import (
     FIELD_FLAGS,
 )
 from pytest_imgdiag.columns import Flags, Ints, distinct, rows_of
+from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS
 from pytest_imgdiag.metrics.findings import Suspect
-from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS
 from pytest_imgdiag.metrics.runtime_owned import RuntimeOwned
 
 MAX_SUSPECTS = 3

@@ -4,9 +4,10 @@ import numpy as np
 
 from pytest_imgdiag.art.objects import LOCK_WORD
 from pytest_imgdiag.columns import rows_holding
+from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS
 from pytest_imgdiag.metrics.findings import DirtyPage, Effect, Writer
 from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
-from pytest_imgdiag.metrics.names import JAVA_LANG_CLASS, PROCESS, ZYGOTE
+from pytest_imgdiag.metrics.names import PROCESS, ZYGOTE
 from pytest_imgdiag.metrics.process_report import ProcessReport, TraceInfo
 from pytest_imgdiag.snapshot.model import MappedImage
 from pytest_imgdiag.snapshot.trace import Trace

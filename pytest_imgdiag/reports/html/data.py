@@ -14,12 +14,19 @@ import numpy as np
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.pages import PageTable
 from pytest_imgdiag.columns import expand
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.candidates import describe_candidates
 from pytest_imgdiag.metrics.device_wide import caller_costs, costs, holder_costs, summed_totals
-from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, DirtyPage, Writer
-from pytest_imgdiag.metrics.holders import holder_of
+from pytest_imgdiag.metrics.findings import (
+    Change,
+    DirtyMethod,
+    DirtyObject,
+    DirtyPage,
+    Writer,
+    holder_of,
+)
 from pytest_imgdiag.metrics.names import Metrics
-from pytest_imgdiag.metrics.process_report import ProcessReport, grouped
+from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.report import ComponentInfo, ImageInfo, Report
 from pytest_imgdiag.metrics.stacks import (
     caller_of,

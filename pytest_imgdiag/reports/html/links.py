@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 from pytest_imgdiag.budgets.judging.locating import together
 from pytest_imgdiag.budgets.rules import ALL_PROCESSES
 from pytest_imgdiag.budgets.verdict import Culprit, Outcome, Verdict
-from pytest_imgdiag.metrics.process_report import grouped
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.reports.request import RenderRequest
 from pytest_imgdiag.reports.verdicts import report_of
 from pytest_imgdiag.stored import Json

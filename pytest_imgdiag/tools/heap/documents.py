@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from pytest_imgdiag.dex.descriptors import java_name
+from pytest_imgdiag.dex.descriptors import JAVA_LANG_STRING, java_name
 from pytest_imgdiag.heap.explorer import HeapRows, Reference
-from pytest_imgdiag.heap.graph import JAVA_LANG_STRING
 from pytest_imgdiag.heap.histogram import Blocks, ClassCount
 from pytest_imgdiag.heap.retained import retained_by
 from pytest_imgdiag.metrics.measuring.values import address_value, java_value

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from functools import lru_cache
 
+from pytest_imgdiag.dex.descriptors import class_object_key
 from pytest_imgdiag.heap.explorer import HeapObject, Reference
-from pytest_imgdiag.metrics.names import class_object_key
 from pytest_imgdiag.text import printable
 
 

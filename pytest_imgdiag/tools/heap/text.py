@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pytest_imgdiag.metrics.names import class_object_key
+from pytest_imgdiag.dex.descriptors import class_object_key
 from pytest_imgdiag.stored import Json
 from pytest_imgdiag.table import Cell, table
 from pytest_imgdiag.text import and_more, byte_size, counted, printable, quoted
