@@ -123,9 +123,7 @@ def _findings(process: ProcessReport, detail: bool, shared: SharedText | None = 
         "objects": objects,
         "methods": methods,
         "tables": list(map(asdict, process.tables)),
-        "pages": encoded_list(map(shared.page, process.pages))
-        if shared
-        else list(map(_page, process.pages)),
+        "pages": _pages(process, shared),
         "byte_offsets": {
             "classes": _byte_offsets(class_offsets),
             "methods": _byte_offsets(method_offsets),
@@ -158,6 +156,12 @@ def _owners(
         return shared.owners(process.undescribed, kind)
     owners = process.objects if kind == IN_OBJECT else process.methods
     return list(map(_owner, owners)), _counted_offsets(owners)
+
+
+def _pages(process: ProcessReport, shared: SharedText | None) -> object:
+    if shared:
+        return encoded_list(map(shared.page, process.pages))
+    return list(map(_page, process.pages))
 
 
 def _owner(owner: DirtyObject | DirtyMethod) -> Json:

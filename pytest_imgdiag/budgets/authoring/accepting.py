@@ -150,11 +150,11 @@ def _refused(
     if rule.limit.max is None:
         return
     peers = [other for other in file.rules if other.subject.of_zygote == of_zygote]
-    meters = {key: Coverage(peers, image) for key, image in report.images.items()}
+    coverages = {key: Coverage(peers, image) for key, image in report.images.items()}
     refused = [
         (Subject(section, name, metric, of_zygote), process)
         for process in scope.processes
-        for name, writes in meters[process.image].unlisted(process, section).items()
+        for name, writes in coverages[process.image].unlisted(process, section).items()
         if tally(process, writes, metric) > rule.limit.max
         and not (is_placeholder(name) or is_pattern(name))
     ]

@@ -19,12 +19,10 @@ from pytest_imgdiag.budgets.rules import (
 )
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.names import COPY_METRICS, ZYGOTE, Number
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.text import printable
-
-# A number in a file. Through aliases and ``extend``, several rules can share one.
-_LimitPlace = tuple[Path, Spelling]
 
 _BLIND = "it misses pages rewritten with their own values, so also limit private_dirty_pages"
 
@@ -64,10 +62,12 @@ def plan(thresholds: Thresholds, reports: Sequence[Report], allow_raise: bool) -
     if all(found.value is None or found.error for found in evidence.values()):
         errors = (found.error for found in evidence.values() if found.error)
         raise MeasurementError(f"no limit was changed: {next(errors, 'no rule applies')}")
-    sharers: dict[_LimitPlace, list[Rule]] = {}
-    for rule in thresholds.rules:
-        for spelling in rule.spellings.values():
-            sharers.setdefault((rule.path.resolve(), spelling), []).append(rule)
+    # Through aliases and ``extend``, several rules can share one number in a file.
+    sharers = grouped(
+        ((rule.path.resolve(), spelling), rule)
+        for rule in thresholds.rules
+        for spelling in rule.spellings.values()
+    )
     adjustments = []
     for (_, spelling), rules in sharers.items():
         if all(rule.spellings.get("max") == spelling for rule in rules):

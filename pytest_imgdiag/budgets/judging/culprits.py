@@ -68,6 +68,8 @@ class _Blame:
 
 
 class Explainer:
+    """Says which writes and pages are behind a reading, at most ``cap`` of each kind."""
+
     def __init__(
         self,
         judge: Judge,
@@ -92,7 +94,7 @@ class Explainer:
         """The classes or fields that are over an ``unlisted`` limit, worst first."""
         failed = reading.outcome is Outcome.FAILED
         allowed = (ceiling(rule.limit, reading.baseline) if failed else rule.limit.warn) or 0
-        groups = self._judge.meters[process.image].unlisted(process, rule.subject.name)
+        groups = self._judge.coverages[process.image].unlisted(process, rule.subject.name)
         values = {name: tally(process, w, rule.subject.metric) for name, w in groups.items()}
         over = sorted((-value, name) for name, value in values.items() if value > allowed)
         return {name: -value for value, name in over}
@@ -122,7 +124,7 @@ class Explainer:
         groups = [*self._groups(process, blame.writes), *self._counted_groups(process, blame)]
         named = grouped((group.name, write) for group in groups for write in group.writes)
         culprits = locate(process, self._cap, named, blame.tables, blame.pages)
-        new = self._judge.meters[process.image].new_writes(process)
+        new = self._judge.coverages[process.image].new_writes(process)
         if new and blame.is_new and rule.subject.section == TOTALS and rule.limit.growth is None:
             culprits += locate_accepted(process, new)
         return culprits
@@ -162,7 +164,7 @@ class Explainer:
         section, name, metric, _ = rule.subject
         kind, novelty = metric_type(metric), self.novelty(rule, process)
         false_dirty = [page for page in process.pages if page.state == "false_dirty"]
-        new_writes = self._judge.meters[process.image].new_writes
+        new_writes = self._judge.coverages[process.image].new_writes
         if metric == UNEXPLAINED_PAGES and (listed := new_writes(process)) and listed.named:
             more = listed.more_unexplained
             return _Blame(listed.named, pages=listed.unexplained if more else [], more_pages=more)
@@ -181,6 +183,18 @@ class Explainer:
         # What is unlisted fails for that, however old it is.
         if novelty is None or section == UNLISTED:
             return blame
+        self._narrow_to_new(blame, novelty, process, section, is_of_pages)
+        return blame
+
+    def _narrow_to_new(
+        self,
+        blame: _Blame,
+        novelty: Novelty,
+        process: ProcessReport,
+        section: str,
+        is_of_pages: bool,
+    ) -> None:
+        """If any of the blame is new, keep only that, and set the other writes aside as known."""
         blame.known_as = novelty.known_as
         are_new = {id(change) for _, change in novelty.writes}
         new = [write for write in blame.writes if id(write[1]) in are_new]
@@ -190,7 +204,7 @@ class Explainer:
         are_counted = {id(change) for _, change in novelty.counted}
         blame.counted = [write for write in blame.writes if id(write[1]) in are_counted]
         if not (new or more_pages or blame.counted):
-            return blame
+            return
         blame.more_methods = novelty.more_methods if blame.counted else 0
         are_new |= are_counted
         among = writes_in([*process.objects, *process.methods]) if section == NEW else blame.writes
@@ -199,7 +213,6 @@ class Explainer:
         if is_of_pages:
             blame.pages = novelty.pages if more_pages else []
             blame.tables = blame.tables if self._cap is None else []
-        return blame
 
     def _counted_groups(self, process: ProcessReport, blame: _Blame) -> list[WriteGroup]:
         """Most of them are old, so they give way to what is surely new."""
@@ -227,7 +240,7 @@ class Explainer:
         return by_cause(process, writes, self._relevance_in(process), whole=self._cap is None)
 
     def _against_list(self, process: ProcessReport) -> Novelty | None:
-        new = self._judge.meters[process.image].new_writes(process)
+        new = self._judge.coverages[process.image].new_writes(process)
         return against_list(new) if new else None
 
     def _since_baseline(self, process: ProcessReport) -> Novelty | None:
@@ -238,7 +251,7 @@ class Explainer:
 
     def _writes(self, rule: Rule, reading: Reading, process: ProcessReport) -> list[Write]:
         section, name, metric, _ = rule.subject
-        coverage = self._judge.meters[process.image]
+        coverage = self._judge.coverages[process.image]
         if section == UNLISTED:
             groups = coverage.unlisted(process, name)
             return [w for key in self.offenders(rule, reading, process) for w in groups[key]]
@@ -260,7 +273,7 @@ class Explainer:
         return self._relevances[process]
 
     def _rank(self, process: ProcessReport) -> Callable[[Write], Relevance]:
-        coverage = self._judge.meters[process.image]
+        coverage = self._judge.coverages[process.image]
         # By the identity of their changes, which are not hashable.
         relevances: dict[int, Relevance] = {}
 

@@ -60,7 +60,9 @@ class _ProcessGroup:
     dirty: dict[str, dict[str, list[ProcessReport]]] = field(default_factory=dict)
 
 
-class _LimitCheck(NamedTuple):
+class _BaselineMatch(NamedTuple):
+    """The same process in the baseline, or why there is none."""
+
     counterparts: Counterparts | None
     error: str | None
 
@@ -95,11 +97,11 @@ class Judge:
         self._lookups = lookups
         self._overrides = Overrides(rules)
         self._groups: dict[Scope, list[_ProcessGroup]] = {}
-        self._comparisons: dict[tuple[str, str], _LimitCheck] = {}
+        self._baseline_matches: dict[tuple[str, str], _BaselineMatch] = {}
         self._baseline_values: dict[tuple[Subject, Counterparts], Number | None] = {}
 
     @cached_property
-    def meters(self) -> dict[str, Coverage]:
+    def coverages(self) -> dict[str, Coverage]:
         """By image."""
         page_size, images = self._report.target.page_size, self._report.images
         return {key: Coverage(self._rules, image, page_size) for key, image in images.items()}
@@ -141,7 +143,7 @@ class Judge:
 
     def _judge_group(self, judgement: Judgement, group: _ProcessGroup) -> None:
         rule, processes = judgement.rule, group.processes
-        subject, coverage = rule.subject, self.meters[group.image]
+        subject, coverage = rule.subject, self.coverages[group.image]
         if subject.name and group.object_error:
             raise MeasurementError(group.object_error)
         if subject.section in NAMING_SECTIONS:
@@ -178,7 +180,7 @@ class Judge:
             return
         rule = judgement.rule
         try:
-            parts = [self.meters[p.image].measure(rule.subject, p) for p in processes]
+            parts = [self.coverages[p.image].measure(rule.subject, p) for p in processes]
             value, margin = sum(part.value for part in parts), sum(part.margin for part in parts)
             measured = CoveredValue(value, margin, "swap hides the state of some pages")
             then = None if rule.limit.growth is None else self._baseline_sum(rule, processes)
@@ -204,7 +206,7 @@ class Judge:
         if scope not in self._groups:
             groups: dict[object, _ProcessGroup] = {}
             for process in scope.processes:
-                key = (process.image, _object_error(process), self._comparison(process).error)
+                key = (process.image, _object_error(process), self._baseline_match(process).error)
                 if key not in groups:
                     groups[key] = _ProcessGroup(*key)
                 groups[key].processes.append(process)
@@ -217,25 +219,25 @@ class Judge:
         if section not in group.dirty:
             dirty = group.dirty[section] = {}
             for process in group.processes:
-                for name in self.meters[group.image].dirty_names(process, section):
+                for name in self.coverages[group.image].dirty_names(process, section):
                     dirty.setdefault(name, []).append(process)
         return group.dirty[section]
 
     def counterparts(self, process: ProcessReport) -> Counterparts | None:
         """The same process in the baseline, if there is one."""
-        return self._comparison(process).counterparts
+        return self._baseline_match(process).counterparts
 
-    def _comparison(self, process: ProcessReport) -> _LimitCheck:
+    def _baseline_match(self, process: ProcessReport) -> _BaselineMatch:
         key = (process.image, process.name)
-        if key not in self._comparisons:
+        if key not in self._baseline_matches:
             try:
                 baseline = _required(self._baseline)
                 runs = baseline.comparable_runs(self._report, process)
                 counterparts = baseline.counterparts(runs, process, self._of_zygote)
-                self._comparisons[key] = _LimitCheck(counterparts, None)
+                self._baseline_matches[key] = _BaselineMatch(counterparts, None)
             except MeasurementError as error:
-                self._comparisons[key] = _LimitCheck(None, str(error))
-        return self._comparisons[key]
+                self._baseline_matches[key] = _BaselineMatch(None, str(error))
+        return self._baseline_matches[key]
 
     def _doubts(self, processes: Iterable[ProcessReport]) -> list[str]:
         doubts = (
@@ -268,7 +270,7 @@ class Judge:
 
         def value_of(then: RecordedProcess) -> Number:
             try:
-                return self.meters[now.image].measure(subject, then).value
+                return self.coverages[now.image].measure(subject, then).value
             except MeasurementError as error:
                 raise MeasurementError(f"in the baseline, {error}") from error
 

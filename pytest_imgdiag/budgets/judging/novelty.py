@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pytest_imgdiag.budgets.judging.new_writes import NewWrites, is_own
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.history.baseline import Counterparts, typical
+from pytest_imgdiag.history.runs import RecordedProcess
 from pytest_imgdiag.metrics.catalog import Catalog, is_placeholder
 from pytest_imgdiag.metrics.findings import DirtyMethod, DirtyPage
 from pytest_imgdiag.metrics.process_report import ProcessReport, Write, writes_in
@@ -33,36 +34,8 @@ def against_list(new: NewWrites) -> Novelty:
 def since_baseline(
     process: ProcessReport, counterparts: Counterparts, catalog: Catalog | None
 ) -> Novelty:
-    """A write is new if that field of that object was changed on fewer pages in every run.
-
-    A history keeps an array's pages, and not which of its elements were written.
-    """
     earlier = [each for run in counterparts.by_run for each in run]
-    paths = {dirty.path for each in earlier for dirty in each.objects if dirty.path}
-    # A rebuild can give an object another shortest path.
-    moved = paths - {dirty.path for dirty in process.objects}
-    addresses = catalog.paths.resolve_all(moved) if catalog else {}
-    today = {path: catalog.paths.path(at) for path, at in addresses.items()} if catalog else {}
-    known: Counter[tuple[str, str]] = Counter()
-    for each in earlier:
-        known |= Counter(
-            (today.get(dirty.path or "") or dirty.path or dirty.key, field)
-            for dirty in each.objects
-            for field, _ in {(change.field, change.page) for change in dirty.changes}
-        )
-    own = grouped(
-        ((dirty.path or dirty.key, change.field), (dirty, change))
-        for dirty in process.objects
-        for change in dirty.changes
-        if is_own(dirty, change)
-    )
-    writes: list[Write] = [
-        write
-        for key, group in own.items()
-        if len({(dirty, change.page) for dirty, change in group}) > known[key]
-        and not is_placeholder("".join(key))
-        for write in group
-    ]
+    writes = _new_in_objects(process, earlier, catalog)
     # Of methods, a history keeps only how many each cause changed.
     methods = grouped((w[1].cause, w) for w in writes_in(process.methods) if is_own(*w))
     counted: list[Write] = []
@@ -82,3 +55,37 @@ def since_baseline(
     named = {page.written for each in earlier for page in each.false_dirty_pages or ()} - {None}
     pages = [page for page in pages if not (page.writer and page.writer.path in named)]
     return Novelty(writes, pages, more, "in the baseline", counted, more_methods)
+
+
+def _new_in_objects(
+    process: ProcessReport, earlier: Sequence[RecordedProcess], catalog: Catalog | None
+) -> list[Write]:
+    """A write is new if that field of that object was changed on fewer pages in every run.
+
+    A history keeps an array's pages, and not which of its elements were written.
+    """
+    paths = {dirty.path for each in earlier for dirty in each.objects if dirty.path}
+    # A rebuild can give an object another shortest path.
+    moved = paths - {dirty.path for dirty in process.objects}
+    addresses = catalog.paths.resolve_all(moved) if catalog else {}
+    today = {path: catalog.paths.path(at) for path, at in addresses.items()} if catalog else {}
+    known: Counter[tuple[str, str]] = Counter()
+    for each in earlier:
+        known |= Counter(
+            (today.get(dirty.path or "") or dirty.path or dirty.key, field)
+            for dirty in each.objects
+            for field, _ in {(change.field, change.page) for change in dirty.changes}
+        )
+    own = grouped(
+        ((dirty.path or dirty.key, change.field), (dirty, change))
+        for dirty in process.objects
+        for change in dirty.changes
+        if is_own(dirty, change)
+    )
+    return [
+        write
+        for key, group in own.items()
+        if len({(dirty, change.page) for dirty, change in group}) > known[key]
+        and not is_placeholder("".join(key))
+        for write in group
+    ]
