@@ -36,13 +36,8 @@ def device_wide(report: _Report) -> Json:
             holder.name: _cost_json(cost, page_size) | holder_json(holder)
             for holder, cost in holder_costs(report.processes).items()
         },
-        **{
-            f"{kind}s": {
-                name: _cost_json(cost, page_size)
-                for name, cost in group_costs(report.processes, kind).items()
-            }
-            for kind in ("package", "jar")
-        },
+        "packages": _groups_json(report, "package"),
+        "jars": _groups_json(report, "jar"),
         "classes": costs(report, "classes"),
         "fields": costs(report, "fields"),
         "causes": costs(report, "causes"),
@@ -71,6 +66,11 @@ def group_costs(processes: Iterable[ProcessReport], kind: str) -> dict[str, Hold
 
 def holder_json(holder: Holder) -> Json:
     return {"class": holder.class_name, "package": holder.package, "jar": holder.jar}
+
+
+def _groups_json(report: _Report, kind: str) -> Json:
+    groups = group_costs(report.processes, kind)
+    return {name: _cost_json(cost, report.target.page_size) for name, cost in groups.items()}
 
 
 def _cost_json(cost: HolderCost, page_size: int) -> Json:

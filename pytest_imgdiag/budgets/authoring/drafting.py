@@ -55,7 +55,7 @@ def draft_thresholds(reports: Sequence[Report], *, of_sweep: bool = False) -> st
             "write a file for each kind, or give --against image"
         )
     images = [image for report in reports for image in report.images.values()]
-    writer, samples = _Writer(images), samples_of(reports)
+    writer, samples = _SectionWriter(images), samples_of(reports)
     entries = first_entries(samples)
     shared, own = _process_limits(samples, AcceptedList(tuple(entries)))
     if of_sweep and lasting_names(sample.process for sample in samples):
@@ -130,7 +130,7 @@ def _known_processes(reports: Sequence[Report]) -> Iterator[str]:
         yield from ("known_processes:", *(f"  - {yaml_key(name)}" for name in known))
 
 
-def _zygote(writer: "_Writer", reports: Sequence[Report]) -> Iterator[str]:
+def _zygote(writer: "_SectionWriter", reports: Sequence[Report]) -> Iterator[str]:
     zygotes = [(report, zygote) for report in reports for zygote in report.zygotes]
     if not zygotes:
         return
@@ -201,7 +201,7 @@ def _when(images: list[ImageInfo], ids: set[str]) -> str:
 
 
 def _processes(
-    writer: "_Writer", by_name: dict[str, Limits], reports: Sequence[Report]
+    writer: "_SectionWriter", by_name: dict[str, Limits], reports: Sequence[Report]
 ) -> Iterator[str]:
     own = {yaml_key(name): limits for name, limits in sorted(by_name.items())}
     if own:
@@ -218,7 +218,7 @@ def _processes(
         yield from (f"    {line}" for lines in writer.sections(limits).values() for line in lines)
 
 
-class _Writer:
+class _SectionWriter:
     def __init__(self, images: list[ImageInfo]) -> None:
         self._lookups = [Lookup(image) for image in images]
 

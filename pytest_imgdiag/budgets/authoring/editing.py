@@ -76,7 +76,7 @@ class Draft:
         for key in reversed(keys[1:]):
             text = f"{{{yaml_key(key)}: {text}}}"
         self._splice([self._pair(mapping, keys[0], text)])
-        self._tree()
+        self._checked_tree()
 
     def add_known_process(self, name: str) -> None:
         root, text = self._compose(), yaml_value(name)
@@ -90,7 +90,7 @@ class Draft:
             after = ends[bisect([item.value for item in items.value], name)]
             splice = self._lines_after(after, [f"{' ' * items.start_mark.column}- {text}"])
         self._splice([splice])
-        self._tree()
+        self._checked_tree()
 
     def change_entries(self, changes: Sequence[EntryChange]) -> None:
         before = self._entries()
@@ -203,14 +203,15 @@ class Draft:
         documents = yaml.compose_all(self._text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
         return next(document for document in documents if document.value)
 
-    def _tree(self) -> dict[str, Node]:
+    def _checked_tree(self) -> dict[str, Node]:
+        """Refuses a text that a change has made unreadable."""
         try:
             return parse_yaml(self.content(), self.path).mapping("the file", "")
         except ThresholdError as error:
             raise self._refusal(f" ({error})") from error
 
     def _entries(self) -> list[Entry]:
-        tree = self._tree()
+        tree = self._checked_tree()
         return read_accepted(tree[ACCEPTED]) if ACCEPTED in tree else []
 
     def _refusal(self, cause: str = "") -> BadFileError:

@@ -19,8 +19,6 @@ from pytest_imgdiag.folders import files_below, is_yaml
 from pytest_imgdiag.metrics.names import BEFORE, IMAGE, ZYGOTE
 from pytest_imgdiag.text import printable
 
-__all__ = ["Thresholds", "load_thresholds", "thresholds_from_mapping"]
-
 VERSION = 1
 MAX_EXTEND_DEPTH = 16
 MAX_BASES = 100
