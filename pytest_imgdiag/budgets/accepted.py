@@ -51,12 +51,17 @@ class Entry:
     traced: bool = False
     path: Path = Path()
     line: int = 0
+    # With an array's elements: over how many pages they may be spread. 0 sets no limit.
+    pages: int = 0
+
+    def allows(self, count: int, pages: int = 0) -> bool:
+        return count <= self.count and (not self.pages or pages <= self.pages)
 
     @property
-    def order(self) -> tuple[int, Written, bool, tuple[str, ...], int]:
+    def order(self) -> tuple[int, Written, bool, tuple[str, ...], int, int]:
         processes = self.processes
         kind = KINDS.index(self.written.kind)
-        return kind, self.written, not processes.excluded, processes.names, self.count
+        return kind, self.written, not processes.excluded, processes.names, self.count, self.pages
 
 
 @dataclass(frozen=True, eq=False)

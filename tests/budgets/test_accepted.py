@@ -76,6 +76,8 @@ def test_a_write_cannot_take_the_place_of_an_accepted_one(good, write):
         (f"{NEW}accepted: [{{object: a.B, cause: jit}}]", "cannot have the cause jit"),
         (f"{NEW}accepted: [{{object: a.B, feild: c}}]", "did you mean field"),
         (f"{NEW}accepted: [{{method: m, in: a, not_in: b}}]", "both in and not_in"),
+        (f"{NEW}accepted: [{{object: a.B, field: c, pages: 1}}]", "goes only with field"),
+        (f"{NEW}accepted: [{{object: a.B, field: '[]', pages: 0}}]", "must be 1 or more"),
         (f"{NEW}accepted: [{{unexplained_pages: -1}}]", "a whole number"),
         ("new: {dirty_objects: {growth: 1}}\naccepted: []", "use max"),
     ],
@@ -262,6 +264,37 @@ def test_tighten_lowers_a_count_and_leaves_the_room(good, write):
     path = write(text := text % "fixture.Mutable.WRITTEN.ints")
     tighten(load_thresholds(path), [only(good, "int[].[]")])
     assert path.read_text() == text.replace("9", "2")
+
+
+def with_elements(report, *indices):
+    """The process, as if it had written only these elements of a large int[]."""
+    (big,) = (dirty for dirty in report.process().objects if dirty.path == "fixture.Table.BIG")
+
+    def change(index):
+        at = 12 + 4 * index
+        page = (big.image_offset + at) // 4096
+        return replace(big.changes[0], index=index, offset=at, differing_offsets=[at], page=page)
+
+    objects = [replace(big, changes=list(map(change, indices)))]
+    return with_process(report, objects=objects, methods=[])
+
+
+def test_accepted_elements_may_move_but_not_apart(regressed, write):
+    close, apart = with_elements(regressed, 0, 1, 2), with_elements(regressed, 0, 1023, 1024)
+    path = write(f"{NEW}accepted: []\n")
+    accept(load_thresholds(path), [close], "close")
+    before = path.read_text()
+    assert 'field: "[]", count: 3, pages: 1' in before
+    assert 'field: "[]", count: 3, pages: 1' in draft_thresholds([close])
+    # These straddle the edge of a page, as any may after a rebuild.
+    assert not stopped(with_elements(regressed, 5000, 5500, 6023), path)
+    assert stopped(apart, path) == {"dirty_objects[new]": 1}
+    assert not stopped(apart, write(before.replace(" pages: 1,", ""), "any.yaml"))
+    accept(load_thresholds(path), [apart], "apart")
+    tighten(load_thresholds(path), [close, apart])
+    assert not stopped(apart, path)
+    tighten(load_thresholds(path), [close])
+    assert path.read_text() == before
 
 
 def test_lint_warns_of_a_path_that_leads_nowhere(good, write):

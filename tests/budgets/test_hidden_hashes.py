@@ -8,6 +8,7 @@ from pytest_imgdiag.budgets.authoring.spelling import entry_text
 from pytest_imgdiag.metrics.names import Cause
 
 THREAD = "java.lang.Thread"
+REPORT = SimpleNamespace(target=SimpleNamespace(page_size=4096))
 
 
 def sample(name, cause=None):
@@ -15,7 +16,7 @@ def sample(name, cause=None):
     dirty = SimpleNamespace(path=THREAD, changes=[change])
     process = SimpleNamespace(name=name, objects=[dirty], totals={"dirty_pages": None})
     hashed = {Written(OBJECT, THREAD, cause=cause): [(dirty, change)]}
-    return Sample(None, process, hashed if cause == Cause.IDENTITY_HASH else {})
+    return Sample(REPORT, process, hashed if cause == Cause.IDENTITY_HASH else {})
 
 
 def test_a_hash_that_one_process_shows_is_accepted_where_a_monitor_may_hide_it():

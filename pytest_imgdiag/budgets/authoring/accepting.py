@@ -14,9 +14,11 @@ from pytest_imgdiag.budgets.authoring.listed_runs import Judged, judged_by_list,
 from pytest_imgdiag.budgets.authoring.listing import (
     MAX_NAMES,
     Counts,
+    Sample,
     entries_for,
     needed_count,
     note_count,
+    with_pages,
 )
 from pytest_imgdiag.budgets.authoring.spelling import yaml_value
 from pytest_imgdiag.budgets.judging.check import check
@@ -104,15 +106,17 @@ def _new_entries(file: ThresholdFile, judged: list[Judged], reason: str) -> list
     if file.accepted is None:
         return []
     counts: Counts = {}
-    for each, _, new in new_writes_of(file.accepted, judged):
-        for written, writes in new.by_name.items():
+    found = new_writes_of(file.accepted, judged)
+    samples = [Sample(each.report, each.process, new.by_name) for each, _, new in found]
+    for _, process, by_name in samples:
+        for written, writes in by_name.items():
             # Another build gives the same placeholder to something else.
             if not is_placeholder(written.name + written.field):
-                note_count(counts, written, each.process.name, needed_count(written, writes))
+                note_count(counts, written, process.name, needed_count(written, writes))
     names = {each.process.name for each in judged}
     # Only a sweep stands for every process. A few are named, so that the others gain nothing.
     everyone = names if len(names) > MAX_NAMES else None
-    entries = list(entries_for(counts, everyone, reason, may_widen=False))
+    entries = with_pages(entries_for(counts, everyone, reason, may_widen=False), samples)
     longer = AcceptedList((*file.accepted.entries, *entries))
     pages: dict[bool, Counts] = {False: {}, True: {}}
     for each, _, new in new_writes_of(longer, judged):

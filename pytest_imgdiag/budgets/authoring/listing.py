@@ -24,6 +24,7 @@ from pytest_imgdiag.budgets.judging.new_writes import (
     count_of,
     is_behind_zygote,
     is_own,
+    pages_of,
     traced_by_name,
     writes_by_name,
 )
@@ -107,12 +108,27 @@ def first_entries(samples: Sequence[Sample]) -> list[Entry]:
         for written in filter(counts.__contains__, _hashes_in_monitors(sample.process)):
             note_count(counts, written, sample.process.name, 1)
     names = {sample.process.name for sample in samples}
-    entries = list(entries_for(counts, names))
+    entries = with_pages(entries_for(counts, names), samples)
     if all(sample.process.totals["dirty_pages"] is not None for sample in samples):
         pages = entries_for({UNEXPLAINED: _unexplained(samples, entries)}, names)
         is_traced = _are_traced(sample.process for sample in samples)
         entries += [replace(entry, traced=is_traced) for entry in pages]
     return sorted(entries, key=lambda entry: entry.order)
+
+
+def with_pages(entries: Iterable[Entry], samples: Iterable[Sample]) -> list[Entry]:
+    """A count alone would let a large array's elements move apart, each to a page of its own."""
+    spread: Counts = {}
+    for report, process, writes in samples:
+        for written, own in writes.items():
+            if pages := pages_of(written, own, report.target.page_size):
+                note_count(spread, written, process.name, pages)
+
+    def limited(entry: Entry) -> Entry:
+        own = (n for name, n in spread[entry.written].items() if name in entry.processes)
+        return replace(entry, pages=max(own, default=0))
+
+    return [limited(e) if e.count > 1 and e.written in spread else e for e in entries]
 
 
 def _hashes_in_monitors(process: ProcessReport) -> Iterator[Written]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from math import inf
 from pathlib import Path
 
 from pytest_imgdiag.budgets.accepted import (
@@ -19,6 +20,7 @@ from pytest_imgdiag.budgets.judging.new_writes import (
     UNEXPLAINED,
     NewWrites,
     ResolvedList,
+    pages_of,
     traced_by_name,
     writes_by_name,
 )
@@ -84,9 +86,9 @@ def _note_writes(needs: _Needs, each: Judged, resolved: ResolvedList) -> None:
     process, name = each.process, each.process.name
     seen = traced_by_name(process, process.pages) | writes_by_name(process)
     for written, writes in seen.items():
-        _note_lowest(
-            needs, resolved.entries_for(written, name), name, needed_count(written, writes)
-        )
+        entries, count = resolved.entries_for(written, name), needed_count(written, writes)
+        pages = pages_of(written, writes, each.report.target.page_size)
+        _note_lowest(needs, entries, name, count, pages)
     # A lock leaves no change, and a trace misses it behind another write to its page.
     unseen = [entry for page in process.pages for entry in resolved.entries_on(page.page)]
     if not is_traced_in_full(process):
@@ -128,10 +130,12 @@ def _note_pages(
                     needs.note(entry, name, entry.count)
 
 
-def _note_lowest(needs: _Needs, entries: list[Entry], process: str, count: int) -> None:
+def _note_lowest(
+    needs: _Needs, entries: list[Entry], process: str, count: int, pages: int = 0
+) -> None:
     """Of several entries for one thing, the lowest that is enough is the one that is needed."""
-    entries = sorted(entries, key=lambda entry: (entry.count, not entry.traced))
-    for entry in [entry for entry in entries if entry.count >= count][:1] or entries[-1:]:
+    entries = sorted(entries, key=lambda entry: (entry.count, entry.pages or inf, not entry.traced))
+    for entry in [entry for entry in entries if entry.allows(count, pages)][:1] or entries[-1:]:
         needs.note(entry, process, count)
 
 

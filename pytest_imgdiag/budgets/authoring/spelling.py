@@ -32,6 +32,7 @@ def entry_text(entry: Entry) -> str:
         "field": yaml_value(field),
         "cause": cause,
         "count": "" if is_counted or entry.count == 1 else str(entry.count),
+        "pages": str(entry.pages or ""),
         "traced": "true" if entry.traced else "",
         "not_in" if entry.processes.excluded else "in": yaml_value(
             ", ".join(entry.processes.names)

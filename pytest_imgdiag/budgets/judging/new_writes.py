@@ -11,6 +11,7 @@ from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
+from pytest_imgdiag.art.fields import ELEMENTS
 from pytest_imgdiag.budgets.accepted import (
     CLASS,
     HASH_TABLE_CHANGES,
@@ -113,6 +114,26 @@ def count_of(written: Written, writes: list[Write]) -> int:
     return sum(bool(change.differing_offsets or written.cause) for _, change in writes)
 
 
+def pages_of(written: Written, writes: list[Write], page_size: int) -> int:
+    """The ``pages`` that an entry needs for the elements of a large array, or else 0.
+
+    These are the fewest pages that could hold them, so a rebuild that moves the array changes
+    nothing. Where a key lands in a hash table is chance.
+    """
+    if written.kind != OBJECT or written.field != ELEMENTS:
+        return 0
+    array = writes[0][0]
+    if not isinstance(array, DirtyObject) or array.size <= page_size:
+        return 0
+    if matches(_HASH_TABLE_PARTS, array.class_name):
+        return 0
+    pages = end = 0
+    for offset in sorted(change.offset for _, change in writes if change.differing_offsets):
+        if offset >= end:
+            pages, end = pages + 1, offset + page_size
+    return pages
+
+
 def _counts_once(written: Written) -> bool:
     return written.kind == METHOD or written.cause == Cause.CLASS_INIT
 
@@ -210,12 +231,16 @@ class ResolvedList:
         ):
             written = names.values[code]
             accepted = self.accepted_count(written, process.name)
-            if (1 if _counts_once(written) else count) > accepted:
+            if (1 if _counts_once(written) else count) > accepted or written in self._with_pages:
                 writes = list(map(table.write, rows[start : start + count].tolist()))
                 is_behind = is_behind_zygote(process, self._catalog, writes)
-                if count_of(written, writes) > accepted and not is_behind:
+                if not (is_behind or self._allows(written, process.name, writes)):
                     new[written] = writes
         return dict(sorted(new.items())), len(starts)
+
+    def _allows(self, written: Written, process: str, writes: list[Write]) -> bool:
+        count, pages = count_of(written, writes), pages_of(written, writes, self._page_size)
+        return not count or any(e.allows(count, pages) for e in self.entries_for(written, process))
 
     def _find_accepted_in_all(self, names: Labels[Written]) -> Flags:
         return np.array([written in self._accepted_in_all for written in names.values], np.bool_)
@@ -264,6 +289,10 @@ class ResolvedList:
         placed = {entry for entries in self._entries_by_page.values() for entry in entries}
         entries = (entry for own in self.entries.values() for entry in own if entry not in placed)
         return {e for e in entries if e.written.name and e.written.name not in self.unresolved}
+
+    @cached_property
+    def _with_pages(self) -> set[Written]:
+        return {written for written, own in self.entries.items() if any(e.pages for e in own)}
 
     @cached_property
     def _accepted_in_all(self) -> set[Written]:

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from pytest_imgdiag.art.fields import ELEMENTS
 from pytest_imgdiag.budgets.accepted import (
     CAUSES,
     CLASS,
@@ -24,7 +25,7 @@ ACCEPTED = "accepted"
 
 _EXAMPLE = "- {object: java.util.Locale.US, field: languageTag}"
 _DETAILS = {
-    OBJECT: ("field", "cause", "count"),
+    OBJECT: ("field", "cause", "count", "pages"),
     CLASS: ("field", "cause", "count"),
     UNEXPLAINED_PAGES: ("traced",),
 }
@@ -47,14 +48,16 @@ def _read_entry(node: Node) -> Entry:
     kind = kinds[0]
     values = node.entries("an entry", _EXAMPLE, _KEYS[kind])
     count = kind if kind in COUNTED_KINDS else "count"
+    written = Written(kind) if kind in COUNTED_KINDS else _read_written(node, kind, values)
     return Entry(
-        Written(kind) if kind in COUNTED_KINDS else _read_written(node, kind, values),
+        written,
         _read_processes(node, values),
         _read_count(values[count], count) if count in values else 1,
         read_reason(values["reason"]) if "reason" in values else None,
         "traced" in values and read_flag(values["traced"], "traced"),
         node.path,
         node.line,
+        _read_pages(values["pages"], written) if "pages" in values else 0,
     )
 
 
@@ -81,6 +84,13 @@ def _read_count(node: Node, key: str) -> int:
         return int(parse_amount(UNEXPLAINED_PAGES, text))
     except ValueError as error:
         raise node.error(f"{key} is {text[:60]!r}; write a whole number of 0 or more") from error
+
+
+def _read_pages(node: Node, written: Written) -> int:
+    pages = _read_count(node, "pages")
+    if written.field != ELEMENTS or not pages:
+        raise node.error(f'pages must be 1 or more, and goes only with field: "{ELEMENTS}"')
+    return pages
 
 
 def _read_processes(node: Node, values: dict[str, Node]) -> ProcessNames:
