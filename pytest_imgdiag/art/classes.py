@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from pytest_imgdiag.art.address_space import AddressSpace
 from pytest_imgdiag.art.class_layout import CLASS_ROOT_NAMES, ClassLayout
@@ -25,9 +27,17 @@ from pytest_imgdiag.art.objects import (
     SizeRules,
     read_string,
 )
-from pytest_imgdiag.art.records import ACC_STATIC, DEX_METHOD_INDEX, MethodLayout, read_fields
+from pytest_imgdiag.art.records import (
+    ACC_STATIC,
+    DEX_METHOD_INDEX,
+    FIELD_DEX_INDEX,
+    FIELD_FLAGS,
+    FIELD_OFFSET,
+    MethodLayout,
+    read_fields,
+)
 from pytest_imgdiag.art.versions import ImageFormat
-from pytest_imgdiag.columns import Ints, round_up
+from pytest_imgdiag.columns import Ints, Labels, distinct, numbered, round_up, rows_of
 from pytest_imgdiag.dex.descriptors import java_name
 from pytest_imgdiag.dex.names import DexNames
 
@@ -69,6 +79,8 @@ class _Image(Protocol):
     @property
     def class_addresses(self) -> Ints: ...
     @property
+    def fields(self) -> Ints: ...
+    @property
     def dex_caches(self) -> tuple[DexCache, ...]: ...
     def class_root(self, name: str) -> int: ...
 
@@ -83,9 +95,16 @@ class _Dex:
         return self.owner.dex_names.get(self.location)
 
     def class_name(self, type_index: int) -> str:
+        return self.class_names([type_index])[0]
+
+    def class_names(self, type_indexes: list[int]) -> list[str]:
         if names := self.names:
-            return java_name(names.type_descriptor(type_index))
-        return f"{self._placeholder_package}.type{type_index}"
+            return list(map(java_name, map(names.type_descriptor, type_indexes)))
+        package = self._placeholder_package
+        return [f"{package}.type{index}" for index in type_indexes]
+
+    def field_names(self, indexes: list[int]) -> list[str]:
+        return list(map(self.names.field_name if self.names else _unnamed_field, indexes))
 
     @cached_property
     def _placeholder_package(self) -> str:
@@ -121,20 +140,17 @@ class Classes:
 
     def names(self, classes: Ints) -> list[str]:
         """The same as ``name`` for each, and for many classes several times sooner."""
-        names, dexes, roots = self._names, self._dexes, self._root_names
-        columns = (
-            self._image.memory.words(classes + self._layout[member]).tolist()
-            for member in ("dexCache", "dexTypeIndex", "name")
-        )
-        for klass, cache, type_index, name in zip(classes.tolist(), *columns, strict=True):
-            if klass in names:
-                continue
-            # Most classes need only their dex's word for it.
-            if (dex := dexes.get(cache)) and (not (name or klass in roots) or dex.names):
-                names[klass] = dex.class_name(type_index)
-            else:
-                self.name(klass)
-        return list(map(names.__getitem__, classes.tolist()))
+        names, words = self._names, self._image.memory.words
+        is_named = np.fromiter(map(names.__contains__, classes.tolist()), np.bool_, len(classes))
+        wanted = classes[~is_named]
+        has_own_name = words(wanted + self._layout["name"]) != 0
+        has_own_name |= rows_of(np.sort(self._image.class_roots), wanted) >= 0
+        # Most classes need only their dex's word for it.
+        for dex, rows in self._by_dex(wanted):
+            own = wanted[rows if dex.names else rows[~has_own_name[rows]]]
+            found = dex.class_names(words(own + self._layout["dexTypeIndex"]).tolist())
+            names.update(zip(own.tolist(), found, strict=True))
+        return [names.get(klass) or self.name(klass) for klass in classes.tolist()]
 
     @cached_property
     def named_without_dex(self) -> dict[str, int]:
@@ -163,6 +179,12 @@ class Classes:
         """Where the class is defined. Arrays and primitive types have no dex."""
         dex = self._dex(klass)
         return dex.location if dex else None
+
+    def dex_locations(self, classes: Ints) -> Labels[str]:
+        """``dex_location`` for each."""
+        caches, rows = numbered(self._image.memory.words(classes + self._layout["dexCache"]))
+        dexes = map(self._dexes.get, caches.tolist())
+        return Labels.of(dex.location if dex else None for dex in dexes).at(rows)
 
     def status_name(self, status_word: int) -> str:
         """The name of the ClassStatus in a ``status`` field's value."""
@@ -197,17 +219,19 @@ class Classes:
         fields = self.declared_fields(klass)
         return fields[bisect_left(fields, True, key=lambda field: field.is_static) :]
 
-    def static_names(self, klass: int, offsets: Iterable[int]) -> list[str | None]:
-        """The name of the static field at each offset. It works out no types, so it is quick."""
-        indexes = {
-            offset: index
-            for slot in self._layout.field_arrays
-            for flags, index, offset in read_fields(self._image.memory, self._word(klass + slot))
-            if flags & ACC_STATIC
-        }
-        names = self._dex_names(klass)
-        name_of = names.field_name if names else _unnamed_field
-        return [name_of(indexes[offset]) if offset in indexes else None for offset in offsets]
+    def static_names(self, classes: Ints, offsets: Ints) -> list[str | None]:
+        """The name of the static field at each offset of a Class object. It works out no types."""
+        words, records = self._image.memory.words, self._image.fields
+        records = records[words(records + FIELD_FLAGS) & ACC_STATIC != 0]
+        places = words(records) << 31 | words(records + FIELD_OFFSET)
+        order = np.argsort(places, kind="stable")
+        rows = rows_of(places[order], classes << 31 | offsets)
+        found = np.flatnonzero(rows >= 0)
+        indexes = words(records[order[rows[found]]] + FIELD_DEX_INDEX)
+        names = np.full(len(classes), None)
+        for dex, own in self._by_dex(classes[found]):
+            names[found[own]] = dex.field_names(indexes[own].tolist())
+        return list(names)
 
     def instance_fields(self, klass: int) -> tuple[Field, ...]:
         """The fields of an instance, inherited ones included, by offset."""
@@ -273,6 +297,13 @@ class Classes:
 
     def _dex(self, klass: int) -> _Dex | None:
         return self._dexes.get(self._word(klass + self._layout["dexCache"]))
+
+    def _by_dex(self, classes: Ints) -> Iterator[tuple[_Dex, Ints]]:
+        """Each dex that defines some of the classes, and their rows."""
+        caches = self._image.memory.words(classes + self._layout["dexCache"])
+        for cache in distinct(caches).tolist():
+            if dex := self._dexes.get(cache):
+                yield dex, np.flatnonzero(caches == cache)
 
     def _dex_names(self, klass: int) -> DexNames | None:
         dex = self._dex(klass)

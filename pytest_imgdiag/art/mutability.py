@@ -1,6 +1,7 @@
 """Which fields of an image ordinary Java code can write, and how many objects have them."""
 
 from collections import Counter
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -65,7 +66,7 @@ class Mutability:
 
     def heirs(self, klass: int) -> list[int]:
         """The classes with instances that are, extend or implement it, the commonest first."""
-        return self._heirs.get(klass, [])
+        return (self._implementers if self.is_interface(klass) else self._subclasses).get(klass, [])
 
     @cached_property
     def _instances(self) -> Counter[int]:
@@ -73,10 +74,17 @@ class Mutability:
         return Counter(dict(zip(classes.tolist(), counts.tolist(), strict=True)))
 
     @cached_property
-    def _heirs(self) -> dict[int, list[int]]:
+    def _subclasses(self) -> dict[int, list[int]]:
+        return self._by_ancestor(self._image.classes.hierarchy)
+
+    @cached_property
+    def _implementers(self) -> dict[int, list[int]]:
+        return self._by_ancestor(self._interfaces)
+
+    def _by_ancestor(self, ancestors: Callable[[int], list[int]]) -> dict[int, list[int]]:
         heirs: dict[int, list[int]] = {}
         for klass, _ in self._instances.most_common():
-            for ancestor in (*self._image.classes.hierarchy(klass), *self._interfaces(klass)):
+            for ancestor in ancestors(klass):
                 heirs.setdefault(ancestor, []).append(klass)
         return heirs
 

@@ -38,6 +38,8 @@ def run() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports and reports make many objects and hardly any cycles.
     gc.set_threshold(1_000_000)
+    # Once glibc has freed a block this large, it reuses smaller ones and maps no fresh pages.
+    bytes(31 << 20)
     sys.stderr = _open_standard_error()
     from pytest_imgdiag.cli.main import main  # Local, so that it loads after the tuning.
 

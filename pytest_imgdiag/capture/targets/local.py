@@ -1,6 +1,7 @@
 """This machine as a target."""
 
 import errno
+import io
 import mmap
 import os
 import signal
@@ -9,7 +10,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
-from typing import BinaryIO
 
 from pytest_imgdiag.art.loading.file_source import host_tree, read_host_file
 from pytest_imgdiag.capture.targets.base import (
@@ -118,19 +118,22 @@ def _serve(request: Request) -> bytes | ReadFailure:
     return content
 
 
-def _read_blocks(stream: BinaryIO, request: ReadBlocks) -> bytes | ReadFailure:
+def _read_blocks(stream: io.FileIO, request: ReadBlocks) -> bytes | ReadFailure:
     size, runs = request.block_size, request.runs
     spans = _bridged(runs, size)
-    contents = []
-    for first, count in spans:
-        # Windows, where this reads the files of --sysroot, has no pread.
-        stream.seek(first * size)
-        contents.append(stream.read(count * size))
-        if len(contents[-1]) != count * size:
-            return ReadFailure(Fault.SHORT, request.path)
+    # It is filled in place and gives its bytes away, so that megabytes of pages are never copied.
+    content, end = io.BytesIO(bytes(size * sum(count for _, count in spans))), 0
+    with content.getbuffer() as room:
+        for first, count in spans:
+            start, end = end, end + count * size
+            # Windows, where this reads the files of --sysroot, has no pread.
+            stream.seek(first * size)
+            if stream.readinto(room[start:end]) != end - start:
+                return ReadFailure(Fault.SHORT, request.path)
+    whole = content.getvalue()
     if len(spans) == len(runs):
-        return b"".join(contents)
-    whole, begin = contents[0], spans[0][0]
+        return whole
+    begin = spans[0][0]
     return b"".join([whole[(at - begin) * size : (at - begin + n) * size] for at, n in runs])
 
 

@@ -1,12 +1,11 @@
 """Finds the static field or class from which an object of an image hangs."""
 
 from functools import cache
-from itertools import pairwise
 
 import numpy as np
 
 from pytest_imgdiag.art.paths import ImagePaths
-from pytest_imgdiag.columns import Ints, Labels, numbered, run_starts
+from pytest_imgdiag.columns import Ints, Labels, numbered
 from pytest_imgdiag.metrics.findings import NO_HOLDER, Holder
 
 _OFFSET_BITS = 30
@@ -20,7 +19,7 @@ class HolderFinder:
         self._image = paths.image
         self._statics_begin = paths.image.layout.fixed_size
         self._dex_cache = paths.image.layout["dexCache"]
-        self._holder_at = cache(lambda klass, offset: self._at(klass, [offset])[0])
+        self._holder_at = cache(self._at)
         self._found: dict[int, Holder] = {}
 
     def of(self, address: int) -> Holder:
@@ -35,35 +34,37 @@ class HolderFinder:
         offsets = np.where(statics, statics, slots) - classes
         offsets[(offsets < self._statics_begin) & (offsets != self._dex_cache)] = 0
         places, codes = numbered(classes << _OFFSET_BITS | offsets)
-        classes, offsets = np.divmod(places, 1 << _OFFSET_BITS)
-        starts, each = run_starts(classes), offsets.tolist()
-        # Naming them together is quicker, and the names are kept.
-        self._image.classes.names(classes[starts][classes[starts] != 0])
-        found = (
-            holder
-            for klass, (first, stop) in zip(
-                classes[starts].tolist(), pairwise([*starts.tolist(), len(each)]), strict=True
-            )
-            for holder in self._at(klass, each[first:stop])
+        # Those that no class reaches come first.
+        unreached = int(places.searchsorted(1 << _OFFSET_BITS))
+        classes, offsets = np.divmod(places[unreached:], 1 << _OFFSET_BITS)
+        known = self._image.classes
+        jars = known.dex_locations(classes).map(_jar)
+        found = map(
+            _holder,
+            known.names(classes),
+            known.static_names(classes, offsets),
+            np.array([*jars.values, None], object)[jars.codes].tolist(),
+            (offsets == self._dex_cache).tolist(),
         )
-        return Labels.of(found).at(codes)
+        return Labels.of([*[NO_HOLDER] * unreached, *found]).at(codes)
 
-    def _at(self, klass: int, offsets: list[int]) -> list[Holder]:
-        """Of what a Class object refers to at these sorted offsets."""
+    def _at(self, klass: int, offset: int) -> Holder:
+        """Of what a Class object refers to at this offset."""
         if not klass:
-            return [NO_HOLDER] * len(offsets)
-        classes = self._image.classes
-        name, jar = classes.name(klass), _jar(classes.dex_location(klass))
-        has_statics = offsets[-1] >= self._statics_begin
-        statics = classes.static_names(klass, offsets) if has_statics else [None] * len(offsets)
-        holders = []
-        for offset, static in zip(offsets, statics, strict=True):
-            if offset == self._dex_cache:
-                # Each class of a dex points to its DexCache, so the path's is only the first.
-                holders.append(Holder(f"<DexCache of {jar}>", None, jar))
-            else:
-                holders.append(Holder(name if static is None else f"{name}.{static}", name, jar))
-        return holders
+            return NO_HOLDER
+        classes, static = self._image.classes, None
+        if offset >= self._statics_begin:
+            field = classes.field_at(klass, offset)
+            static = field.name if field.is_static and field.offset == offset else None
+        jar = _jar(classes.dex_location(klass))
+        return _holder(classes.name(klass), static, jar, offset == self._dex_cache)
+
+
+def _holder(class_name: str, static: str | None, jar: str | None, is_dex_cache: bool) -> Holder:
+    if is_dex_cache:
+        # Each class of a dex points to its DexCache, so the path's is only the first.
+        return Holder(f"<DexCache of {jar}>", None, jar)
+    return Holder(class_name if static is None else f"{class_name}.{static}", class_name, jar)
 
 
 @cache

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pytest_imgdiag.art import lock_word
+from pytest_imgdiag.art.objects import LOCK_WORD
 from pytest_imgdiag.columns import (
     Column,
     Flags,
@@ -37,6 +38,8 @@ from pytest_imgdiag.metrics.process_report import Write
 from pytest_imgdiag.snapshot.model import MappedImage
 
 _HIGHEST = np.array([(1 << 8 * size) - 1 for size in range(WORD + 1)], np.uint64)
+# The bytes of an object's first word: its class and its lock word.
+_CLASS_BYTES, _LOCK_BYTES = 0x0F, 0xF0
 
 
 class MeasuredChanges(ChangeTable):
@@ -232,12 +235,19 @@ class MeasuredChanges(ChangeTable):
 
 def _sites_in(index: ImageIndex, patterns: Ints) -> tuple[Sites, Ints, Ints, Ints]:
     """Split each word's differing bytes by site: its first part, and each part's site and mask."""
-    bits = np.flatnonzero(np.unpackbits(patterns.astype(np.uint8), bitorder="little"))
+    words, whole = patterns >> 8, patterns.astype(np.uint8)
+    # Most changes are in headers, where the first differing byte can stand for each half.
+    is_header = index.image.objects.rows_at(words) >= 0
+    low, high = whole & _CLASS_BYTES, whole & _LOCK_BYTES
+    looked_up = np.where(is_header, low & -low | high & -high, whole)
+    bits = np.flatnonzero(np.unpackbits(looked_up, bitorder="little"))
     pattern_rows, offsets = bits >> 3, bits & 7
-    differing, byte_rows = numbered((patterns >> 8)[pattern_rows] + offsets)
+    halves = np.where(offsets < LOCK_WORD, low[pattern_rows], high[pattern_rows])
+    covered = np.where(is_header[pattern_rows], halves, 1 << offsets)
+    differing, byte_rows = numbered(words[pattern_rows] + offsets)
     sites = Sites(index, differing)
     site_rows = sites.of_bytes[byte_rows]
     starts = run_starts(pattern_rows * len(sites) + site_rows)
-    masks = np.add.reduceat(1 << offsets, starts) if len(starts) else starts
+    masks = np.add.reduceat(covered, starts) if len(starts) else starts
     firsts = pattern_rows[starts].searchsorted(np.arange(len(patterns) + 1))
     return sites, firsts, site_rows[starts], masks

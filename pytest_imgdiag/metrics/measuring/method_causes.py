@@ -50,7 +50,9 @@ def member_changes(
     """Group the differing bytes that lie in methods by member, and give each member a cause."""
     image = comparison.index.image
     offsets, sizes = comparison.index.member_offsets, comparison.index.member_sizes
-    rows, members = comparison.index.members_at(differing)
+    sections = [component.section_range("ArtMethods") for component in image.components]
+    inside = [differing[first:stop] for first, stop in differing.searchsorted(sections).tolist()]
+    rows, members = comparison.index.members_at(np.concatenate(inside))
     rows, members = rows[members >= 0], members[members >= 0]
     addresses = image.methods[rows] + offsets[members]
     firsts = run_starts(addresses)
