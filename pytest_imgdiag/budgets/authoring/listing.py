@@ -30,9 +30,10 @@ from pytest_imgdiag.budgets.judging.new_writes import (
 )
 from pytest_imgdiag.budgets.judging.traced_writes import is_traced_in_full
 from pytest_imgdiag.budgets.rules import NEW_METRICS
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.findings import DirtyMethod
 from pytest_imgdiag.metrics.names import UNEXPLAINED_PAGES, Cause
-from pytest_imgdiag.metrics.process_report import ProcessReport, Write, grouped
+from pytest_imgdiag.metrics.process_report import ProcessReport, Write
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.text import printable
 
