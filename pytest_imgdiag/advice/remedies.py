@@ -1,14 +1,15 @@
 """Finds, for each dirty page of a process, the actions that it needs to stay clean."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from itertools import pairwise
 
 import numpy as np
 
 from pytest_imgdiag.advice.actions import Action, ActionKind
 from pytest_imgdiag.advice.preloading import Preloading
 from pytest_imgdiag.art.versions import INITIALIZED_STATUSES
-from pytest_imgdiag.columns import Ints, numbered
+from pytest_imgdiag.columns import Ints, distinct, run_starts
 from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS, descriptor
 from pytest_imgdiag.metrics.catalog import is_placeholder
 from pytest_imgdiag.metrics.change_table import IN_METHOD, IN_OBJECT, IN_TABLE, ChangeTable
@@ -42,15 +43,20 @@ _OF_CLASS = (_CLASS_INIT, Cause.STATIC_WRITE.value)
 _STATUS = f"{JAVA_LANG_CLASS}.status"
 _DAEMONS_OWN = {*RUNTIME_OWNED, *REWRITTEN_AT_FORK}
 
+# What tells one action from another: its kind, and its holder's name.
+ActionKey = tuple[ActionKind, str]
 # None stands for a write that no action prevents.
-PageActions = set[Action | None]
+PageActions = set[ActionKey | None]
 
 
 class Remedies:
     """The actions found so far. Processes that make the same write share one."""
 
     def __init__(self) -> None:
-        self.actions: dict[tuple[ActionKind, str], Action] = {}
+        self._actions: dict[ActionKey, Action] = {}
+        # Most actions need only a holder and a cause, so those stay codes until they are asked for.
+        self._plain: dict[ChangeTable, _PlainChanges] = {}
+        self._callers: defaultdict[ActionKey, Counter[str]] = defaultdict(Counter)
         self.not_preloaded: dict[str, str] = {}
         self._profile_lines: dict[str, str] = {}
 
@@ -71,26 +77,37 @@ class Remedies:
         is_of_class = np.array([cause in _OF_CLASS for cause in table.causes.values], np.bool_)
         is_plain = ~is_of_class[table.causes.codes[span]] & (table.kinds[span] == IN_OBJECT)
         is_plain &= not by_initializer
-        for page, action in self._of_plain(table, rows[is_plain]):
-            needs[page].add(action)
+        if table not in self._plain:
+            self._plain[table] = _PlainChanges(table)
+        needs.update(self._plain[table].needs(rows[is_plain]))
         for dirty, change in map(table.write, rows[~is_plain].tolist()):
             if isinstance(dirty, DirtyMethod):
                 preload = preloads.get(dirty.declaring_class)
-                needs[change.page].add(self._of_method(dirty, change, preload))
+                needs[change.page].add(_key(self._of_method(dirty, change, preload)))
             elif change.runtime_owned:
                 needs[change.page].add(None)
             elif change.cause == _CLASS_INIT:
                 preload = preloads.get(dirty.represents)
-                needs[change.page].update(self._of_init(dirty, change, preload, preloading))
+                actions = self._of_init(dirty, change, preload, preloading)
+                needs[change.page].update(map(_key, actions))
             else:
                 action = by_initializer.get(dirty.image_offset) or self._in_code(dirty, change)
-                needs[change.page].add(action)
+                needs[change.page].add(_key(action))
                 if change.static and action and action.static_write is None:
                     action.static_write = process, (dirty, change)
         for page in table.pages[process.changes.rows(IN_TABLE)].tolist():
             needs[page].add(None)
         self._add_writers(needs, writers, by_initializer)
         return [needs[page.page] or {None} for page in process.pages]
+
+    def actions(self, keys: Collection[ActionKey]) -> list[Action]:
+        """Those that ``needs`` gave these keys for."""
+        for plain in self._plain.values():
+            for holder, cause in plain.causes_of(keys):
+                self._action(ActionKind.CHANGE_CODE, holder, cause)
+        for key in self._callers.keys() & keys:
+            self._actions[key].callers = self._callers[key]
+        return [self._actions[key] for key in keys]
 
     def _add_writers(
         self,
@@ -101,30 +118,15 @@ class Remedies:
         """A trace adds the writes that left no change, and each action's callers."""
         for page, writer in writers.items():
             if writer.effect not in (None, Effect.CHANGED.value):
-                needs[page].add(by_initializer.get(writer.image_offset) or self._of_unseen(writer))
-            action = self.actions.get((ActionKind.CHANGE_CODE, writer.holder.name))
-            if action and action in needs[page] and (caller := caller_of(writer)):
-                action.callers[caller] += 1
-
-    def _of_plain(self, table: ChangeTable, rows: Ints) -> Iterator[tuple[int, Action | None]]:
-        """The page and the action of each of these changes in objects."""
-        holders, causes = table.holders, table.causes
-        # One number for each holder and cause, and -1 for what is runtime-owned.
-        pairs = holders.codes[rows] * len(causes.values) + causes.codes[rows]
-        pairs, codes = numbered(np.where(table.runtime_owned[rows], -1, pairs))
-        actions: list[Action | None] = []
-        for pair in pairs.tolist():
-            holder_code, cause_code = divmod(pair, len(causes.values))
-            holder, cause = holders.values[holder_code], causes.values[cause_code]
-            if pair >= 0 and cause in _BY_CODE and holder != NO_HOLDER:
-                actions.append(self._action(ActionKind.CHANGE_CODE, holder, cause))
-            else:
-                actions.append(None)
-        return zip(table.pages[rows].tolist(), [actions[c] for c in codes.tolist()], strict=True)
+                action = by_initializer.get(writer.image_offset) or self._of_unseen(writer)
+                needs[page].add(_key(action))
+            key = ActionKind.CHANGE_CODE, writer.holder.name
+            if key in needs[page] and (caller := caller_of(writer)):
+                self._callers[key][caller] += 1
 
     def _action(self, kind: ActionKind, holder: Holder, cause: str) -> Action:
-        if (action := self.actions.get((kind, holder.name))) is None:
-            action = self.actions[kind, holder.name] = Action(kind, holder)
+        if (action := self._actions.get((kind, holder.name))) is None:
+            action = self._actions[kind, holder.name] = Action(kind, holder)
         action.causes.add(cause)
         return action
 
@@ -209,6 +211,45 @@ class Remedies:
         else:
             return None
         return self._action(ActionKind.CHANGE_CODE, writer.holder, cause.value)
+
+
+class _PlainChanges:
+    """The changes in a table's objects whose action follows from their holder and cause."""
+
+    def __init__(self, table: ChangeTable) -> None:
+        self._table = table
+        self._keys: list[ActionKey | None] = [
+            None if holder == NO_HOLDER else (ActionKind.CHANGE_CODE, holder.name)
+            for holder in table.holders.values
+        ]
+        self._is_by_code = table.causes.where(_BY_CODE.__contains__) & ~table.runtime_owned
+        self._is_needed = np.zeros(len(table.pages), np.bool_)
+
+    def needs(self, rows: Ints) -> dict[int, PageActions]:
+        """By page, for these rows of one process."""
+        self._is_needed[rows] = is_by_code = self._is_by_code[rows]
+        codes = np.where(is_by_code, self._table.holders.codes[rows], -1).tolist()
+        keys = [None if code < 0 else self._keys[code] for code in codes]
+        pages = self._table.pages[rows]
+        spans = pairwise([*run_starts(pages).tolist(), len(rows)])
+        needs: defaultdict[int, PageActions] = defaultdict(set)
+        for first, stop in spans:
+            needs[pages.item(first)].update(keys[first:stop])
+        return needs
+
+    def causes_of(self, keys: Collection[ActionKey]) -> Iterator[tuple[Holder, str]]:
+        """The distinct holders and causes that these actions were needed for."""
+        holders, causes = self._table.holders, self._table.causes
+        is_asked = np.array([*(key in keys for key in self._keys), False])[holders.codes]
+        rows = self._is_needed & is_asked
+        pairs = holders.codes[rows] * len(causes.values) + causes.codes[rows]
+        for pair in distinct(pairs).tolist():
+            holder, cause = divmod(pair, len(causes.values))
+            yield holders.values[holder], causes.values[cause]
+
+
+def _key(action: Action | None) -> ActionKey | None:
+    return (action.kind, action.holder.name) if action and action.holder else None
 
 
 def profile_line(method: DirtyMethod) -> str:

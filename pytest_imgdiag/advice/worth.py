@@ -1,37 +1,73 @@
 """Works out what each action gives back. A page comes back only when nothing writes to it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from heapq import nlargest
 
 from pytest_imgdiag.advice.actions import BY_LINE, Action, ActionKind, Advice
 from pytest_imgdiag.advice.preloading import Preloading
-from pytest_imgdiag.advice.remedies import Remedies
+from pytest_imgdiag.advice.remedies import ActionKey, Remedies
 from pytest_imgdiag.metrics.findings import DirtyPage
 from pytest_imgdiag.metrics.names import IMAGE
 from pytest_imgdiag.metrics.report import ProcessReport, Report
 from pytest_imgdiag.text import counted
 
 
+class _Worth:
+    """The figures of every action, by key. A large report has tens of thousands."""
+
+    def __init__(self, reports: Sequence[Report], denylist: Collection[str]) -> None:
+        self.remedies = Remedies()
+        self.processes: Counter[ActionKey | None] = Counter()
+        self.saved_bytes: defaultdict[ActionKey, float] = defaultdict(int)
+        self.sole_bytes: Counter[ActionKey] = Counter()
+        bytes_by_needs: Counter[frozenset[ActionKey | None]] = Counter()
+        for report in reports:
+            preloadings = {
+                key: Preloading(image.catalog.image if image.catalog else None, denylist)
+                for key, image in report.images.items()
+            }
+            for process in report.processes:
+                pages = self.remedies.needs(process, preloadings[process.image])
+                for page, needs in zip(process.pages, pages, strict=True):
+                    if process.against == IMAGE and _is_copied_at_load(report, process, page):
+                        needs.add(None)
+                    bytes_by_needs[frozenset(needs)] += report.target.page_size
+                self.processes.update(set().union(*pages))
+        self.dirty_bytes = sum(bytes_by_needs.values())
+        for each, size in bytes_by_needs.items():
+            if None not in each:
+                self._credit(list(filter(None, each)), size)
+
+    def ranked(self, keys: set[ActionKey]) -> list[Action]:
+        actions = self.remedies.actions(keys)
+        for key, action in zip(keys, actions, strict=True):
+            action.saved_bytes = self.saved_bytes.get(key, 0)
+            action.sole_bytes = self.sole_bytes[key]
+            action.processes = self.processes[key]
+        return ranked_actions(actions)
+
+    def _credit(self, keys: list[ActionKey], size: int) -> None:
+        """Split pages between their actions. If they need a change of code, only that earns."""
+        earners = [key for key in keys if key[0] not in BY_LINE] or keys
+        saved, share = self.saved_bytes, size / len(earners)
+        for key in earners:
+            saved[key] += share
+        if len(keys) == 1:
+            self.sole_bytes[keys[0]] += size
+
+
+def best_actions(report: Report, count: int) -> list[Action]:
+    """The first of those that ``advise`` gives, as far as they give anything back."""
+    worth = _Worth([report], ())
+    # Actions are ranked by rounded bytes, so one that is a byte short may still be among them.
+    least = min(nlargest(count, worth.saved_bytes.values()), default=0) - 1
+    return worth.ranked({key for key, size in worth.saved_bytes.items() if size >= least})[:count]
+
+
 def advise(reports: Sequence[Report], denylist: Collection[str] = ()) -> Advice:
     """Every action but packing, whose prediction takes far longer."""
-    remedies = Remedies()
-    bytes_by_needs: Counter[frozenset[Action | None]] = Counter()
-    for report in reports:
-        preloadings = {
-            key: Preloading(image.catalog.image if image.catalog else None, denylist)
-            for key, image in report.images.items()
-        }
-        for process in report.processes:
-            pages = remedies.needs(process, preloadings[process.image])
-            for page, needs in zip(process.pages, pages, strict=True):
-                if process.against == IMAGE and _is_copied_at_load(report, process, page):
-                    needs.add(None)
-                bytes_by_needs[frozenset(needs)] += report.target.page_size
-            for action in filter(None, set().union(*pages)):
-                action.processes += 1
-    for each, size in bytes_by_needs.items():
-        if None not in each:
-            _credit(list(filter(None, each)), size)
+    worth = _Worth(reports, denylist)
     processes = [process for report in reports for process in report.processes]
     pages_without_writer = (
         page.state == "false_dirty" and not (page.writer and page.writer.effect)
@@ -46,11 +82,11 @@ def advise(reports: Sequence[Report], denylist: Collection[str] = ()) -> Advice:
             "measure a zygote's children"
         )
     return Advice(
-        ranked_actions([action for action in remedies.actions.values() if action.processes]),
+        worth.ranked(set(filter(None, worth.processes))),
         len(processes),
-        sum(bytes_by_needs.values()),
+        worth.dirty_bytes,
         sum(pages_without_writer),
-        dict(sorted(remedies.not_preloaded.items())),
+        dict(sorted(worth.remedies.not_preloaded.items())),
         warnings,
     )
 
@@ -74,12 +110,3 @@ def _is_copied_at_load(report: Report, process: ProcessReport, page: DirtyPage) 
     if is_compressed or process.image_begin != image.components[0].begin:
         return True
     return page.section == "ArtMethods" and bool(process.load and process.load["dirty_methods"])
-
-
-def _credit(actions: list[Action], size: int) -> None:
-    """Split pages between their actions. If they need a change of code, only that earns them."""
-    earners = [action for action in actions if action.kind not in BY_LINE] or actions
-    for action in earners:
-        action.saved_bytes += size / len(earners)
-    if len(actions) == 1:
-        actions[0].sole_bytes += size

@@ -88,7 +88,8 @@ def caller_costs(report: _Report) -> dict[str, Metrics]:
     pages: Counter[str] = Counter()
     sharers: Counter[str] = Counter()
     for process in report.processes:
-        callers = [caller_of(page.writer) for page in process.pages if page.writer]
+        traced = process.pages if process.trace else ()
+        callers = [caller_of(page.writer) for page in traced if page.writer]
         pages.update(filter(None, callers))
         sharers.update(set(filter(None, callers)))
     return {

@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from pytest_imgdiag.columns import Labels
+import numpy as np
+
+from pytest_imgdiag.columns import Ints, Labels
 from pytest_imgdiag.metrics.change_table import ChangeTable, ProcessChanges, summed
 from pytest_imgdiag.metrics.findings import Holder
 from pytest_imgdiag.metrics.names import OWN_CHANGES
@@ -40,7 +42,23 @@ def costs_by(
     processes: Sequence[ProcessChanges], labels_of: Callable[[ChangeTable], Labels[K]]
 ) -> dict[K, HolderCost]:
     """Costliest first."""
-    names, sums = summed(processes, labels_of)
+    return _costs(*summed(processes, labels_of))
+
+
+def costliest_holders(
+    processes: Sequence[ProcessChanges], count: int
+) -> tuple[dict[Holder, HolderCost], int]:
+    """The first ``count`` that are not runtime-owned, or more, and how many were left out."""
+    holders, sums = summed(processes, lambda table: table.holders)
+    if len(holders) <= count:
+        return _costs(holders, sums), 0
+    pages = np.where(sums[OWN_CHANGES] == 0, 0, sums["touched_pages"])
+    rows = np.flatnonzero(pages >= np.sort(pages)[-count])
+    some = {metric: column[rows] for metric, column in sums.items()}
+    return _costs([holders[row] for row in rows.tolist()], some), len(holders) - len(rows)
+
+
+def _costs(names: list[K], sums: dict[str, Ints]) -> dict[K, HolderCost]:
     if not names:
         return {}
     columns = (*(sums[metric] for metric in _SUMMED), sums[OWN_CHANGES] == 0)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -188,6 +188,15 @@ class ProcessReport(ProcessWrites[Write]):
 
     # Its part of the table that ``measure`` made. A copy by ``dataclasses.replace`` has none.
     measured: ProcessChanges | None = field(default=None, init=False, repr=False)
+    # Gives a value that only processes with the same figures and pages have in common.
+    find_outline: Callable[[], Hashable] | None = field(default=None, init=False, repr=False)
+
+    def outline(self, part: str) -> Hashable | None:
+        """What decides a part of the figures, until a caller has had it and may have altered it."""
+        is_made = part in vars(self) and not callable(vars(self)[part])
+        if is_made or self.load is not None or not (self.undescribed and self.find_outline):
+            return None
+        return part, self.census, self.find_outline()
 
     @property
     def undescribed(self) -> ProcessChanges | None:

@@ -1,9 +1,10 @@
 """A process's report as the JSON that ``schemas/report.schema.json`` describes."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import asdict, fields
 from operator import attrgetter
+from typing import Any
 
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.candidates import find_every_candidate
@@ -26,7 +27,6 @@ from pytest_imgdiag.metrics.process_report import ProcessReport, writes_in
 from pytest_imgdiag.stored import Json
 
 SCHEMA_VERSION = 1
-_ROWS_BY_NAME = ("holders", "classes", "fields", "causes")
 _PAGE_FIGURES = attrgetter(*(f.name for f in fields(DirtyPage) if f.name != "suspects"))
 
 
@@ -37,6 +37,21 @@ class SharedText:
         # The text, and the offsets that count in ``byte_offsets``.
         self._owners: dict[Hashable, tuple[str, list[int]]] = {}
         self._texts: dict[Hashable, str] = {}
+        self._parts: dict[Hashable, Encoded] = {}
+
+    def part(self, process: ProcessReport, name: str) -> Encoded:
+        """One of ``_PARTS``."""
+        if (outline := process.outline(name)) is None:
+            return self._encode_part(process, name)
+        if outline not in self._parts:
+            self._parts[outline] = Encoded(["".join(self._encode_part(process, name))])
+        return self._parts[outline]
+
+    def _encode_part(self, process: ProcessReport, name: str) -> Encoded:
+        if name == "pages":
+            return encoded_list(map(self._page, process.pages))
+        encode_part = self._components if name == "components" else self.rows
+        return encode_part(_PARTS[name](process))
 
     def owners(self, changes: ProcessChanges, kind: int) -> tuple[Encoded, list[int]]:
         texts, offsets = [], []
@@ -58,7 +73,7 @@ class SharedText:
             texts.append(text)
         return Encoded(["{", ", ".join(texts), "}"])
 
-    def components(self, components: Json) -> Encoded:
+    def _components(self, components: Json) -> Encoded:
         return encoded_object(
             {
                 name: encoded_object({**part, "sections": self.rows(part["sections"])})
@@ -66,7 +81,7 @@ class SharedText:
             }
         )
 
-    def page(self, page: DirtyPage) -> list[str]:
+    def _page(self, page: DirtyPage) -> list[str]:
         if page.writer:
             return [encode(_page(page))]
         # Siblings share the suspects, and the report keeps those alive.
@@ -78,10 +93,7 @@ class SharedText:
 
 def process_json(process: ProcessReport, detail: bool, shared: SharedText | None = None) -> Json:
     """With ``shared``, some of its values may be ``Encoded``."""
-    components = {
-        name: {**component.totals, "sections": component.sections}
-        for name, component in process.components.items()
-    }
+    components = _part(process, "components", None if process.app_images else shared)
     for name, app in process.app_images.items():
         (own,) = app.components.values()
         components[name] = {**own.totals, "sections": own.sections, **_findings(app, detail)}
@@ -93,7 +105,7 @@ def process_json(process: ProcessReport, detail: bool, shared: SharedText | None
         "warnings": process.warnings,
         "trace": process.trace and process.trace._asdict(),
         "totals": process.totals,
-        "components": shared.components(components) if shared else components,
+        "components": components,
         **_findings(process, detail, shared),
     }
 
@@ -109,13 +121,10 @@ def _findings(process: ProcessReport, detail: bool, shared: SharedText | None = 
         "image_begin": process.image_begin,
         "against": process.against,
         "unavailable": process.unavailable,
-        "holders": {
-            holder.name: cost.figures() | holder_json(holder)
-            for holder, cost in holder_costs([process]).items()
-        },
-        "classes": process.classes,
-        "fields": process.fields,
-        "causes": process.causes,
+        "holders": _part(process, "holders", shared),
+        "classes": _part(process, "classes", shared),
+        "fields": _part(process, "fields", shared),
+        "causes": _part(process, "causes", shared),
         "candidates": {
             field: [store._asdict() for store in stores]
             for field, stores in process.candidates.items()
@@ -123,7 +132,7 @@ def _findings(process: ProcessReport, detail: bool, shared: SharedText | None = 
         "objects": objects,
         "methods": methods,
         "tables": list(map(asdict, process.tables)),
-        "pages": _pages(process, shared),
+        "pages": _part(process, "pages", shared),
         "byte_offsets": {
             "classes": _byte_offsets(class_offsets),
             "methods": _byte_offsets(method_offsets),
@@ -131,8 +140,6 @@ def _findings(process: ProcessReport, detail: bool, shared: SharedText | None = 
     }
     if detail and process.census is not None:
         findings |= _detail(process, process.census)
-    if shared:
-        findings |= {key: shared.rows(findings[key]) for key in _ROWS_BY_NAME}
     return findings
 
 
@@ -158,10 +165,29 @@ def _owners(
     return list(map(_owner, owners)), _counted_offsets(owners)
 
 
-def _pages(process: ProcessReport, shared: SharedText | None) -> object:
-    if shared:
-        return encoded_list(map(shared.page, process.pages))
-    return list(map(_page, process.pages))
+def _holders(process: ProcessReport) -> Json:
+    costs = holder_costs([process])
+    return {holder.name: cost.figures() | holder_json(holder) for holder, cost in costs.items()}
+
+
+def _components(process: ProcessReport) -> Json:
+    parts = process.components.items()
+    return {name: {**part.totals, "sections": part.sections} for name, part in parts}
+
+
+# The parts of a process's JSON that hold no written value, and so are alike in many siblings.
+_PARTS: dict[str, Callable[[ProcessReport], Any]] = {
+    "components": _components,
+    "holders": _holders,
+    "classes": lambda process: process.classes,
+    "fields": lambda process: process.fields,
+    "causes": lambda process: process.causes,
+    "pages": lambda process: list(map(_page, process.pages)),
+}
+
+
+def _part(process: ProcessReport, name: str, shared: SharedText | None) -> Any:
+    return shared.part(process, name) if shared else _PARTS[name](process)
 
 
 def _owner(owner: DirtyObject | DirtyMethod) -> Json:

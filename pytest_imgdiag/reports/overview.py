@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from pytest_imgdiag.advice.worth import advise
+from pytest_imgdiag.advice.worth import best_actions
 from pytest_imgdiag.metrics.device_wide import caller_costs, group_costs, summed_totals
+from pytest_imgdiag.metrics.holders import costliest_holders
 from pytest_imgdiag.metrics.report import ProcessReport, Report
 from pytest_imgdiag.reports import rankings, wording
 from pytest_imgdiag.reports.action_table import action_ranking
 from pytest_imgdiag.reports.rankings import Ranking
 from pytest_imgdiag.table import table
-from pytest_imgdiag.text import byte_size, capped, counted, with_pid
+from pytest_imgdiag.text import and_more, byte_size, capped, counted, with_pid
 
 _HOLDERS, _ROWS = 5, 3
 _MORE = "`imgdiag advise` has every action, with packing; --detail has every process and write."
@@ -18,9 +19,8 @@ _MORE = "`imgdiag advise` has every action, with packing; --detail has every pro
 def overview(report: Report, zygotes: Sequence[ProcessReport]) -> Iterator[list[str]]:
     """Blocks of lines."""
     yield [*_how_much(report), *(_in_one_line(wording.describe_process(z), z) for z in zygotes)]
-    yield [*_top(rankings.of_holders(report), _HOLDERS), *_groups(report)]
-    actions = [action for action in advise([report]).actions[:_ROWS] if action.saved_bytes]
-    yield [*_top(action_ranking(actions, "What next"), _ROWS), _MORE]
+    yield [*_holders(report), *_groups(report)]
+    yield [*_table(action_ranking(best_actions(report, _ROWS), "What next")), _MORE]
 
 
 def _how_much(report: Report) -> Iterator[str]:
@@ -50,6 +50,13 @@ def _dirty(process: ProcessReport) -> str:
     return "an unknown amount" if size is None else byte_size(size)
 
 
+def _holders(report: Report) -> list[str]:
+    costs, left_out = costliest_holders([each.changes for each in report.processes], _HOLDERS)
+    headers, rows = rankings.of_holders(report, costs, "Holder")
+    more = and_more(left_out + len(rows) - _HOLDERS, "  ... ")
+    return [*_table(Ranking(headers, rows[:_HOLDERS])), *more]
+
+
 def _groups(report: Report) -> Iterator[str]:
     page_size = report.target.page_size
     sizes = {
@@ -68,5 +75,5 @@ def _groups(report: Report) -> Iterator[str]:
             yield f"  {title}: {', '.join(capped(items, _ROWS))}"
 
 
-def _top(ranking: Ranking, limit: int) -> list[str]:
-    return table(*ranking, align=ranking.align, limit=limit, indent="  ") if ranking.rows else []
+def _table(ranking: Ranking) -> list[str]:
+    return table(*ranking, align=ranking.align, indent="  ") if ranking.rows else []

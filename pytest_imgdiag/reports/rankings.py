@@ -11,6 +11,7 @@ from pytest_imgdiag.metrics.device_wide import (
     holder_costs,
     summed_totals,
 )
+from pytest_imgdiag.metrics.findings import Holder
 from pytest_imgdiag.metrics.holders import HolderCost
 from pytest_imgdiag.metrics.names import TOTAL_METRICS, Metric, Metrics
 from pytest_imgdiag.metrics.report import ProcessReport, Report
@@ -74,14 +75,14 @@ def of_device(report: Report) -> list[Ranking]:
     owned_classes = wording.runtime_owned_classes(*report.processes)
     return [
         Ranking([*_TOTALS.values(), "Process"], processes),
-        of_holders(report, "Holder, over all processes"),
+        of_holders(report, holder_costs(report.processes), "Holder, over all processes"),
         _cost_ranking("Field, over all processes", costs(report, "fields"), owned_fields),
         _cost_ranking("Class, over all processes", costs(report, "classes"), owned_classes),
     ]
 
 
-def of_holders(report: Report, title: str = "Holder") -> Ranking:
-    by_name = {holder.name: cost for holder, cost in holder_costs(report.processes).items()}
+def of_holders(report: Report, costs: Mapping[Holder, HolderCost], title: str) -> Ranking:
+    by_name = {holder.name: cost for holder, cost in costs.items()}
     return _holder_ranking(title, by_name, report.target.page_size)
 
 

@@ -186,7 +186,7 @@ class Coverage:
         keys = self._keys(table, section)
         codes = grouped(
             (name, code)
-            for code, key in enumerate(keys.values)
+            for code, key in self._matchable(section, keys.values)
             for name in self._names(section, key)
         )
         if with_placeholders:
@@ -195,6 +195,14 @@ class Coverage:
             codes = {name: sorted(unnamed.union(codes.get(name, ()))) for name in patterns}
         names = grouped((tuple(own), name) for name, own in codes.items())
         return _NamedSums(table.sums_of_unions(keys, list(names)), names)
+
+    def _matchable(self, section: str, keys: list[_Key]) -> Iterable[tuple[int, _Key]]:
+        """With their codes. Rules that name single classes can match only those classes' keys."""
+        names = self._listers[section]
+        if section != CLASSES or JAVA_LANG_CLASS in names or any(map(is_pattern, names)):
+            return enumerate(keys)
+        wanted = {*names, *map(class_object_key, names)}
+        return ((code, key) for code, key in enumerate(keys) if key.name in wanted)
 
     def _names(self, section: str, dirty: _Key) -> list[str]:
         key, image_offset = dirty

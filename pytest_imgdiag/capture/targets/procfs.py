@@ -75,7 +75,7 @@ class ProcessStat(NamedTuple):
 
     @property
     def has_exited(self) -> bool:
-        return self.state in "ZXx" or bool(self.flags & _PF_EXITING)
+        return _has_exited(self.state, self.flags)
 
     @property
     def is_killed(self) -> bool:
@@ -94,6 +94,10 @@ class ProcessStat(NamedTuple):
     def is_fork(self) -> bool:
         """It still runs the program of the process that forked it, as a zygote's child does."""
         return bool(self.flags & _PF_FORKNOEXEC)
+
+
+def _has_exited(state: str, flags: int) -> bool:
+    return state in "ZXx" or bool(flags & _PF_EXITING)
 
 
 def parse_stats(data: bytes) -> dict[int, ProcessStat]:
@@ -125,11 +129,14 @@ def with_live_threads(data: bytes, live_thread: Callable[[int], ProcessStat | No
     """Correct the ``stat`` of each process that has outlived its main thread, by one that runs."""
 
     def corrected(line: re.Match[bytes]) -> bytes:
+        fields = [b""] * _FIRST_NUMBER + line[4].split()
+        # This spares nearly every process a second parse.
+        if int(fields[_NUM_THREADS]) <= 1 or not _has_exited(decode(line[3]), int(fields[_FLAGS])):
+            return line[0]
         (main,) = parse_stats(line[0]).values()
-        if not (main.has_exited and main.threads > 1 and (thread := live_thread(main.pid))):
+        if not (thread := live_thread(main.pid)):
             return line[0]
         # The other flags stay the main thread's: any further thread is marked as a fork.
-        fields = [b""] * _FIRST_NUMBER + line[4].split()
         fields[_FLAGS] = b"%d" % (main.flags & ~_PF_EXITING)
         fields[_STACK_START] = b"%d" % thread.stack_start
         numbers = b" ".join(fields[_FIRST_NUMBER:])

@@ -1,7 +1,7 @@
 """Measures the processes of one image together, and says what each difference belongs to."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Hashable, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -71,6 +71,7 @@ def attribute(index: ImageIndex, against: str, pairings: Sequence[Pairing]) -> l
             census=_census(index, differences, table, number, censuses),
         )
         report.measured = ProcessChanges(table, number)
+        report.find_outline = cache(partial(_outline, differences, figures, table, number))
         if mapped is process.boot_image:
             report.warnings = list(process.warnings)
             if report.maybe_private_pages or report.totals["uncertain_pages"]:
@@ -83,6 +84,19 @@ def attribute(index: ImageIndex, against: str, pairings: Sequence[Pairing]) -> l
 def _relocation(process: CapturedProcess, mapped: MappedImage) -> Relocation:
     below = () if mapped is process.boot_image else process.boot_image.begins
     return Relocation(mapped.image, (*below, *mapped.begins))
+
+
+def _outline(
+    differences: ImageDifferences, figures: Ints, table: MeasuredChanges, number: int
+) -> Hashable:
+    """All that was measured of a process but the values that it wrote."""
+    words, pages, rows = differences.words, differences.pages, table.rows_of(number)
+    columns = (
+        *(figures, words.addresses, words.masks, pages.numbers, pages.private, pages.swapped),
+        *(table.causes.codes[rows], table.runtime_owned[rows]),
+    )
+    unknown = (counts is None for counts in differences.page_counts.values())
+    return table, differences.relocation.begins, *unknown, *(each.tobytes() for each in columns)
 
 
 def _census(
