@@ -1,7 +1,7 @@
 """Paths from a class to the objects of an image. Unlike addresses, they survive a rebuild."""
 
 from collections.abc import Callable, Iterable
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +36,8 @@ class ImagePaths:
     def __init__(self, image: Image) -> None:
         self.image = image
         self._paths: dict[int, str | None] = {}
+        # Each start of a path is tried as a class, and paths have their packages in common.
+        self._class_named = cache(partial(find_class, image))
 
     def path(self, address: int) -> str | None:
         """The shortest path to an object, or ``None`` if no class reaches it."""
@@ -129,7 +131,7 @@ class ImagePaths:
 
     def resolve(self, path: str) -> int | None:
         """The object at a path, shortest or not, or ``None`` if the image has nothing there."""
-        return self._resolve(path, partial(find_class, self.image))
+        return self._resolve(path, self._class_named)
 
     def resolve_all(self, paths: Iterable[str]) -> dict[str, int]:
         """The objects at those paths that lead to one. For many, naming every class is quicker."""
@@ -201,8 +203,8 @@ def classes_in_order(image: Image) -> Ints:
     # Arrays and primitive types have no dex and come last.
     dex_order = np.full(len(classes), len(image.dex_caches))
     in_order = sorted(image.dex_caches, key=lambda cache: (cache.component.begin, cache.location))
-    for position, cache in enumerate(in_order):
-        dex_order[dex_caches == cache.address] = position
+    for position, each in enumerate(in_order):
+        dex_order[dex_caches == each.address] = position
     # A dex sorts its types by name.
     type_indexes = image.memory.words(classes + image.layout["dexTypeIndex"])
     return classes[np.lexsort((type_indexes, dex_order))]

@@ -78,14 +78,11 @@ def _walk_arrays(
     begin, end = component.section_range(section)
     words = memory.data.view(np.uint32).data
     offset, stop = begin - memory.begin, end - memory.begin
-    starts, counts = [], []
+    arrays = []
     while offset < stop:
-        count = words[offset >> 2]
-        offset += prefix_size
-        if count:
-            starts.append(offset)
-            counts.append(count)
-            offset += count * entry_size
+        arrays.append(offset)
+        offset += prefix_size + words[offset >> 2] * entry_size
     if offset != stop:
         raise component.damage(f"its {section} section does not divide into arrays")
-    return expand(np.array(starts, np.int64) + memory.begin, np.array(counts, np.int64), entry_size)
+    starts = np.array(arrays, np.int64) + memory.begin
+    return expand(starts + prefix_size, memory.words(starts), entry_size)

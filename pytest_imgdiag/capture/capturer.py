@@ -174,7 +174,7 @@ class _Capture:
 
     def _survivors(self, among: Collection[LiveProcess]) -> list[LiveProcess]:
         live_processes = (*self._process_list.zygotes, *self._process_list.live_processes)
-        return [live_process for live_process in live_processes if live_process in among]
+        return list(filter(set(among).__contains__, live_processes))
 
     def _add_mappings(self, group: list[LiveProcess]) -> None:
         """Fetch a child's whole maps only if its methods point outside what is known of them."""

@@ -269,7 +269,8 @@ def _fill_known_pages(reading: ImageRead) -> Ints:
     entries: Entries = image.pagemap[image.pages]
     backing = reading.placement.backing[image.pages]
     as_in_file: Flags = (backing == IMAGE_FILE) & ~pagemap.is_copied(entries)
-    image.content[as_in_file] = image.table.file_content(image.pages[as_in_file])
+    if as_in_file.any():
+        image.content[as_in_file] = image.table.file_content(image.pages[as_in_file])
     # Reading an absent anonymous page would create it.
     zero: Flags = (backing == ANONYMOUS) & ~pagemap.is_populated(entries)
     return image.pages[~as_in_file & ~zero]

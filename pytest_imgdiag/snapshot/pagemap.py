@@ -50,5 +50,4 @@ def same_location(entries: Entries, others: Entries) -> Flags:
 
 
 def has(entries: Entries, bits: np.uint64) -> Flags:
-    found: Flags = entries & bits != 0
-    return found
+    return (entries & bits).astype(np.bool_)

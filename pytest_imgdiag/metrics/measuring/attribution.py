@@ -37,9 +37,16 @@ class Pairing(NamedTuple):
 
 def attribute(index: ImageIndex, against: str, pairings: Sequence[Pairing]) -> list[ProcessReport]:
     """The reports share one table of changes."""
+    # Siblings share one, and with it what is known of the references that they hold.
+    moved_to = cache(partial(Relocation, index.image))
     compared = [
         compare(
-            index, mapped, _relocation(process, mapped), NativePointers(process), against, other
+            index,
+            mapped,
+            moved_to(_begins(process, mapped)),
+            NativePointers(process),
+            against,
+            other,
         )
         for process, mapped, other in pairings
     ]
@@ -81,9 +88,9 @@ def attribute(index: ImageIndex, against: str, pairings: Sequence[Pairing]) -> l
     return reports
 
 
-def _relocation(process: CapturedProcess, mapped: MappedImage) -> Relocation:
+def _begins(process: CapturedProcess, mapped: MappedImage) -> tuple[int, ...]:
     below = () if mapped is process.boot_image else process.boot_image.begins
-    return Relocation(mapped.image, (*below, *mapped.begins))
+    return (*below, *mapped.begins)
 
 
 def _outline(

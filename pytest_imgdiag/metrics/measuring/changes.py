@@ -1,7 +1,7 @@
 """Describes dirty objects and methods, with named and typed changes."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from pytest_imgdiag.art import lock_word
@@ -21,6 +21,7 @@ from pytest_imgdiag.text import quoted
 
 _SET_BITS = [[bit for bit in range(WORD) if mask >> bit & 1] for mask in range(1 << WORD)]
 _CAUSE_NAMES = [cause.value for cause in CAUSES]
+_KEPT_VALUES = 4096
 
 
 class RawChange(NamedTuple):
@@ -56,7 +57,6 @@ class _FieldFacts(NamedTuple):
     field: Field
     qualified_name: str
     type_name: str
-    size: int
     in_file: int
 
 
@@ -70,6 +70,8 @@ class ChangeDescriber:
         self._object_at = cache(self._find_object)
         self._method_at = cache(self._find_method)
         self._field_at = cache(self._find_field)
+        # Siblings start from the same values, and often write the same ones.
+        self._value = lru_cache(_KEPT_VALUES)(self._describe_value)
         members = self._image.method_layout.members.items()
         self._members = {offset: (name, size) for name, (offset, size) in members}
 
@@ -127,29 +129,37 @@ class ChangeDescriber:
         in_file = int.from_bytes(
             self._image.memory.read(address + field.offset, field.size), "little"
         )
-        return _FieldFacts(field, field.qualified_name, java_name(field.type), field.size, in_file)
+        return _FieldFacts(field, field.qualified_name, java_name(field.type), in_file)
 
     def _field_change(self, owner: int, raw: RawChange, relocation: Relocation) -> Change:
         address, mask, page, cause, before, after, runtime_owned, _, _ = raw
         offsets = [address - owner + bit for bit in _SET_BITS[mask]]
-        field, name, type_name, size, in_file = self._field_at(owner, offsets[0])
+        field, name, type_name, in_file = self._field_at(owner, offsets[0])
         in_files_terms = relocation.to_file(after) if in_file and field.is_reference else after
+        old, old_note = self._value(field, before, relocation)
+        new, new_note = self._value(field, after, relocation)
         return Change(
             field=name,
             type=type_name,
-            before=java_value(field.type, before.to_bytes(size, "little")),
-            after=java_value(field.type, after.to_bytes(size, "little")),
+            before=old,
+            after=new,
             cause=_CAUSE_NAMES[cause],
             offset=field.offset,
             differing_offsets=offsets,
             page=page,
             index=field.element,
             static=field.is_static,
-            before_note=self._note(field, before, relocation),
-            after_note=self._note(field, after, relocation),
+            before_note=old_note,
+            after_note=new_note,
             runtime_owned=bool(runtime_owned),
             zygote_moved=self._against_zygote and in_files_terms == in_file,
         )
+
+    def _describe_value(
+        self, field: Field, value: int, relocation: Relocation
+    ) -> tuple[Value, str | None]:
+        shown = java_value(field.type, value.to_bytes(field.size, "little"))
+        return shown, self._note(field, value, relocation)
 
     def _note(self, field: Field, value: int, relocation: Relocation) -> str | None:
         if field.offset == LOCK_WORD:
