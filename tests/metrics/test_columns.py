@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from pytest_imgdiag.advice.worth import advise, best_actions
 from pytest_imgdiag.art.objects import LOCK_WORD
 from pytest_imgdiag.budgets.judging.coverage import Coverage, tally
 from pytest_imgdiag.budgets.reading.load import load_thresholds
@@ -15,6 +16,7 @@ from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics import change_table
 from pytest_imgdiag.metrics.device_wide import costs, holder_costs
 from pytest_imgdiag.metrics.findings import holder_of
+from pytest_imgdiag.metrics.holders import costliest_holders
 from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.metrics.process_report import writes_in
 from pytest_imgdiag.reports.formats import render
@@ -153,3 +155,28 @@ def test_a_caller_who_alters_the_objects_gets_the_sums_of_those(snapshot):
     process = measure(snapshot).processes[0]
     del process.objects[1:]
     assert list(process.classes) == [process.objects[0].class_name]
+
+
+@pytest.mark.parametrize("count", [1, 3, 1000])
+def test_the_rows_that_are_shown_begin_the_whole_rankings(snapshot, count):
+    report = measure(snapshot)
+    whole = holder_costs(report.processes)
+    some, left_out = costliest_holders([each.changes for each in report.processes], count)
+    assert list(some.items())[:count] == list(whole.items())[:count]
+    assert len(some) + left_out == len(whole)
+    actions = [action for action in advise([report]).actions if action.saved_bytes]
+    assert actions
+    assert list(map(repr, best_actions(report, count))) == list(map(repr, actions[:count]))
+
+
+def test_twins_share_their_json_until_a_caller_alters_one():
+    lock = int(bundled_image().objects.addresses[100]) + LOCK_WORD
+    report = measure(imagined_snapshot(bundled_image(), [lock], [lock], [lock], [lock + 1]))
+    first, twin, _, other = (process.outline("pages") for process in report.processes)
+    assert first == twin != other
+    report.processes[1].fields.clear()
+    report.processes[2].pages.clear()
+    text = render("json", [report])
+    assert text == json.dumps(report.to_json()) + "\n"
+    sizes = [(len(each["fields"]), len(each["pages"])) for each in json.loads(text)["processes"]]
+    assert sizes == [(1, 1), (0, 1), (1, 0), (1, 1)]
