@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
 
-from pytest_imgdiag.grouping import grouped as grouped
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.change_table import IN_METHOD, ProcessChanges
 from pytest_imgdiag.metrics.findings import (
     Change,
