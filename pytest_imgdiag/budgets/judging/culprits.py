@@ -206,9 +206,9 @@ class Explainer:
         if not (new or more_pages or blame.counted):
             return
         blame.more_methods = novelty.more_methods if blame.counted else 0
-        are_new |= are_counted
+        not_known = are_new | are_counted | {id(change) for _, change in novelty.ignored}
         among = writes_in([*process.objects, *process.methods]) if section == NEW else blame.writes
-        blame.known = [write for write in among if id(write[1]) not in are_new and is_own(*write)]
+        blame.known = [write for write in among if id(write[1]) not in not_known and is_own(*write)]
         blame.writes, blame.more_pages, blame.is_new = new, more_pages, True
         if is_of_pages:
             blame.pages = novelty.pages if more_pages else []

@@ -26,8 +26,9 @@ def locate(
 
 
 def locate_accepted(process: ProcessReport, new: NewWrites) -> list[Culprit]:
-    """One for all the visible writes that are not new, if there are any."""
-    accepted = [own for name, own in writes_by_name(process).items() if name not in new.by_name]
+    """One for all the visible writes that the list accepts, if there are any."""
+    unlisted = new.by_name.keys() | new.costless_locks.keys()
+    accepted = [own for name, own in writes_by_name(process).items() if name not in unlisted]
     writes = [write for own in accepted for write in own]
     groups = {f"{new.accepted_count:,} accepted": writes} if writes else {}
     return [culprit._replace(is_accepted=True) for culprit in locate(process, None, groups)]

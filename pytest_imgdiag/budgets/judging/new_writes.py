@@ -59,6 +59,8 @@ class NewWrites:
     named: list[Write]
     # Whether the list was made from traces, and so has every lock that is known.
     lists_locks: bool
+    # The locks that are neither listed nor new, since they cost no page.
+    costless_locks: dict[Written, list[Write]]
 
     @property
     def writes(self) -> list[Write]:
@@ -207,7 +209,8 @@ class ResolvedList:
             if shown:
                 new[written] = writes
                 named += shown
-        accepted = own_count - len(new)
+        costless = {written: writes for written, writes in locks.items() if written not in new}
+        accepted = own_count - len(new) - len(costless)
         traced = traced_by_name(process, _without(unexplained, named)) if lists_locks else {}
         for written, writes in traced.items():
             entries, count = self.entries_for(written, name), count_of(written, writes)
@@ -215,7 +218,7 @@ class ResolvedList:
                 new[written] = [*new.get(written, ()), *writes]
                 named += writes
         unexplained = _without(unexplained, named)
-        return NewWrites(new, accepted, unexplained, accepted_pages, named, lists_locks)
+        return NewWrites(new, accepted, unexplained, accepted_pages, named, lists_locks, costless)
 
     def _beyond_the_list(self, process: ProcessReport) -> tuple[dict[Written, list[Write]], int]:
         """The writes that no entry allows for, and how many things the process wrote in all."""

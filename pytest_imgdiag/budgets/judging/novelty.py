@@ -25,10 +25,13 @@ class Novelty(NamedTuple):
     # Writes to methods that a baseline only counts. ``more_methods`` are new, but not which.
     counted: Sequence[Write] = ()
     more_methods: int = 0
+    # Writes that are neither new nor known.
+    ignored: Sequence[Write] = ()
 
 
 def against_list(new: NewWrites) -> Novelty:
-    return Novelty(new.writes, new.unexplained, new.more_unexplained, "accepted")
+    locks = [write for writes in new.costless_locks.values() for write in writes]
+    return Novelty(new.writes, new.unexplained, new.more_unexplained, "accepted", ignored=locks)
 
 
 def since_baseline(
