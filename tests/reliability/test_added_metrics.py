@@ -24,9 +24,9 @@ FORMS = ("report", "check")
 ADDITIONS = [
     ("metrics/names.py", "\nMETRICS = {\n", '    "new_pages": MetricType("pages", "page"),\n'),
     (
-        "metrics/measuring/totals.py",
-        '"swapped_pages": pages(states.swapped),\n',
-        '"new_pages": pages(states.swapped),\n',
+        "metrics/measuring/differences.py",
+        '"swapped_pages": states.swapped,\n',
+        '"new_pages": states.swapped,\n',
     ),
     ("metrics/findings.py", "    zygote_moved: bool = False\n", "    new: int = 7\n"),
     ("snapshot/model.py", "    abi: str | None = None\n", "    new: int = 7\n"),
