@@ -3,7 +3,6 @@
 import shutil
 import signal
 import subprocess
-import sys
 from contextlib import contextmanager
 
 import pytest
@@ -11,7 +10,7 @@ import pytest
 from pytest_imgdiag import MeasurementError, attach
 from pytest_imgdiag.capture.targets.adb import script
 from tests.adb.sandbox import wait_until
-from tests.support.command import imgdiag
+from tests.support.command import INTERRUPTIBLE, imgdiag
 from tests.support.host_art import ArtProcess
 from tests.support.tracing import (
     RECORDED_FLAGS,
@@ -110,12 +109,13 @@ def test_the_devices_own_simpleperf_is_used(sandbox, zygote, scratch, tmp_path):
 def test_nothing_is_left_on_the_device(sandbox, phone, zygote, scratch, tmp_path, ending):
     flags = ["--serial", phone, "--all", "--seconds=60", "-o", tmp_path / "app.imgsnap"]
     with subprocess.Popen(
-        [sys.executable, "-m", "pytest_imgdiag", "trace", *flags], stderr=subprocess.PIPE
+        [*INTERRUPTIBLE, "-m", "pytest_imgdiag", "trace", *flags], stderr=subprocess.PIPE
     ) as tracing:
         assert tracing.stderr.readline() == b"Tracing for 60 s\n"
         assert recorders(sandbox)
         assert any(scratch.iterdir())
         tracing.send_signal(ending)
+    assert tracing.returncode == (130 if ending == signal.SIGINT else -ending)
     assert ending == signal.SIGKILL or not any(scratch.iterdir())
     wait_until(lambda: not (recorders(sandbox) or any(scratch.iterdir())))
 

@@ -4,6 +4,9 @@ import json
 import subprocess
 import sys
 
+# A shell starts a background job with Ctrl-C ignored, and its children inherit that.
+INTERRUPTIBLE = ("env", "--default-signal=INT", sys.executable)
+
 
 def imgdiag(*arguments, prefix=(), **options):
     """Run ``imgdiag`` in its own process. It must never end in a traceback."""

@@ -12,7 +12,7 @@ import pytest
 from pytest_imgdiag import MeasurementError, UsageError, attach
 from pytest_imgdiag.snapshot.trace import trace_of
 from tests.adb.sandbox import wait_until
-from tests.support.command import imgdiag, imgdiag_json
+from tests.support.command import INTERRUPTIBLE, imgdiag, imgdiag_json
 from tests.support.released import SNAPSHOT
 from tests.support.tracing import (
     RECORDED_TASKS,
@@ -111,7 +111,7 @@ def test_nothing_is_left_when_the_command_is_ended(zygote, scratch, tmp_path, en
     mounts, output = Path("/proc/mounts").read_text().count("tracefs"), tmp_path / "app.imgsnap"
     flags = [f"--children-of={zygote.pid}", "--seconds=60", "-o", output]
     with subprocess.Popen(
-        [sys.executable, "-m", "pytest_imgdiag", "trace", *flags],
+        [*INTERRUPTIBLE, "-m", "pytest_imgdiag", "trace", *flags],
         stderr=subprocess.PIPE,
         start_new_session=True,
     ) as tracing:
