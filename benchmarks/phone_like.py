@@ -12,7 +12,7 @@ from benchmarks.timing import IMGDIAG, MEGABYTE, Result, cost, side_by_side, tes
 from pytest_imgdiag.workflows.attachment import attach
 from tests.support.host_art import ArtProcess, HostArt
 
-CHILDREN, COMMON_OBJECTS, OWN_OBJECTS, PAGES = 200, 1500, 1000, 290
+CHILDREN, COMMON_OBJECTS, OWN_OBJECTS, PAGES = 200, 1500, 1000, 355
 
 # Every rule has something to add up in every child, and every child meets it.
 THRESHOLDS = """
