@@ -218,10 +218,10 @@ class _PlainChanges:
 
     def __init__(self, table: ChangeTable) -> None:
         self._table = table
-        self._keys: list[ActionKey | None] = [
-            None if holder == NO_HOLDER else (ActionKind.CHANGE_CODE, holder.name)
-            for holder in table.holders.values
-        ]
+        kind, holders = ActionKind.CHANGE_CODE, table.holders.values
+        keys = [None if holder == NO_HOLDER else (kind, holder.name) for holder in holders]
+        # By holder's code, and last for the code -1.
+        self._keys: list[ActionKey | None] = [*keys, None]
         self._is_by_code = table.causes.where(_BY_CODE.__contains__) & ~table.runtime_owned
         self._is_needed = np.zeros(len(table.pages), np.bool_)
 
@@ -229,7 +229,7 @@ class _PlainChanges:
         """By page, for these rows of one process."""
         self._is_needed[rows] = is_by_code = self._is_by_code[rows]
         codes = np.where(is_by_code, self._table.holders.codes[rows], -1).tolist()
-        keys = [None if code < 0 else self._keys[code] for code in codes]
+        keys = list(map(self._keys.__getitem__, codes))
         pages = self._table.pages[rows]
         spans = pairwise([*run_starts(pages).tolist(), len(rows)])
         needs: defaultdict[int, PageActions] = defaultdict(set)
@@ -240,7 +240,7 @@ class _PlainChanges:
     def causes_of(self, keys: Collection[ActionKey]) -> Iterator[tuple[Holder, str]]:
         """The distinct holders and causes that these actions were needed for."""
         holders, causes = self._table.holders, self._table.causes
-        is_asked = np.array([*(key in keys for key in self._keys), False])[holders.codes]
+        is_asked = np.fromiter(map(keys.__contains__, self._keys), np.bool_)[holders.codes]
         rows = self._is_needed & is_asked
         pairs = holders.codes[rows] * len(causes.values) + causes.codes[rows]
         for pair in distinct(pairs).tolist():

@@ -141,8 +141,8 @@ class Classes:
     def names(self, classes: Ints) -> list[str]:
         """The same as ``name`` for each, and for many classes several times sooner."""
         names, words = self._names, self._image.memory.words
-        is_named = np.fromiter(map(names.__contains__, classes.tolist()), np.bool_, len(classes))
-        wanted = classes[~is_named]
+        wanted = distinct(classes)
+        wanted = wanted[rows_of(np.sort(np.fromiter(names, np.int64)), wanted) < 0]
         has_own_name = words(wanted + self._layout["name"]) != 0
         has_own_name |= rows_of(np.sort(self._image.class_roots), wanted) >= 0
         # Most classes need only their dex's word for it.
