@@ -1,6 +1,5 @@
 """Stored files stay readable when a release, this one or a later one, adds a metric or a field."""
 
-import gzip
 import json
 import os
 import shutil
@@ -17,7 +16,7 @@ from pytest_imgdiag import BadFileError, check, load_snapshot, load_thresholds, 
 from pytest_imgdiag.metrics.from_json import report_from_json
 from pytest_imgdiag.metrics.stored_metrics import NOT_STORED
 from pytest_imgdiag.stored import StoredReader
-from tests.support.released import FIXTURES, SNAPSHOT
+from tests.support.released import FIXTURES, SNAPSHOT, holds, released_report
 
 FORMS = ("report", "check")
 # In each file, the line that the addition follows.
@@ -54,22 +53,9 @@ save_snapshot(snapshot, "later.imgsnap")
 """
 
 
-def released(form):
-    return json.loads(gzip.decompress((FIXTURES / f"reports-1/{form}.json.gz").read_bytes()))
-
-
-def holds(whole, part):
-    """Whether a document has all of another, and perhaps further keys."""
-    if isinstance(part, dict):
-        return all(key in whole and holds(whole[key], value) for key, value in part.items())
-    if isinstance(part, list):
-        return len(whole) == len(part) and all(map(holds, whole, part))
-    return whole == part
-
-
 @pytest.mark.parametrize("form", FORMS)
 def test_a_released_report_opens_whole(form):
-    document = released(form)
+    document = released_report(form)
     again = report_from_json(document, form).to_json(zygotes="zygotes" in document)
     document.pop("verdicts", None)
     assert holds(json.loads(json.dumps(again)), document)
@@ -83,7 +69,7 @@ def test_a_release_with_one_more_metric_and_field_reads_our_files_and_we_read_it
         assert text.count(line) == 1, name
         (package / name).write_text(text.replace(line, line + addition))
     for form in FORMS:
-        (tmp_path / f"{form}.json").write_text(json.dumps(released(form)))
+        (tmp_path / f"{form}.json").write_text(json.dumps(released_report(form)))
 
     def later_release(*arguments):
         options = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(tmp_path)}}
@@ -101,7 +87,7 @@ def test_a_release_with_one_more_metric_and_field_reads_our_files_and_we_read_it
 
 
 def test_a_rule_on_a_metric_that_the_file_lacks_is_an_error(tmp_path):
-    document = released("report")
+    document = released_report("report")
     (process,) = document["processes"]
     component = next(iter(process["components"].values()))
     for metrics in (process["totals"], component, *component["sections"].values()):
@@ -116,7 +102,7 @@ def test_a_rule_on_a_metric_that_the_file_lacks_is_an_error(tmp_path):
 
 
 def test_a_report_that_does_not_say_what_was_lost_is_refused():
-    document = released("report")
+    document = released_report("report")
     del document["gone"]
     with pytest.raises(BadFileError, match="lacks 'gone'"):
         report_from_json(document, "a.json")

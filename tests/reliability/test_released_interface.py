@@ -1,0 +1,38 @@
+"""A program that was written against a release keeps working, and gets the same answers."""
+
+import json
+
+import pytest
+
+from tests.reliability.interface import interface
+from tests.support.command import imgdiag
+from tests.support.released import FIXTURES, SNAPSHOT, holds, released_report
+
+
+def test_every_released_name_argument_flag_and_hook_is_kept(pytestconfig):
+    released = (FIXTURES / "interface-1.txt").read_text().splitlines()
+    assert sorted(set(released) - interface(pytestconfig)) == []
+
+
+@pytest.mark.parametrize("form", ["report", "check"])
+def test_a_released_snapshot_gives_the_released_answers(form, tmp_path):
+    (tmp_path / "budgets.yaml").write_text("totals: {dirty_pages: 18, dirty_objects: 99}")
+    rules = ["--thresholds", "budgets.yaml"] if form == "check" else []
+    done = imgdiag(form, "--snapshot", SNAPSHOT, "--format", "json", *rules, cwd=tmp_path)
+    expected = released_report(form)
+    correct(expected)
+    assert holds(json.loads(done.stdout), expected)
+
+
+def correct(document):
+    """Apply the corrections that docs/formats.md lists, and no others."""
+    (process,) = document["processes"]
+    (cleaner,) = (each for each in process["objects"] if each["path"] == "sun.misc.Cleaner")
+    for part in (cleaner, *cleaner["changes"]):
+        part["runtime_owned"] = True
+    for page in process["pages"]:
+        if any(suspect["path"] == "java.lang.Daemons" for suspect in page["suspects"]):
+            first = ("java.lang.ref.FinalizerReference", "java.lang.Daemons")
+            page["suspects"] = [{"path": path} for path in (*first, "dalvik.system.ZygoteHooks")]
+    for verdict in document.get("verdicts", ()):
+        del verdict["details"]
