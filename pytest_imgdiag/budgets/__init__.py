@@ -1,1 +1,1 @@
-"""Threshold files, verdicts and release history."""
+"""Threshold files, their rules and the verdicts on them."""

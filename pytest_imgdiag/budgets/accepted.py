@@ -14,7 +14,7 @@ HASH_TABLE_CHANGES = "hash_table_changes"
 COUNTED_KINDS = (UNEXPLAINED_PAGES, HASH_TABLE_CHANGES)
 KINDS = (*COUNTED_KINDS, OBJECT, CLASS, METHOD)
 # What ART writes into an object's header or a Class object goes by its cause, not by its field.
-CAUSES = (Cause.IDENTITY_HASH.value, Cause.LOCK.value, Cause.CLASS_INIT.value)
+ENTRY_CAUSES = (Cause.IDENTITY_HASH.value, Cause.LOCK.value, Cause.CLASS_INIT.value)
 
 
 class Written(NamedTuple):

@@ -22,6 +22,7 @@ def of_flag(flag: Flag, name: str = "", **differences: Any) -> Callable[[Command
 thresholds = partial(of_flag, THRESHOLDS, "paths")
 baseline = partial(of_flag, BASELINE)
 history = partial(of_flag, HISTORY, type=Path)
+ANY_PATH = click.Path(readable=False, path_type=Path)
 _WRITTEN_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 written_file = partial(click.option, type=_WRITTEN_FILE)
 

@@ -8,7 +8,7 @@ from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.art.pages import PageTable
 from pytest_imgdiag.budgets.authoring import accepting, pruning, tightening
 from pytest_imgdiag.budgets.authoring.accepting import Acceptance
-from pytest_imgdiag.budgets.authoring.editing import Draft, EntryChange
+from pytest_imgdiag.budgets.authoring.editing import EntryChange, FileEditor
 from pytest_imgdiag.budgets.authoring.tightening import Adjustment
 from pytest_imgdiag.budgets.rules import Thresholds
 from pytest_imgdiag.errors import UsageError
@@ -55,22 +55,22 @@ def accept(thresholds: Thresholds, reports: Sequence[Report], reason: str) -> Ac
 
 def _rewrite(changes: Acceptance) -> None:
     """No file is replaced until the new text of each is ready."""
-    drafts: dict[Path, Draft] = {}
+    editors: dict[Path, FileEditor] = {}
 
-    def draft(path: Path) -> Draft:
-        if path.resolve() not in drafts:
-            drafts[path.resolve()] = Draft(path)
-        return drafts[path.resolve()]
+    def editor(path: Path) -> FileEditor:
+        if path.resolve() not in editors:
+            editors[path.resolve()] = FileEditor(path)
+        return editors[path.resolve()]
 
     for path, edits in tightening.limit_edits(changes.adjustments).items():
-        draft(path).change_limits(edits)
+        editor(path).change_limits(edits)
     for path, name in changes.names:
-        draft(path).add_known_process(name)
+        editor(path).add_known_process(name)
     for rule in changes.rules:
-        draft(rule.path).add_rule(rule.keys, rule.text)
+        editor(rule.path).add_rule(rule.keys, rule.text)
     for path, entries in grouped((change.path, change) for change in changes.entries).items():
-        draft(path).change_entries(entries)
-    for path, content in [(path, each.content()) for path, each in drafts.items()]:
+        editor(path).change_entries(entries)
+    for path, content in [(path, each.content()) for path, each in editors.items()]:
         write_file(path, content)
 
 

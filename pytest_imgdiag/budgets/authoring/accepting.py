@@ -118,6 +118,7 @@ def _new_entries(file: ThresholdFile, judged: list[Judged], reason: str) -> list
     everyone = names if len(names) > MAX_NAMES else None
     entries = with_pages(entries_for(counts, everyone, reason, may_widen=False), samples)
     longer = AcceptedList((*file.accepted.entries, *entries))
+    # The unexplained pages that remain, by whether the process's entries are from traces.
     pages: dict[bool, Counts] = {False: {}, True: {}}
     for each, _, new in new_writes_of(longer, judged):
         room, name = each.limits.get(UNEXPLAINED_PAGES), each.process.name
@@ -136,14 +137,20 @@ def _new_rules(
         for rule in file.rules:
             if rule.subject.section != UNLISTED:
                 continue
-            place: tuple[str, ...] = ("processes", rule.process) if rule.process else ()
-            place = ("zygote",) if rule.subject.of_zygote else place
+            place = _keys_above(rule)
             for (section, name, metric, _), value in _refused(file, rule, report, scope_of[rule]):
                 own = limits.setdefault((*place, section, name), {})
                 own[metric] = max(value, own.get(metric, 0))
     for keys, own in sorted(limits.items()):
         values = "".join(f"{metric}: {spell(metric, value)}, " for metric, value in own.items())
         yield AddedRule(file.path, keys, f"{{{values}reason: {yaml_value(reason)}}}")
+
+
+def _keys_above(rule: Rule) -> tuple[str, ...]:
+    """The keys under which a rule's section stands."""
+    if rule.subject.of_zygote:
+        return ("zygote",)
+    return ("processes", rule.process) if rule.process else ()
 
 
 def _refused(

@@ -18,7 +18,7 @@ from pytest_imgdiag.budgets.authoring.listing import (
 from pytest_imgdiag.budgets.authoring.spelling import entry_text, yaml_key
 from pytest_imgdiag.budgets.judging.coverage import require_objects
 from pytest_imgdiag.budgets.judging.lookup import Lookup
-from pytest_imgdiag.budgets.judging.scope import is_child_zygote, is_passing_name
+from pytest_imgdiag.budgets.judging.scope import is_child_zygote, is_transient_name
 from pytest_imgdiag.budgets.limits import Limit, spell
 from pytest_imgdiag.budgets.reading.accepted_list import ACCEPTED
 from pytest_imgdiag.budgets.reading.conditions import IMAGE_ID
@@ -41,8 +41,8 @@ _COMMENTS = {
     TOTALS: "With room for the pages and objects that ART dirties by itself as a process ages.",
     CLASSES: "Class<...> counts Class objects. Hash tables change order at each start.",
 }
-# An entry under ``processes`` needs a rule to miss its process. This one replaces no base rule.
-# It counts objects, since their bytes jump when a lock on one large array shows.
+# Only a rule under ``processes`` notices that its process is absent. This one replaces no base
+# rule. It counts objects and not bytes, which jump when a lock on one large array shows.
 _PRESENCE = Subject(TOTALS, "", "dirty_objects")
 
 
@@ -60,7 +60,11 @@ def draft_thresholds(reports: Sequence[Report], *, of_sweep: bool = False) -> st
     shared, own = _process_limits(samples, AcceptedList(tuple(entries)))
     if of_sweep and lasting_names(sample.process for sample in samples):
         # A rule of its own would fail a member of a USAP pool for becoming an app.
-        own = {n: each for n, each in own.items() if _PRESENCE in each or not is_passing_name(n)}
+        own = {
+            name: limits
+            for name, limits in own.items()
+            if _PRESENCE in limits or not is_transient_name(name)
+        }
     head = [
         f"# Written by `imgdiag budgets init` from {counted(len(samples), 'measurement')}.",
         "# Equal to a limit passes. `imgdiag budgets tighten` lowers the limits as things improve.",
@@ -92,8 +96,9 @@ def _process_limits(
     """The limits of every process, and by name those that a process needs of its own."""
     page_metrics = _page_metrics([sample.process for sample in samples])
     shared: Limits = {Subject(NEW, "", metric): room for metric, room in LEAST_ROOM.items()}
+    unexplained = Subject(NEW, "", UNEXPLAINED_PAGES)
     if not any(entry.written.kind == UNEXPLAINED_PAGES for entry in accepted.entries):
-        del shared[Subject(NEW, "", UNEXPLAINED_PAGES)]
+        del shared[unexplained]
     rules = [Rule(subject, Limit(), Path(), 0, Path(), accepted=accepted) for subject in shared]
     headrooms = {report: Headroom(report, rules) for report in {s.report for s in samples}}
     own: dict[str, Limits] = {
@@ -116,8 +121,8 @@ def _process_limits(
         if process.selected_by_name:
             presence = {_PRESENCE: allowance(_PRESENCE, process)}
             own[process.name] = _highest([own[process.name], presence])
-    # Then only the totals see a lock, and a small process must not have a large one's room.
-    if Subject(NEW, "", UNEXPLAINED_PAGES) not in shared:
+    # If only the totals can see a lock, a small process must not have a large one's room.
+    if unexplained not in shared:
         for name, totals in by_name.items():
             own[name] |= {s: n for s, n in totals.items() if n + SPARE_COUNT < shared[s]}
     return shared, {name: limits for name, limits in own.items() if limits}

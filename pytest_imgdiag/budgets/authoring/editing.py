@@ -43,7 +43,7 @@ class _Splice(NamedTuple):
     text: str
 
 
-class Draft:
+class FileEditor:
     """A file's text while it is changed. It keeps its encoding and its line ends."""
 
     def __init__(self, path: Path) -> None:
@@ -65,7 +65,7 @@ class Draft:
         return data
 
     def change_limits(self, edits: Mapping[Spelling, str]) -> None:
-        """It comes first, since a ``Spelling`` is a place in the file as it was loaded."""
+        """Call it before other changes, since a ``Spelling`` is a place in the file as loaded."""
         self._splice([self._limit(old, new) for old, new in edits.items()])
 
     def add_rule(self, keys: Sequence[str], text: str) -> None:
@@ -86,8 +86,7 @@ class Draft:
         elif items.flow_style:
             splice = self._at_front(items, "[", [text])
         else:
-            ends = [items.start_mark.line - 1, *map(_last_line, items.value)]
-            after = ends[bisect([item.value for item in items.value], name)]
+            after = _insertion_lines(items)[bisect([item.value for item in items.value], name)]
             splice = self._lines_after(after, [f"{' ' * items.start_mark.column}- {text}"])
         self._splice([splice])
         self._checked_tree()
@@ -165,7 +164,7 @@ class Draft:
             yield self._lines_after(items.end_mark.line, lines)
         else:
             indent, orders = " " * items.start_mark.column, [entry.order for entry in before]
-            ends = [items.start_mark.line - 1, *map(_last_line, items.value)]
+            ends = _insertion_lines(items)
             by_end: dict[int, list[str]] = {}
             for entry in added:
                 line = f"{indent}- {entry_text(entry)}"
@@ -178,8 +177,8 @@ class Draft:
 
     def _lines_after(self, line: int, lines: list[str]) -> _Splice:
         at, text = self._starts[line + 1], self._newline.join(lines)
-        is_open = at == len(self._text) and not self._text.endswith(("\n", "\r"))
-        return _Splice(at, at, self._newline + text if is_open else text + self._newline)
+        lacks_line_end = at == len(self._text) and not self._text.endswith(("\n", "\r"))
+        return _Splice(at, at, self._newline + text if lacks_line_end else text + self._newline)
 
     def _splice(self, splices: Iterable[_Splice]) -> None:
         parts, done = [], 0
@@ -231,6 +230,11 @@ def _end(node: Any) -> Any:
     while isinstance(node.value, list) and not node.flow_style:
         node = node.value[-1][1] if node.id == "mapping" else node.value[-1]
     return node.end_mark
+
+
+def _insertion_lines(items: Any) -> list[int]:
+    """For each position in a block list, the line after which a new item goes."""
+    return [items.start_mark.line - 1, *map(_last_line, items.value)]
 
 
 def _last_line(node: Any) -> int:

@@ -35,6 +35,7 @@ SPARE_UNEXPLAINED_PAGES = 2
 HASH_TABLES = "java.util.*Hash*"
 # What the runtime's own writes are put down to.
 _RUNTIME_CAUSES = (Cause.LOCK, Cause.INSTANCE_WRITE, Cause.STATIC_WRITE)
+_SMALL_OBJECT_BYTES = 32
 
 
 def with_spare(value: Number, floor: int = SPARE_COUNT) -> int:
@@ -48,14 +49,16 @@ class Headroom:
         rules = list(rules)
         self._report = report
         size = report.target.page_size
-        self._meters = {key: Coverage(rules, image, size) for key, image in report.images.items()}
+        self._coverages = {
+            key: Coverage(rules, image, size) for key, image in report.images.items()
+        }
         self._runtime_objects = cache(self._list_runtime_objects)
         self._at_worst = cache(self._with_runtime_writes)
 
     def allowance(self, subject: Subject, process: ProcessReport) -> Number:
         """Raises ``MeasurementError`` if the process does not have the metric."""
         section, name, metric, _ = subject
-        coverage = self._meters[process.image]
+        coverage = self._coverages[process.image]
         measured = coverage.measure(subject, process)
         value = measured.value
         kind = names.metric_type(metric)
@@ -78,7 +81,7 @@ class Headroom:
         if not name and (kind.of, kind.state) == ("object", "dirty"):
             worst = self._at_worst(process)
             value = worst.tally_objects(worst.objects)[metric] or 0
-            # Beside a list the total is a backstop, and must leave the list's rules their room.
+            # With an accepted list, the total must not fail what the rules under ``new`` allow.
             is_exact = process.against != IMAGE and not coverage.accepted
             return value if is_exact else self._with_spare(metric, value, process)
         return self._with_spare(metric, value, process)
@@ -91,7 +94,7 @@ class Headroom:
             page_size = self._report.target.page_size
             return self._with_spare("pages", value / page_size, process) * page_size
         # Other sizes get room for as many small objects.
-        floor = SPARE_COUNT * (32 if unit == "bytes" else 1)
+        floor = SPARE_COUNT * (_SMALL_OBJECT_BYTES if unit == "bytes" else 1)
         if unit == "pages" and _has_dex_cache_arrays(self._report.images[process.image]):
             floor += SPARE_DEX_CACHE_PAGES
         return with_spare(value, floor)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_imgdiag.budgets.authoring.spelling import process_pattern
-from pytest_imgdiag.budgets.judging.scope import is_passing_name
+from pytest_imgdiag.budgets.judging.scope import is_transient_name
 from pytest_imgdiag.metrics.report import ProcessReport
 from pytest_imgdiag.text import printable
 
@@ -23,4 +23,4 @@ class AddedName(NamedTuple):
 
 def lasting_names(processes: Iterable[ProcessReport]) -> list[str]:
     names = {process.name for process in processes}
-    return sorted({process_pattern(name) for name in names if not is_passing_name(name)})
+    return sorted({process_pattern(name) for name in names if not is_transient_name(name)})

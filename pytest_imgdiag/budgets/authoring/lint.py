@@ -40,8 +40,8 @@ def lint(thresholds: Thresholds, images: Sequence[ImageInfo] = ()) -> list[Probl
 def _without_image(file: ThresholdFile) -> Iterator[Problem]:
     for abi in file.when.get("abi", ()):
         if not any(matches(abi, known) for known in INSTRUCTION_SETS):
-            known = ", ".join(INSTRUCTION_SETS)
-            yield Problem(WARNING, str(file.path), f"no image has the abi {abi}; use {known}")
+            choices = ", ".join(INSTRUCTION_SETS)
+            yield Problem(WARNING, str(file.path), f"no image has the abi {abi}; use {choices}")
     overrides = Overrides(file.rules)
     for rule in file.rules:
         against_image = rule.subject.of_zygote or file.against == IMAGE

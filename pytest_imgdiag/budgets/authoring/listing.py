@@ -148,7 +148,7 @@ def _unexplained(samples: Sequence[Sample], entries: list[Entry]) -> dict[str, i
 
 
 def usual_pages(counts: Collection[int]) -> int:
-    """The rule's room also covers what varied, so that the two do not add up."""
+    """The count for an entry. It leaves out as much of what varied as the rule's room covers."""
     return max(min(counts), max(counts) - SPARE_UNEXPLAINED_PAGES)
 
 
@@ -160,10 +160,11 @@ def entries_for(
     may_widen: bool = True,
 ) -> Iterator[Entry]:
     """A line for each thing and count. With ``everyone`` known, a line may name those left out."""
-    spell = cache(partial(_process_names, everyone=everyone))
+    lines_for = cache(partial(_process_names, everyone=everyone))
     for written, by_process in counts.items():
         for count, own in grouped((n, name) for name, n in by_process.items()).items():
-            lines = spell(frozenset(own), may_widen=may_widen and written.kind not in COUNTED_KINDS)
+            widens = may_widen and written.kind not in COUNTED_KINDS
+            lines = lines_for(frozenset(own), may_widen=widens)
             yield from (Entry(written, processes, count, reason) for processes in lines)
 
 
@@ -194,7 +195,7 @@ def rooms(samples: Sequence[Sample]) -> dict[str, dict[str, int]]:
     result = {}
     for name, own in grouped((sample.process.name, sample) for sample in samples).items():
         room = result[name] = dict(LEAST_ROOM)
-        # Runs may all fall the same way.
+        # The JIT may have chosen alike in all these runs, and choose otherwise in the next.
         room["dirty_methods"] += any(compiled_by_chance(s.report, s.process) for s in own)
         if len({sample.report for sample in own}) == 1:
             continue

@@ -135,8 +135,9 @@ def _note_lowest(
 ) -> None:
     """Of several entries for one thing, the lowest that is enough is the one that is needed."""
     entries = sorted(entries, key=lambda entry: (entry.count, entry.pages or inf, not entry.traced))
-    for entry in [entry for entry in entries if entry.allows(count, pages)][:1] or entries[-1:]:
-        needs.note(entry, process, count)
+    if entries:
+        enough = (entry for entry in entries if entry.allows(count, pages))
+        needs.note(next(enough, entries[-1]), process, count)
 
 
 def _changes(
@@ -152,22 +153,22 @@ def _changes(
     matching = PatternSet(known).matching
     absent = known - {pattern for name in names for pattern in matching(name)}
     absent.update(process.name for each in judged for process in each.report.gone)
-    is_whole = {
+    all_measured = {
         processes: any(name in processes for name in names)
         and not any(name in processes for name in absent)
         for processes in lists
     }
     entries = [entry for entry in file.accepted.entries if entry.path == file.path]
-    if unseen := sum(not (is_whole[entry.processes] or needs.of(entry)) for entry in entries):
+    if unseen := sum(not (all_measured[entry.processes] or needs.of(entry)) for entry in entries):
         missed = ", ".join(capped(sorted(absent), 5)) or "their processes"
         kept = counted(unseen, "entry", "entries")
         yield printable(f"{file.path}: kept {kept} that did not occur; to drop, measure {missed}")
     for entry in entries:
         own, new = needs.of(entry), entry
-        if is_whole[entry.processes] and not own:
+        if all_measured[entry.processes] and not own:
             yield EntryChange(file.path, entry, None)
             continue
-        if is_whole[entry.processes] and max(own.values()) < entry.count:
+        if all_measured[entry.processes] and max(own.values()) < entry.count:
             new = replace(new, count=max(own.values()))
         if not entry.processes.excluded:
             used = absent.union(*map(matching, own))

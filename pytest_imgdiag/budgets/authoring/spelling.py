@@ -27,6 +27,7 @@ def entry_text(entry: Entry) -> str:
     """``{object: a.B, field: c, in: mail}``."""
     kind, name, field, cause = entry.written
     is_counted = kind in COUNTED_KINDS
+    processes_key = "not_in" if entry.processes.excluded else "in"
     values = {
         kind: str(entry.count) if is_counted else yaml_value(name),
         "field": yaml_value(field),
@@ -34,12 +35,11 @@ def entry_text(entry: Entry) -> str:
         "count": "" if is_counted or entry.count == 1 else str(entry.count),
         "pages": str(entry.pages or ""),
         "traced": "true" if entry.traced else "",
-        "not_in" if entry.processes.excluded else "in": yaml_value(
-            ", ".join(entry.processes.names)
-        ),
+        processes_key: yaml_value(", ".join(entry.processes.names)),
         "reason": yaml_value(entry.reason or ""),
     }
-    return f"{{{', '.join(f'{key}: {value}' for key, value in values.items() if value)}}}"
+    pairs = ", ".join(f"{key}: {value}" for key, value in values.items() if value)
+    return f"{{{pairs}}}"
 
 
 def yaml_value(text: str) -> str:

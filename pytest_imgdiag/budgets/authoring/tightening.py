@@ -24,7 +24,9 @@ from pytest_imgdiag.metrics.names import COPY_METRICS, ZYGOTE, Number
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.text import printable
 
-_BLIND = "it misses pages rewritten with their own values, so also limit private_dirty_pages"
+_MISSES_REWRITES = (
+    "it misses pages rewritten with their own values, so also limit private_dirty_pages"
+)
 
 
 @dataclass(frozen=True)
@@ -72,10 +74,10 @@ def plan(thresholds: Thresholds, reports: Sequence[Report], allow_raise: bool) -
     for (_, spelling), rules in sharers.items():
         if all(rule.spellings.get("max") == spelling for rule in rules):
             adjustments += _adjust(rules, [evidence[rule] for rule in rules], allow_raise)
-    for rule in _blind_rules(thresholds, evidence):
+    for rule in _rules_that_miss_rewrites(thresholds, evidence):
         own = next((each for each in adjustments if each.rule is rule), Adjustment(rule, None))
         adjustments = [each for each in adjustments if each is not own]
-        adjustments.append(replace(own, note="; ".join(filter(None, (own.note, _BLIND)))))
+        adjustments.append(replace(own, note="; ".join(filter(None, (own.note, _MISSES_REWRITES)))))
     return adjustments
 
 
@@ -92,7 +94,9 @@ def limit_edits(adjustments: Sequence[Adjustment]) -> dict[Path, dict[Spelling, 
     return edits
 
 
-def _blind_rules(thresholds: Thresholds, evidence: dict[Rule, _Evidence]) -> Iterator[Rule]:
+def _rules_that_miss_rewrites(
+    thresholds: Thresholds, evidence: dict[Rule, _Evidence]
+) -> Iterator[Rule]:
     """The ``differing_pages`` of each file in which no rule counts the pages that were copied."""
     for file in thresholds.files:
         totals = [r for r in file.rules if r.subject.section == TOTALS and not r.subject.of_zygote]

@@ -119,7 +119,7 @@ def unjudged_note(processes: Sequence[ProcessReport], reason: str) -> list[str]:
 
 
 def with_account(verdicts: Sequence[Verdict], account: Account) -> list[Verdict]:
-    """One verdict bears the account, so that it reaches every format and buries nothing."""
+    """The mildest verdict takes the account, so it reaches every format and hides no failure."""
     verdicts = list(verdicts)
     order = list(Outcome)
     mildest = min(range(len(verdicts)), key=lambda index: order.index(verdicts[index].outcome))

@@ -80,7 +80,7 @@ def by_cause(
         pages, sole = (int(metrics[key] or 0) for key in ("touched_pages", "sole_pages"))
         return WriteGroup(name, cause, own, min(map(relevance_of, own)), pages, sole, alike)
 
-    each = grouped(((_subject(*write), _main_cause(*write)), write) for write in writes)
+    each = grouped(((_written_name(*write), _main_cause(*write)), write) for write in writes)
     groups = sorted((group(*key, own) for key, own in each.items()), key=_rank)
     if whole:
         return groups
@@ -101,7 +101,7 @@ def describe_causes(
     """A sentence for each, with its code. Without a cap, also each changed word as it is."""
     lines: list[str] = []
     for group in groups[:cap]:
-        own = [write for write in group.writes if _subject(*write) == group.name]
+        own = [write for write in group.writes if _written_name(*write) == group.name]
         below = _raw_changes(process, own) if cap is None else _first_stack(process, own)
         # The initialiser is the only candidate for a class's initialisation.
         if with_candidates and (cap is None or not (below or group.cause == Cause.CLASS_INIT)):
@@ -125,7 +125,7 @@ def _main_cause(owner: DirtyObject | DirtyMethod, change: Change) -> str:
     return change.cause
 
 
-def _subject(owner: DirtyObject | DirtyMethod, change: Change) -> str:
+def _written_name(owner: DirtyObject | DirtyMethod, change: Change) -> str:
     if isinstance(owner, DirtyMethod):
         return owner.declaring_class if change.cause == Cause.CLASS_INIT else owner.name
     if change.cause == Cause.STATIC_WRITE:
@@ -138,9 +138,12 @@ def _subject(owner: DirtyObject | DirtyMethod, change: Change) -> str:
 def _sentence(process: ProcessReport, group: WriteGroup, own: list[Write]) -> str:
     objects = len({owner for owner, _ in own if isinstance(owner, DirtyObject)})
     facts = [f"{more} like it" for more in and_more(group.alike)]
-    facts += [counted(objects, "object")] * (objects > 1)
-    facts += [counted(group.pages, "page")] * (group.pages > 1)
-    facts += [_NOTES[group.relevance]] if group.relevance in _NOTES else []
+    if objects > 1:
+        facts.append(counted(objects, "object"))
+    if group.pages > 1:
+        facts.append(counted(group.pages, "page"))
+    if group.relevance in _NOTES:
+        facts.append(_NOTES[group.relevance])
     remarks = f" ({', '.join(facts)})" if facts else ""
     return f"{group.name} {_deed(process, group.cause, own)}{remarks}"
 
@@ -150,7 +153,7 @@ def _deed(process: ProcessReport, cause: str, writes: list[Write]) -> str:
     if all(change.zygote_moved for change in changes):
         return "was changed by the zygote after the fork"
     if cause == Cause.CLASS_INIT:
-        return _class_deed(writes) + " after the fork" * (process.against == ZYGOTE)
+        return _class_deed(writes) + (" after the fork" if process.against == ZYGOTE else "")
     # Only a trace sees these.
     if not any(change.differing_offsets for change in changes):
         return "was locked and released" if cause == Cause.LOCK else "was written and restored"

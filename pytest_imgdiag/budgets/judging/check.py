@@ -92,7 +92,7 @@ def _judge_processes(
     cap: int | None,
 ) -> Iterator[tuple[Judgement, Explainer | None]]:
     if report is None:
-        yield from ((Judgement(rule, errors=a.errors), None) for rule, a in scope_of.items())
+        yield from ((Judgement(rule, errors=s.errors), None) for rule, s in scope_of.items())
         return
     for file in thresholds.files:
         groups = grouped((rule.subject.of_zygote, rule) for rule in file.rules if rule in scope_of)

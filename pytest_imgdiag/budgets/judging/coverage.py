@@ -382,7 +382,7 @@ def _groups(process: ProcessWrites[W], section: str) -> Iterator[tuple[_Key, lis
 
 
 def _keys_in(table: ChangeTable, section: str) -> Labels[_Key]:
-    """The same keys, for the rows of a table."""
+    """The keys that a section matches, for the rows of a table."""
     if section == OBJECTS:
         return table.labels(lambda o, _: None if isinstance(o, DirtyMethod) else _path_key(o))
     names = table.fields if section == FIELDS else table.keys

@@ -269,10 +269,10 @@ class Explainer:
 
     def _relevance_in(self, process: ProcessReport) -> Callable[[Write], Relevance]:
         if process not in self._relevances:
-            self._relevances[process] = self._rank(process)
+            self._relevances[process] = self._find_relevances(process)
         return self._relevances[process]
 
-    def _rank(self, process: ProcessReport) -> Callable[[Write], Relevance]:
+    def _find_relevances(self, process: ProcessReport) -> Callable[[Write], Relevance]:
         coverage = self._judge.coverages[process.image]
         # By the identity of their changes, which are not hashable.
         relevances: dict[int, Relevance] = {}

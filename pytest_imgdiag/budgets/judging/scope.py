@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from pytest_imgdiag.budgets.reading.conditions import Facts, mismatch
+from pytest_imgdiag.budgets.reading.conditions import IMAGE_ID, Facts, mismatch
 from pytest_imgdiag.budgets.rules import ALL_PROCESSES, Rule, Subject, ThresholdFile, Thresholds
 from pytest_imgdiag.errors import ImgdiagError, MeasurementError
 from pytest_imgdiag.grouping import grouped
@@ -14,7 +14,7 @@ from pytest_imgdiag.patterns import PatternSet, closest, is_pattern, matches
 from pytest_imgdiag.snapshot.model import GoneProcess
 from pytest_imgdiag.text import and_more, counted, did_you_mean, with_pid
 
-_PASSING_NAME = re.compile(r"(usap|zygote)(32|64)?|<pre-initialized>")
+_TRANSIENT_NAME = re.compile(r"(usap|zygote)(32|64)?|<pre-initialized>")
 
 
 @dataclass(eq=False)
@@ -83,7 +83,7 @@ def _facts(report: Report, image: ImageInfo) -> Facts:
     target = report.target
     return {
         **image_facts(image),
-        "image_id": next((key for key, each in report.images.items() if each is image), None),
+        IMAGE_ID: next((key for key, each in report.images.items() if each is image), None),
         "page_size": target.page_size,
         "fingerprint": target.fingerprint,
     }
@@ -157,7 +157,7 @@ def _narrowed(
 
 
 def _is_no_app_yet(file: ThresholdFile, process: ProcessReport) -> bool:
-    if process.selected_by_name or not is_passing_name(process.name):
+    if process.selected_by_name or not is_transient_name(process.name):
         return False
     return not any(matches(known, process.name) for known in file.known_processes)
 
@@ -194,9 +194,9 @@ def is_child_zygote_name(name: str) -> bool:
     return name.endswith("_zygote")
 
 
-def is_passing_name(name: str) -> bool:
+def is_transient_name(name: str) -> bool:
     """A process of such a name may become any app between the look at its name and the read."""
-    return bool(_PASSING_NAME.fullmatch(name))
+    return bool(_TRANSIENT_NAME.fullmatch(name))
 
 
 def _lost(report: Report, pattern: str) -> list[str]:

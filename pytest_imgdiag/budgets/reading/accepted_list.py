@@ -4,9 +4,9 @@ from functools import lru_cache
 
 from pytest_imgdiag.art.fields import ELEMENTS
 from pytest_imgdiag.budgets.accepted import (
-    CAUSES,
     CLASS,
     COUNTED_KINDS,
+    ENTRY_CAUSES,
     KINDS,
     METHOD,
     OBJECT,
@@ -47,12 +47,12 @@ def _read_entry(node: Node) -> Entry:
         raise node.error(f"an entry needs exactly one of {', '.join(KINDS)}, as in '{_EXAMPLE}'")
     kind = kinds[0]
     values = node.entries("an entry", _EXAMPLE, _KEYS[kind])
-    count = kind if kind in COUNTED_KINDS else "count"
+    count_key = kind if kind in COUNTED_KINDS else "count"
     written = Written(kind) if kind in COUNTED_KINDS else _read_written(node, kind, values)
     return Entry(
         written,
         _read_processes(node, values),
-        _read_count(values[count], count) if count in values else 1,
+        _read_count(values[count_key], count_key) if count_key in values else 1,
         read_reason(values["reason"]) if "reason" in values else None,
         "traced" in values and read_flag(values["traced"], "traced"),
         node.path,
@@ -73,8 +73,8 @@ def _read_written(node: Node, kind: str, values: dict[str, Node]) -> Written:
     if field:
         return Written(kind, name, field)
     cause = typed_names.cause_name(values["cause"].text("cause"))
-    if cause not in CAUSES:
-        raise node.error(f"an entry cannot have the cause {cause}; {remedy(cause, CAUSES)}")
+    if cause not in ENTRY_CAUSES:
+        raise node.error(f"an entry cannot have the cause {cause}; {remedy(cause, ENTRY_CAUSES)}")
     return Written(kind, name, cause=cause)
 
 

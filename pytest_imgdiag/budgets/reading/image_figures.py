@@ -58,14 +58,14 @@ class ImageFiles:
 
     @cached_property
     def changes(self) -> ClassChanges:
-        earlier, now = _named(self.earlier), _named(self.now)
+        earlier, now = _with_all_names(self.earlier), _with_all_names(self.now)
         if (path := now.image.components[0].path) == earlier.image.components[0].path:
             raise MeasurementError(f"before: is {path} itself; give it an earlier build")
         return class_changes(earlier, now)
 
     @cached_property
     def classes_by_package(self) -> dict[str, list[str]]:
-        return grouped((package_of(name), name) for name in _named(self.now).classes)
+        return grouped((package_of(name), name) for name in _with_all_names(self.now).classes)
 
     @cached_property
     def packages(self) -> NameIndex:
@@ -74,7 +74,7 @@ class ImageFiles:
     @cached_property
     def packages_of_both(self) -> NameIndex:
         now = self.classes_by_package
-        return NameIndex(list({*now, *map(package_of, _named(self.earlier).classes)}))
+        return NameIndex(list({*now, *map(package_of, _with_all_names(self.earlier).classes)}))
 
     def _open(self, path: Path, sysroot: Path | None) -> ImageContents:
         image = open_image(path, sysroot, self.abi)
@@ -199,7 +199,7 @@ def _require_components(contents: ImageContents) -> None:
         )
 
 
-def _named(contents: ImageContents) -> ImageContents:
+def _with_all_names(contents: ImageContents) -> ImageContents:
     """A class without a name could be in any package, and be any class of another build."""
     _require_components(contents)
     if contents.unnamed:

@@ -4,9 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from pytest_imgdiag.art.component import INSTRUCTION_SETS
-from pytest_imgdiag.art.contents import (
-    COUNTS,
-)
+from pytest_imgdiag.art.contents import COUNTS
 from pytest_imgdiag.budgets.limits import is_size, parse_amount
 from pytest_imgdiag.budgets.reading.image_figures import (
     CHANGE_METRICS,

@@ -106,13 +106,13 @@ def _with_rules(files: list[ThresholdFile]) -> Thresholds:
         if not file.rules and file.path.resolve() not in bases:
             message = f"{file.path}:1: there is no rule; add one, such as '{_EXAMPLE}'"
             raise ThresholdError(printable(f"{message}, or name this file under extend in another"))
-        if file.accepted and file.path.resolve() not in bases and not _new_rules(file.rules):
+        if file.accepted and file.path.resolve() not in bases and not _rules_under_new(file.rules):
             message = f"{file.path}: no rule uses its {ACCEPTED} list; add '{_NEW_EXAMPLE}'"
             raise ThresholdError(printable(message))
     return Thresholds([file for file in files if file.rules])
 
 
-def _new_rules(rules: list[Rule]) -> list[Rule]:
+def _rules_under_new(rules: list[Rule]) -> list[Rule]:
     return [rule for rule in rules if rule.subject.section == NEW]
 
 
@@ -134,8 +134,8 @@ class _Layer:
         self.when.update(other.when)
         for rule_id, rule in other.rules.items():
             earlier = self.rules.get(rule_id)
-            is_new = earlier and not rule.inherited and earlier.location != rule.location
-            self.rules[rule_id] = replace(rule, inherited=earlier) if is_new else rule
+            replaces = earlier and not rule.inherited and earlier.location != rule.location
+            self.rules[rule_id] = replace(rule, inherited=earlier) if replaces else rule
         self.bases |= other.bases
         self.known |= other.known
         self.owners.update(other.owners)
@@ -157,10 +157,10 @@ class _Loader:
             for rule in layer.rules.values()
         ]
         accepted = None if layer.accepted is None else AcceptedList(tuple(layer.accepted))
-        if accepted is None and (listless := _new_rules(rules)):
+        if accepted is None and (needing_list := _rules_under_new(rules)):
             raise ThresholdError(
                 printable(
-                    f"{listless[0].location}: {NEW} needs a list, but {root.path} has no "
+                    f"{needing_list[0].location}: {NEW} needs a list, but {root.path} has no "
                     f"{ACCEPTED}; restore it, or write one with `imgdiag budgets init`"
                 )
             )

@@ -129,16 +129,16 @@ def _read_totals(section: str, node: Node, context: Context) -> Iterator[Rule]:
 
 def _read_named(section: str, node: Node, context: Context) -> Iterator[Rule]:
     example = f"{section}: {{{_EXAMPLE_NAMES[section]}: {{dirty_objects: 0}}}}"
-    lines: dict[str, int] = {}
+    line_of: dict[str, int] = {}
     for key, entry in node.mapping(section, example).items():
         if not 0 < len(key) <= MAX_NAME_LENGTH:
             raise entry.error(f"a name must have 1 to {MAX_NAME_LENGTH:,} characters")
         name = _NAME_READERS[section](key)
         if section == CAUSES and name not in typed_names.CAUSE_NAMES:
             raise entry.error(f"{key!r} is not a cause; {remedy(name, typed_names.CAUSE_NAMES)}")
-        if name in lines:
-            raise entry.error(f"{name} is also on line {lines[name]}; keep one of the two")
-        lines[name] = entry.line
+        if name in line_of:
+            raise entry.error(f"{name} is also on line {line_of[name]}; keep one of the two")
+        line_of[name] = entry.line
         yield from read_limits(entry, section, name, METRICS_BY_SECTION[section], context)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from pytest_imgdiag.advice.actions import ActionKind
+from pytest_imgdiag.cli.options import ANY_PATH
 from pytest_imgdiag.cli.output import Printer, emit, format_option, output_option, warn
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.text import printable
@@ -13,16 +14,15 @@ from pytest_imgdiag.tools.advise import add_packing, advice_for, advice_json, ad
 from pytest_imgdiag.workflows.attachment import open_reports
 from pytest_imgdiag.workflows.targets import TargetOptions
 
-_PATH = click.Path(readable=False, path_type=Path)
-_LINES = {"preloaded-classes": ActionKind.PRELOAD, "profile": ActionKind.COMPILE}
+_KIND_BY_LINE_FORMAT = {"preloaded-classes": ActionKind.PRELOAD, "profile": ActionKind.COMPILE}
 
 
 @click.command("advise")
 @target_options
 @click.option("--detail", is_flag=True, help="List every action and line.")
-@click.option("--denylist", type=_PATH, help="Further classes never to preload, one a line.")
-@click.option("--base-image", type=_PATH, help="As for dirty-list, to judge packing.")
-@format_option("text", "json", *_LINES)
+@click.option("--denylist", type=ANY_PATH, help="Further classes never to preload, one a line.")
+@click.option("--base-image", type=ANY_PATH, help="As for dirty-list, to judge packing.")
+@format_option("text", "json", *_KIND_BY_LINE_FORMAT)
 @output_option
 def command(
     target: TargetOptions,
@@ -36,11 +36,11 @@ def command(
     # The targets stay open while their jars are searched for the code to change.
     with open_reports(target) as reports:
         advice = advice_for(reports, denylist)
-    if output_format not in _LINES:
+    if output_format not in _KIND_BY_LINE_FORMAT:
         add_packing(advice, reports, base_image, target.sysroot)
     warn(advice.warnings)
-    if output_format in _LINES:
-        emit("\n".join(map(printable, advice.lines(_LINES[output_format]))), output)
+    if output_format in _KIND_BY_LINE_FORMAT:
+        emit("\n".join(map(printable, advice.lines(_KIND_BY_LINE_FORMAT[output_format]))), output)
     else:
         as_text = partial(advice_text, detail=detail)
         Printer(output_format, output).show(advice, as_text, advice_json)

@@ -38,6 +38,12 @@ def _load(paths: tuple[str, ...], target: TargetOptions) -> Thresholds:
     return load_thresholds(*files, extra_metrics=target.hooks.extra_metrics)
 
 
+def _runs_for(thresholds: Thresholds, target: TargetOptions, runs: int) -> list[Report]:
+    reports = take_runs(target, runs) if thresholds.needs_process else []
+    warn_of_runs(reports)
+    return reports
+
+
 def _has_content(path: Path) -> bool:
     return os.path.isfile(path) and path.stat().st_size > 0
 
@@ -88,8 +94,7 @@ def tighten_command(
 ) -> None:
     """Lower the limits in FILES (by default thresholds/), and drop entries that no longer occur."""
     thresholds = _load(files + paths, target)
-    reports = take_runs(target, runs) if thresholds.needs_process else []
-    warn_of_runs(reports)
+    reports = _runs_for(thresholds, target, runs)
     printer.show(
         tighten(thresholds, reports, allow_raise=allow_raise),
         lambda changes: "\n".join(map(str, changes)) or "no limit to tighten",
@@ -119,8 +124,7 @@ def accept_command(
 ) -> None:
     """Add what is new to FILES (by default thresholds/), and raise the limits that this needs."""
     thresholds = _load(files + paths, target)
-    reports = take_runs(target, runs) if thresholds.needs_process else []
-    warn_of_runs(reports)
+    reports = _runs_for(thresholds, target, runs)
     acceptance = accept(thresholds, reports, reason)
     left = objections(_load(files + paths, target), reports)
     lines = [str(change) for changes in acceptance for change in changes]

@@ -7,18 +7,9 @@ import click
 
 from pytest_imgdiag.cli import options
 from pytest_imgdiag.cli.guard import guarded
-from pytest_imgdiag.cli.output import (
-    Printer,
-    format_option,
-    text_or_json,
-    warn,
-)
+from pytest_imgdiag.cli.output import Printer, format_option, text_or_json, warn
 from pytest_imgdiag.cli.target_options import target_options
-from pytest_imgdiag.dex.layout.analysis import (
-    DEFAULT_PAGE_SIZE,
-    analyze_layout,
-    analyze_sections,
-)
+from pytest_imgdiag.dex.layout.analysis import DEFAULT_PAGE_SIZE, analyze_layout, analyze_sections
 from pytest_imgdiag.text import printable
 from pytest_imgdiag.tools.dex.documents import analysis_document
 from pytest_imgdiag.tools.dex.layout_file import check_layout_output, write_layout

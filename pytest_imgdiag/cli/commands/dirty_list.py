@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from pytest_imgdiag.cli.options import ANY_PATH
 from pytest_imgdiag.cli.output import Printer, emit, format_option, warn
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.errors import EXIT_OVER_BUDGET, MeasurementError, UsageError
@@ -24,8 +25,6 @@ from pytest_imgdiag.tools.dirty_list import (
 from pytest_imgdiag.workflows.attachment import take_reports
 from pytest_imgdiag.workflows.targets import TargetOptions
 
-_PATH = click.Path(readable=False, path_type=Path)
-
 
 @click.command("dirty-list")
 @target_options
@@ -38,7 +37,7 @@ _PATH = click.Path(readable=False, path_type=Path)
 )
 @click.option(
     "--base-image",
-    type=_PATH,
+    type=ANY_PATH,
     help="The same image built without a list, which Android 14's offsets refer to.",
 )
 @click.option("--add-suspects", is_flag=True, help="Also list the suspects of false-dirty pages.")
@@ -56,12 +55,14 @@ _PATH = click.Path(readable=False, path_type=Path)
 )
 @click.option(
     "--lint",
-    type=_PATH,
+    type=ANY_PATH,
     metavar="FILE",
     help="Find what dex2oat would ignore in this list; with --image, also what it would not find.",
 )
 @format_option("text", "json", "upstream")
-@click.option("-o", "--output", type=_PATH, help="Write the list here; with --lint, the findings.")
+@click.option(
+    "-o", "--output", type=ANY_PATH, help="Write the list here; with --lint, the findings."
+)
 def command(
     target: TargetOptions,
     grammar_name: str | None,

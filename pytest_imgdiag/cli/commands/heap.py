@@ -27,7 +27,7 @@ from pytest_imgdiag.tools.heap.references import reference_line, render_dot
 from pytest_imgdiag.workflows.heap import open_baseline, open_heap
 from pytest_imgdiag.workflows.targets import TargetOptions
 
-_LISTED = 100
+_DEFAULT_LIMIT = 100
 
 _hprof_option = click.option("--hprof", metavar="FILE", help="Read this heap dump.")
 
@@ -72,7 +72,7 @@ def histogram(
 
 def _parse_tags(_: object, __: object, texts: tuple[str, ...]) -> list[tuple[str, int]]:
     try:
-        return [(place, int(tag)) for place, tag in (text.rsplit("=", 1) for text in texts)]
+        return [(place, int(tag)) for place, tag in (each.rsplit("=", 1) for each in texts)]
     except ValueError:
         raise click.BadParameter("it takes OBJECT=NUMBER") from None
 
@@ -116,8 +116,8 @@ def refs(
     warn(heap.warnings)
     for place, tag in tags:
         heap.set_tag(place, tag)
-    is_last = as_rows(heap).matching([] if abort_at is None else [abort_at])
-    last_addresses = set(as_rows(heap).graph.addresses[is_last].view("u8").tolist())
+    is_abort_target = as_rows(heap).matching([] if abort_at is None else [abort_at])
+    abort_addresses = set(as_rows(heap).graph.addresses[is_abort_target].view("u8").tolist())
     converters: dict[str, Callable[[Reference], Any]] = {
         "text": functools.partial(reference_line, with_name=field_names),
         "json": documents.reference_json,
@@ -127,7 +127,7 @@ def refs(
 
     def collect(reference: Reference) -> Visit | None:
         found.append(convert(reference))
-        return Visit.ABORT if reference.referee.address in last_addresses else None
+        return Visit.ABORT if reference.referee.address in abort_addresses else None
 
     heap.follow_references(collect, **filters)
     if output_format == "json":
@@ -147,7 +147,7 @@ def _add_object_command(
     @click.argument("place", metavar="OBJECT")
     @target_options
     @_hprof_option
-    @_count_option("--limit", f"List at most N {listed}.", _LISTED)
+    @_count_option("--limit", f"List at most N {listed}.", _DEFAULT_LIMIT)
     @text_or_json
     def show(
         place: str, target: TargetOptions, hprof: str | None, limit: int, printer: Printer

@@ -6,11 +6,7 @@ import click
 
 from pytest_imgdiag.art.component import INSTRUCTION_SETS
 from pytest_imgdiag.art.loading.image_files import open_image
-from pytest_imgdiag.cli.output import (
-    Printer,
-    text_or_json,
-    warn,
-)
+from pytest_imgdiag.cli.output import Printer, text_or_json, warn
 from pytest_imgdiag.tools.inspect import inventory, render_inventory
 
 
