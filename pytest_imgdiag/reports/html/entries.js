@@ -12,32 +12,34 @@ function stackView({ line, frames }) {
 }
 
 const stackViews = (stacks) => (
-  [...groupBy(stacks.filter(Boolean), ({ line }) => line).values()].map(([stack]) => stackView(stack))
+  groupsOf(stacks.filter(Boolean), ({ line }) => line).map(([stack]) => stackView(stack))
 );
+
+const processesOf = (rows) => distinct(rows.map(({ process }) => process));
 
 // Which of a scope's processes some rows are from. For a scope of one that goes without saying.
 function whose(scope, rows) {
   if (!scope.isDeviceWide) return false;
-  const processes = distinct(rows.map(({ process }) => process));
+  const processes = processesOf(rows);
   return tag(processes.length > 1 ? `in ${processes.length} processes` : `in ${processes[0].scope.label}`);
 }
 
 function pageLink(scope, { process, page }, mark) {
-  const isMixed = distinct(scope.processes.map(({ image }) => image)).length > 1;
-  const image = isMixed ? process.image : undefined;
-  const words = `page ${page}${isMixed ? ` of ${scope.target.images[image].label}` : ""}`;
+  const hasSeveralImages = distinct(scope.processes.map(({ image }) => image)).length > 1;
+  const image = hasSeveralImages ? process.image : undefined;
+  const words = `page ${page}${hasSeveralImages ? ` of ${scope.target.images[image].label}` : ""}`;
   return link(words, placeOf(scope, { ...mark, image, page }));
 }
 
 // One field or element, as each of the processes changed it.
-function changeLine(changes, writers, isMarked) {
+function changeLine(changes, processTag, isMarked) {
   const { declaration, before, after, remarks } = changes[0];
-  const isSample = changes.some((change) => change.after !== after);
+  const valuesDiffer = changes.some((change) => change.after !== after);
   const candidates = distinct(changes.filter(({ stack }) => !stack).flatMap(candidatesFor));
   return element("li", { class: isMarked ? "marked" : undefined },
     element("span", { class: "declaration" }, declaration), " ",
     element("span", { class: "values" }, element("del", {}, before), " → ", element("ins", {}, after)),
-    " ", tag(isSample ? `${remarks}; one of several values` : remarks), " ", writers,
+    " ", tag(valuesDiffer ? `${remarks}; one of several values` : remarks), " ", processTag,
     stackViews(changes.map(({ stack }) => stack)),
     candidates.map((line) => element("div", { class: "candidate" }, line)));
 }
@@ -47,17 +49,16 @@ function changeLine(changes, writers, isMarked) {
 function entryList(scope, entries, { describe = () => false, marked = [], unfolded = MAX_ENTRIES }) {
   const titles = distinct(marked.map(({ title }) => title));
   const rank = ([{ title }]) => (titles.includes(title) ? titles.indexOf(title) : titles.length);
-  const groups = groupBy(entries, ({ process, page, title }) => `${process.image} ${page} ${title}`);
-  const ranked = [...groups.values()].sort((a, b) => rank(a) - rank(b) || b.length - a.length);
+  const groups = groupsOf(entries, ({ process, page, title }) => `${process.image} ${page} ${title}`);
+  const ranked = groups.sort((a, b) => rank(a) - rank(b) || b.length - a.length);
   const items = ranked.slice(0, MAX_ENTRIES).map((group) => {
     const changes = group.flatMap(({ process, changes: own }) => own.map((each) => ({ process, ...each })));
     const markedChanges = marked.filter(({ title }) => title === group[0].title).flatMap((entry) => entry.changes);
     const isMarked = ([{ declaration }]) => markedChanges.some((change) => change.declaration === declaration);
-    const lines = [...groupBy(changes, ({ declaration, remarks }) => `${declaration} ${remarks}`).values()]
+    const lines = groupsOf(changes, ({ declaration, remarks }) => `${declaration} ${remarks}`)
       .sort((a, b) => isMarked(b) - isMarked(a));
-    const count = (rows) => distinct(rows.map(({ process }) => process)).length;
     // The processes stand by the title only if each of them made every change.
-    const isAlike = lines.every((same) => count(same) === count(group));
+    const isAlike = lines.every((same) => processesOf(same).length === processesOf(group).length);
     const omitted = Math.max(...group.map((entry) => entry.omitted));
     return element("li", {},
       element("span", { class: "title" }, group[0].title), " ", describe(group), " ", isAlike && whose(scope, group),
@@ -74,20 +75,18 @@ function entryList(scope, entries, { describe = () => false, marked = [], unfold
 
 // What a mark found, each with a link to its page.
 function foundList(scope, { entries, pages, tables }, mark) {
-  const linked = (rows, words) => [...groupBy(rows, (row) => (
-    `${row.process.image} ${row.page} ${words(row)}`
-  )).values()];
+  const byPageAnd = (rows, words) => groupsOf(rows, (row) => `${row.process.image} ${row.page} ${words(row)}`);
   const pageWords = ({ firstWrite, suspects }) => (
     firstWrite ?? `suspects: ${suspects.map(({ title }) => title).join(", ")}`
   );
   return element("div", {},
     entries.length > 0 && entryList(scope, entries,
       { describe: ([entry]) => pageLink(scope, entry, mark), unfolded: FOUND_AT_FIRST }),
-    listing("Pages", linked(pages, pageWords), (same) => [
+    listing("Pages", byPageAnd(pages, pageWords), (same) => [
       pageLink(scope, same[0], mark), ", ", pageWords(same[0]), " ", whose(scope, same),
       ...stackViews(same.map(({ stack }) => stack)),
     ]),
-    listing("Changes outside objects", linked(tables, ({ section }) => section), (same) => (
+    listing("Changes outside objects", byPageAnd(tables, ({ section }) => section), (same) => (
       [pageLink(scope, same[0], mark), `, ${same[0].section} `, whose(scope, same)]
     )));
 }

@@ -5,6 +5,7 @@ const MAX_PAGE_LINKS = 12;
 
 // One for each image of the scope, by the image's key.
 let maps = new Map();
+// What `find` gave for the view's mark.
 let marked = null;
 
 function showPageMap() {
@@ -24,7 +25,7 @@ function showMarks() {
   const scope = currentScope();
   const mark = { mark: view.mark, name: view.name };
   marked = find(scope.processes, mark);
-  const places = [...groupBy(marked.places, cellAt).values()].map(([place]) => place);
+  const places = groupsOf(marked.places, cellAt).map(([place]) => place);
   byId("maps").querySelectorAll("[data-marked]").forEach((node) => node.removeAttribute("data-marked"));
   places.forEach((place) => cellAt(place).node.setAttribute("data-marked", ""));
   byId("maps").classList.toggle("has-marks", places.length > 0);
@@ -50,13 +51,13 @@ function showChosenPage() {
   showPage(currentScope(), cell, marked);
 }
 
-const worstState = (visits) => (
-  Object.keys(STATES).find((state) => visits.some((visit) => visit.state === state)) ?? "clean"
+const worstState = (pageRows) => (
+  Object.keys(STATES).find((state) => pageRows.some((pageRow) => pageRow.state === state)) ?? "clean"
 );
 
 function imageMap(image, processes, idPrefix, isOneOfSeveral) {
   // By page: its row in each process in which it is not clean.
-  const visitsByPage = groupBy(pagesOf(processes), ({ page }) => page);
+  const rowsByPage = groupBy(pagesOf(processes), ({ page }) => page);
   const runsBySection = groupBy(image.runs.map(readRun), ({ section }) => section);
   // In the order in which they are drawn.
   const cells = [];
@@ -64,13 +65,13 @@ function imageMap(image, processes, idPrefix, isOneOfSeveral) {
 
   function pageCell(run, position) {
     const page = run.first + position;
-    const visits = visitsByPage.get(page) ?? [];
-    const state = worstState(visits);
+    const pageRows = rowsByPage.get(page) ?? [];
+    const state = worstState(pageRows);
     const where = `${run.section} of ${run.component}`;
     const node = element("i", { id: `${idPrefix}-${page}`, class: state, role: "option" });
     node.title = `page ${page}, ${where}: ${STATES[state]}`;
-    if (visits.length) node.style.setProperty("--share", visits.length / processes.length);
-    const cell = { node, page, where, state, visits, image, processes, index: cells.length };
+    if (pageRows.length) node.style.setProperty("--share", pageRows.length / processes.length);
+    const cell = { node, page, where, state, pageRows, image, processes, index: cells.length };
     node.onclick = () => {
       go(placeOfCell(cell));
       reveal(cell);
@@ -81,7 +82,7 @@ function imageMap(image, processes, idPrefix, isOneOfSeveral) {
 
   function sectionRow([section, runs]) {
     const own = runs.flatMap((run) => Array.from({ length: run.count }, (_, at) => pageCell(run, at)));
-    const notClean = own.filter(({ visits }) => visits.length).length;
+    const notClean = own.filter(({ pageRows }) => pageRows.length).length;
     return element("div", { class: "section", role: "group", "aria-label": section },
       element("div", { class: "label" }, section,
         element("small", {}, `${formatCount(notClean)} of ${formatCount(own.length)}`)),
@@ -94,7 +95,7 @@ function imageMap(image, processes, idPrefix, isOneOfSeveral) {
     const columns = getComputedStyle(chosen.node.parentNode).gridTemplateColumns.split(" ").length;
     const near = (step) => cells[Math.min(Math.max(from + step, 0), cells.length - 1)];
     const withMark = cells.filter(({ node }) => node.hasAttribute("data-marked"));
-    const stops = withMark.length ? withMark : cells.filter(({ visits }) => visits.length);
+    const stops = withMark.length ? withMark : cells.filter(({ pageRows }) => pageRows.length);
     return {
       ArrowLeft: near(-1),
       ArrowRight: near(1),
@@ -121,7 +122,7 @@ function imageMap(image, processes, idPrefix, isOneOfSeveral) {
     [...runsBySection].map(sectionRow));
   box.classList.toggle("dense", cells.length > DENSE_PAGES);
   const entriesByPage = groupBy(entriesOf(processes), ({ page }) => page);
-  const weight = ({ visits, page }) => visits.length + (entriesByPage.get(page)?.length ?? 0);
+  const weight = ({ pageRows, page }) => pageRows.length + (entriesByPage.get(page)?.length ?? 0);
   const busiest = cells.reduce((best, cell) => (weight(cell) > weight(best) ? cell : best));
   return {
     node: element("div", {}, isOneOfSeveral && element("h3", {}, image.label), box),

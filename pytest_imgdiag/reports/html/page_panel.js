@@ -1,27 +1,26 @@
 // What is on the chosen page. What is marked comes first.
 
-function showPage(scope, { page, where, state, visits, image, processes }, { entries: markedEntries }) {
+function showPage(scope, { page, where, state, pageRows, image, processes }, { entries: markedEntries }) {
   const onPage = (rows) => rows.filter((row) => row.page === page && row.process.image === processes[0].image);
-  const groups = (rows, keyOf) => [...groupBy(rows, keyOf).values()];
   const entries = onPage(entriesOf(processes));
-  const suspects = visits.flatMap(({ process, suspects: own }) => own.map((each) => ({ process, ...each })));
-  const traced = visits.filter(({ firstWrite }) => firstWrite);
+  const suspects = pageRows.flatMap(({ process, suspects: own }) => own.map((each) => ({ process, ...each })));
+  const traced = pageRows.filter(({ firstWrite }) => firstWrite);
   fill("page",
     element("h3", {}, `page ${page} `, tag(where)),
-    scope.isDeviceWide ? statesLine(visits, processes) : stateLine(state, visits[0]?.facts),
-    listing("First write", groups(traced, ({ firstWrite }) => firstWrite), (same) => (
+    scope.isDeviceWide ? statesLine(pageRows, processes) : stateLine(state, pageRows[0]?.facts),
+    listing("First write", groupsOf(traced, ({ firstWrite }) => firstWrite), (same) => (
       [same[0].firstWrite, " ", whose(scope, same), ...stackViews(same.map(({ stack }) => stack))]
     )),
     traced.length > 0 && entries.length > 0 && element("h4", {}, "Changes"),
     entries.length > 0 && entryList(scope, entries, { marked: onPage(markedEntries) }),
     state !== "clean" && processes.some(lacksObjects) && note("Its objects could not be measured."),
-    listing("Changes outside objects", groups(onPage(tablesOf(processes)), describeTable), (same) => (
+    listing("Changes outside objects", groupsOf(onPage(tablesOf(processes)), describeTable), (same) => (
       [describeTable(same[0]), " ", whose(scope, same)]
     )),
-    listing("Likeliest to have been locked or rewritten", groups(suspects, ({ title }) => title), ([suspect]) => (
+    listing("Likeliest to have been locked or rewritten", groupsOf(suspects, ({ title }) => title), ([suspect]) => (
       [suspect.title, " ", tag(suspect.reason)]
     )),
-    scope.isDeviceWide && listing("Processes", visits, ({ process, state: own }) => (
+    scope.isDeviceWide && listing("Processes", pageRows, ({ process, state: own }) => (
       [link(process.scope.label, placeOf(process.scope, { page })), " ", tag(STATES[own])]
     )),
     listing("All objects on this page, by class", readResidents(image, page), ({ name, count }) => (
@@ -36,10 +35,10 @@ function stateLine(state, facts) {
   return element("p", {}, element("span", { class: `state ${state}` }, STATES[state]), Boolean(facts) && ` · ${facts}`);
 }
 
-function statesLine(visits, processes) {
+function statesLine(pageRows, processes) {
   const all = counted(processes.length, "process", "processes");
-  if (visits.length === 0) return stateLine("clean", `in ${processes.length} of ${all}`);
-  return element("div", {}, [...groupBy(visits, ({ state }) => state)].map(([state, same]) => (
+  if (pageRows.length === 0) return stateLine("clean", `in ${processes.length} of ${all}`);
+  return element("div", {}, [...groupBy(pageRows, ({ state }) => state)].map(([state, same]) => (
     stateLine(state, `in ${same.length} of ${all}`)
   )));
 }

@@ -71,6 +71,7 @@ function comparedItems(process, kind) {
 
 // Without the field's type and class, or the note on its value.
 const shortChange = ({ declaration, after }) => `${declaration.split(/[ .]/).at(-1)} = ${after.split(" [")[0]}`;
+
 const COMPARED_TITLES = {
   objects: "Object or method",
   fields: "Field (dirty objects)",
@@ -98,6 +99,7 @@ function showComparison() {
     const image = name.includes(UNNAMED) ? processes[index].image : null;
     return [`${image} ${name}`, { name, image }];
   })));
+  // Objects that only some processes changed come first, and then the largest differences.
   const rows = [...subjects.values()].map(({ name, image }) => {
     const measured = items.filter((_, index) => isKnown({ name, image }, index));
     const counts = measured.map((own) => own.get(name)?.count ?? 0);

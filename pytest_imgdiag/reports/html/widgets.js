@@ -2,8 +2,8 @@
 
 const byId = (id) => document.getElementById(id);
 
-function element(tag, attributes = {}, ...children) {
-  const node = document.createElement(tag);
+function element(tagName, attributes = {}, ...children) {
+  const node = document.createElement(tagName);
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) node[name] = value;
     else if (value !== undefined) node.setAttribute(name, value);
@@ -38,6 +38,8 @@ function groupBy(items, keyOf) {
   }
   return groups;
 }
+
+const groupsOf = (items, keyOf) => [...groupBy(items, keyOf).values()];
 
 function fill(id, ...children) {
   byId(id).replaceChildren(...children.filter(Boolean));
