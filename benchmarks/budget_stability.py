@@ -47,7 +47,7 @@ _ADDED_CLASS = (
 
 
 @dataclass
-class Outcome:
+class Score:
     children: int = 0
     # The healthy children and zygotes that did not pass.
     false_alarms: int = 0
@@ -113,7 +113,7 @@ def judge(folder, init_runs):
             yield path.stem.partition("-")[2], measure(load_snapshot(path))
 
     first = [report for _, report in reports("init")]
-    outcomes, files = [Outcome() for _ in init_runs], []
+    outcomes, files = [Score() for _ in init_runs], []
     for numbers in init_runs:
         path = folder / f"from-{'-'.join(map(str, numbers))}.yaml"
         path.write_text(draft_thresholds([first[number] for number in numbers]))

@@ -14,8 +14,8 @@ from benchmarks.timing import (
     Cost,
     Result,
     cost,
+    device_firmware,
     side_by_side,
-    test_data,
     time_ratio,
 )
 from pytest_imgdiag.art.image import Image
@@ -41,7 +41,7 @@ assert not any(read(pid, scratch) == reference for pid in children)
 
 
 def results() -> Iterator[Result]:
-    tree = test_data() / "firmware/15-gsi_bp11-arm64"
+    tree = device_firmware()
     image = open_image(tree)
     chooser, slots = random.Random(0), _one_field_per_page(image)
     with tempfile.TemporaryDirectory() as name, mapped_zygote(image, name) as zygote:

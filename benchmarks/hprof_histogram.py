@@ -13,6 +13,9 @@ from benchmarks.timing import IMGDIAG, Cost, Result, side_by_side, time_ratio
 
 DUMP_SIZE = 200_000_000
 CLASS_COUNT, RUNS = 5000, 3
+# HPROF's tags: those of records, and those of what a heap dump segment holds.
+_STRING, _LOAD_CLASS, _SEGMENT, _DUMP_END = 0x01, 0x02, 0x1C, 0x2C
+_CLASS, _INSTANCE, _OBJECT_ARRAY, _PRIMITIVE_ARRAY = b"\x20", b"\x21", b"\x22", b"\x23"
 
 
 def results() -> Iterator[Result]:
@@ -40,29 +43,27 @@ def write_dump(path: Path, id_size: int, records_per_segment: int | None) -> Non
         return struct.pack(">BII", tag, 0, len(body)) + body
 
     names = ["[Ljava/lang/Object;", *(f"a/Class{number}" for number in range(1, CLASS_COUNT))]
-    outer, classes = [record(1, ident(1) + b"field")], []
+    outer, classes = [record(_STRING, ident(1) + b"field")], []
     for number, name in enumerate(names):
         klass, fields = ident(8 * number + 8), number % 6
-        outer.append(record(1, klass + name.encode()))
-        outer.append(record(2, bytes(4) + klass + bytes(4) + klass))
+        outer.append(record(_STRING, klass + name.encode()))
+        outer.append(record(_LOAD_CLASS, bytes(4) + klass + bytes(4) + klass))
         tail = struct.pack(">IHHH", 8 + 4 * fields, 0, 0, fields) + (ident(1) + b"\2") * fields
-        classes.append(b"\x20" + klass + bytes(4 + 6 * id_size) + tail)
+        classes.append(_CLASS + klass + bytes(4 + 6 * id_size) + tail)
 
     def random_object() -> bytes:
         kind, count, head = choose.random(), choose.randrange(1, CLASS_COUNT), bytes(id_size + 4)
         if kind < 0.7:
             values = choose.randbytes(count % 6 * id_size)
-            return b"\x21" + head + ident(8 * count + 8) + struct.pack(">I", len(values)) + values
+            return _INSTANCE + head + ident(8 * count + 8) + struct.pack(">I", len(values)) + values
         if kind < 0.8:
-            return (
-                b"\x22"
-                + head
-                + struct.pack(">I", count % 9)
-                + ident(8)
-                + bytes(count % 9 * id_size)
-            )
-        return b"\x23" + head + struct.pack(">IB", count % 40, 8) + choose.randbytes(count % 40)
+            length = count % 9
+            elements = bytes(length * id_size)
+            return _OBJECT_ARRAY + head + struct.pack(">I", length) + ident(8) + elements
+        length = count % 40
+        return _PRIMITIVE_ARRAY + head + struct.pack(">IB", length, 8) + choose.randbytes(length)
 
+    # The dump repeats one tile of objects, each time with new ids.
     objects = [random_object() for _ in range(12_800)]
     starts = np.cumsum([0, *map(len, objects)])
     tile = np.frombuffer(b"".join(objects), np.uint8).copy()
@@ -70,9 +71,9 @@ def write_dump(path: Path, id_size: int, records_per_segment: int | None) -> Non
     with open(path, "wb") as stream:
         version = b"1.0.3\0" if id_size == 4 else b"1.0.2\0"
         stream.write(b"JAVA PROFILE " + version + struct.pack(">IQ", id_size, 0))
-        stream.writelines([*outer, record(0x1C, b"".join(classes))])
+        stream.writelines([*outer, record(_SEGMENT, b"".join(classes))])
         if records_per_segment is None:
-            stream.write(struct.pack(">BII", 0x1C, 0, tiles * len(tile)))
+            stream.write(struct.pack(">BII", _SEGMENT, 0, tiles * len(tile)))
         for number in range(tiles):
             ids = 0x1000_0000 + 64 * (number * len(objects) + np.arange(len(objects)))
             spelled = ids.astype(f">u{id_size}").view(np.uint8).reshape(-1, id_size)
@@ -81,5 +82,5 @@ def write_dump(path: Path, id_size: int, records_per_segment: int | None) -> Non
                 stream.write(tile.tobytes())
             else:
                 segments = np.split(tile, starts[records_per_segment:-1:records_per_segment])
-                stream.writelines(record(0x1C, segment.tobytes()) for segment in segments)
-        stream.write(record(0x2C, b""))
+                stream.writelines(record(_SEGMENT, segment.tobytes()) for segment in segments)
+        stream.write(record(_DUMP_END, b""))

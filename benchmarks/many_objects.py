@@ -11,8 +11,8 @@ from benchmarks.timing import (
     IMPORT_NUMPY,
     MEGABYTE,
     Result,
+    device_firmware,
     side_by_side,
-    test_data,
     time_ratio,
 )
 from pytest_imgdiag.art.loading.image_files import open_image
@@ -32,7 +32,7 @@ causes:
 
 
 def results() -> Iterator[Result]:
-    tree = test_data() / "firmware/15-gsi_bp11-arm64"
+    tree = device_firmware()
     image, chooser = open_image(tree), random.Random(0)
     objects = chooser.sample(image.objects.addresses.tolist(), OBJECTS)
     with tempfile.TemporaryDirectory() as folder, mapped_zygote(image, folder) as zygote:

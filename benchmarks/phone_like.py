@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.host_children import upstream_on_each_child
 from benchmarks.lock_words import identity_hashes
 from benchmarks.timing import IMGDIAG, MEGABYTE, Result, cost, side_by_side, test_data, time_ratio
 from pytest_imgdiag.workflows.attachment import attach
@@ -44,10 +45,7 @@ def results() -> Iterator[Result]:
         children = ("--children-of", zygote.pid)
         cost((*IMGDIAG, "budgets", "init", *children, "-o", drafted))
         checks = ([(*IMGDIAG, "check", *children, "--thresholds", f)] for f in (plain, drafted))
-        upstream = [
-            (art.root / "bin/imgdiag", f"--image-diff-pid={pid}", f"--zygote-diff-pid={zygote.pid}")
-            for pid in zygote.children
-        ]
+        upstream = upstream_on_each_child(art, zygote)
         by_plain, by_drafted, yardstick = side_by_side(*checks, upstream, runs=3)
     work = f"{CHILDREN} children with {objects:,.0f} dirty objects on {pages:.0f} pages"
     yield time_ratio(f"{work}, against upstream's imgdiag on each", by_plain, yardstick, 1 / 6)

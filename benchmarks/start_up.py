@@ -6,7 +6,14 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.timing import IMGDIAG, IMPORT_NUMPY, Result, side_by_side, test_data, time_ratio
+from benchmarks.timing import (
+    IMGDIAG,
+    IMPORT_NUMPY,
+    Result,
+    device_firmware,
+    side_by_side,
+    time_ratio,
+)
 
 # A whole pytest run varies by more than the plugin costs, so it is timed from within as well.
 _PLUGIN_IMPORT = """
@@ -18,7 +25,7 @@ print(time.perf_counter() - start)
 
 
 def results() -> Iterator[Result]:
-    inspect = (*IMGDIAG, "inspect", test_data() / "firmware/15-gsi_bp11-arm64")
+    inspect = (*IMGDIAG, "inspect", device_firmware())
     costs = side_by_side([inspect], [IMPORT_NUMPY], runs=11)
     yield time_ratio("inspect on 32 MB of firmware, against importing numpy", *costs, 4)
 

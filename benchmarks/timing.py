@@ -48,6 +48,11 @@ def test_data() -> Path:
     return Path(os.environ["IMGDIAG_TEST_DATA"]).resolve()
 
 
+def device_firmware() -> Path:
+    """The tree whose image stands for a device's."""
+    return test_data() / "firmware/15-gsi_bp11-arm64"
+
+
 def cost(*commands: Command, folder: Path | None = None) -> Cost:
     """Run the commands one after another. Each must succeed."""
     plan = json.dumps([list(map(str, command)) for command in commands])

@@ -7,7 +7,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.lock_words import identity_hashes
-from benchmarks.timing import IMGDIAG, Command, Result, cost, side_by_side, test_data, time_ratio
+from benchmarks.timing import (
+    IMGDIAG,
+    Command,
+    Result,
+    cost,
+    device_firmware,
+    side_by_side,
+    time_ratio,
+)
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.art.paths import ImagePaths
@@ -31,7 +39,7 @@ def results() -> Iterator[Result]:
 
 def commands(folder: Path) -> dict[str, tuple[Command, Command, Command]]:
     """For each section, the gates of exact names, of patterns and of more patterns."""
-    tree, snapshot = test_data() / "firmware/15-gsi_bp11-arm64", folder / "device.imgsnap"
+    tree, snapshot = device_firmware(), folder / "device.imgsnap"
     image, chooser = open_image(tree), random.Random(0)
     objects = chooser.sample(image.objects.addresses.tolist(), DIRTY_OBJECTS)
     with mapped_zygote(image, folder) as zygote:

@@ -11,6 +11,8 @@ from pytest_imgdiag.art.header import BITMAP
 from pytest_imgdiag.art.loading.pointer_slots import pointer_slots
 from pytest_imgdiag.art.loading.relocation import Relocation
 
+# How far the image is relocated, unless a test chooses.
+DELTA = 0x234000
 _PROGRAM = Path(__file__).with_name("image_mapper.py")
 
 
@@ -51,7 +53,7 @@ def mapper_arguments(image, folder, delta, page_size=4096):
 
 
 @contextmanager
-def mapped_zygote(image, folder, delta=0x234000, page_size=4096):
+def mapped_zygote(image, folder, delta=DELTA, page_size=4096):
     """Map ``image``, relocated by ``delta``, into anonymous memory. ``folder`` is scratch space."""
     command = ["setpriv", "--pdeathsig", "KILL", sys.executable]
     with subprocess.Popen(

@@ -12,6 +12,7 @@ from pytest_imgdiag.snapshot.selection import NamedPid, Selection
 
 PAGE = 4096
 RECORDED_ROOT = "/opt/host-art"
+# PF_FORKNOEXEC, among the flags of a stat file.
 FORKED = 0x40
 
 

@@ -13,7 +13,7 @@ from tests.adb.sandbox import SERVER_PORT, Sandbox, wait_until
 from tests.capture import puppet
 from tests.support.guests.disks import ADBD_PORT, READY, make_disk, system_files
 from tests.support.host_art import ArtProcess
-from tests.support.mapped_image import MappedZygote, mapper_arguments
+from tests.support.mapped_image import DELTA, MappedZygote, mapper_arguments
 
 # What the stand-ins for a zygote need.
 PYTHON = ("python3-minimal", "libpython3-stdlib")
@@ -123,7 +123,7 @@ class Guest:
             yield zygote
 
     @contextmanager
-    def mapped_zygote(self, image, folder, delta=0x234000):
+    def mapped_zygote(self, image, folder, delta=DELTA):
         """The guest must have the image's folder and ``PYTHON``. ``folder`` is scratch space."""
         arguments = mapper_arguments(image, folder, delta)
         self.push(f"{folder}/.", folder)
