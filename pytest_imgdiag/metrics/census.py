@@ -77,7 +77,7 @@ class Census:
         return _metrics(sum(count for count, _ in found), sum(size for _, size in found), clean)
 
     def of_instances(self, class_name: str) -> Metrics:
-        """The same for the instances of a class that has a dirty one. It names no other class."""
+        """As ``of_keys``, for the instances of a class. One of them must be dirty."""
         return self._dirty_classes[class_name]
 
     @cached_property

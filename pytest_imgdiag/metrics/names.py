@@ -4,7 +4,7 @@ from enum import Enum
 from typing import Literal, NamedTuple
 
 ZYGOTE, IMAGE, BEFORE = "zygote", "image", "before"
-# A page is written by the ZYGOTE or by this.
+# A traced page was written first by the ZYGOTE or by the PROCESS itself.
 PROCESS = "process"
 
 Number = int | float

@@ -181,7 +181,7 @@ class ProcessReport(ProcessWrites[Write]):
     trace: TraceInfo | None = None
     # By changed field, the code that stores to it. Only those that were asked for are here.
     candidates: dict[str, list[FieldStore]] = field(default_factory=dict)
-    # Seeks a field's in the jars and APKs. It gives None if it has no file to search.
+    # Searches the jars and APKs for a field's candidates. It gives None without such a file.
     find_stores: Callable[[ProcessReport, str], list[FieldStore] | None] | None = field(
         default=None, repr=False
     )

@@ -37,7 +37,7 @@ class Pairing(NamedTuple):
 
 def attribute(index: ImageIndex, against: str, pairings: Sequence[Pairing]) -> list[ProcessReport]:
     """The reports share one table of changes."""
-    # Siblings share one, and with it what is known of the references that they hold.
+    # Siblings share one Relocation, so that a reference which they all hold is described once.
     moved_to = cache(partial(Relocation, index.image))
     compared = [
         compare(

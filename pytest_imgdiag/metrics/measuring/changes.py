@@ -135,7 +135,7 @@ class ChangeDescriber:
         address, mask, page, cause, before, after, runtime_owned, _, _ = raw
         offsets = [address - owner + bit for bit in _SET_BITS[mask]]
         field, name, type_name, in_file = self._field_at(owner, offsets[0])
-        in_files_terms = relocation.to_file(after) if in_file and field.is_reference else after
+        unrelocated = relocation.to_file(after) if in_file and field.is_reference else after
         old, old_note = self._value(field, before, relocation)
         new, new_note = self._value(field, after, relocation)
         return Change(
@@ -152,7 +152,7 @@ class ChangeDescriber:
             before_note=old_note,
             after_note=new_note,
             runtime_owned=bool(runtime_owned),
-            zygote_moved=self._against_zygote and in_files_terms == in_file,
+            zygote_moved=self._against_zygote and unrelocated == in_file,
         )
 
     def _describe_value(

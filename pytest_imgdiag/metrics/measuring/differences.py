@@ -1,4 +1,4 @@
-"""Compares one mapped image with one reference. What is kept of that holds none of its pages."""
+"""Compares one mapped image with one reference. The result keeps no page's content."""
 
 from dataclasses import dataclass
 from typing import NamedTuple

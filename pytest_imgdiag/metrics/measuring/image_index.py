@@ -38,8 +38,8 @@ class ImageIndex:
         sections = [(part, section) for part in self.info.components for section in part.sections]
         self.section_names = [section.name for _, section in sections]
         self.section_components = [part.name for part, _ in sections]
-        self._section_starts = [part.begin + section.offset for part, section in sections]
-        self._section_begins = np.array(self._section_starts)
+        self._section_begin_list = [part.begin + section.offset for part, section in sections]
+        self._section_begins = np.array(self._section_begin_list)
         self.page_sections = self.sections_at(table.addresses)
         self.objects = OnPages(table, image.objects.addresses, image.objects.sizes)
         self.methods = OnPages(table, image.methods, image.method_layout.size)
@@ -59,7 +59,7 @@ class ImageIndex:
         return self._section_begins.searchsorted(addresses, "right") - 1
 
     def component_name_at(self, address: int) -> str:
-        return self.section_components[bisect_right(self._section_starts, address) - 1]
+        return self.section_components[bisect_right(self._section_begin_list, address) - 1]
 
     def members_at(self, addresses: Ints) -> tuple[Ints, Ints]:
         """For each file address, the method's row and the index of its member, which may be -1."""

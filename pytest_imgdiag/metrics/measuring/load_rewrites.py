@@ -10,10 +10,10 @@ from pytest_imgdiag.metrics.measuring.pages import PageDiff
 _OBJECT_HEADER = LOCK_WORD + 4
 
 
-def rewritten_at_load(comparison: PageDiff, differing: Ints) -> Flags:
+def rewritten_at_load(diff: PageDiff, differing: Ints) -> Flags:
     """Which of the addresses that differ from the image file are the loader's doing."""
-    image = comparison.index.image
-    ranges = [*_fixed_ranges(image), *_redirected_strings(comparison, differing)]
+    image = diff.index.image
+    ranges = [*_fixed_ranges(image), *_redirected_strings(diff, differing)]
     starts, ends = np.array(sorted(set(ranges)), np.int64).T
     return rows_holding(starts, ends - starts, differing) >= 0
 
@@ -41,17 +41,17 @@ def _body(image: Image, address: int) -> tuple[int, int]:
     )
 
 
-def _redirected_strings(comparison: PageDiff, differing: Ints) -> list[tuple[int, int]]:
+def _redirected_strings(diff: PageDiff, differing: Ints) -> list[tuple[int, int]]:
     """References that now lead to an equal String, the one that was interned first."""
-    image = comparison.index.image
+    image = diff.index.image
     string_class = image.class_root("java.lang.String")
     slots = distinct(differing[image.objects.rows_holding(differing) >= 0] & ~3)
     slots = slots[image.memory.words(image.memory.words(slots)) == string_class]
-    now = comparison.after.view(np.uint32)[comparison.positions(slots) // 4]
+    now = diff.after.view(np.uint32)[diff.positions(slots) // 4]
     listed = _string_reference_slots(image)
     redirected = []
     for slot, reference in zip(slots.tolist(), now.tolist(), strict=True):
-        target = comparison.relocation.to_file(reference)
+        target = diff.relocation.to_file(reference)
         if target is None:
             is_equal = slot in listed and reference != 0
         else:

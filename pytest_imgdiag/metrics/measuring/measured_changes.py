@@ -37,7 +37,7 @@ from pytest_imgdiag.metrics.names import Cause
 from pytest_imgdiag.metrics.process_report import Write
 from pytest_imgdiag.snapshot.model import MappedImage
 
-_HIGHEST = np.array([(1 << 8 * size) - 1 for size in range(WORD + 1)], np.uint64)
+_MASK_BY_SIZE = np.array([(1 << 8 * size) - 1 for size in range(WORD + 1)], np.uint64)
 # The bytes of an object's first word: its class and its lock word.
 _CLASS_BYTES, _LOCK_BYTES = 0x0F, 0xF0
 
@@ -82,7 +82,7 @@ class MeasuredChanges(ChangeTable):
         skipped = self.sites.addresses[sites] % WORD
         # A bit for each byte of the field, and its values as unsigned numbers.
         self._masks = site_masks[parts] >> skipped
-        shifts, limits = (8 * skipped).view(np.uint64), _HIGHEST[self.sites.sizes[sites]]
+        shifts, limits = (8 * skipped).view(np.uint64), _MASK_BY_SIZE[self.sites.sizes[sites]]
         self.before, self.after = (side[words] >> shifts & limits for side in (before, after))
         self.owner_starts = run_starts(processes << 32 | self.sites.owners[sites])
         is_owned = self.sites.runtime_owned[sites]

@@ -41,43 +41,43 @@ class MemberChanges:
 
 
 def member_changes(
-    comparison: PageDiff,
+    diff: PageDiff,
     differing: Ints,
     pointers: NativePointers,
     *,
     against_image: bool,
 ) -> MemberChanges:
     """Group the differing bytes that lie in methods by member, and give each member a cause."""
-    image = comparison.index.image
-    offsets, sizes = comparison.index.member_offsets, comparison.index.member_sizes
+    image = diff.index.image
+    offsets, sizes = diff.index.member_offsets, diff.index.member_sizes
     sections = [component.section_range("ArtMethods") for component in image.components]
     inside = [differing[first:stop] for first, stop in differing.searchsorted(sections).tolist()]
-    rows, members = comparison.index.members_at(np.concatenate(inside))
+    rows, members = diff.index.members_at(np.concatenate(inside))
     rows, members = rows[members >= 0], members[members >= 0]
     addresses = image.methods[rows] + offsets[members]
     firsts = run_starts(addresses)
     rows, members, addresses = rows[firsts], members[firsts], addresses[firsts]
 
-    positions = comparison.positions(addresses)
+    positions = diff.positions(addresses)
     before, after = (
         _values(side.view(np.uint16), positions // 2, sizes[members] // 2)
-        for side in (comparison.before, comparison.after)
+        for side in (diff.before, diff.after)
     )
     changes = MemberChanges(rows, members, addresses, sizes[members], before, after, members * 0)
     if len(rows):
-        changes.causes = _causes(comparison, changes, differing, pointers, against_image)
+        changes.causes = _causes(diff, changes, differing, pointers, against_image)
     return changes
 
 
-def has_file_value(comparison: PageDiff, changes: MemberChanges) -> Flags:
+def has_file_value(diff: PageDiff, changes: MemberChanges) -> Flags:
     """Which members are as in the image file, but for relocation."""
-    image, names = comparison.index.image, comparison.index.image.method_layout.members
+    image, names = diff.index.image, diff.index.image.method_layout.members
     memory, methods = image.memory, image.methods[changes.method_rows]
     in_file = _values(
         memory.data.view(np.uint16), (changes.addresses - memory.begin) // 2, changes.sizes // 2
     )
     is_pointer = np.array([name in image.format.method_pointers for name in names])[changes.members]
-    deltas = comparison.relocation.to_live(methods) - methods
+    deltas = diff.relocation.to_live(methods) - methods
     found: Flags = changes.after == in_file + deltas * (is_pointer & (in_file != 0))
     return found
 
@@ -91,13 +91,13 @@ def _values(halves: np.ndarray, positions: Ints, counts: Ints) -> Ints:
 
 
 def _causes(
-    comparison: PageDiff,
+    diff: PageDiff,
     changes: MemberChanges,
     differing: Ints,
     pointers: NativePointers,
     against_image: bool,
 ) -> Ints:
-    image = comparison.index.image
+    image = diff.index.image
     methods = image.methods[changes.method_rows]
     flags = image.memory.words(methods + image.method_layout[ACCESS_FLAGS])
     names = list(image.method_layout.members)

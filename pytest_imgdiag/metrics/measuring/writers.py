@@ -12,7 +12,7 @@ from pytest_imgdiag.metrics.process_report import ProcessReport, TraceInfo
 from pytest_imgdiag.snapshot.model import MappedImage
 from pytest_imgdiag.snapshot.trace import Trace
 
-_WORD = 4
+_INT32_SIZE = 4
 
 
 def add_writers(
@@ -49,7 +49,7 @@ def _locate(
     image, page_begin = index.image, int(index.table.addresses[page.page])
     address = page_begin + at
     addresses = np.array([address])
-    start, size, unchanged = address - address % _WORD, _WORD, Effect.UNCHANGED
+    start, size, unchanged = address - address % _INT32_SIZE, _INT32_SIZE, Effect.UNCHANGED
     if (row := image.objects.rows_holding(addresses)[0]) >= 0:
         begin = int(image.objects.addresses[row])
         field = image.classes.field_at(begin, address - begin)
