@@ -53,7 +53,7 @@ def plugin(config):
     for option in parser.getgroup("imgdiag").options:
         yield from (f"pytest {flag}" for flag in option.names())
     yield from (f"setting {name}" for name in parser._inidict if "imgdiag" in name)
-    for name, hook in vars(config.hook).items():
+    for name, hook in vars(config.pluginmanager.hook).items():
         if "imgdiag" in name:
             yield from (f"hook {name}({argument})" for argument in hook.spec.argnames)
 
