@@ -1,5 +1,7 @@
 """Array types and the few bulk operations that every table needs."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -103,9 +105,9 @@ class Labels(Generic[T]):
     @staticmethod
     def of(values: Iterable[U | None]) -> "Labels[U]":
         """One row for each value."""
-        known: dict[Any, int] = {None: -1}
-        codes = [known.setdefault(value, len(known) - 1) for value in values]
-        return Labels(list(known)[1:], np.array(codes, np.int64))
+        known: defaultdict[Any, int] = defaultdict(itertools.count().__next__, {None: -1})
+        codes = np.fromiter(map(known.__getitem__, values), np.int64)
+        return Labels(list(known)[1:], codes)
 
     def at(self, rows: Ints) -> "Labels[T]":
         """Those of some rows. The row -1 has no label."""

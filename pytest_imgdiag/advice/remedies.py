@@ -1,15 +1,15 @@
 """Finds, for each dirty page of a process, the actions that it needs to stay clean."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
-from itertools import pairwise
+from collections.abc import Iterator, Mapping
+from itertools import count, pairwise
 
 import numpy as np
 
-from pytest_imgdiag.advice.actions import Action, ActionKind
+from pytest_imgdiag.advice.actions import BY_LINE, Action, ActionKind
 from pytest_imgdiag.advice.preloading import Preloading
 from pytest_imgdiag.art.versions import INITIALIZED_STATUSES
-from pytest_imgdiag.columns import Ints, distinct, run_starts
+from pytest_imgdiag.columns import Ints, distinct, rows_of, run_starts
 from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS, descriptor
 from pytest_imgdiag.metrics.catalog import is_placeholder
 from pytest_imgdiag.metrics.change_table import IN_METHOD, IN_OBJECT, IN_TABLE, ChangeTable
@@ -43,22 +43,33 @@ _OF_CLASS = (_CLASS_INIT, Cause.STATIC_WRITE.value)
 _STATUS = f"{JAVA_LANG_CLASS}.status"
 _DAEMONS_OWN = {*RUNTIME_OWNED, *REWRITTEN_AT_FORK}
 
-# What tells one action from another: its kind, and its holder's name.
-ActionKey = tuple[ActionKind, str]
-# None stands for a write that no action prevents.
-PageActions = set[ActionKey | None]
+# Actions are numbered from 0, one for each kind and holder's name. This stands for a write that
+# no action prevents.
+NO_ACTION = -1
+PageActions = set[int]
 
 
 class Remedies:
     """The actions found so far. Processes that make the same write share one."""
 
     def __init__(self) -> None:
-        self._actions: dict[ActionKey, Action] = {}
+        next_number = count().__next__
+        self._numbers = {kind: defaultdict[str, int](next_number) for kind in ActionKind}
+        self._actions: dict[int, Action] = {}
         # Most actions need only a holder and a cause, so those stay codes until they are asked for.
         self._plain: dict[ChangeTable, _PlainChanges] = {}
-        self._callers: defaultdict[ActionKey, Counter[str]] = defaultdict(Counter)
+        self._callers: defaultdict[int, Counter[str]] = defaultdict(Counter)
         self.not_preloaded: dict[str, str] = {}
         self._profile_lines: dict[str, str] = {}
+
+    @property
+    def action_count(self) -> int:
+        return sum(map(len, self._numbers.values()))
+
+    @property
+    def by_line(self) -> set[int]:
+        """The actions that take only a line in a file of the build."""
+        return {number for kind in BY_LINE for number in self._numbers[kind].values()}
 
     def needs(self, process: ProcessReport, preloading: Preloading) -> list[PageActions]:
         """One set for each of ``process.pages``."""
@@ -78,36 +89,36 @@ class Remedies:
         is_plain = ~is_of_class[table.causes.codes[span]] & (table.kinds[span] == IN_OBJECT)
         is_plain &= not by_initializer
         if table not in self._plain:
-            self._plain[table] = _PlainChanges(table)
+            self._plain[table] = _PlainChanges(table, self._numbers[ActionKind.CHANGE_CODE])
         needs.update(self._plain[table].needs(rows[is_plain]))
         for dirty, change in map(table.write, rows[~is_plain].tolist()):
             if isinstance(dirty, DirtyMethod):
                 preload = preloads.get(dirty.declaring_class)
-                needs[change.page].add(_key(self._of_method(dirty, change, preload)))
+                needs[change.page].add(self._number(self._of_method(dirty, change, preload)))
             elif change.runtime_owned:
-                needs[change.page].add(None)
+                needs[change.page].add(NO_ACTION)
             elif change.cause == _CLASS_INIT:
                 preload = preloads.get(dirty.represents)
                 actions = self._of_init(dirty, change, preload, preloading)
-                needs[change.page].update(map(_key, actions))
+                needs[change.page].update(map(self._number, actions))
             else:
                 action = by_initializer.get(dirty.image_offset) or self._in_code(dirty, change)
-                needs[change.page].add(_key(action))
+                needs[change.page].add(self._number(action))
                 if change.static and action and action.static_write is None:
                     action.static_write = process, (dirty, change)
         for page in table.pages[process.changes.rows(IN_TABLE)].tolist():
-            needs[page].add(None)
+            needs[page].add(NO_ACTION)
         self._add_writers(needs, writers, by_initializer)
-        return [needs[page.page] or {None} for page in process.pages]
+        return [needs[page.page] or {NO_ACTION} for page in process.pages]
 
-    def actions(self, keys: Collection[ActionKey]) -> list[Action]:
-        """Those that ``needs`` gave these keys for."""
+    def actions(self, numbers: Ints) -> list[Action]:
+        """Those that ``needs`` gave these ascending numbers for."""
         for plain in self._plain.values():
-            for holder, cause in plain.causes_of(keys):
+            for holder, cause in plain.causes_of(numbers):
                 self._action(ActionKind.CHANGE_CODE, holder, cause)
-        for key in self._callers.keys() & keys:
-            self._actions[key].callers = self._callers[key]
-        return [self._actions[key] for key in keys]
+        for number in self._callers.keys() & numbers.tolist():
+            self._actions[number].callers = self._callers[number]
+        return [self._actions[number] for number in numbers.tolist()]
 
     def _add_writers(
         self,
@@ -119,14 +130,20 @@ class Remedies:
         for page, writer in writers.items():
             if writer.effect not in (None, Effect.CHANGED.value):
                 action = by_initializer.get(writer.image_offset) or self._of_unseen(writer)
-                needs[page].add(_key(action))
-            key = ActionKind.CHANGE_CODE, writer.holder.name
-            if key in needs[page] and (caller := caller_of(writer)):
-                self._callers[key][caller] += 1
+                needs[page].add(self._number(action))
+            number = self._numbers[ActionKind.CHANGE_CODE].get(writer.holder.name)
+            if number is not None and number in needs[page] and (caller := caller_of(writer)):
+                self._callers[number][caller] += 1
+
+    def _number(self, action: Action | None) -> int:
+        if action is None or action.holder is None:
+            return NO_ACTION
+        return self._numbers[action.kind][action.holder.name]
 
     def _action(self, kind: ActionKind, holder: Holder, cause: str) -> Action:
-        if (action := self._actions.get((kind, holder.name))) is None:
-            action = self._actions[kind, holder.name] = Action(kind, holder)
+        number = self._numbers[kind][holder.name]
+        if (action := self._actions.get(number)) is None:
+            action = self._actions[number] = Action(kind, holder)
         action.causes.add(cause)
         return action
 
@@ -216,40 +233,33 @@ class Remedies:
 class _PlainChanges:
     """The changes in a table's objects whose action follows from their holder and cause."""
 
-    def __init__(self, table: ChangeTable) -> None:
+    def __init__(self, table: ChangeTable, number_of_name: Mapping[str, int]) -> None:
         self._table = table
-        kind, holders = ActionKind.CHANGE_CODE, table.holders.values
-        keys = [None if holder == NO_HOLDER else (kind, holder.name) for holder in holders]
-        # By holder's code, and last for the code -1.
-        self._keys: list[ActionKey | None] = [*keys, None]
-        self._is_by_code = table.causes.where(_BY_CODE.__contains__) & ~table.runtime_owned
+        holders = table.holders
+        numbers = [NO_ACTION if h == NO_HOLDER else number_of_name[h.name] for h in holders.values]
+        is_by_code = table.causes.where(_BY_CODE.__contains__) & ~table.runtime_owned
+        # By row. The last of the numbers is for the rows without a holder's code.
+        self._actions = np.array([*numbers, NO_ACTION])[np.where(is_by_code, holders.codes, -1)]
         self._is_needed = np.zeros(len(table.pages), np.bool_)
 
     def needs(self, rows: Ints) -> dict[int, PageActions]:
         """By page, for these rows of one process."""
-        self._is_needed[rows] = is_by_code = self._is_by_code[rows]
-        codes = np.where(is_by_code, self._table.holders.codes[rows], -1).tolist()
-        keys = list(map(self._keys.__getitem__, codes))
-        pages = self._table.pages[rows]
+        self._is_needed[rows] = True
+        actions, pages = self._actions[rows].tolist(), self._table.pages[rows]
         spans = pairwise([*run_starts(pages).tolist(), len(rows)])
         needs: defaultdict[int, PageActions] = defaultdict(set)
         for first, stop in spans:
-            needs[pages.item(first)].update(keys[first:stop])
+            needs[pages.item(first)].update(actions[first:stop])
         return needs
 
-    def causes_of(self, keys: Collection[ActionKey]) -> Iterator[tuple[Holder, str]]:
+    def causes_of(self, numbers: Ints) -> Iterator[tuple[Holder, str]]:
         """The distinct holders and causes that these actions were needed for."""
         holders, causes = self._table.holders, self._table.causes
-        is_asked = np.fromiter(map(keys.__contains__, self._keys), np.bool_)[holders.codes]
-        rows = self._is_needed & is_asked
+        rows = self._is_needed & (rows_of(numbers, self._actions) >= 0)
         pairs = holders.codes[rows] * len(causes.values) + causes.codes[rows]
         for pair in distinct(pairs).tolist():
             holder, cause = divmod(pair, len(causes.values))
             yield holders.values[holder], causes.values[cause]
-
-
-def _key(action: Action | None) -> ActionKey | None:
-    return (action.kind, action.holder.name) if action and action.holder else None
 
 
 def profile_line(method: DirtyMethod) -> str:

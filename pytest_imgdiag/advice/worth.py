@@ -1,12 +1,15 @@
 """Works out what each action gives back. A page comes back only when nothing writes to it."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Sequence
-from heapq import nlargest
+from itertools import chain
 
-from pytest_imgdiag.advice.actions import BY_LINE, Action, ActionKind, Advice
+import numpy as np
+
+from pytest_imgdiag.advice.actions import Action, ActionKind, Advice
 from pytest_imgdiag.advice.preloading import Preloading
-from pytest_imgdiag.advice.remedies import ActionKey, Remedies
+from pytest_imgdiag.advice.remedies import NO_ACTION, Remedies
+from pytest_imgdiag.columns import Column, Ints
 from pytest_imgdiag.metrics.findings import DirtyPage
 from pytest_imgdiag.metrics.names import IMAGE
 from pytest_imgdiag.metrics.report import ProcessReport, Report
@@ -14,14 +17,12 @@ from pytest_imgdiag.text import counted
 
 
 class _Worth:
-    """The figures of every action, by key. A large report has tens of thousands."""
+    """The figures of every action, by its number. A large report has tens of thousands."""
 
     def __init__(self, reports: Sequence[Report], denylist: Collection[str]) -> None:
         self.remedies = Remedies()
-        self.processes: Counter[ActionKey | None] = Counter()
-        self.saved_bytes: defaultdict[ActionKey, float] = defaultdict(int)
-        self.sole_bytes: Counter[ActionKey] = Counter()
-        bytes_by_needs: Counter[frozenset[ActionKey | None]] = Counter()
+        self.processes: Counter[int] = Counter()
+        bytes_by_needs: Counter[frozenset[int]] = Counter()
         for report in reports:
             preloadings = {
                 key: Preloading(image.catalog.image if image.catalog else None, denylist)
@@ -31,38 +32,39 @@ class _Worth:
                 pages = self.remedies.needs(process, preloadings[process.image])
                 for page, needs in zip(process.pages, pages, strict=True):
                     if process.against == IMAGE and _is_copied_at_load(report, process, page):
-                        needs.add(None)
+                        needs.add(NO_ACTION)
                     bytes_by_needs[frozenset(needs)] += report.target.page_size
                 self.processes.update(set().union(*pages))
         self.dirty_bytes = sum(bytes_by_needs.values())
-        for each, size in bytes_by_needs.items():
-            if None not in each:
-                self._credit(list(filter(None, each)), size)
+        avoidable = {each: size for each, size in bytes_by_needs.items() if NO_ACTION not in each}
+        self.saved_bytes = self._shares(avoidable)
+        self.sole_bytes = Counter({min(each): n for each, n in avoidable.items() if len(each) == 1})
 
-    def ranked(self, keys: set[ActionKey]) -> list[Action]:
-        actions = self.remedies.actions(keys)
-        for key, action in zip(keys, actions, strict=True):
-            action.saved_bytes = self.saved_bytes.get(key, 0)
-            action.sole_bytes = self.sole_bytes[key]
-            action.processes = self.processes[key]
+    def ranked(self, numbers: Ints) -> list[Action]:
+        actions = self.remedies.actions(numbers)
+        for number, action in zip(numbers.tolist(), actions, strict=True):
+            action.saved_bytes = self.saved_bytes.item(number)
+            action.sole_bytes = self.sole_bytes[number]
+            action.processes = self.processes[number]
         return ranked_actions(actions)
 
-    def _credit(self, keys: list[ActionKey], size: int) -> None:
+    def _shares(self, bytes_by_needs: dict[frozenset[int], int]) -> Column:
         """Split pages between their actions. If they need a change of code, only that earns."""
-        earners = [key for key in keys if key[0] not in BY_LINE] or keys
-        saved, share = self.saved_bytes, size / len(earners)
-        for key in earners:
-            saved[key] += share
-        if len(keys) == 1:
-            self.sole_bytes[keys[0]] += size
+        by_line = self.remedies.by_line
+        earners = [needs - by_line or needs for needs in bytes_by_needs]
+        counts = np.fromiter(map(len, earners), np.int64)
+        shares = np.fromiter(bytes_by_needs.values(), np.int64) / counts
+        numbers = np.fromiter(chain.from_iterable(earners), np.int64)
+        return np.bincount(numbers, shares.repeat(counts), self.remedies.action_count)
 
 
 def best_actions(report: Report, count: int) -> list[Action]:
     """The first of those that ``advise`` gives, as far as they give anything back."""
     worth = _Worth([report], ())
+    saved = worth.saved_bytes
     # Actions are ranked by rounded bytes, so one that is a byte short may still be among them.
-    least = min(nlargest(count, worth.saved_bytes.values()), default=0) - 1
-    return worth.ranked({key for key, size in worth.saved_bytes.items() if size >= least})[:count]
+    least = min(np.sort(saved)[::-1][:count], default=0) - 1
+    return worth.ranked(np.flatnonzero((saved > 0) & (saved >= least)))[:count]
 
 
 def advise(reports: Sequence[Report], denylist: Collection[str] = ()) -> Advice:
@@ -82,7 +84,7 @@ def advise(reports: Sequence[Report], denylist: Collection[str] = ()) -> Advice:
             "measure a zygote's children"
         )
     return Advice(
-        worth.ranked(set(filter(None, worth.processes))),
+        worth.ranked(np.array(sorted(worth.processes.keys() - {NO_ACTION}), np.int64)),
         len(processes),
         worth.dirty_bytes,
         sum(pages_without_writer),
