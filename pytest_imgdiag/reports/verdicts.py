@@ -47,6 +47,11 @@ class Alert(NamedTuple):
         return _error_lines(self.verdict) if self.alike else self.verdict.details.splitlines()
 
     @property
+    def culprit_lines(self) -> list[str]:
+        """They are the indented ones."""
+        return [line for line in self.lines if line.startswith(" ")]
+
+    @property
     def is_also_over(self) -> bool:
         """Whether an error's rule failed in the processes that could be measured."""
         return self.verdict.outcome is Outcome.ERROR and _has_failed(self.verdict)
@@ -67,24 +72,29 @@ def alerts(verdicts: Sequence[Verdict]) -> list[Alert]:
     return [Alert(first, others) for first, *others in groups.values()]
 
 
+def repeated_verdicts(shown: Sequence[Alert]) -> Iterator[Verdict | None]:
+    """For each alert, an earlier failure with its culprits. One write often breaks many rules."""
+    first_blaming: dict[tuple[str, ...], Verdict] = {}
+    for alert in shown:
+        verdict, culprits = alert.verdict, alert.culprit_lines
+        if verdict.outcome is not Outcome.FAILED:
+            yield None
+            continue
+        processes_over = sum(reading.outcome is not Outcome.PASSED for reading in verdict.readings)
+        first = first_blaming.setdefault((verdict.target, *culprits), verdict)
+        yield first if first is not verdict and len(culprits) > 1 and processes_over == 1 else None
+
+
 def without_repeats(shown: Sequence[Alert]) -> Iterator[list[str]]:
-    """One write often breaks several rules. Its lines stand once, and so does a shared remedy."""
+    """The lines of each alert. Culprits stand once, and so does a shared remedy."""
     each = [alert.lines for alert in shown]
     last_row_ending_in = {lines[-1]: row for row, lines in enumerate(each) if lines}
-    first_blaming: dict[tuple[str, ...], Verdict] = {}
-    for row, (alert, lines) in enumerate(zip(shown, each, strict=True)):
-        verdict = alert.verdict
-        if verdict.outcome is not Outcome.FAILED:
-            yield lines
-            continue
+    for row, (lines, first) in enumerate(zip(each, repeated_verdicts(shown), strict=True)):
         has_remedy = bool(lines) and lines[-1].startswith(TO_ACCEPT)
         remedy_comes_again = has_remedy and last_row_ending_in[lines[-1]] != row
         own = lines[:-1] if remedy_comes_again else lines
-        # The culprits are the indented lines of the details.
-        culprits = tuple(line for line in own if line.startswith(" "))
-        processes_over = sum(reading.outcome is not Outcome.PASSED for reading in verdict.readings)
-        first = first_blaming.setdefault((verdict.target, *culprits), verdict)
-        if first is not verdict and len(culprits) > 1 and processes_over == 1:
+        if first:
+            culprits = set(shown[row].culprit_lines)
             own = [f"  as under {first.rule_id}", *(line for line in own if line not in culprits)]
         yield own
 

@@ -147,3 +147,14 @@ def test_a_failed_total_leads_to_what_is_new_and_counts_the_accepted(show, regre
     failure.locator(".culprit").last.click()
     assert marked_pages(page) - new
     assert marked_pages(page) <= pages_of(*healthy.objects)
+
+
+def test_a_failure_that_repeats_the_culprits_of_another_starts_closed(show):
+    repeated = [verdict("failed", f"a.C{n}", details="  a.B.c\n  a.B.d") for n in range(3)]
+    other = verdict("failed", "a.D", details="  a.D.e\n  a.D.f")
+    over = [Reading(100, "app", 2, Outcome.FAILED)]
+    page = show(render("html", [], [replace(each, readings=over) for each in (*repeated, other)]))
+    shown = page.inner_text("#verdicts")
+    assert (shown.count("a.B.c"), shown.count("a.D.e")) == (1, 1)
+    page.locator(".verdict > summary").nth(1).click()
+    assert page.inner_text("#verdicts").count("a.B.c") == 2

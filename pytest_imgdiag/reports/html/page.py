@@ -14,13 +14,17 @@ from pytest_imgdiag.reports.html.links import Anchors
 from pytest_imgdiag.reports.request import RenderRequest
 from pytest_imgdiag.text import printable
 
+_OPEN_ALERTS = 3
+
 
 def render(request: RenderRequest) -> str:
     judged = verdicts.gravest_first(request.verdicts)
     if any(verdict.subject.of_zygote and verdict.process_count for verdict in judged):
         request = request._replace(zygotes=True)
     reports, anchors = wording.labelled(request.reports), Anchors(request)
-    alerts = [(each, anchors.offenders(each.verdict)) for each in verdicts.alerts(judged)]
+    shown = verdicts.alerts(judged)
+    alerts = [(each, anchors.offenders(each.verdict)) for each in shown]
+    unrepeated = [row for row, first in enumerate(verdicts.repeated_verdicts(shown)) if not first]
     start = next((offenders[0].process.address for _, offenders in alerts if offenders), "")
     # First, since seeking candidates can add warnings.
     data = {**page_data(request), "culprits": anchors.culprits, "start": start}
@@ -39,6 +43,7 @@ def render(request: RenderRequest) -> str:
         tally=verdicts.tally(judged),
         with_target=verdicts.spans_targets(judged),
         alerts=alerts,
+        open_rows=unrepeated[:_OPEN_ALERTS],
         usages=usages(judged),
         skipped=[verdict for verdict in judged if verdict.outcome is Outcome.SKIPPED],
         charts=[charts.chart(figure, points) for figure, points in series],
