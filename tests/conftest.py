@@ -9,6 +9,7 @@ from hypothesis import settings
 
 import pytest_imgdiag
 from tests.support.apps import Apps
+from tests.support.data_folder import data_folder_or_skip
 from tests.support.host_art import HostArt
 from tests.support.phone import build_phone
 
@@ -40,10 +41,7 @@ def compiled_package():
 @pytest.fixture(scope="session")
 def test_data():
     """The folder of real runtimes, recordings, firmware and samples."""
-    folder = os.environ.get("IMGDIAG_TEST_DATA")
-    if not folder:
-        pytest.skip("IMGDIAG_TEST_DATA is not set")
-    return Path(folder)
+    return data_folder_or_skip()
 
 
 @pytest.fixture(scope="session")

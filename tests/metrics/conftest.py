@@ -4,18 +4,18 @@ import pytest
 
 from pytest_imgdiag.metrics.measuring.measure import measure
 from tests.support.bundled import BUNDLED, bundled_snapshot
+from tests.support.data_folder import data_folder_or_skip
 from tests.support.recordings import recorded_snapshot
 
 
 @pytest.fixture(scope="session")
-def recorded(request):
+def recorded():
     """``recorded("14/b-zygote")`` is that scenario's report. Only BUNDLED needs no test data."""
 
     @cache
     def report(scenario):
         if scenario == BUNDLED:
             return measure(bundled_snapshot())
-        test_data = request.getfixturevalue("test_data")
-        return measure(recorded_snapshot(test_data, f"recordings-{scenario}"))
+        return measure(recorded_snapshot(data_folder_or_skip(), f"recordings-{scenario}"))
 
     return report
