@@ -10,6 +10,7 @@ import pytest
 
 from pytest_imgdiag.advice.worth import advise, best_actions
 from pytest_imgdiag.art.objects import LOCK_WORD
+from pytest_imgdiag.budgets.judging.check import check
 from pytest_imgdiag.budgets.judging.coverage import Coverage, tally
 from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.grouping import grouped
@@ -22,6 +23,7 @@ from pytest_imgdiag.metrics.process_report import writes_in
 from pytest_imgdiag.reports.formats import render
 from tests.support.bundled import bundled_image
 from tests.support.imagined import imagined_snapshot
+from tests.support.planted_writes import int_fields
 
 DELTA = 1 << 16
 LIMITS = "{dirty_objects: 0, differing_bytes: 0, touched_pages: 0, sole_pages: 0}"
@@ -155,6 +157,27 @@ def test_a_caller_who_alters_the_objects_gets_the_sums_of_those(snapshot):
     process = measure(snapshot).processes[0]
     del process.objects[1:]
     assert list(process.classes) == [process.objects[0].class_name]
+
+
+def excuse(dirty):
+    for change in dirty.changes:
+        change.runtime_owned = True
+
+
+@pytest.mark.parametrize("alter", [excuse, lambda dirty: dirty.changes.clear()])
+@pytest.mark.parametrize("reads_sums_first", [False, True])
+@pytest.mark.parametrize("altered", [0, 1])
+def test_altering_one_process_excuses_no_sibling(tmp_path, alter, reads_sums_first, altered):
+    (tmp_path / "rules.yaml").write_text("new: {dirty_objects: 0}\naccepted: []")
+    fields = list(int_fields(bundled_image(), 1, 1))
+    report = measure(imagined_snapshot(bundled_image(), fields, fields))
+    process, sibling = report.processes[altered], report.processes[1 - altered]
+    if reads_sums_first:
+        assert process.fields
+    alter(*process.objects)
+    (verdict,) = check(report, load_thresholds(tmp_path / "rules.yaml"))
+    values = {reading.pid: reading.value for reading in verdict.readings}
+    assert values == {sibling.pid: 1, process.pid: int(reads_sums_first)}
 
 
 @pytest.mark.parametrize("count", [1, 3, 1000])

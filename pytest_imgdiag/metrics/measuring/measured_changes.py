@@ -21,7 +21,7 @@ from pytest_imgdiag.columns import (
     run_starts,
 )
 from pytest_imgdiag.metrics.change_table import IN_METHOD, IN_OBJECT, IN_TABLE, ChangeTable
-from pytest_imgdiag.metrics.findings import DirtyMethod, DirtyObject, Holder, TableChange
+from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, Holder, TableChange
 from pytest_imgdiag.metrics.measuring.causes import (
     CAUSES,
     cause_in_field,
@@ -40,6 +40,8 @@ from pytest_imgdiag.snapshot.model import MappedImage
 _MASK_BY_SIZE = np.array([(1 << 8 * size) - 1 for size in range(WORD + 1)], np.uint64)
 # The bytes of an object's first word: its class and its lock word.
 _CLASS_BYTES, _LOCK_BYTES = 0x0F, 0xF0
+# An owner, and its changes as measured, since a caller may alter its own list of them.
+_Described = tuple[DirtyObject | DirtyMethod, tuple[Change, ...]]
 
 
 class MeasuredChanges(ChangeTable):
@@ -56,7 +58,10 @@ class MeasuredChanges(ChangeTable):
         self._index = index
         self._compared = compared
         self._describer = ChangeDescriber(index, against_zygote=against_zygote)
-        self._described: dict[int, DirtyObject | DirtyMethod] = {}
+        self._described: dict[int, _Described] = {}
+        # The processes and kinds whose objects a caller has had, and their owners described anew.
+        self._handed_out: set[tuple[int, int]] = set()
+        self._unaltered: dict[int, _Described] = {}
 
         # A word and the bytes of it that differ, which siblings mostly have in common.
         counts = [len(each.words.addresses) for each in compared]
@@ -102,13 +107,16 @@ class MeasuredChanges(ChangeTable):
         self._statuses = self._class_statuses(images)
 
     def write(self, row: int) -> Write:
-        number = self.owners.item(row)
-        owner = self._owner(number)
-        return owner, owner.changes[row - self._owner_bounds[number]]
+        return self._write(row, self._described)
+
+    def unaltered_write(self, row: int) -> Write:
+        is_handed_out = (self.processes.item(row), self.kinds.item(row)) in self._handed_out
+        return self._write(row, self._unaltered if is_handed_out else self._described)
 
     def described(self, process: int, kind: int) -> list[Any]:
         """A process's objects, or its methods."""
-        return list(map(self._owner, self._owners_of(process, kind)))
+        self._handed_out.add((process, kind))
+        return [self._owner(each, self._described)[0] for each in self._owners_of(process, kind)]
 
     def owner_rows(self, process: int, kind: int) -> Ints:
         """A process's dirty objects, or methods, as rows of the image's table of those."""
@@ -219,18 +227,24 @@ class MeasuredChanges(ChangeTable):
         owners = self.owners[self.rows_of(process, kind, kind)]
         return range(owners[0], owners[-1] + 1) if len(owners) else range(0)
 
-    def _owner(self, number: int) -> DirtyObject | DirtyMethod:
-        if number not in self._described:
+    def _write(self, row: int, known: dict[int, _Described]) -> Write:
+        number = self.owners.item(row)
+        owner, changes = self._owner(number, known)
+        return owner, changes[row - self._owner_bounds[number]]
+
+    def _owner(self, number: int, known: dict[int, _Described]) -> _Described:
+        if number not in known:
             first, stop = self._owner_bounds[number : number + 2]
             changes = list(map(RawChange._make, self._raw[first:stop].tolist()))
             is_object = self.kinds.item(first) == IN_OBJECT
             describe = self._describer.object if is_object else self._describer.method
-            self._described[number] = describe(
+            owner = describe(
                 self.sites.owners.item(self.site_rows.item(first)),
                 changes,
                 self._compared[self.processes.item(first)],
             )
-        return self._described[number]
+            known[number] = owner, tuple(owner.changes)
+        return known[number]
 
 
 def _sites_in(index: ImageIndex, patterns: Ints) -> tuple[Sites, Ints, Ints, Ints]:
