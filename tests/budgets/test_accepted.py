@@ -297,6 +297,34 @@ def test_accepted_elements_may_move_but_not_apart(regressed, write):
     assert path.read_text() == before
 
 
+@pytest.mark.parametrize("command", ["init", "accept"])
+def test_a_process_does_not_get_the_pages_of_a_sibling(regressed, write, command):
+    close, apart = with_elements(regressed, 0, 1, 2), with_elements(regressed, 0, 2000, 4000)
+    run = together(with_names(close, "close"), with_names(apart, "apart"))
+    path = write(draft_thresholds([run]) if command == "init" else f"{NEW}accepted: []\n")
+    accept(load_thresholds(path), [run], "why")
+    assert not stopped(run, path)
+    assert "dirty_objects[new]" in stopped(with_names(apart, "close"), path)
+
+
+def test_tighten_lowers_the_pages_of_elements_that_came_together(regressed, write):
+    close, apart = with_elements(regressed, 0, 1, 2), with_elements(regressed, 0, 2000, 4000)
+    text = f'{NEW}accepted:\n  - {{object: fixture.Table.BIG, field: "[]", count: 3, pages: 3}}\n'
+    path = write(text)
+    tighten(load_thresholds(path), [apart, close])
+    assert path.read_text() == text
+    tighten(load_thresholds(path), [close])
+    assert path.read_text() == text.replace("pages: 3", "pages: 1")
+    assert stopped(apart, path) == {"dirty_objects[new]": 1}
+
+
+def test_tighten_keeps_the_pages_for_a_process_that_was_not_measured(regressed, write):
+    entry = '{object: fixture.Table.BIG, field: "[]", count: 3, pages: 3, in: "a, b"}'
+    path = write(f"{NEW}accepted:\n  - {entry}\n")
+    tighten(load_thresholds(path), [with_names(with_elements(regressed, 0, 1, 2), "a")])
+    assert entry in path.read_text()
+
+
 def test_lint_warns_of_a_path_that_leads_nowhere(good, write):
     path = write(f"{NEW}accepted:\n  - {HITS}\n  - {{object: fixture.Gone, field: a}}\n")
     (problem,) = lint(load_thresholds(path), list(good.images.values()))

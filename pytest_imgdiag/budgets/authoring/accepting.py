@@ -17,8 +17,8 @@ from pytest_imgdiag.budgets.authoring.listing import (
     Sample,
     entries_for,
     needed_count,
+    needed_pages,
     note_count,
-    with_pages,
 )
 from pytest_imgdiag.budgets.authoring.spelling import yaml_value
 from pytest_imgdiag.budgets.judging.check import check
@@ -116,7 +116,8 @@ def _new_entries(file: ThresholdFile, judged: list[Judged], reason: str) -> list
     names = {each.process.name for each in judged}
     # Only a sweep stands for every process. A few are named, so that the others gain nothing.
     everyone = names if len(names) > MAX_NAMES else None
-    entries = with_pages(entries_for(counts, everyone, reason, may_widen=False), samples)
+    spread = needed_pages(samples)
+    entries = list(entries_for(counts, everyone, reason, pages=spread, may_widen=False))
     longer = AcceptedList((*file.accepted.entries, *entries))
     # The unexplained pages that remain, by whether the process's entries are from traces.
     pages: dict[bool, Counts] = {False: {}, True: {}}

@@ -109,7 +109,7 @@ def first_entries(samples: Sequence[Sample]) -> list[Entry]:
         for written in filter(counts.__contains__, _hashes_in_monitors(sample.process)):
             note_count(counts, written, sample.process.name, 1)
     names = {sample.process.name for sample in samples}
-    entries = with_pages(entries_for(counts, names), samples)
+    entries = list(entries_for(counts, names, pages=needed_pages(samples)))
     if all(sample.process.totals["dirty_pages"] is not None for sample in samples):
         pages = entries_for({UNEXPLAINED: _unexplained(samples, entries)}, names)
         is_traced = _are_traced(sample.process for sample in samples)
@@ -117,19 +117,15 @@ def first_entries(samples: Sequence[Sample]) -> list[Entry]:
     return sorted(entries, key=lambda entry: entry.order)
 
 
-def with_pages(entries: Iterable[Entry], samples: Iterable[Sample]) -> list[Entry]:
+def needed_pages(samples: Iterable[Sample]) -> Counts:
     """A count alone would let a large array's elements move apart, each to a page of its own."""
     spread: Counts = {}
     for report, process, writes in samples:
         for written, own in writes.items():
-            if pages := pages_of(written, own, report.target.page_size):
+            pages = pages_of(written, own, report.target.page_size)
+            if pages and count_of(written, own) > 1:
                 note_count(spread, written, process.name, pages)
-
-    def limited(entry: Entry) -> Entry:
-        own = (n for name, n in spread[entry.written].items() if name in entry.processes)
-        return replace(entry, pages=max(own, default=0))
-
-    return [limited(e) if e.count > 1 and e.written in spread else e for e in entries]
+    return spread
 
 
 def _hashes_in_monitors(process: ProcessReport) -> Iterator[Written]:
@@ -157,15 +153,18 @@ def entries_for(
     everyone: Collection[str] | None,
     reason: str | None = None,
     *,
+    pages: Counts | None = None,
     may_widen: bool = True,
 ) -> Iterator[Entry]:
-    """A line for each thing and count. With ``everyone`` known, a line may name those left out."""
+    """A line for each thing and need. With ``everyone`` known, a line may name those left out."""
     lines_for = cache(partial(_process_names, everyone=everyone))
     for written, by_process in counts.items():
-        for count, own in grouped((n, name) for name, n in by_process.items()).items():
+        spread = pages.get(written, {}) if pages else {}
+        needs = grouped(((n, spread.get(name, 0)), name) for name, n in by_process.items())
+        for (count, most_pages), own in needs.items():
             widens = may_widen and written.kind not in COUNTED_KINDS
             lines = lines_for(frozenset(own), may_widen=widens)
-            yield from (Entry(written, processes, count, reason) for processes in lines)
+            yield from (Entry(written, each, count, reason, pages=most_pages) for each in lines)
 
 
 def _process_names(

@@ -40,16 +40,26 @@ class _Needs:
 
     # By entry, and then by process name: the count that it needs.
     counts: dict[object, dict[str, int]] = field(default_factory=dict)
+    # By entry: the most pages that any process's elements need.
+    _pages: dict[object, int] = field(default_factory=dict)
     _paths: dict[Path, Path] = field(default_factory=dict)
 
     def of(self, entry: Entry) -> dict[str, int]:
-        if entry.path not in self._paths:
-            self._paths[entry.path] = entry.path.resolve()
-        return self.counts.setdefault((self._paths[entry.path], entry.order), {})
+        return self.counts.setdefault(self._key(entry), {})
 
-    def note(self, entry: Entry, process: str, count: int) -> None:
+    def pages(self, entry: Entry) -> int:
+        return self._pages.get(self._key(entry), 0)
+
+    def note(self, entry: Entry, process: str, count: int, pages: int = 0) -> None:
         own = self.of(entry)
         own[process] = max(count, own.get(process, 0))
+        if pages:
+            self._pages[self._key(entry)] = max(pages, self.pages(entry))
+
+    def _key(self, entry: Entry) -> object:
+        if entry.path not in self._paths:
+            self._paths[entry.path] = entry.path.resolve()
+        return self._paths[entry.path], entry.order
 
 
 def plan(thresholds: Thresholds, reports: Sequence[Report]) -> list[EntryChange | str]:
@@ -137,7 +147,7 @@ def _note_lowest(
     entries = sorted(entries, key=lambda entry: (entry.count, entry.pages or inf, not entry.traced))
     if entries:
         enough = (entry for entry in entries if entry.allows(count, pages))
-        needs.note(next(enough, entries[-1]), process, count)
+        needs.note(next(enough, entries[-1]), process, count, pages)
 
 
 def _changes(
@@ -170,6 +180,8 @@ def _changes(
             continue
         if all_measured[entry.processes] and max(own.values()) < entry.count:
             new = replace(new, count=max(own.values()))
+        if all_measured[entry.processes] and 0 < needs.pages(entry) < entry.pages:
+            new = replace(new, pages=needs.pages(entry))
         if not entry.processes.excluded:
             used = absent.union(*map(matching, own))
             left = tuple(pattern for pattern in entry.processes.names if pattern in used)
