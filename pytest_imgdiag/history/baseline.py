@@ -9,6 +9,7 @@ from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.history.runs import RecordedProcess, Run, abi_of, device_of
 from pytest_imgdiag.metrics.names import Metrics, Number
 from pytest_imgdiag.metrics.report import ProcessReport, Report
+from pytest_imgdiag.snapshot.model import is_child_zygote_name
 
 # Ages are very different if they differ both by this factor and by this many seconds.
 _AGE_FACTOR, _AGE_SECONDS = 3, 10
@@ -75,8 +76,11 @@ class Baseline:
         return runs
 
     def counterparts(self, runs: list[Run], process: ProcessReport, zygote: bool) -> Counterparts:
-        """The processes of this name, or the zygotes, that had the same reference."""
-        named = [r.zygotes if zygote else r.processes_by_name.get(process.name, []) for r in runs]
+        """The processes or zygotes of this name that had the same reference."""
+        if zygote:
+            named = _zygotes(runs, process.name)
+        else:
+            named = [run.processes_by_name.get(process.name, []) for run in runs]
         if not any(named):
             names = sorted({name for run in runs for name in run.processes_by_name})
             wanted = f"process named {process.name} (it has {', '.join(names[:10])})"
@@ -132,6 +136,14 @@ class Baseline:
 
     def _lacks(self, problem: str) -> MeasurementError:
         return MeasurementError(f"the baseline {self.release} {problem}; record a comparable run")
+
+
+def _zygotes(runs: list[Run], name: str) -> Samples:
+    """A child zygote has its parent's writes and its own, so it stands in for no other zygote."""
+    namesakes = [[each for each in run.zygotes if each.name == name] for run in runs]
+    if any(namesakes):
+        return namesakes
+    return [[each for each in run.zygotes if not is_child_zygote_name(each.name)] for run in runs]
 
 
 def is_very_different_age(one: float, other: float) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -17,6 +18,12 @@ from pytest_imgdiag.stored import StoredReader
 
 # The key of ``CapturedProcess.extras`` under which ``--heap`` stores the heap.
 HEAP_EXTRA = "heap"
+# webview_zygote, and an app's own com.example_zygote.
+_CHILD_ZYGOTE_NAME = re.compile(r".*_zygote(32|64)?")
+
+
+def is_child_zygote_name(name: str) -> bool:
+    return bool(_CHILD_ZYGOTE_NAME.fullmatch(name))
 
 
 class Mapping(NamedTuple):

@@ -39,6 +39,43 @@ def test_growth_is_over_the_median(good, baseline_of, judge_one, limit, pages, o
     assert (verdict.outcome, verdict.readings[0].baseline) == (outcome, 20)
 
 
+def with_zygotes(report, **pages_by_name):
+    """A zygote of each name, with a copy of the only process as its child."""
+    (process,), (zygote,) = report.processes, report.zygotes
+    zygotes = [
+        replace(zygote, pid=pid, name=name, totals=zygote.totals | {"differing_pages": pages})
+        for pid, (name, pages) in enumerate(pages_by_name.items(), 1)
+    ]
+    children = [replace(process, pid=10 + each.pid, zygote_pid=each.pid) for each in zygotes]
+    return replace(report, processes=children, measure_zygotes=lambda: zygotes)
+
+
+@pytest.mark.parametrize(
+    ("now", "then"),
+    [
+        *(("zygote64", 100), ("webview_zygote", 150), ("webview_zygote32", 200)),
+        *(("renamed", 100), ("com.example_zygote", 100)),
+    ],
+)
+def test_a_zygote_does_not_grow_into_the_room_of_a_child_zygote(
+    good, baseline_of, judge_one, now, then
+):
+    baseline = baseline_of(
+        with_zygotes(good, zygote64=100, webview_zygote=150, webview_zygote32=200)
+    )
+    text = "zygote: {totals: {differing_pages: {growth: 0}}}"
+    verdict = judge_one(with_zygotes(good, **{now: then + 1}), text, baseline)
+    assert (verdict.outcome, verdict.readings[0].baseline) == ("failed", then)
+
+
+def test_a_child_zygote_is_no_baseline_for_its_parent(good, baseline_of, judge_one):
+    baseline = baseline_of(with_zygotes(good, webview_zygote=150))
+    text = "zygote: {totals: {differing_pages: {growth: 0}}}"
+    verdict = judge_one(with_zygotes(good, zygote64=120), text, baseline)
+    assert verdict.outcome == "error"
+    assert "has no zygote" in verdict.message
+
+
 def test_what_was_clean_in_the_baseline_counts_0(good, regressed, baseline_of, judge):
     text = """
     totals: {dirty_pages: {growth: 0}}

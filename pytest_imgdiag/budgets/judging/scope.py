@@ -11,7 +11,7 @@ from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.report import ImageInfo, Report
 from pytest_imgdiag.patterns import PatternSet, closest, is_pattern, matches
-from pytest_imgdiag.snapshot.model import GoneProcess
+from pytest_imgdiag.snapshot.model import GoneProcess, is_child_zygote_name
 from pytest_imgdiag.text import and_more, counted, did_you_mean, with_pid
 
 _TRANSIENT_NAME = re.compile(r"(usap|zygote)(32|64)?|<pre-initialized>")
@@ -188,10 +188,6 @@ def _zygotes(report: Report, file: ThresholdFile, children: Scope) -> Scope:
 
 def is_child_zygote(zygote: ProcessReport) -> bool:
     return is_child_zygote_name(zygote.name)
-
-
-def is_child_zygote_name(name: str) -> bool:
-    return name.endswith("_zygote")
 
 
 def is_transient_name(name: str) -> bool:

@@ -6,11 +6,10 @@ from typing import NamedTuple, Protocol
 
 from pytest_imgdiag.capture.discovery.placement import ProcessLayout
 from pytest_imgdiag.capture.targets.procfs import NotArtError, ProcessError, ProcessStat
+from pytest_imgdiag.snapshot.model import is_child_zygote_name
 
 _INIT = 1
 _ZYGOTE_NAME = re.compile(r"(.*_)?zygote(32|64)?")
-# webview_zygote, and an app's own com.example_zygote.
-_CHILD_ZYGOTE_NAME = re.compile(r".*_zygote(32|64)?")
 _ZYGOTE_FLAGS = {"-Xzygote", "--zygote"}
 _LAUNCHER = re.compile(r".*/(dalvikvm|app_process)(32|64)?")
 
@@ -73,7 +72,7 @@ class Lineage:
     def is_child_zygote(self, pid: int) -> bool:
         """Only a name of its own counts, since every fork starts with that of its parent."""
         name = self._processes.name
-        if not _CHILD_ZYGOTE_NAME.fullmatch(name(pid)):
+        if not is_child_zygote_name(name(pid)):
             return False
         forebear = self._forebear(self._stats[pid])
         return forebear is not None and name(forebear) != name(pid)
