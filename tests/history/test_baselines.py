@@ -110,6 +110,26 @@ def test_a_run_keeps_every_figure_that_a_rule_can_limit(regressed, baseline_of, 
         assert verdict.readings[0].baseline == verdict.value
 
 
+@pytest.mark.parametrize(
+    ("section", "new", "old"),
+    [
+        ("fields", "fixture.Counters.regressed", "fixture.Counters.hits"),
+        ("classes", "fixture.Slots$S016", "fixture.Counters"),
+    ],
+)
+def test_each_unlisted_name_grows_from_its_own_figure(
+    good, regressed, baseline_of, judge_one, section, new, old
+):
+    baseline, now = baseline_of(good), with_process(regressed, name="good")
+    text = f"unlisted: {{{section}: {{dirty_objects: {{growth: 0}}}}}}"
+    assert judge_one(good, text, baseline).ok
+    verdict = judge_one(now, text, baseline, max_culprits=None)
+    assert verdict.outcome == "failed"
+    assert new in verdict.message
+    assert old not in verdict.headline
+    assert judge_one(now, text.replace("growth: 0", "growth: 1"), baseline).ok
+
+
 def test_repeated_names_are_compared_with_their_worst(both, baseline_of, judge_one):
     report = with_process(both, name="app")
     assert judge_one(report, "totals: {dirty_pages: {growth: 0}}", baseline_of(report)).ok

@@ -156,6 +156,26 @@ class Coverage:
                 unlisted.setdefault(name, []).extend(own)
         return unlisted
 
+    def unlisted_values(self, subject: Subject, process: ProcessWrites[W]) -> dict[str, int]:
+        """An ``unlisted`` rule's metric, for each class or field that it covers."""
+        table = process.changes.table
+        keys, span = self._keys(table, subject.name), process.changes.rows(IN_OBJECT, IN_OBJECT)
+        rows = span.start + np.flatnonzero(~table.runtime_owned[span])
+        dirty, codes = numbered(keys.codes[rows])
+        names = Labels.of(
+            self._unlisted_name(process, subject.name, keys.values[code].name)
+            for code in dirty.tolist()
+        ).at(codes)
+        is_unlisted = names.codes >= 0
+        sums = table.sums(rows[is_unlisted], names.codes[is_unlisted], names.values)
+        return dict(
+            zip(
+                (sums.names[group] for group in sums.groups.tolist()),
+                sums.metrics[subject.metric].tolist(),
+                strict=True,
+            )
+        )
+
     def lists(self, section: str, name: str, process: ProcessWrites[W]) -> bool:
         """Whether a rule that applies to this process has this name."""
         listers = self._listers[section].get(name, set())
@@ -284,23 +304,7 @@ class Coverage:
         return measured
 
     def _measure_unlisted(self, subject: Subject, process: ProcessWrites[W]) -> CoveredValue:
-        table = process.changes.table
-        keys, span = self._keys(table, subject.name), process.changes.rows(IN_OBJECT, IN_OBJECT)
-        rows = span.start + np.flatnonzero(~table.runtime_owned[span])
-        dirty, codes = numbered(keys.codes[rows])
-        names = Labels.of(
-            self._unlisted_name(process, subject.name, keys.values[code].name)
-            for code in dirty.tolist()
-        ).at(codes)
-        is_unlisted = names.codes >= 0
-        sums = table.sums(rows[is_unlisted], names.codes[is_unlisted], names.values)
-        values = dict(
-            zip(
-                (sums.names[group] for group in sums.groups.tolist()),
-                sums.metrics[subject.metric].tolist(),
-                strict=True,
-            )
-        )
+        values = self.unlisted_values(subject, process)
         highest = max(values.values(), default=0)
         if not self._patterns[subject.name]:
             return CoveredValue(highest)

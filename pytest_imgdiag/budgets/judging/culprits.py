@@ -38,6 +38,7 @@ from pytest_imgdiag.metrics.names import (
     TOTAL_METRICS,
     UNEXPLAINED_PAGES,
     MetricType,
+    Number,
     metric_type,
 )
 from pytest_imgdiag.metrics.process_report import ProcessReport, Write, writes_in
@@ -92,12 +93,18 @@ class Explainer:
 
     def offenders(self, rule: Rule, reading: Reading, process: ProcessReport) -> dict[str, int]:
         """The classes or fields that are over an ``unlisted`` limit, worst first."""
-        failed = reading.outcome is Outcome.FAILED
-        allowed = (ceiling(rule.limit, reading.baseline) if failed else rule.limit.warn) or 0
+
+        def allowed(name: str) -> Number:
+            if reading.outcome is not Outcome.FAILED:
+                return rule.limit.warn or 0
+            grows = reading.baseline is not None
+            then = self._judge.unlisted_baseline(rule.subject, process, name) if grows else None
+            return ceiling(rule.limit, then) or 0
+
         groups = self._judge.coverages[process.image].unlisted(process, rule.subject.name)
         values = {name: tally(process, w, rule.subject.metric) for name, w in groups.items()}
-        over = sorted((-value, name) for name, value in values.items() if value > allowed)
-        return {name: -value for value, name in over}
+        ranked = sorted((allowed(name) - value, name) for name, value in values.items())
+        return {name: values[name] for room, name in ranked if room < 0}
 
     def lines(self, rule: Rule, reading: Reading, process: ProcessReport) -> list[str]:
         blame, cap = self._blame(rule, reading, process), self._cap

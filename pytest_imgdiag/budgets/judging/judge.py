@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from pytest_imgdiag.budgets.judging.coverage import Coverage, CoveredValue, require_objects
@@ -15,6 +15,7 @@ from pytest_imgdiag.budgets.limits import Limit, show
 from pytest_imgdiag.budgets.rules import (
     ALL_PROCESSES,
     NAMING_SECTIONS,
+    UNLISTED,
     FigureReader,
     Rule,
     Subject,
@@ -24,7 +25,7 @@ from pytest_imgdiag.budgets.verdict import Outcome, Reading
 from pytest_imgdiag.errors import ImgdiagError, MeasurementError
 from pytest_imgdiag.history.baseline import Baseline, Counterparts, typical
 from pytest_imgdiag.history.runs import RecordedProcess
-from pytest_imgdiag.metrics.catalog import is_of_one_build
+from pytest_imgdiag.metrics.catalog import is_of_one_build, is_placeholder
 from pytest_imgdiag.metrics.names import UNEXPLAINED_PAGES, Number
 from pytest_imgdiag.metrics.report import ProcessReport, Report
 from pytest_imgdiag.text import counted
@@ -99,6 +100,7 @@ class Judge:
         self._groups: dict[Scope, list[_ProcessGroup]] = {}
         self._baseline_matches: dict[tuple[str, str], _BaselineMatch] = {}
         self._baseline_values: dict[tuple[Subject, Counterparts], Number | None] = {}
+        self._unlisted_baselines = cache(self._find_unlisted_baselines)
 
     @cached_property
     def coverages(self) -> dict[str, Coverage]:
@@ -167,6 +169,8 @@ class Judge:
                 measured = coverage.measure(subject, process)
                 then = self._baseline_value(subject, process) if grows else None
                 reading = _reading(rule, process.pid, process.name, measured, then)
+                if subject.section == UNLISTED and then is not None:
+                    reading = self._most_grown(rule, reading, process)
                 judgement.readings.append((reading, process))
                 if subject.metric == UNEXPLAINED_PAGES and reading.outcome is Outcome.PASSED:
                     judgement.warnings += _located(rule, _only_counted(coverage, process))
@@ -174,6 +178,39 @@ class Judge:
                 failures.setdefault(str(error), []).append(process)
         judgement.errors += [f"{error} [{labels(failed)}]" for error, failed in failures.items()]
         judgement.process_count += len(group.processes) - sum(map(len, failures.values()))
+
+    def unlisted_baseline(self, subject: Subject, process: ProcessReport, name: str) -> Number:
+        """What one unlisted class or field had in the baseline."""
+        then = self._unlisted_baselines(subject, process.image, self.counterparts(process))
+        # In another build a placeholder may stand for any name.
+        if is_placeholder(name):
+            return max(then.values(), default=0)
+        if name in then:
+            return then[name]
+        return max((value for other, value in then.items() if is_placeholder(other)), default=0)
+
+    def _find_unlisted_baselines(
+        self, subject: Subject, image: str, counterparts: Counterparts
+    ) -> dict[str, Number]:
+        by_run, values_of = counterparts.by_run, self.coverages[image].unlisted_values
+        values = {each: values_of(subject, each) for run in by_run for each in run}
+
+        def typical_of(name: str) -> Number:
+            return typical(by_run, lambda each: values[each].get(name, 0)) or 0
+
+        return {name: typical_of(name) for name in set[str]().union(*values.values())}
+
+    def _most_grown(self, rule: Rule, highest: Reading, process: ProcessReport) -> Reading:
+        """Each unlisted name grows from its own figure, so the highest may not be the worst."""
+        worst, most = highest, 0.0
+        values = self.coverages[process.image].unlisted_values(rule.subject, process)
+        for name, value in values.items():
+            then = self.unlisted_baseline(rule.subject, process, name)
+            allowed = ceiling(rule.limit, then)
+            if allowed is not None and value - allowed > most:
+                worst = highest._replace(value=value, outcome=Outcome.FAILED, baseline=then)
+                most = value - allowed
+        return worst
 
     def _judge_sum(self, judgement: Judgement, processes: list[ProcessReport]) -> None:
         if judgement.errors or not processes:
