@@ -1,6 +1,6 @@
 """A release's runs as the reference of growth rules."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
@@ -96,12 +96,20 @@ class Baseline:
             if process.against != against:
                 raise self._other_reference(process, against)
 
-    def total(self, runs: list[Run], value_of: Callable[[RecordedProcess], Number]) -> Number:
-        """The median of the runs' sums."""
+    def total(
+        self,
+        runs: list[Run],
+        value_of: Callable[[RecordedProcess], Number],
+        only: Container[str] | None = None,
+    ) -> Number:
+        """The median of the runs' sums, over all processes or ``only`` those of some names."""
         whole = [run for run in runs if not run.gone]
         if not whole:
             raise self._lacks("lost processes in every run, so it has no sum")
-        return middle(sum(map(value_of, run.processes)) for run in whole)
+        return middle(
+            sum(value_of(p) for p in run.processes if only is None or p.name in only)
+            for run in whole
+        )
 
     def figure(self, rule_id: str) -> Number:
         """The median of what a rule that needs no process measured."""

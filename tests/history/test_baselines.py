@@ -6,7 +6,7 @@ import pytest
 
 from pytest_imgdiag.history.folder import load_history
 from pytest_imgdiag.workflows.recording import record
-from tests.budgets.reports import with_image, with_process, with_totals
+from tests.budgets.reports import with_image, with_names, with_process, with_totals
 
 
 @pytest.fixture
@@ -128,6 +128,17 @@ def test_each_unlisted_name_grows_from_its_own_figure(
     assert new in verdict.message
     assert old not in verdict.headline
     assert judge_one(now, text.replace("growth: 0", "growth: 1"), baseline).ok
+
+
+def test_a_sum_warns_of_room_that_absent_processes_left(good, baseline_of, judge_one):
+    baseline = baseline_of(with_names(with_totals(good, dirty_pages=20), "mail", "bank"))
+    text = "all_processes: {dirty_pages: {growth: 0}}"
+    grown = judge_one(with_names(with_totals(good, dirty_pages=21), "mail"), text, baseline)
+    assert grown.outcome == "passed"
+    (warning,) = grown.warnings
+    assert "1.0 also had bank; without that, the limit would be 20" in warning
+    same = judge_one(with_names(with_totals(good, dirty_pages=20), "mail"), text, baseline)
+    assert not same.warnings
 
 
 def test_repeated_names_are_compared_with_their_worst(both, baseline_of, judge_one):

@@ -1,6 +1,6 @@
 """Compares what was measured with the limits of one file."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -28,7 +28,7 @@ from pytest_imgdiag.history.runs import RecordedProcess
 from pytest_imgdiag.metrics.catalog import is_of_one_build, is_placeholder
 from pytest_imgdiag.metrics.names import UNEXPLAINED_PAGES, Number
 from pytest_imgdiag.metrics.report import ProcessReport, Report
-from pytest_imgdiag.text import counted
+from pytest_imgdiag.text import capped, counted
 
 _MAX_WARNINGS = 5
 
@@ -222,6 +222,8 @@ class Judge:
             measured = CoveredValue(value, margin, "swap hides the state of some pages")
             then = None if rule.limit.growth is None else self._baseline_sum(rule, processes)
             judgement.readings.append((_reading(rule, None, "all processes", measured, then), None))
+            if then is not None and judgement.readings[-1][0].outcome is not Outcome.FAILED:
+                judgement.warnings += _located(rule, self._room_of_absent(rule, processes, value))
             judgement.process_count = len(processes)
             judgement.summed = processes
             judgement.shares = [
@@ -231,12 +233,31 @@ class Judge:
         except MeasurementError as error:
             judgement.errors.append(str(error))
 
-    def _baseline_sum(self, rule: Rule, processes: list[ProcessReport]) -> Number:
+    def _room_of_absent(
+        self, rule: Rule, processes: list[ProcessReport], value: Number
+    ) -> list[str]:
+        """A warning if a sum passes only because some of the baseline's processes are absent."""
+        baseline, names = _required(self._baseline), {process.name for process in processes}
+        limit = ceiling(rule.limit, self._baseline_sum(rule, processes, only=names))
+        if limit is None or value <= limit:
+            return []
+        of_each_image = {process.image: process for process in processes}.values()
+        runs = (run for p in of_each_image for run in baseline.comparable_runs(self._report, p))
+        absent = sorted({name for run in runs for name in run.processes_by_name} - names)
+        return [
+            f"the baseline {baseline.release} also had {', '.join(capped(absent, _MAX_WARNINGS))}; "
+            f"without that, the limit would be {show(rule.subject.metric, limit)} and this run "
+            "would fail, so measure the same processes"
+        ]
+
+    def _baseline_sum(
+        self, rule: Rule, processes: list[ProcessReport], only: Container[str] | None = None
+    ) -> Number:
         baseline, by_abi = _required(self._baseline), {}
         for process in {process.image: process for process in processes}.values():
             runs = baseline.comparable_runs(self._report, process)
             baseline.require_reference(runs, process.against)
-            by_abi[runs[0].abi] = baseline.total(runs, self._recorded(rule.subject, process))
+            by_abi[runs[0].abi] = baseline.total(runs, self._recorded(rule.subject, process), only)
         return sum(by_abi.values())
 
     def _groups_of(self, scope: Scope) -> list[_ProcessGroup]:
