@@ -325,6 +325,15 @@ def test_tighten_keeps_the_pages_for_a_process_that_was_not_measured(regressed, 
     assert entry in path.read_text()
 
 
+def test_lint_warns_of_a_misspelt_process_that_an_entry_should_leave_out(write):
+    entry = '{object: a.B, field: c, not_in: "bnak, mail, com.a.b, ma*, usap64"}'
+    text = f"{NEW}accepted:\n  - {entry}\n"
+    assert not lint(load_thresholds(write(text)))
+    (problem,) = lint(load_thresholds(write(f"{text}known_processes: [bank, mail, com.a.*]")))
+    assert problem.location.endswith(":3")
+    assert problem.message.startswith("not_in has bnak, which is not in known_processes")
+
+
 def test_lint_warns_of_a_path_that_leads_nowhere(good, write):
     path = write(f"{NEW}accepted:\n  - {HITS}\n  - {{object: fixture.Gone, field: a}}\n")
     (problem,) = lint(load_thresholds(path), list(good.images.values()))

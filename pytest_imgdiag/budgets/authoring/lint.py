@@ -1,6 +1,8 @@
 """Finds what would make a valid threshold file an error, or useless, at the gate."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import filterfalse
 from typing import NamedTuple
 
 from pytest_imgdiag.art.component import INSTRUCTION_SETS
@@ -8,7 +10,7 @@ from pytest_imgdiag.budgets.accepted import OBJECT
 from pytest_imgdiag.budgets.judging.futility import Futility, always_zero
 from pytest_imgdiag.budgets.judging.lookup import Lookup
 from pytest_imgdiag.budgets.judging.overrides import Overrides
-from pytest_imgdiag.budgets.judging.scope import image_facts
+from pytest_imgdiag.budgets.judging.scope import image_facts, is_transient_name
 from pytest_imgdiag.budgets.reading.conditions import mismatch
 from pytest_imgdiag.budgets.rules import NAMING_SECTIONS, Rule, ThresholdFile, Thresholds
 from pytest_imgdiag.errors import ImgdiagError
@@ -42,6 +44,7 @@ def _without_image(file: ThresholdFile) -> Iterator[Problem]:
         if not any(matches(abi, known) for known in INSTRUCTION_SETS):
             choices = ", ".join(INSTRUCTION_SETS)
             yield Problem(WARNING, str(file.path), f"no image has the abi {abi}; use {choices}")
+    yield from _unknown_exclusions(file)
     overrides = Overrides(file.rules)
     for rule in file.rules:
         against_image = rule.subject.of_zygote or file.against == IMAGE
@@ -55,6 +58,22 @@ def _without_image(file: ThresholdFile) -> Iterator[Problem]:
                 rule.figure_reader.value()
         except ImgdiagError as error:
             yield Problem(ERROR, rule.location, str(error))
+
+
+def _unknown_exclusions(file: ThresholdFile) -> Iterator[Problem]:
+    """A misspelt name under ``not_in`` accepts a write in the process that it should keep out."""
+    if not (file.accepted and file.known_processes):
+        return
+
+    @cache
+    def is_known(name: str) -> bool:
+        known = (matches(each, name) or matches(name, each) for each in file.known_processes)
+        return is_transient_name(name) or any(known)
+
+    for entry in (entry for entry in file.accepted.entries if entry.processes.excluded):
+        for name in filterfalse(is_known, entry.processes.names):
+            message = f"not_in has {name}, which is not in known_processes; correct one of the two"
+            yield Problem(WARNING, f"{entry.path}:{entry.line}", message)
 
 
 def _with_image(thresholds: Thresholds, image: ImageInfo) -> Iterator[Problem]:
