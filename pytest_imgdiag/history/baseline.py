@@ -78,7 +78,7 @@ class Baseline:
     def counterparts(self, runs: list[Run], process: ProcessReport, zygote: bool) -> Counterparts:
         """The processes or zygotes of this name that had the same reference."""
         if zygote:
-            named = _zygotes(runs, process.name)
+            named = zygotes_like(runs, process.name)
         else:
             named = [run.processes_by_name.get(process.name, []) for run in runs]
         if not any(named):
@@ -146,7 +146,7 @@ class Baseline:
         return MeasurementError(f"the baseline {self.release} {problem}; record a comparable run")
 
 
-def _zygotes(runs: list[Run], name: str) -> Samples:
+def zygotes_like(runs: list[Run], name: str) -> Samples:
     """A child zygote has its parent's writes and its own, so it stands in for no other zygote."""
     namesakes = [[each for each in run.zygotes if each.name == name] for run in runs]
     if any(namesakes):

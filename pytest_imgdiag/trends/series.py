@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ from pytest_imgdiag.budgets.rules import (
 from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS, represented_class
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.grouping import grouped
-from pytest_imgdiag.history.baseline import Samples, middle
+from pytest_imgdiag.history.baseline import Samples, middle, zygotes_like
 from pytest_imgdiag.history.folder import History
 from pytest_imgdiag.history.former_paths import with_newest_paths
 from pytest_imgdiag.history.object_columns import where
@@ -93,15 +93,19 @@ def trends(
     *,
     is_wanted: Callable[[str], bool] | None = None,
     latest: int | None = None,
+    zygote_name: str | None = None,
 ) -> list[Trend]:
     """The trends of what a rule limits. Where a name repeats in a run, its worst process counts.
 
     What is ``unlisted`` depends on the ``coverage`` of the rule's file. To save time,
     ``is_wanted`` chooses processes by name, and each process keeps only its ``latest`` points.
+    With ``zygote_name``, only the zygotes count that would be the baseline of one of that name.
     """
     if not is_kept_in_history(subject):
         return []
     runs = ordered_runs(history)
+    if zygote_name is not None:
+        runs = [replace(run, zygotes=zygotes_like([run], zygote_name)[0]) for run in runs]
     if subject.section == OBJECTS and not is_pattern(subject.name):
         runs = with_newest_paths(runs, keep=subject.name)
     if is_of_one_build(subject.name):

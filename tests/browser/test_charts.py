@@ -12,6 +12,7 @@ from tests.browser.pages import (
     judged,
 )
 from tests.reports.builders import dirty_object, process, report
+from tests.support.zygotes import with_zygotes
 
 
 def test_a_trend_crosses_its_budget_line(show, red_build):
@@ -86,3 +87,13 @@ def test_every_failed_rule_has_a_chart_or_is_named(show, regression, tmp_path):
     titles = [text.split("\n")[0] for text in page.locator("figcaption").all_inner_texts()]
     assert titles == ["dirty_pages[totals]", *(f"dirty_objects[fields:{name}]" for name in fields)]
     assert page.inner_text("#uncharted li") == "own_changes[classes:int[]] child3 on local"
+
+
+def test_a_zygote_is_charted_apart_from_its_child_zygote(show, regression, tmp_path):
+    one = replace(regression, processes=regression.processes[:1])
+    before, after = (with_zygotes(one, zygote64=pages, webview_zygote=150) for pages in (100, 120))
+    history = history_of(tmp_path, {"1.0": before})
+    verdicts = judged(after, tmp_path, "zygote: {totals: {differing_pages: 110}}")
+    page = show(render("html", [after], verdicts, history=history))
+    assert values(page.locator("figure", has_text="zygote64")) == ["100", "120"]
+    assert values(page.locator("figure", has_text="webview_zygote")) == ["150", "150"]

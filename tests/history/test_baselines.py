@@ -7,6 +7,7 @@ import pytest
 from pytest_imgdiag.history.folder import load_history
 from pytest_imgdiag.workflows.recording import record
 from tests.budgets.reports import with_image, with_names, with_process, with_totals
+from tests.support.zygotes import with_zygotes
 
 
 @pytest.fixture
@@ -37,17 +38,6 @@ def test_growth_is_over_the_median(good, baseline_of, judge_one, limit, pages, o
     text = f"totals: {{dirty_pages: {limit}}}"
     verdict = judge_one(with_totals(good, dirty_pages=pages), text, baseline)
     assert (verdict.outcome, verdict.readings[0].baseline) == (outcome, 20)
-
-
-def with_zygotes(report, **pages_by_name):
-    """A zygote of each name, with a copy of the only process as its child."""
-    (process,), (zygote,) = report.processes, report.zygotes
-    zygotes = [
-        replace(zygote, pid=pid, name=name, totals=zygote.totals | {"differing_pages": pages})
-        for pid, (name, pages) in enumerate(pages_by_name.items(), 1)
-    ]
-    children = [replace(process, pid=10 + each.pid, zygote_pid=each.pid) for each in zygotes]
-    return replace(report, processes=children, measure_zygotes=lambda: zygotes)
 
 
 @pytest.mark.parametrize(

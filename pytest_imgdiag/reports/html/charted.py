@@ -104,8 +104,14 @@ class _Past:
         subject = figure.subject
         if figure.report is None or figure.reading.pid is None:
             return _points(figure, trends(self._history, subject, file))
-        is_wanted = partial(eq, _series_name(figure))
-        own = trends(self._history, subject, file, is_wanted=is_wanted, latest=MAX_RELEASES)
+        own = trends(
+            self._history,
+            subject,
+            file,
+            is_wanted=partial(eq, _series_name(figure)),
+            latest=MAX_RELEASES,
+            zygote_name=figure.reading.name if subject.of_zygote else None,
+        )
         return _points(figure, own)
 
     def _of_unlisted(self, figure: Figure) -> list[Point]:
