@@ -34,8 +34,8 @@ from pytest_imgdiag.metrics.findings import DirtyObject as DirtyObject
 from pytest_imgdiag.metrics.findings import DirtyPage as DirtyPage
 from pytest_imgdiag.metrics.findings import Writer as Writer
 from pytest_imgdiag.metrics.measuring.measure import measure as measure
+from pytest_imgdiag.metrics.process_report import ProcessReport as ProcessReport
 from pytest_imgdiag.metrics.process_report import TraceInfo as TraceInfo
-from pytest_imgdiag.metrics.report import ProcessReport as ProcessReport
 from pytest_imgdiag.metrics.report import Report as Report
 from pytest_imgdiag.plugin.meter import Delta as Delta
 from pytest_imgdiag.plugin.meter import Meter as Meter

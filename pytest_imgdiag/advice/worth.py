@@ -12,7 +12,8 @@ from pytest_imgdiag.advice.remedies import NO_ACTION, Remedies
 from pytest_imgdiag.columns import Column, Ints
 from pytest_imgdiag.metrics.findings import DirtyPage
 from pytest_imgdiag.metrics.names import IMAGE
-from pytest_imgdiag.metrics.report import ProcessReport, Report
+from pytest_imgdiag.metrics.process_report import ProcessReport
+from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.text import counted
 
 

@@ -8,7 +8,8 @@ from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.history.runs import RecordedProcess, Run, abi_of, device_of
 from pytest_imgdiag.metrics.names import Metrics, Number
-from pytest_imgdiag.metrics.report import ProcessReport, Report
+from pytest_imgdiag.metrics.process_report import ProcessReport
+from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.snapshot.model import is_child_zygote_name
 
 # Ages are very different if they differ both by this factor and by this many seconds.

@@ -189,24 +189,25 @@ class ProcessReport(ProcessWrites[Write]):
     # Its part of the table that ``measure`` made. A copy by ``dataclasses.replace`` has none.
     measured: ProcessChanges | None = field(default=None, init=False, repr=False)
     # Gives a value that only processes with the same figures and pages have in common.
-    find_outline: Callable[[], Hashable] | None = field(default=None, init=False, repr=False)
+    find_figures_key: Callable[[], Hashable] | None = field(default=None, init=False, repr=False)
 
-    def outline(self, part: str) -> Hashable | None:
+    def figures_key(self, part: str) -> Hashable | None:
         """What decides a part of the figures, until a caller has had it and may have altered it."""
         is_made = part in vars(self) and not callable(vars(self)[part])
-        if is_made or self.load is not None or not (self.undescribed and self.find_outline):
+        is_as_measured = self.unaltered_changes and not is_made
+        if not is_as_measured or self.load is not None or self.find_figures_key is None:
             return None
-        return part, self.census, self.find_outline()
+        return part, self.census, self.find_figures_key()
 
     @property
-    def undescribed(self) -> ProcessChanges | None:
+    def unaltered_changes(self) -> ProcessChanges | None:
         """``measured``, until a caller has had the objects or methods and may have altered them."""
         is_deferred = callable(vars(self)["objects"]) and callable(vars(self)["methods"])
         return self.measured if is_deferred else None
 
     @cached_property
     def changes(self) -> ProcessChanges:
-        return self.undescribed or ProcessChanges(
+        return self.unaltered_changes or ProcessChanges(
             ListedChanges(self.objects, self.methods, self.tables), 0
         )
 

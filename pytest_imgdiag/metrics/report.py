@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.metrics.device_wide import device_wide
-from pytest_imgdiag.metrics.process_report import ProcessReport as ProcessReport
+from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.to_json import SCHEMA_VERSION, SharedText, process_json
 from pytest_imgdiag.snapshot.model import Conditions, GoneProcess, TargetInfo
 from pytest_imgdiag.stored import Json

@@ -41,11 +41,11 @@ class SharedText:
 
     def part(self, process: ProcessReport, name: str) -> Encoded:
         """One of ``_PARTS``."""
-        if (outline := process.outline(name)) is None:
+        if (key := process.figures_key(name)) is None:
             return self._encode_part(process, name)
-        if outline not in self._parts:
-            self._parts[outline] = Encoded(["".join(self._encode_part(process, name))])
-        return self._parts[outline]
+        if key not in self._parts:
+            self._parts[key] = Encoded(["".join(self._encode_part(process, name))])
+        return self._parts[key]
 
     def _encode_part(self, process: ProcessReport, name: str) -> Encoded:
         if name == "pages":
@@ -159,8 +159,8 @@ def _detail(process: ProcessReport, census: Census) -> Json:
 def _owners(
     process: ProcessReport, kind: int, shared: SharedText | None
 ) -> tuple[object, list[int]]:
-    if shared and process.undescribed:
-        return shared.owners(process.undescribed, kind)
+    if shared and process.unaltered_changes:
+        return shared.owners(process.unaltered_changes, kind)
     owners = process.objects if kind == IN_OBJECT else process.methods
     return list(map(_owner, owners)), _counted_offsets(owners)
 

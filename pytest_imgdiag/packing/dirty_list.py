@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pytest_imgdiag.metrics.report import ProcessReport
+from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.packing.candidates import Reason
 from pytest_imgdiag.packing.grammar import Grammar
 from pytest_imgdiag.packing.prediction import Prediction

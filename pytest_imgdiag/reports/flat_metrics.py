@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from pytest_imgdiag.budgets.verdict import Outcome
 from pytest_imgdiag.metrics.device_wide import summed_totals
 from pytest_imgdiag.metrics.names import Metrics
-from pytest_imgdiag.metrics.report import ProcessReport, Report
+from pytest_imgdiag.metrics.process_report import ProcessReport
+from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.reports.rankings import metrics_by_section
 from pytest_imgdiag.reports.request import RenderRequest
 from pytest_imgdiag.reports.wording import labelled, numbered

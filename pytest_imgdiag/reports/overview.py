@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from pytest_imgdiag.advice.worth import best_actions
 from pytest_imgdiag.metrics.device_wide import caller_costs, group_costs, summed_totals
 from pytest_imgdiag.metrics.holders import costliest_holders
-from pytest_imgdiag.metrics.report import ProcessReport, Report
+from pytest_imgdiag.metrics.process_report import ProcessReport
+from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.reports import rankings, wording
 from pytest_imgdiag.reports.action_table import action_ranking
 from pytest_imgdiag.reports.rankings import Ranking

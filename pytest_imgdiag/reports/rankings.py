@@ -14,7 +14,8 @@ from pytest_imgdiag.metrics.device_wide import (
 from pytest_imgdiag.metrics.findings import Holder
 from pytest_imgdiag.metrics.holders import HolderCost
 from pytest_imgdiag.metrics.names import TOTAL_METRICS, Metric, Metrics
-from pytest_imgdiag.metrics.report import ProcessReport, Report
+from pytest_imgdiag.metrics.process_report import ProcessReport
+from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.reports import wording
 from pytest_imgdiag.table import Cell, cell_text
 from pytest_imgdiag.text import byte_size, counted, with_pid

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from pytest_imgdiag.budgets.verdict import Verdict
     from pytest_imgdiag.history.folder import History
-    from pytest_imgdiag.metrics.report import ProcessReport, Report
+    from pytest_imgdiag.metrics.process_report import ProcessReport
+    from pytest_imgdiag.metrics.report import Report
 
 
 class RenderRequest(NamedTuple):

@@ -22,7 +22,8 @@ from pytest_imgdiag.workflows.targets import TargetOptions, parse_target
 if TYPE_CHECKING:
     from pytest_imgdiag.capture.capturer import Capturer
     from pytest_imgdiag.dex.field_stores import FieldStore
-    from pytest_imgdiag.metrics.report import ProcessReport, Report
+    from pytest_imgdiag.metrics.process_report import ProcessReport
+    from pytest_imgdiag.metrics.report import Report
     from pytest_imgdiag.workflows.store_search import StoreSearch
 
 

@@ -13,7 +13,8 @@ from pytest_imgdiag.errors import ImgdiagError, MeasurementError
 if TYPE_CHECKING:
     from pluggy import HookRelay
 
-    from pytest_imgdiag.metrics.report import ProcessReport, Report
+    from pytest_imgdiag.metrics.process_report import ProcessReport
+    from pytest_imgdiag.metrics.report import Report
 
 _METRICS = "pytest_imgdiag_metrics"
 

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
 
     from pytest_imgdiag.capture.targets.base import Target
-    from pytest_imgdiag.metrics.report import ProcessReport, Report
+    from pytest_imgdiag.metrics.process_report import ProcessReport
+    from pytest_imgdiag.metrics.report import Report
     from pytest_imgdiag.workflows.targets import TargetOptions
 
 hookspec = pluggy.HookspecMarker("pytest")

@@ -19,7 +19,8 @@ from pytest_imgdiag.dex.field_stores import FieldStore, find_stores
 from pytest_imgdiag.errors import BadFileError, ImgdiagError
 from pytest_imgdiag.files import StrPath
 from pytest_imgdiag.metrics.candidates import stored_fields
-from pytest_imgdiag.metrics.report import ProcessReport, Report
+from pytest_imgdiag.metrics.process_report import ProcessReport
+from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.snapshot.model import CapturedProcess
 
 # A dex that is compressed in its jar is in an anonymous mapping, whose name tells the jar.

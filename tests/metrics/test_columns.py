@@ -124,7 +124,7 @@ def test_sums_by_name_equal_plain_sums(snapshot):
         fields.update({name: own["touched_pages"] for name, own in process.fields.items()})
     assert {h: c.sole_pages for h, c in holder_costs(report.processes).items()} == dict(holders)
     assert {n: c["touched_pages"] for n, c in costs(report, "fields").items()} == dict(fields)
-    assert all(process.undescribed for process in report.processes)
+    assert all(process.unaltered_changes for process in report.processes)
 
 
 def test_rules_get_the_sums_of_the_writes_that_they_cover(snapshot, tmp_path, monkeypatch):
@@ -195,7 +195,7 @@ def test_the_rows_that_are_shown_begin_the_whole_rankings(snapshot, count):
 def test_twins_share_their_json_until_a_caller_alters_one():
     lock = int(bundled_image().objects.addresses[100]) + LOCK_WORD
     report = measure(imagined_snapshot(bundled_image(), [lock], [lock], [lock], [lock + 1]))
-    first, twin, _, other = (process.outline("pages") for process in report.processes)
+    first, twin, _, other = (process.figures_key("pages") for process in report.processes)
     assert first == twin != other
     report.processes[1].fields.clear()
     report.processes[2].pages.clear()

@@ -30,7 +30,8 @@ from pytest_imgdiag.metrics.catalog import is_of_one_build
 from pytest_imgdiag.metrics.findings import DirtyObject
 from pytest_imgdiag.metrics.measuring.debuggable import is_debuggable
 from pytest_imgdiag.metrics.names import IMAGE, UNEXPLAINED_PAGES, Number
-from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report
+from pytest_imgdiag.metrics.process_report import ProcessReport
+from pytest_imgdiag.metrics.report import ImageInfo, Report
 from pytest_imgdiag.patterns import matches
 from pytest_imgdiag.text import counted
 

@@ -21,7 +21,8 @@ from pytest_imgdiag.metrics import names
 from pytest_imgdiag.metrics.catalog import Catalog
 from pytest_imgdiag.metrics.findings import Change, DirtyObject
 from pytest_imgdiag.metrics.names import IMAGE, Cause, Number
-from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report
+from pytest_imgdiag.metrics.process_report import ProcessReport
+from pytest_imgdiag.metrics.report import ImageInfo, Report
 from pytest_imgdiag.metrics.runtime_owned import RuntimeOwned
 from pytest_imgdiag.patterns import matches
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pytest_imgdiag.budgets.authoring.spelling import process_pattern
 from pytest_imgdiag.budgets.judging.scope import is_transient_name
-from pytest_imgdiag.metrics.report import ProcessReport
+from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.text import printable
 
 

@@ -10,7 +10,8 @@ from pytest_imgdiag.budgets.judging.scope import Scope, labels
 from pytest_imgdiag.budgets.rules import ALL_PROCESSES, NAMING_SECTIONS, Rule, Thresholds
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.errors import ImgdiagError, MeasurementError
-from pytest_imgdiag.metrics.report import ProcessReport, Report
+from pytest_imgdiag.metrics.process_report import ProcessReport
+from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.patterns import PatternSet
 from pytest_imgdiag.snapshot.model import GoneProcess, is_child_zygote_name
 from pytest_imgdiag.text import counted, printable, with_pid

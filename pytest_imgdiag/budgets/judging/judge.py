@@ -27,7 +27,8 @@ from pytest_imgdiag.history.baseline import Baseline, Counterparts, typical
 from pytest_imgdiag.history.runs import RecordedProcess
 from pytest_imgdiag.metrics.catalog import is_of_one_build, is_placeholder
 from pytest_imgdiag.metrics.names import UNEXPLAINED_PAGES, Number
-from pytest_imgdiag.metrics.report import ProcessReport, Report
+from pytest_imgdiag.metrics.process_report import ProcessReport
+from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.text import capped, counted
 
 _MAX_WARNINGS = 5

@@ -10,7 +10,8 @@ from pytest_imgdiag.budgets.owners import Owners
 from pytest_imgdiag.budgets.rules import NAMING_SECTIONS
 from pytest_imgdiag.budgets.verdict import Outcome, Reading, Verdict
 from pytest_imgdiag.metrics.findings import Holder
-from pytest_imgdiag.metrics.report import ProcessReport, Report
+from pytest_imgdiag.metrics.process_report import ProcessReport
+from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.text import capped, counted, printable
 
 _IN_HEADLINE = 3

@@ -6,7 +6,7 @@ from pytest_imgdiag.budgets.limits import show
 from pytest_imgdiag.budgets.rules import ALL_PROCESSES, UNLISTED, Rule
 from pytest_imgdiag.budgets.verdict import Outcome, Reading, Verdict
 from pytest_imgdiag.metrics.names import Number
-from pytest_imgdiag.metrics.report import ProcessReport
+from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.text import and_more, capped, counted, printable
 
 # With a cap, culprits are given for this many processes, and this many more are named.

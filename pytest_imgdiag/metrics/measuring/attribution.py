@@ -18,7 +18,7 @@ from pytest_imgdiag.metrics.measuring.measured_changes import MeasuredChanges
 from pytest_imgdiag.metrics.measuring.native_pointers import NativePointers
 from pytest_imgdiag.metrics.measuring.totals import ProcessTotals, by_section
 from pytest_imgdiag.metrics.names import IMAGE, ZYGOTE
-from pytest_imgdiag.metrics.report import ProcessReport
+from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.snapshot.model import CapturedProcess, MappedImage
 
 _HIDDEN_BY_SWAP = (
@@ -78,7 +78,7 @@ def attribute(index: ImageIndex, against: str, pairings: Sequence[Pairing]) -> l
             census=_census(index, differences, table, number, censuses),
         )
         report.measured = ProcessChanges(table, number)
-        report.find_outline = cache(partial(_outline, differences, figures, table, number))
+        report.find_figures_key = cache(partial(_figures_key, differences, figures, table, number))
         if mapped is process.boot_image:
             report.warnings = list(process.warnings)
             if report.maybe_private_pages or report.totals["uncertain_pages"]:
@@ -93,7 +93,7 @@ def _begins(process: CapturedProcess, mapped: MappedImage) -> tuple[int, ...]:
     return (*below, *mapped.begins)
 
 
-def _outline(
+def _figures_key(
     differences: ImageDifferences, figures: Ints, table: MeasuredChanges, number: int
 ) -> Hashable:
     """All that was measured of a process but the values that it wrote."""

@@ -9,7 +9,7 @@ from pytest_imgdiag.heap.art_graph import process_graph
 from pytest_imgdiag.heap.edges import Links
 from pytest_imgdiag.heap.graph import Graph
 from pytest_imgdiag.heap.retained import retained_by
-from pytest_imgdiag.metrics.report import ProcessReport
+from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.snapshot.model import CapturedProcess
 from pytest_imgdiag.text import byte_size, counted, quoted
 

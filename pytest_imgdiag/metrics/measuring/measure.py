@@ -9,7 +9,8 @@ from pytest_imgdiag.metrics.measuring.attribution import Pairing, attribute
 from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
 from pytest_imgdiag.metrics.measuring.writers import add_writers
 from pytest_imgdiag.metrics.names import BEFORE, IMAGE, ZYGOTE
-from pytest_imgdiag.metrics.report import ImageInfo, ProcessReport, Report
+from pytest_imgdiag.metrics.process_report import ProcessReport
+from pytest_imgdiag.metrics.report import ImageInfo, Report
 from pytest_imgdiag.snapshot.model import HEAP_EXTRA, CapturedProcess, MappedImage, Snapshot
 from pytest_imgdiag.snapshot.trace import trace_of
 from pytest_imgdiag.text import with_pid

@@ -14,7 +14,8 @@ from pytest_imgdiag.budgets.verdict import Outcome, Reading, Verdict
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.history.folder import History
 from pytest_imgdiag.history.runs import abi_of, device_of
-from pytest_imgdiag.metrics.report import ProcessReport, Report
+from pytest_imgdiag.metrics.process_report import ProcessReport
+from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.reports.verdicts import report_of
 from pytest_imgdiag.reports.wording import labelled, worst_processes
 from pytest_imgdiag.trends.series import Point, Trend, trends
