@@ -246,3 +246,13 @@ def test_the_schema_knows_every_key_and_metric():
         if section != "totals":
             schema = SCHEMA["$defs"][schema["additionalProperties"]["$ref"].rpartition("/")[2]]
         assert set(schema["properties"]) == {*metrics, "reason", "optional"}
+
+
+@pytest.mark.parametrize("bases", ["strict, other", "other, strict", "strict, base"])
+def test_a_base_that_is_reached_twice_undoes_no_override(write, bases):
+    write("against: image\nwhen: {abi: arm}\ntotals: {dirty_pages: 100}", "base")
+    write("extend: base\nagainst: zygote\nwhen: {abi: x86}\ntotals: {dirty_pages: 5}", "strict")
+    write("extend: base\ntotals: {dirty_methods: 1}", "other")
+    (file,) = load_thresholds(write(f"extend: [{bases}]")).files
+    assert (file.against, file.when) == ("zygote", {"abi": ["x86"]})
+    assert (file.rules[0].limit.max, file.rules[0].inherited.limit.max) == (5, 100)

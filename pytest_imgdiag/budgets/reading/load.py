@@ -118,13 +118,12 @@ def _rules_under_new(rules: list[Rule]) -> list[Rule]:
 
 @dataclass
 class _Layer:
-    """What a file and its bases say."""
+    """What a file says, alone or with its bases."""
 
     against: str | None = None
     when: dict[str, list[str]] = field(default_factory=dict)
     rules: dict[str, Rule] = field(default_factory=dict)
-    bases: frozenset[Path] = frozenset()
-    # None without a list. A base that is reached twice counts once.
+    # None without a list.
     accepted: dict[Entry, None] | None = None
     known: dict[str, None] = field(default_factory=dict)
     owners: dict[str, Teams] = field(default_factory=dict)
@@ -134,24 +133,30 @@ class _Layer:
         self.when.update(other.when)
         for rule_id, rule in other.rules.items():
             earlier = self.rules.get(rule_id)
-            replaces = earlier and not rule.inherited and earlier.location != rule.location
-            self.rules[rule_id] = replace(rule, inherited=earlier) if replaces else rule
-        self.bases |= other.bases
+            self.rules[rule_id] = replace(rule, inherited=earlier) if earlier else rule
         self.known |= other.known
         self.owners.update(other.owners)
         if other.accepted is not None:
             self.accepted = (self.accepted or {}) | other.accepted
 
 
+# By resolved path, each file after its own bases. One that is reached twice keeps its first place,
+# or it would undo what has replaced its rules.
+_Lineage = dict[Path, _Layer]
+
+
 class _Loader:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._bases: dict[Path, _Layer] = {}
+        self._lineages: dict[Path, _Lineage] = {}
 
     def load(self, root: Node, default_against: str) -> ThresholdFile:
         if root.value == "":
             raise root.error(f"the file is empty; add a rule, such as '{_EXAMPLE}'")
-        layer = self._read(root, (root.path,))
+        bases, own = self._read(root, (root.path,))
+        layer = _Layer()
+        for each in (*bases.values(), own):
+            layer.overlay(each)
         rules = [
             rule if rule.file == root.path else replace(rule, file=root.path)
             for rule in layer.rules.values()
@@ -170,18 +175,19 @@ class _Loader:
             rules = [replace(rule, owners=owners) for rule in rules]
         against = layer.against or default_against
         return ThresholdFile(
-            root.path, against, layer.when, rules, layer.bases, accepted, tuple(layer.known)
+            root.path, against, layer.when, rules, frozenset(bases), accepted, tuple(layer.known)
         )
 
-    def _read(self, root: Node, chain: tuple[Path, ...]) -> _Layer:
+    def _read(self, root: Node, chain: tuple[Path, ...]) -> tuple[_Lineage, _Layer]:
         if isinstance(root.value, dict) and "version" in root.value:
             _check_version(root.value["version"])
         entries = root.entries("the file", _EXAMPLE, KEYS)
-        layer, own = _Layer(), _Layer()
+        bases: _Lineage = {}
+        own = _Layer()
         for key, node in entries.items():
             if key == "extend":
                 for name in _base_names(node):
-                    layer.overlay(self._base(node, name, chain))
+                    bases |= self._base(node, name, chain)
             elif key == "against":
                 own.against = _read_against(node)
             elif key == "when":
@@ -204,10 +210,9 @@ class _Loader:
                 own.rules.update((rule.id, rule) for rule in read_image_rules(node, self._context))
             elif key != "version":
                 own.rules.update((rule.id, rule) for rule in read_section(key, node, self._context))
-        layer.overlay(own)
-        return layer
+        return bases, own
 
-    def _base(self, node: Node, name: str, chain: tuple[Path, ...]) -> _Layer:
+    def _base(self, node: Node, name: str, chain: tuple[Path, ...]) -> _Lineage:
         path = node.path.parent / name
         if not os.path.isfile(path):
             raise node.error(f"there is no file {path} to extend; the path starts at this folder")
@@ -217,10 +222,10 @@ class _Loader:
             raise node.error(f"extend makes a cycle ({cycle}); remove one link")
         if len(chain) > MAX_EXTEND_DEPTH:
             raise node.error(f"extend goes deeper than the limit of {MAX_EXTEND_DEPTH} files")
-        if resolved not in self._bases:
-            self._bases[resolved] = self._read(read_yaml(path), (*chain, path))
-            self._bases[resolved].bases |= {resolved}
-        return self._bases[resolved]
+        if resolved not in self._lineages:
+            bases, own = self._read(read_yaml(path), (*chain, path))
+            self._lineages[resolved] = {**bases, resolved: own}
+        return self._lineages[resolved]
 
 
 def _base_names(node: Node) -> list[str]:
