@@ -69,7 +69,7 @@ class Rule:
     process: str | None = None
     process_optional: bool = False
     figure_reader: FigureReader | None = field(default=None, repr=False)
-    # Of "max" and "warn", for rewriting them in place.
+    # Of each amount, for rewriting it in place and for telling which rules share it.
     spellings: dict[str, Spelling] = field(default_factory=dict, repr=False)
     # The rule of an extended file that this one replaces.
     inherited: Rule | None = field(default=None, repr=False)

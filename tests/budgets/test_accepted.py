@@ -338,3 +338,34 @@ def test_lint_warns_of_a_path_that_leads_nowhere(good, write):
     path = write(f"{NEW}accepted:\n  - {HITS}\n  - {{object: fixture.Gone, field: a}}\n")
     (problem,) = lint(load_thresholds(path), list(good.images.values()))
     assert str(problem).startswith(f"{path}:4: warning: the image has nothing at fixture.Gone")
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        "fixture.Slots$S016.n: *none",
+        "fixture.Slots$S016.n: {dirty_objects: *zero}",
+        "fixture.Slots$S016.n: {<<: *none, sole_pages: 0}",
+    ],
+)
+def test_a_limit_is_not_raised_for_the_rules_that_share_its_number(good, write, other):
+    text = f"fields:\n  fixture.Counters.hits: &none {{dirty_objects: &zero 0}}\n  {other}\n"
+    path = write(text)
+    (kept,) = accept(load_thresholds(path), [good], "why").adjustments
+    assert "dirty_objects[fields:fixture.Slots$S016.n] shares that number" in str(kept)
+    tighten(load_thresholds(path), [good], allow_raise=True)
+    assert path.read_text() == text
+
+
+@pytest.mark.parametrize("key", ["growth", "noise"])
+def test_a_limit_is_not_raised_with_the_growth_that_shares_its_number(good, write, key):
+    text = "fields: {fixture.Counters.hits: {dirty_objects: &zero 0}}\n"
+    path = write(text := text + f"totals: {{dirty_pages: {{{key}: *zero}}}}\n")
+    accept(load_thresholds(path), [good], "why")
+    assert path.read_text() == text
+
+
+def test_a_shared_number_is_raised_if_each_of_its_rules_needs_that(good, write):
+    path = write("fields: {fixture.Counters.hits: &a {dirty_objects: 0}, fixture.Counters.b: *a}")
+    accept(load_thresholds(path), [good], "why")
+    assert not stopped(good, path)

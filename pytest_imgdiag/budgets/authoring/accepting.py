@@ -75,7 +75,7 @@ def plan(thresholds: Thresholds, reports: Sequence[Report], reason: str) -> Acce
     ]
     rules = [rule for file in thresholds.files for rule in _new_rules(file, runs, reason)]
     adjustments = tightening.plan(thresholds, reports, allow_raise=True) if found else []
-    raised = [each for each in adjustments if (each.new or 0) > (each.rule.limit.max or 0)]
+    raised = [a for a in adjustments if a.is_shared or (a.new or 0) > (a.rule.limit.max or 0)]
     return Acceptance(entries, rules, raised, names)
 
 

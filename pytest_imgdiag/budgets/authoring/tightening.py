@@ -36,6 +36,8 @@ class Adjustment:
     rule: Rule
     new: Number | None
     note: str = ""
+    # It is exceeded, but its number stands for other rules too.
+    is_shared: bool = False
 
     def to_json(self) -> dict[str, object]:
         place = {"rule_id": self.rule.id, "location": self.rule.location}
@@ -129,6 +131,15 @@ def _adjust(rules: list[Rule], evidence: list[_Evidence], allow_raise: bool) -> 
     over = f"{spell(rule.subject.metric, max(values))} was measured"
     if any(other.subject.section == UNLISTED for other in rules):
         return [Adjustment(rule, None, f"{over}; `imgdiag budgets accept` gives it a rule")]
+    # An alias gives one number to several rules, and each would get the room that any needs.
+    needy = {
+        other.id: other
+        for other, found in zip(rules, evidence, strict=True)
+        if (found.value or 0) > rule.limit.max and found.allowance == allowance
+    }
+    if bystander := next((other for other in rules if other.id not in needy), None):
+        note = f"{over}, but {bystander.id} shares that number; give each a number of its own"
+        return [Adjustment(next(iter(needy.values()), rule), None, note, is_shared=True)]
     if allow_raise:
         return [Adjustment(rule, allowance)]
     return [Adjustment(rule, None, f"{over}; `imgdiag budgets tighten --allow-raise` accepts that")]

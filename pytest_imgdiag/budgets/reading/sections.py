@@ -197,8 +197,8 @@ def _read_rule(node: Node, subject: Subject, context: Context) -> Rule:
         process_optional=context.process_optional,
         spellings={
             key: Spelling(entries[key].text(key), *entries[key].end)
-            for key in ("max", "warn")
-            if key in entries
+            for key in _AMOUNTS
+            if key in entries and not (key == "growth" and limit.is_percent)
         },
     )
 
