@@ -369,3 +369,22 @@ def test_a_shared_number_is_raised_if_each_of_its_rules_needs_that(good, write):
     path = write("fields: {fixture.Counters.hits: &a {dirty_objects: 0}, fixture.Counters.b: *a}")
     accept(load_thresholds(path), [good], "why")
     assert not stopped(good, path)
+
+
+@pytest.mark.parametrize(
+    "entries",
+    [
+        "\n  - object: fixture.Counters  # one\n    # two\n    field: hits\n"
+        "    reason: 'bug #7'\n    count: 5  # three\n",
+        " [{object: fixture.Counters,  # one\n    # two\n    field: hits, reason: 'bug #7',\n"
+        "    count: 5}]  # three\n",
+    ],
+)
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_an_entry_that_is_narrowed_keeps_the_comments_inside_it(hits, write, entries, newline):
+    path = write(f"{NEW}accepted:{entries}".replace("\n", newline))
+    tighten(load_thresholds(path), [hits])
+    text = path.read_bytes().decode()
+    assert '{object: fixture.Counters, field: hits, reason: "bug #7"}' in text
+    assert [text.count(f"# {word}{newline}") for word in ("one", "two", "three")] == [1, 1, 1]
+    assert text.count("#7") == 1

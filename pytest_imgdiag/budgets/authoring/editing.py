@@ -4,7 +4,7 @@ import re
 from bisect import bisect
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from pytest_imgdiag.files import read_file
 from pytest_imgdiag.text import printable
 
 _COMMA = re.compile(" *, *")
+_COMMENT = re.compile(r"#[^\r\n]*")
 
 
 class EntryChange(NamedTuple):
@@ -140,14 +141,30 @@ class FileEditor:
 
     def _replacement(self, items: Any, item: Any, new: Entry | None) -> _Splice:
         start, end = self._at(item.start_mark), self._at(_end(item))
+        top = start
+        if not items.flow_style:
+            top = self._starts[bisect(self._starts, self._text.rindex("-", 0, start)) - 1]
         if new:
+            # The new entry is one line, so the comments inside the old one go above it.
+            indent = " " * items.start_mark.column
+            above = "".join(f"{indent}{text}{self._newline}" for text in self._comments_in(item))
+            above += indent if above and items.flow_style else ""
             ending = "" if _end(item).column else self._newline
-            return _Splice(start, end, entry_text(new) + ending)
+            return _Splice(top, end, above + self._text[top:start] + entry_text(new) + ending)
         if items.flow_style:
             comma = _COMMA.match(self._text, end)
             return _Splice(start, comma.end() if comma else end, "")
-        dash_line = bisect(self._starts, self._text.rindex("-", 0, start)) - 1
-        return _Splice(self._starts[dash_line], self._starts[_last_line(item) + 1], "")
+        return _Splice(top, self._starts[_last_line(item) + 1], "")
+
+    def _comments_in(self, node: Any) -> Iterator[str]:
+        """Between two values, a ``#`` can only start a comment."""
+        done, end = self._at(node.start_mark), self._at(_end(node))
+        for scalar in _scalars(node):
+            # An alias has the place of its anchor.
+            if done <= (start := self._at(scalar.start_mark)):
+                yield from _COMMENT.findall(self._text, done, start)
+                done = self._at(scalar.end_mark)
+        yield from _COMMENT.findall(self._text, done, end)
 
     def _additions(
         self, root: Any, items: Any, before: list[Entry], added: list[Entry]
@@ -223,6 +240,14 @@ class FileEditor:
 def _find(mapping: Any, name: str) -> Any:
     """The nodes of a key and its value, or ``None``."""
     return next((pair for pair in mapping.value if pair[0].value.strip() == name), None)
+
+
+def _scalars(node: Any) -> Iterator[Any]:
+    if node.id == "scalar":
+        yield node
+        return
+    for child in chain.from_iterable(node.value) if node.id == "mapping" else node.value:
+        yield from _scalars(child)
 
 
 def _end(node: Any) -> Any:
