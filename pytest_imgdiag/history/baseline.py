@@ -1,6 +1,6 @@
 """A release's runs as the reference of growth rules."""
 
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
@@ -101,16 +101,19 @@ class Baseline:
         self,
         runs: list[Run],
         value_of: Callable[[RecordedProcess], Number],
-        only: Container[str] | None = None,
+        only: Mapping[str, int] | None = None,
     ) -> Number:
-        """The median of the runs' sums, over all processes or ``only`` those of some names."""
+        """The median of the runs' sums, over all processes or ``only`` so many of each name."""
         whole = [run for run in runs if not run.gone]
         if not whole:
             raise self._lacks("lost processes in every run, so it has no sum")
-        return middle(
-            sum(value_of(p) for p in run.processes if only is None or p.name in only)
-            for run in whole
-        )
+
+        def counted_values(run: Run) -> Iterator[Number]:
+            for name, processes in run.processes_by_name.items():
+                worst_first = sorted(map(value_of, processes), reverse=True)
+                yield from worst_first if only is None else worst_first[: only.get(name, 0)]
+
+        return middle(sum(counted_values(run)) for run in whole)
 
     def figure(self, rule_id: str) -> Number:
         """The median of what a rule that needs no process measured."""

@@ -131,6 +131,24 @@ def test_a_sum_warns_of_room_that_absent_processes_left(good, baseline_of, judge
     assert not same.warnings
 
 
+def test_a_sum_warns_of_room_that_absent_namesakes_left(good, baseline_of, judge_one):
+    baseline = baseline_of(with_names(with_totals(good, dirty_pages=20), "app", "app", "app"))
+    text = "all_processes: {dirty_pages: {growth: 0}}"
+    grown = judge_one(with_names(with_totals(good, dirty_pages=30), "app", "app"), text, baseline)
+    (warning,) = grown.warnings
+    assert "1.0 also had 1 more app; without that, the limit would be 40" in warning
+    same = judge_one(with_names(with_totals(good, dirty_pages=20), "app", "app"), text, baseline)
+    assert not same.warnings
+
+
+def test_a_sum_warns_of_another_device_and_age(good, baseline_of, judge_one):
+    elsewhere = replace(good, target=replace(good.target, name="tablet"))
+    baseline = baseline_of(with_process(elsewhere, age_seconds=9000))
+    device, age = judge_one(good, "all_processes: {dirty_pages: {growth: 0}}", baseline).warnings
+    assert "another device, tablet" in device
+    assert "was 9000 s" in age
+
+
 def test_repeated_names_are_compared_with_their_worst(both, baseline_of, judge_one):
     report = with_process(both, name="app")
     assert judge_one(report, "totals: {dirty_pages: {growth: 0}}", baseline_of(report)).ok

@@ -1,6 +1,7 @@
 """Compares what was measured with the limits of one file."""
 
-from collections.abc import Callable, Container, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -23,8 +24,9 @@ from pytest_imgdiag.budgets.rules import (
 )
 from pytest_imgdiag.budgets.verdict import Outcome, Reading
 from pytest_imgdiag.errors import ImgdiagError, MeasurementError
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.history.baseline import Baseline, Counterparts, typical
-from pytest_imgdiag.history.runs import RecordedProcess
+from pytest_imgdiag.history.runs import RecordedProcess, abi_of
 from pytest_imgdiag.metrics.catalog import is_of_one_build, is_placeholder
 from pytest_imgdiag.metrics.names import UNEXPLAINED_PAGES, Number
 from pytest_imgdiag.metrics.process_report import ProcessReport
@@ -223,6 +225,7 @@ class Judge:
             measured = CoveredValue(value, margin, "swap hides the state of some pages")
             then = None if rule.limit.growth is None else self._baseline_sum(rule, processes)
             judgement.readings.append((_reading(rule, None, "all processes", measured, then), None))
+            judgement.warnings += self._doubts(() if then is None else processes)
             if then is not None and judgement.readings[-1][0].outcome is not Outcome.FAILED:
                 judgement.warnings += _located(rule, self._room_of_absent(rule, processes, value))
             judgement.process_count = len(processes)
@@ -238,13 +241,17 @@ class Judge:
         self, rule: Rule, processes: list[ProcessReport], value: Number
     ) -> list[str]:
         """A warning if a sum passes only because some of the baseline's processes are absent."""
-        baseline, names = _required(self._baseline), {process.name for process in processes}
-        limit = ceiling(rule.limit, self._baseline_sum(rule, processes, only=names))
+        baseline = _required(self._baseline)
+        limit = ceiling(rule.limit, self._baseline_sum(rule, processes, only_present=True))
         if limit is None or value <= limit:
             return []
-        of_each_image = {process.image: process for process in processes}.values()
-        runs = (run for p in of_each_image for run in baseline.comparable_runs(self._report, p))
-        absent = sorted({name for run in runs for name in run.processes_by_name} - names)
+        names = {process.name for process in processes}
+        more: Counter[str] = Counter()
+        for own in self._by_abi(processes):
+            present = Counter(process.name for process in own)
+            for run in baseline.comparable_runs(self._report, own[-1]):
+                more |= Counter(process.name for process in run.processes) - present
+        absent = [f"{more[n]:,} more {n}" if n in names else n for n in sorted(more)]
         return [
             f"the baseline {baseline.release} also had {', '.join(capped(absent, _MAX_WARNINGS))}; "
             f"without that, the limit would be {show(rule.subject.metric, limit)} and this run "
@@ -252,14 +259,18 @@ class Judge:
         ]
 
     def _baseline_sum(
-        self, rule: Rule, processes: list[ProcessReport], only: Container[str] | None = None
+        self, rule: Rule, processes: list[ProcessReport], only_present: bool = False
     ) -> Number:
-        baseline, by_abi = _required(self._baseline), {}
-        for process in {process.image: process for process in processes}.values():
-            runs = baseline.comparable_runs(self._report, process)
-            baseline.require_reference(runs, process.against)
-            by_abi[runs[0].abi] = baseline.total(runs, self._recorded(rule.subject, process), only)
-        return sum(by_abi.values())
+        baseline, sums = _required(self._baseline), []
+        for own in self._by_abi(processes):
+            runs = baseline.comparable_runs(self._report, own[-1])
+            baseline.require_reference(runs, own[-1].against)
+            only = Counter(process.name for process in own) if only_present else None
+            sums.append(baseline.total(runs, self._recorded(rule.subject, own[-1]), only))
+        return sum(sums)
+
+    def _by_abi(self, processes: list[ProcessReport]) -> Iterable[list[ProcessReport]]:
+        return grouped((abi_of(self._report, process), process) for process in processes).values()
 
     def _groups_of(self, scope: Scope) -> list[_ProcessGroup]:
         if scope not in self._groups:
