@@ -42,6 +42,12 @@ class Limit:
         return ", ".join(f"{key} {amount}" for key, amount in parts.items())
 
 
+def ceiling(limit: Limit, baseline: Number | None) -> Number | None:
+    """The highest value that does not fail."""
+    ceilings = (limit.max, None if baseline is None else limit.ceiling_over(baseline))
+    return min((value for value in ceilings if value is not None), default=None)
+
+
 def is_size(metric: str) -> bool:
     return metric_type(metric).unit == "bytes"
 

@@ -120,6 +120,35 @@ def test_each_unlisted_name_grows_from_its_own_figure(
     assert judge_one(now, text.replace("growth: 0", "growth: 1"), baseline).ok
 
 
+@pytest.mark.parametrize(
+    ("section", "name", "fewer", "outcome"),
+    [
+        ("classes", "java.util.HashMap$Node", 1, "passed"),
+        ("fields", "java.util.HashMap$Node.next", 1, "passed"),
+        ("classes", "java.util.HashMap$Node", 7, "failed"),
+        ("classes", "java.util.HashMap", 1, "failed"),
+    ],
+)
+def test_hash_tables_that_a_start_fills_in_another_order_have_not_grown(
+    good, baseline_of, judge_one, section, name, fewer, outcome
+):
+    def with_objects(count):
+        (zygote,) = good.zygotes
+        one = next(each for each in zygote.objects if each.key == "java.util.HashMap$Node")
+        change = replace(one.changes[0], field="java.util.HashMap$Node.next")
+        key = name if section == "classes" else one.key
+        objects = [
+            replace(one, class_name=key, image_offset=n, address=n, changes=[change])
+            for n in range(count)
+        ]
+        return replace(good, measure_zygotes=lambda: [replace(zygote, objects=objects)])
+
+    text = f"zygote: {{unlisted: {{{section}: {{dirty_objects: {{growth: 0}}}}}}}}"
+    verdict = judge_one(with_objects(2 + fewer), text, baseline_of(with_objects(2)))
+    assert verdict.outcome == outcome
+    assert (name in verdict.headline) == (outcome == "failed")
+
+
 def test_a_sum_warns_of_room_that_absent_processes_left(good, baseline_of, judge_one):
     baseline = baseline_of(with_names(with_totals(good, dirty_pages=20), "mail", "bank"))
     text = "all_processes: {dirty_pages: {growth: 0}}"

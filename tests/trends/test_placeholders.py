@@ -122,3 +122,43 @@ def test_a_histogram_of_two_releases_has_no_placeholder(test_data):
     rows = sum(tally["count"] for tally in change["classes"].values())
     before, after = (change["not_compared"][side]["count"] for side in ("before", "after"))
     assert rows + after - before == change["totals"]["count"]
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "is_rebuilt", "outcome"),
+    [
+        ("hits", "hits", False, "passed"),
+        ("hits", "hits regressed", False, "failed"),
+        ("hits", "hits regressed", True, "error"),
+        ("hits", "regressed", True, "error"),
+        ("", "regressed", True, "failed"),
+    ],
+)
+def test_an_unlisted_one_does_not_grow_into_the_room_of_another(
+    nameless, tmp_path, then, now, is_rebuilt, outcome
+):
+    def writing(names):
+        classes = bundled_image().classes
+        counters = classes.by_name["fixture.Counters"]
+        at = [counters + f.offset for f in classes.static_fields(counters) if f.name in names]
+        return measure(imagined_snapshot(open_image(nameless), at))
+
+    record([writing(then.split())], "1", tmp_path / "history")
+    baseline = load_history(tmp_path / "history").baseline("1")
+    rules = thresholds(tmp_path, "unlisted: {fields: {dirty_objects: {growth: 0}}}")
+    report = writing(now.split())
+    (verdict,) = check(rebuilt(report) if is_rebuilt else report, rules, baseline)
+    assert verdict.outcome == outcome
+    assert ("--sysroot" in verdict.message) == (outcome == "error")
+
+
+def test_a_name_does_not_pass_by_the_room_of_one_in_the_baseline(reports, tmp_path):
+    classes = bundled_image().classes
+    counters = classes.by_name["fixture.Counters"]
+    (hits,) = (each for each in classes.static_fields(counters) if each.name == "hits")
+    named = measure(imagined_snapshot(bundled_image(), [counters + hits.offset]))
+    record([reports[1]], "1", tmp_path / "history")
+    rules = thresholds(tmp_path, "unlisted: {fields: {dirty_objects: {growth: 0}}}")
+    (verdict,) = check(named, rules, load_history(tmp_path / "history").baseline("1"))
+    assert verdict.outcome == "error"
+    assert "fixture.Counters.hits" in verdict.headline

@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 
 from pytest_imgdiag.budgets.accepted import AcceptedList
-from pytest_imgdiag.budgets.authoring.headroom import HASH_TABLES, SPARE_COUNT, Headroom
+from pytest_imgdiag.budgets.authoring.headroom import Headroom
 from pytest_imgdiag.budgets.authoring.known_names import lasting_names
 from pytest_imgdiag.budgets.authoring.listing import (
     LEAST_ROOM,
@@ -24,6 +24,7 @@ from pytest_imgdiag.budgets.reading.accepted_list import ACCEPTED
 from pytest_imgdiag.budgets.reading.conditions import IMAGE_ID
 from pytest_imgdiag.budgets.reading.load import VERSION
 from pytest_imgdiag.budgets.rules import CLASSES, NEW, TOTALS, Rule, Subject
+from pytest_imgdiag.budgets.spare import HASH_TABLES, SPARE_COUNT
 from pytest_imgdiag.dex.descriptors import class_object_key
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.metrics.catalog import is_of_one_build

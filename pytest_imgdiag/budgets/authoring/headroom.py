@@ -15,6 +15,13 @@ from pytest_imgdiag.budgets.rules import (
     Subject,
     counts_clean_objects,
 )
+from pytest_imgdiag.budgets.spare import (
+    HASH_TABLES,
+    SPARE_BYTES,
+    SPARE_COUNT,
+    SPARE_SHARE,
+    with_spare,
+)
 from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.metrics import names
@@ -26,21 +33,12 @@ from pytest_imgdiag.metrics.report import ImageInfo, Report
 from pytest_imgdiag.metrics.runtime_owned import RuntimeOwned
 from pytest_imgdiag.patterns import matches
 
-# Age, a later fork and a first collection each add up to three pages to a healthy process.
-SPARE_COUNT, SPARE_SHARE = 6, 0.15
 # Where the image holds the dex caches' arrays, a healthy process writes up to nine more there.
 SPARE_DEX_CACHE_PAGES = 9
 # A rebuild moves objects across the edges of pages. Three more locks on clean pages must fail.
 SPARE_UNEXPLAINED_PAGES = 2
-# ART seeds identity hashes from the clock, so each start fills hash tables in another order.
-HASH_TABLES = "java.util.*Hash*"
 # What the runtime's own writes are put down to.
 _RUNTIME_CAUSES = (Cause.LOCK, Cause.INSTANCE_WRITE, Cause.STATIC_WRITE)
-_SMALL_OBJECT_BYTES = 32
-
-
-def with_spare(value: Number, floor: int = SPARE_COUNT) -> int:
-    return math.ceil(value + max(floor, value * SPARE_SHARE))
 
 
 class Headroom:
@@ -94,8 +92,7 @@ class Headroom:
         if unit == "bytes" and metric in names.COPY_METRICS:
             page_size = self._report.target.page_size
             return self._with_spare("pages", value / page_size, process) * page_size
-        # Other sizes get room for as many small objects.
-        floor = SPARE_COUNT * (_SMALL_OBJECT_BYTES if unit == "bytes" else 1)
+        floor = SPARE_BYTES if unit == "bytes" else SPARE_COUNT
         if unit == "pages" and _has_dex_cache_arrays(self._report.images[process.image]):
             floor += SPARE_DEX_CACHE_PAGES
         return with_spare(value, floor)

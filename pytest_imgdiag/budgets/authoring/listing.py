@@ -15,7 +15,7 @@ from pytest_imgdiag.budgets.accepted import (
     ProcessNames,
     Written,
 )
-from pytest_imgdiag.budgets.authoring.headroom import SPARE_UNEXPLAINED_PAGES, with_spare
+from pytest_imgdiag.budgets.authoring.headroom import SPARE_UNEXPLAINED_PAGES
 from pytest_imgdiag.budgets.authoring.spelling import process_pattern
 from pytest_imgdiag.budgets.judging.coverage import require_objects
 from pytest_imgdiag.budgets.judging.new_writes import (
@@ -30,6 +30,7 @@ from pytest_imgdiag.budgets.judging.new_writes import (
 )
 from pytest_imgdiag.budgets.judging.traced_writes import is_traced_in_full
 from pytest_imgdiag.budgets.rules import NEW_METRICS
+from pytest_imgdiag.budgets.spare import with_spare
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.findings import DirtyMethod
 from pytest_imgdiag.metrics.names import UNEXPLAINED_PAGES, Cause

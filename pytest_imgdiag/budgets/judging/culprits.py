@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from pytest_imgdiag.budgets.judging.causes import Relevance, WriteGroup, by_cause, describe_causes
 from pytest_imgdiag.budgets.judging.coverage import tally
-from pytest_imgdiag.budgets.judging.judge import Judge, Judgement, ceiling
+from pytest_imgdiag.budgets.judging.judge import Judge, Judgement
 from pytest_imgdiag.budgets.judging.locating import locate, locate_accepted
 from pytest_imgdiag.budgets.judging.new_writes import is_own, writes_by_name
 from pytest_imgdiag.budgets.judging.novelty import Novelty, against_list, since_baseline
@@ -97,9 +97,9 @@ class Explainer:
         def allowed(name: str) -> Number:
             if reading.outcome is not Outcome.FAILED:
                 return rule.limit.warn or 0
-            grows = reading.baseline is not None
-            then = self._judge.unlisted_baseline(rule.subject, process, name) if grows else None
-            return ceiling(rule.limit, then) or 0
+            if reading.baseline is None:
+                return rule.limit.max or 0
+            return self._judge.unlisted_ceiling(rule, process, name)
 
         groups = self._judge.coverages[process.image].unlisted(process, rule.subject.name)
         values = {name: tally(process, w, rule.subject.metric) for name, w in groups.items()}

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple
 
 from pytest_imgdiag.budgets.judging.coverage import Coverage, CoveredValue, require_objects
@@ -12,7 +12,8 @@ from pytest_imgdiag.budgets.judging.lookup import Lookup
 from pytest_imgdiag.budgets.judging.overrides import Overrides
 from pytest_imgdiag.budgets.judging.scope import Scope, labels
 from pytest_imgdiag.budgets.judging.traced_writes import is_traced_in_full
-from pytest_imgdiag.budgets.limits import Limit, show
+from pytest_imgdiag.budgets.judging.unlisted_growth import UnlistedBaseline
+from pytest_imgdiag.budgets.limits import ceiling, show
 from pytest_imgdiag.budgets.rules import (
     ALL_PROCESSES,
     NAMING_SECTIONS,
@@ -27,7 +28,7 @@ from pytest_imgdiag.errors import ImgdiagError, MeasurementError
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.history.baseline import Baseline, Counterparts, typical
 from pytest_imgdiag.history.runs import RecordedProcess, abi_of
-from pytest_imgdiag.metrics.catalog import is_of_one_build, is_placeholder
+from pytest_imgdiag.metrics.catalog import is_of_one_build
 from pytest_imgdiag.metrics.names import UNEXPLAINED_PAGES, Number
 from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.report import Report
@@ -103,7 +104,7 @@ class Judge:
         self._groups: dict[Scope, list[_ProcessGroup]] = {}
         self._baseline_matches: dict[tuple[str, str], _BaselineMatch] = {}
         self._baseline_values: dict[tuple[Subject, Counterparts], Number | None] = {}
-        self._unlisted_baselines = cache(self._find_unlisted_baselines)
+        self._unlisted_baselines: dict[tuple[Subject, Counterparts], UnlistedBaseline] = {}
 
     @cached_property
     def coverages(self) -> dict[str, Coverage]:
@@ -182,38 +183,52 @@ class Judge:
         judgement.errors += [f"{error} [{labels(failed)}]" for error, failed in failures.items()]
         judgement.process_count += len(group.processes) - sum(map(len, failures.values()))
 
-    def unlisted_baseline(self, subject: Subject, process: ProcessReport, name: str) -> Number:
-        """What one unlisted class or field had in the baseline."""
-        then = self._unlisted_baselines(subject, process.image, self.counterparts(process))
-        # In another build a placeholder may stand for any name.
-        if is_placeholder(name):
-            return max(then.values(), default=0)
-        if name in then:
-            return then[name]
-        return max((value for other, value in then.items() if is_placeholder(other)), default=0)
+    def unlisted_ceiling(self, rule: Rule, process: ProcessReport, name: str) -> Number:
+        """Above this, one unlisted class or field is sure to break a growth rule."""
+        then = self._unlisted_baseline(rule.subject, process)
+        return then.ceiling(rule.limit, name, then.most(name))
 
-    def _find_unlisted_baselines(
-        self, subject: Subject, image: str, counterparts: Counterparts
-    ) -> dict[str, Number]:
-        by_run, values_of = counterparts.by_run, self.coverages[image].unlisted_values
-        values = {each: values_of(subject, each) for run in by_run for each in run}
+    def _unlisted_baseline(self, subject: Subject, process: ProcessReport) -> UnlistedBaseline:
+        counterparts = self.counterparts(process)
+        assert counterparts
+        if (key := (subject, counterparts)) not in self._unlisted_baselines:
+            image, by_run = process.image, counterparts.by_run
+            values_of = self.coverages[image].unlisted_values
+            values = {each: values_of(subject, each) for run in by_run for each in run}
 
-        def typical_of(name: str) -> Number:
-            return typical(by_run, lambda each: values[each].get(name, 0)) or 0
+            def typical_of(name: str) -> Number:
+                return typical(by_run, lambda each: values[each].get(name, 0)) or 0
 
-        return {name: typical_of(name) for name in set[str]().union(*values.values())}
+            self._unlisted_baselines[key] = UnlistedBaseline(
+                subject,
+                {name: typical_of(name) for name in set[str]().union(*values.values())},
+                process.against,
+                self._is_of_baselines_image(process),
+                self._lookups[image] if self._report.images[image].catalog else None,
+            )
+        return self._unlisted_baselines[key]
 
     def _most_grown(self, rule: Rule, highest: Reading, process: ProcessReport) -> Reading:
         """Each unlisted name grows from its own figure, so the highest may not be the worst."""
-        worst, most = highest, 0.0
+        then, limit = self._unlisted_baseline(rule.subject, process), rule.limit
         values = self.coverages[process.image].unlisted_values(rule.subject, process)
-        for name, value in values.items():
-            then = self.unlisted_baseline(rule.subject, process, name)
-            allowed = ceiling(rule.limit, then)
-            if allowed is not None and value - allowed > most:
-                worst = highest._replace(value=value, outcome=Outcome.FAILED, baseline=then)
-                most = value - allowed
-        return worst
+        excess = {n: value - then.ceiling(limit, n, then.most(n)) for n, value in values.items()}
+        worst = max(excess, key=excess.__getitem__, default=None)
+        if worst is not None and excess[worst] > 0:
+            value, baseline = values[worst], then.most(worst)
+            return highest._replace(value=value, outcome=Outcome.FAILED, baseline=baseline)
+        doubtful = [
+            n for n, value in values.items() if value > then.ceiling(limit, n, then.least(n))
+        ]
+        if doubtful:
+            raise MeasurementError(
+                f"{' '.join(capped(sorted(doubtful), 1))} may have grown, but placeholders keep it "
+                "from being matched with the baseline; record and check with --sysroot"
+            )
+        if highest.outcome is Outcome.FAILED:
+            # It is a hash table, within its room.
+            return _reading(rule, process.pid, process.name, CoveredValue(highest.value), None)
+        return highest
 
     def _judge_sum(self, judgement: Judgement, processes: list[ProcessReport]) -> None:
         if judgement.errors or not processes:
@@ -327,16 +342,18 @@ class Judge:
             self._baseline_values[subject, counterparts] = typical(counterparts.by_run, value_of)
         return self._baseline_values[subject, counterparts]
 
+    def _is_of_baselines_image(self, process: ProcessReport) -> bool:
+        runs = _required(self._baseline).comparable_runs(self._report, process)
+        return all(run.image == process.image for run in runs)
+
     def _recorded(
         self, subject: Subject, now: ProcessReport
     ) -> Callable[[RecordedProcess], Number]:
-        if is_of_one_build(subject.name):
-            runs = _required(self._baseline).comparable_runs(self._report, now)
-            if any(run.image != now.image for run in runs):
-                raise MeasurementError(
-                    f"{subject.name} is a placeholder, and the baseline may be of another build; "
-                    "record it with --sysroot, and write the real name"
-                )
+        if is_of_one_build(subject.name) and not self._is_of_baselines_image(now):
+            raise MeasurementError(
+                f"{subject.name} is a placeholder, and the baseline may be of another build; "
+                "record it with --sysroot, and write the real name"
+            )
 
         def value_of(then: RecordedProcess) -> Number:
             try:
@@ -345,12 +362,6 @@ class Judge:
                 raise MeasurementError(f"in the baseline, {error}") from error
 
         return value_of
-
-
-def ceiling(limit: Limit, baseline: Number | None) -> Number | None:
-    """The highest value that does not fail."""
-    ceilings = (limit.max, None if baseline is None else limit.ceiling_over(baseline))
-    return min((value for value in ceilings if value is not None), default=None)
 
 
 def _reading(

@@ -22,6 +22,7 @@ from pytest_imgdiag.budgets.accepted import (
     Written,
 )
 from pytest_imgdiag.budgets.judging.traced_writes import traced_write, was_written_first
+from pytest_imgdiag.budgets.spare import HASH_TABLE_PARTS
 from pytest_imgdiag.columns import Flags, Labels, run_starts
 from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS
 from pytest_imgdiag.grouping import grouped
@@ -37,8 +38,6 @@ from pytest_imgdiag.patterns import matches
 from pytest_imgdiag.text import printable
 
 UNEXPLAINED = Written(UNEXPLAINED_PAGES)
-# The nodes of hash tables, and the arrays of those.
-_HASH_TABLE_PARTS = "java.util.*Hash*$*"
 _LOCK_WORD_CAUSES = (Cause.LOCK, Cause.IDENTITY_HASH)
 # Verification also sets the flags of a class that is never initialised.
 _CLASS_FLAGS = f"{JAVA_LANG_CLASS}.accessFlags"
@@ -127,7 +126,7 @@ def pages_of(written: Written, writes: list[Write], page_size: int) -> int:
     array = writes[0][0]
     if not isinstance(array, DirtyObject) or array.size <= page_size:
         return 0
-    if matches(_HASH_TABLE_PARTS, array.class_name):
+    if matches(HASH_TABLE_PARTS, array.class_name):
         return 0
     pages = end = 0
     for offset in sorted(change.offset for _, change in writes if change.differing_offsets):
@@ -156,7 +155,7 @@ def _name(against: str, owner: DirtyObject | DirtyMethod, change: Change) -> Wri
         if change.cause == Cause.CLASS_INIT:
             return Written(OBJECT, printable(owner.declaring_class), cause=change.cause)
         return Written(METHOD, printable(owner.name))
-    if against == IMAGE and matches(_HASH_TABLE_PARTS, owner.class_name):
+    if against == IMAGE and matches(HASH_TABLE_PARTS, owner.class_name):
         return Written(HASH_TABLE_CHANGES)
     return _object_name(owner.path, owner.class_name, change.field, change.cause, change.static)
 

@@ -1,8 +1,8 @@
 """Puts a judgement into words."""
 
 from pytest_imgdiag.budgets.judging.culprits import Explainer, describe_callers
-from pytest_imgdiag.budgets.judging.judge import Judgement, ceiling
-from pytest_imgdiag.budgets.limits import show
+from pytest_imgdiag.budgets.judging.judge import Judgement
+from pytest_imgdiag.budgets.limits import ceiling, show
 from pytest_imgdiag.budgets.rules import ALL_PROCESSES, UNLISTED, Rule
 from pytest_imgdiag.budgets.verdict import Outcome, Reading, Verdict
 from pytest_imgdiag.metrics.names import Number

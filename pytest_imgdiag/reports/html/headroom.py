@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pytest_imgdiag.budgets.judging.judge import ceiling
-from pytest_imgdiag.budgets.limits import show
+from pytest_imgdiag.budgets.limits import ceiling, show
 from pytest_imgdiag.budgets.verdict import Outcome, Reading, Verdict
 from pytest_imgdiag.metrics.names import Number
 
