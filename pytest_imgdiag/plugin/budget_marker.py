@@ -36,10 +36,19 @@ class Budget:
         messages = "\n".join(line for v in verdicts for line in (v.message, *v.warnings, *v.notes))
         self._item.add_report_section("call", "imgdiag", messages)
         # pytest shows that section only after a failure.
-        self._item.stash[REMARKS] = [
-            *(f"warning: {warning}" for verdict in verdicts for warning in verdict.warnings),
-            *(f"note: {self._item.nodeid}: {note}" for v in verdicts for note in v.notes),
-        ]
+        nodeid = self._item.nodeid
+        self._item.stash.setdefault(REMARKS, []).extend(
+            [
+                *(
+                    f"warning: {nodeid}: {v.headline}"
+                    for v in verdicts
+                    if v.outcome is Outcome.WARNED
+                ),
+                *(f"warning: {warning}" for verdict in verdicts for warning in verdict.warnings),
+                *(f"warning: {warning}" for warning in report.warnings),
+                *(f"note: {nodeid}: {note}" for v in verdicts for note in v.notes),
+            ]
+        )
 
 
 def _fail_on(verdicts: list[Verdict]) -> None:

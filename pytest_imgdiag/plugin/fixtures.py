@@ -25,7 +25,7 @@ TARGET_FIXTURE = "imgdiag_target"
 # Both are set once a run has a target or threshold files.
 ATTACHMENTS: pytest.StashKey[dict[str, Attachment]] = pytest.StashKey()
 GATE: pytest.StashKey[Gate | None] = pytest.StashKey()
-# What a test's marker has to say although it passes.
+# What a test's marker and blocks have to say although it passes.
 REMARKS: pytest.StashKey[list[str]] = pytest.StashKey()
 _NO_TARGET = "imgdiag has no target; give --imgdiag-pid, --imgdiag-name or --imgdiag-snapshot"
 
@@ -91,7 +91,7 @@ def imgdiag(imgdiag_target: Attachment, request: pytest.FixtureRequest) -> Meter
     from pytest_imgdiag.plugin.meter import Meter  # Local, since it loads numpy.
 
     with errors_as_failures():
-        return Meter(imgdiag_target, request.node)
+        return Meter(imgdiag_target, request.node, request.node.stash.setdefault(REMARKS, []))
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ import pytest
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.plugin.reruns import first_capture
+from pytest_imgdiag.reports.wording import describe_problems
 from pytest_imgdiag.workflows.attachment import Attachment, TracedBlock
 
 
@@ -34,8 +35,8 @@ class Delta:
 class Meter:
     """The value of the ``imgdiag`` fixture."""
 
-    def __init__(self, target: Attachment, item: pytest.Item) -> None:
-        self._target, self._item = target, item
+    def __init__(self, target: Attachment, item: pytest.Item, remarks: list[str]) -> None:
+        self._target, self._item, self._remarks = target, item, remarks
         self._blocks = count()
         # A target that cannot be measured shows now, as an error of the test's set-up.
         if not target.has_captured or target.options.snapshots:
@@ -48,7 +49,8 @@ class Meter:
         delta = Delta()
         before = first_capture(self._item, next(self._blocks), self._target)
         yield delta
-        delta._report = self._target.report_since(before)
+        report = delta._report = self._target.report_since(before)
+        self._remarks += [f"warning: {problem}" for problem in describe_problems(report)]
 
     def trace(self) -> AbstractContextManager[TracedBlock]:
         """Capture the selected processes that the block forks, with each dirty page's writer."""

@@ -61,7 +61,7 @@ class Tally:
         # The target, file and id of each rule that pytest was told to expect to fail.
         self.expected_failures: set[tuple[str, str, str]] = set()
         self._latest_rules: dict[str, tuple[str, str, str]] = {}
-        # Those of the tests' markers, each once.
+        # Those of the tests' markers and blocks, each once.
         self.remarks: dict[str, None] = {}
         self.targets = {label: TargetTally() for label in run.labels}
 

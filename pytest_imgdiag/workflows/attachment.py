@@ -71,7 +71,11 @@ class Attachment:
         after = self._capture(
             Selection(pids, zygote_pid=self.options.zygote_pid), needs_zygote=False
         )
-        return self._measure(after, None, before=before)
+        # What either capture leaves out goes unmeasured, so the report names it.
+        how = self._capture_options(needs_zygote=self.options.against != IMAGE)
+        late = self._capturer.latecomers(_selection(self.options), how, before)
+        warned = [*before.warnings, *after.warnings, *late]
+        return self._measure(replace(after, gone=before.gone, warnings=warned), None, before=before)
 
     @contextmanager
     def trace(self, *, warn: Callable[[str], None] = warnings.warn) -> Iterator[TracedBlock]:

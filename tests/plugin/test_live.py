@@ -214,3 +214,34 @@ def test_a_marker_that_guards_nothing_says_so_although_it_passes(project, worklo
     result = project.run(f"--imgdiag-pid={workload.pid}")
     assert result.ret == 0
     assert remark in result.text
+
+
+def test_a_marker_over_its_warning_level_says_so_in_the_summary(project, workload):
+    limits = "dirty_pages={'warn': 1, 'max': 500}"
+    test = f"@pytest.mark.imgdiag_budget({limits})\ndef test_it(): app.run('regress')"
+    project.write("test_it.py", f"import app, pytest\n{test}")
+    result = project.run(f"--imgdiag-pid={workload.pid}")
+    assert result.ret == 0
+    result.stdout.fnmatch_lines(["*warning: test_it.py::test_it: *over the warning level of 1 *"])
+
+
+@pytest.mark.parametrize("selection", ["--imgdiag-children-of={}", "--imgdiag-pid={1}"])
+@pytest.mark.parametrize(
+    "test",
+    [
+        "@pytest.mark.imgdiag_budget(dirty_pages=500)\ndef test_it(): app.fork('regress')",
+        "def test_it(imgdiag):\n    with imgdiag.measure(): app.fork('regress')",
+    ],
+)
+def test_a_selected_process_that_starts_meanwhile_is_named_as_left_out(
+    project, running, art14, monkeypatch, selection, test
+):
+    zygote = running(art14.zygote("idle"))
+    monkeypatch.setitem(sys.modules, "app", zygote)
+    project.drop_thresholds()
+    project.write("test_it.py", f"import app, pytest\n{test}")
+    result = project.run(selection.format(zygote.pid, zygote.children[0]))
+    assert result.ret == 0
+    is_named = f"(pid {zygote.children[1]}) is left out: it matched the selection" in result.text
+    assert is_named == ("children" in selection)
+    assert result.text.count("is left out") == is_named

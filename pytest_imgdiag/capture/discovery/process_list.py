@@ -1,5 +1,6 @@
 """The processes that a selection asks for, and what becomes of those that fail."""
 
+from collections.abc import Container
 from dataclasses import replace
 
 from pytest_imgdiag.capture.discovery.survey import LiveProcess, Survey, without_zygote
@@ -76,23 +77,8 @@ class ProcessList:
                     warnings=list(dict.fromkeys(earlier.warnings + found.warnings)),
                 )
         self._check_sweeps()
-        self._name_latecomers(survey)
-
-    def _name_latecomers(self, survey: Survey) -> None:
-        """A process can start during a wait, or leave a USAP pool and take an app's name."""
         known = {*self._live_processes, *self._failures}
-        selection = replace(
-            self._selection,
-            children_of=tuple(pid for pid in self._selection.children_of if pid in survey.stats),
-        )
-        late = {
-            pid: f"{with_pid(printable(survey.name(pid)), pid)} is left out: "
-            "it matched the selection only after the wait had begun"
-            for _, found in Sweeps(survey).of(selection)
-            for pid, each in found.items()
-            if pid not in known and isinstance(each, LiveProcess)
-        }
-        self.warnings += late.values()
+        self.warnings += latecomers(survey, self._selection, known, "the wait")
 
     def _fail(self, error: ProcessError) -> None:
         if error.pid in self._explicit:
@@ -130,3 +116,16 @@ class ProcessList:
                 self._fail(live_process)
             else:
                 self._live_processes.setdefault(pid, live_process)
+
+
+def latecomers(survey: Survey, selection: Selection, known: Container[int], span: str) -> list[str]:
+    """A process can start during a span of time, or leave a USAP pool and take an app's name."""
+    parents = tuple(pid for pid in selection.children_of if pid in survey.stats)
+    late = {
+        pid: f"{with_pid(printable(survey.name(pid)), pid)} is left out: "
+        f"it matched the selection only after {span} had begun"
+        for _, found in Sweeps(survey).of(replace(selection, children_of=parents))
+        for pid, each in found.items()
+        if pid not in known and isinstance(each, LiveProcess)
+    }
+    return list(late.values())
