@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from pytest_imgdiag.budgets.rules import ThresholdFile
-from pytest_imgdiag.plugin.fixtures import TARGET_FIXTURE
+from pytest_imgdiag.plugin.fixtures import TARGET_FIXTURE, target_definitions
 from pytest_imgdiag.plugin.rules import RuleItem, ThresholdsCollector, label_of
 from pytest_imgdiag.plugin.state import PluginState
 from pytest_imgdiag.text import printable
@@ -48,6 +48,22 @@ def files_with_named_ids(config: pytest.Config) -> set[Path]:
     return {(config.invocation_params.dir / path).resolve() for path in paths}
 
 
+def _chooses_its_targets(test: pytest.Function) -> bool:
+    """Whether the project gives the fixture parameters, which pytest allows only once."""
+    for mark in test.iter_markers("parametrize"):
+        names = mark.args[0] if mark.args else mark.kwargs.get("argnames", ())
+        if TARGET_FIXTURE in (
+            map(str.strip, names.split(",")) if isinstance(names, str) else names
+        ):
+            return True
+    if TARGET_FIXTURE not in test.fixturenames:
+        return False
+    for definition in reversed(target_definitions(test)):
+        if definition.params is not None or TARGET_FIXTURE not in definition.argnames:
+            return definition.params is not None
+    return False
+
+
 class Collection:
     """Adds the rule items to pytest's collection, without touching a target."""
 
@@ -60,7 +76,8 @@ class Collection:
     @pytest.hookimpl
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         labels = list(self._run.attachments)
-        if len(labels) > 1 and label_of(self._run, metafunc.definition) is not None:
+        is_measuring = len(labels) > 1 and label_of(self._run, metafunc.definition) is not None
+        if is_measuring and not _chooses_its_targets(metafunc.definition):
             if TARGET_FIXTURE not in metafunc.fixturenames:
                 metafunc.fixturenames.append(TARGET_FIXTURE)
             metafunc.parametrize(TARGET_FIXTURE, labels, indirect=True, scope="session")

@@ -65,7 +65,14 @@ def imgdiag_target(request: pytest.FixtureRequest) -> Attachment:
         pytest.skip(_NO_TARGET)
     if len(attachments) > 1 and not hasattr(request, "param"):
         pytest.fail("imgdiag has several targets, and cannot repeat this test for each", False)
-    return attachments[getattr(request, "param", next(iter(attachments)))]
+    label = getattr(request, "param", next(iter(attachments)))
+    if not isinstance(label, str) or label not in attachments:
+        pytest.fail(
+            f"imgdiag: {TARGET_FIXTURE} has the parameter {label!r}, which is none of the targets "
+            f"({', '.join(attachments)}); give the parameters to another fixture",
+            pytrace=False,
+        )
+    return attachments[label]
 
 
 @pytest.fixture(scope="session")

@@ -278,3 +278,38 @@ def test_a_run_that_pytest_refuses_leaves_no_passing_result(project, fault):
     project.write("tests/conftest.py", "1 / 0" if fault == "tests" else "")
     assert project.pytester.runpytest_inprocess("--imgdiag-json=r.json", fault).ret == USAGE_ERROR
     assert not Path("r.json").exists()
+
+
+@pytest.mark.parametrize(
+    "marker", ["", "@pytest.mark.parametrize('imgdiag_target', ['good'], indirect=True)\n"]
+)
+def test_an_override_with_parameters_keeps_them_beside_several_flags(project, marker):
+    shutil.copy("a.imgsnap", "b.imgsnap")
+    project.write(
+        "conftest.py",
+        """
+import pytest, pytest_imgdiag
+
+@pytest.fixture(scope="session", params=["good", "regressed"])
+def imgdiag_target(request):
+    return pytest_imgdiag.attach(snapshot="a.imgsnap", name=request.param)
+""",
+    )
+    check = "assert imgdiag_report.process().name in request.node.name"
+    test = f"def test_it(imgdiag_report, request): {check}"
+    project.write("test_it.py", f"import pytest\n{marker}{test}")
+    result = project.run(*GOOD, "--imgdiag-snapshot=b.imgsnap")
+    result.assert_outcomes(passed=2 * len(IDS) + (1 if marker else 2))
+    assert "a flag or an ini key names the target" in result.text
+
+
+@pytest.mark.parametrize("more", [(), ("--imgdiag-snapshot=b.imgsnap",)])
+def test_an_override_that_builds_on_a_flags_target_cannot_have_parameters(project, more):
+    shutil.copy("a.imgsnap", "b.imgsnap")
+    fixture = "@pytest.fixture(scope='session', params=[['x']])"
+    override = "def imgdiag_target(imgdiag_target): return imgdiag_target"
+    project.write("conftest.py", f"import pytest\n{fixture}\n{override}")
+    project.write("test_it.py", "def test_it(imgdiag_report): pass")
+    result = project.run(*GOOD, *more)
+    assert (result.ret, result.parseoutcomes()["errors"]) == (1, 1)
+    assert "give the parameters to another fixture" in result.text
