@@ -44,6 +44,13 @@ class Subject(NamedTuple):
     of_zygote: bool = False
 
 
+class FileEntry(NamedTuple):
+    """An entry under ``dex`` or ``image``, and the file that it measures."""
+
+    name: str
+    path: Path
+
+
 class Spelling(NamedTuple):
     """A number as a file writes it: its text, and the line (from 1) and column at which it ends."""
 
@@ -69,6 +76,7 @@ class Rule:
     process: str | None = None
     process_optional: bool = False
     figure_reader: FigureReader | None = field(default=None, repr=False)
+    entry: FileEntry | None = field(default=None, repr=False)
     # Of each amount, for rewriting it in place and for telling which rules share it.
     spellings: dict[str, Spelling] = field(default_factory=dict, repr=False)
     # The rule of an extended file that this one replaces.

@@ -13,6 +13,8 @@ from pytest_imgdiag.budgets.reading.load import load_thresholds, thresholds_from
 from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.snapshot.file import load_snapshot
 from tests.budgets.reports import DEMO, SHIPPED
+from tests.dex.builders import tiny_dex
+from tests.support.bundled import write_bundled_image
 from tests.support.command import imgdiag
 from tests.support.project import REGRESSED, Project
 from tests.support.recordings import recorded_snapshot
@@ -193,3 +195,26 @@ def test_pytest_shows_the_warning_of_a_rule_that_passes(pytester):
     result = project.run(*REGRESSED)
     result.assert_outcomes(passed=1)
     assert "write `objects: fixture.Table.BIG`" in result.text
+
+
+@pytest.mark.parametrize("section", ["dex", "image"])
+def test_an_inherited_rule_warns_that_it_measures_the_bases_file(write, tmp_path, section):
+    (tmp_path / "next").mkdir()
+    for folder in (tmp_path, tmp_path / "next"):
+        if section == "dex":
+            (folder / "out").write_bytes(tiny_dex())
+        else:
+            write_bundled_image(folder / "out")
+    write(f"{section}: {{it: {{file: out, totals: {{bytes: 1 GiB}}}}}}", "base.yaml")
+    part = "CodeItem" if section == "dex" else "Objects"
+
+    def warnings_with(file):
+        entry = f"{{file: {file}, sections: {{{part}: {{bytes: 1 GiB}}}}}}"
+        thresholds = load_thresholds(write(f"extend: base.yaml\n{section}: {{it: {entry}}}"))
+        gated = [warning for verdict in check(None, thresholds) for warning in verdict.warnings]
+        assert [f"{each.location}: {each.message}" for each in lint(thresholds)] == gated
+        return gated
+
+    (warning,) = warnings_with("next/out")
+    assert f"bytes[{section}:it]: it measures {tmp_path / 'out'}, but " in warning
+    assert not warnings_with("next/../out")

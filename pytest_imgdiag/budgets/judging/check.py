@@ -8,6 +8,7 @@ from pytest_imgdiag.budgets.judging.accounting import Account, take_account, wit
 from pytest_imgdiag.budgets.judging.culprits import Explainer
 from pytest_imgdiag.budgets.judging.judge import Judge, Judgement, judge_file_rule
 from pytest_imgdiag.budgets.judging.lookup import Lookup
+from pytest_imgdiag.budgets.judging.overrides import Overrides
 from pytest_imgdiag.budgets.judging.owning import with_owners
 from pytest_imgdiag.budgets.judging.scope import Scope, idle_files, scopes
 from pytest_imgdiag.budgets.judging.wording import Wording
@@ -76,11 +77,12 @@ def _judge_file_rules(
 ) -> Iterator[Judgement]:
     idle = idle_files(report, thresholds)
     for file in thresholds.files:
+        overrides = Overrides(rule for rule in file.rules if rule.entry)
         for rule in file.rules:
             if rule.figure_reader is not None and file in idle:
                 yield Judgement(rule, skipped=idle[file])
             elif rule.figure_reader is not None:
-                yield judge_file_rule(rule, rule.figure_reader, baseline)
+                yield judge_file_rule(rule, rule.figure_reader, overrides, baseline)
 
 
 def _judge_processes(

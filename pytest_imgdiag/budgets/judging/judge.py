@@ -73,7 +73,7 @@ class _BaselineMatch(NamedTuple):
 
 
 def judge_file_rule(
-    rule: Rule, figure_reader: FigureReader, baseline: Baseline | None
+    rule: Rule, figure_reader: FigureReader, overrides: Overrides, baseline: Baseline | None
 ) -> Judgement:
     try:
         measured = CoveredValue(figure_reader.value())
@@ -81,7 +81,7 @@ def judge_file_rule(
     except ImgdiagError as error:
         return Judgement(rule, errors=[str(error)])
     reading = _reading(rule, None, rule.subject.name, measured, then)
-    return Judgement(rule, [(reading, None)], warnings=_located(rule, Overrides([]).losses(rule)))
+    return Judgement(rule, [(reading, None)], warnings=_located(rule, overrides.losses(rule)))
 
 
 class Judge:

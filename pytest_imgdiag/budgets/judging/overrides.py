@@ -1,6 +1,7 @@
 """Finds the limits that are lost because a rule replaces another whole, and not key by key."""
 
 from collections.abc import Iterable, Iterator
+from os.path import realpath
 
 from pytest_imgdiag.budgets.limits import Limit, spell
 from pytest_imgdiag.budgets.rules import Rule
@@ -13,6 +14,11 @@ class Overrides:
     def __init__(self, rules: Iterable[Rule]) -> None:
         self._rules = {(rule.subject, rule.process): rule for rule in rules}
         self._patterns = PatternSet(key for _, key in self._rules if key and is_pattern(key))
+        self._own_entries = {
+            (rule.subject.section, rule.entry.name): rule.entry
+            for rule in self._rules.values()
+            if rule.entry and rule.path == rule.file
+        }
 
     def replaced_by(self, rule: Rule) -> list[Rule]:
         """The nearest first: those of the files extended, of patterns, then the base rule."""
@@ -24,10 +30,10 @@ class Overrides:
         return [*inherited, *filter(None, beaten)]
 
     def losses(self, rule: Rule) -> list[str]:
-        """A warning for each rule whose ``max`` or ``growth`` this one drops."""
-        warnings, metric = [], rule.subject.metric
+        """A warning for each ``max`` or ``growth`` that a rule drops, and for a stale path."""
+        warnings, metric = list(self._left_behind(rule)), rule.subject.metric
         if not (replaced := self.replaced_by(rule)):
-            return []
+            return warnings
         kept = _spelled(rule.limit, metric)
         for other in replaced:
             lost = {k: v for k, v in _spelled(other.limit, metric).items() if k not in kept}
@@ -45,6 +51,15 @@ class Overrides:
                 f"`{_listed(lost)}`{effect}; {advice}"
             )
         return warnings
+
+    def _left_behind(self, rule: Rule) -> Iterator[str]:
+        """An inherited rule keeps its base's ``file``, also where the heir's entry has another."""
+        own = rule.entry and self._own_entries.get((rule.subject.section, rule.entry.name))
+        if rule.entry and own and realpath(own.path) != realpath(rule.entry.path):
+            yield (
+                f"it measures {rule.entry.path}, but in {rule.file.name} {own.name} is {own.path}; "
+                "repeat the rule there, or give the two entries different names"
+            )
 
 
 def _inherited(rule: Rule) -> Iterator[Rule]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from pytest_imgdiag.budgets.limits import parse_amount, show
 from pytest_imgdiag.budgets.reading.sections import Context, read_limits
 from pytest_imgdiag.budgets.reading.yaml_tree import Node
-from pytest_imgdiag.budgets.rules import Rule
+from pytest_imgdiag.budgets.rules import FileEntry, Rule
 from pytest_imgdiag.dex.layout.analysis import DEFAULT_PAGE_SIZE, check_page_size
 from pytest_imgdiag.dex.layout.report import DexFigures, DexReport, measure_dex
 from pytest_imgdiag.dex.sections import SECTION_NAMES
@@ -100,9 +100,8 @@ def read_dex_rules(node: Node, context: Context) -> Iterator[Rule]:
                     raise metrics.error(f"{_TOUCHED_PAGES} needs a profile; add one under {name}")
                 if rule.optional:
                     raise metrics.error("a dex rule cannot be optional; remove that key")
-                yield replace(
-                    rule, figure_reader=_DexFigureReader(measurement, section, rule.subject.metric)
-                )
+                reader = _DexFigureReader(measurement, section, rule.subject.metric)
+                yield replace(rule, figure_reader=reader, entry=FileEntry(name, measurement.path))
 
 
 def _read_measurement(name: str, entry: Node, entries: dict[str, Node]) -> _Measurement:

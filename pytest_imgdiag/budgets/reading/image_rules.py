@@ -18,7 +18,7 @@ from pytest_imgdiag.budgets.reading.image_figures import (
 )
 from pytest_imgdiag.budgets.reading.sections import Context, read_limits
 from pytest_imgdiag.budgets.reading.yaml_tree import Node, remedy
-from pytest_imgdiag.budgets.rules import TOTALS, FigureReader, Rule
+from pytest_imgdiag.budgets.rules import TOTALS, FigureReader, FileEntry, Rule
 from pytest_imgdiag.files import note_input
 
 _SECTION = "image"
@@ -55,7 +55,9 @@ def read_image_rules(node: Node, context: Context) -> Iterator[Rule]:
                 if rule.id in rules:
                     raise limits.error(f"{rule.id} is also on line {rules[rule.id].line}")
                 reader = _figure_reader(files, part, key, metric)
-                rules[rule.id] = replace(rule, figure_reader=reader)
+                rules[rule.id] = replace(
+                    rule, figure_reader=reader, entry=FileEntry(name, files.path)
+                )
         if not rules:
             raise entry.error(f"{name} has no rule; write it as in '{_EXAMPLE}'")
         yield from rules.values()
