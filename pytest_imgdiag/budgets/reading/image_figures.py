@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from os.path import abspath
+from os.path import abspath, realpath
 from pathlib import Path
 
 from pytest_imgdiag.art.component import INSTRUCTION_SETS
@@ -59,7 +59,8 @@ class ImageFiles:
     @cached_property
     def changes(self) -> ClassChanges:
         earlier, now = _with_all_names(self.earlier), _with_all_names(self.now)
-        if (path := now.image.components[0].path) == earlier.image.components[0].path:
+        if _real_paths(now.image) == _real_paths(earlier.image):
+            path = now.image.components[0].path
             raise MeasurementError(f"before: is {path} itself; give it an earlier build")
         return class_changes(earlier, now)
 
@@ -185,6 +186,11 @@ def _require_own_image(tree: Path, image: Image, abi: str | None) -> None:
             f"{tree} has boot images for {' and '.join(sorted(abis))}; "
             "write an entry for each, with abi:"
         )
+
+
+def _real_paths(image: Image) -> list[str]:
+    """A link such as ``released`` may have come to lead to the new build."""
+    return [realpath(part.path) for part in image.components]
 
 
 def _describe(image: Image) -> str:
