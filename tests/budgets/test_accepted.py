@@ -388,3 +388,16 @@ def test_an_entry_that_is_narrowed_keeps_the_comments_inside_it(hits, write, ent
     assert '{object: fixture.Counters, field: hits, reason: "bug #7"}' in text
     assert [text.count(f"# {word}{newline}") for word in ("one", "two", "three")] == [1, 1, 1]
     assert text.count("#7") == 1
+
+
+def test_a_fields_room_for_the_runtime_lets_no_write_of_the_process_in(good, write):
+    field = "java.lang.Object.shadow$_monitor_"
+    hashed = [
+        dirty for dirty in only(good, field).process().objects if not dirty.changes[0].runtime_owned
+    ]
+    path = write("unlisted: {fields: {dirty_objects: 0}}")
+    accept(load_thresholds(path), [accepted := with_process(good, objects=hashed[:1])], "why")
+    assert not stopped(accepted, path)
+    assert stopped(with_process(good, objects=hashed[:2]), path) == {
+        f"own_changes[fields:{field}]": 2
+    }

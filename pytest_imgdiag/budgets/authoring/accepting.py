@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_imgdiag.art.fields import ELEMENTS
 from pytest_imgdiag.budgets.accepted import AcceptedList, Entry
 from pytest_imgdiag.budgets.authoring import tightening
 from pytest_imgdiag.budgets.authoring.editing import EntryChange
@@ -26,13 +27,14 @@ from pytest_imgdiag.budgets.judging.coverage import Coverage, tally
 from pytest_imgdiag.budgets.judging.new_writes import UNEXPLAINED
 from pytest_imgdiag.budgets.judging.scope import Scope, scopes
 from pytest_imgdiag.budgets.limits import spell
-from pytest_imgdiag.budgets.rules import UNLISTED, Rule, Subject, ThresholdFile, Thresholds
+from pytest_imgdiag.budgets.rules import FIELDS, UNLISTED, Rule, Subject, ThresholdFile, Thresholds
+from pytest_imgdiag.budgets.spare import HASH_TABLES
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.errors import MeasurementError, UsageError
 from pytest_imgdiag.metrics.catalog import is_placeholder
-from pytest_imgdiag.metrics.names import UNEXPLAINED_PAGES, Number
+from pytest_imgdiag.metrics.names import IMAGE, OWN_CHANGES, UNEXPLAINED_PAGES, Number
 from pytest_imgdiag.metrics.report import Report
-from pytest_imgdiag.patterns import is_pattern
+from pytest_imgdiag.patterns import is_pattern, matches
 from pytest_imgdiag.text import printable
 
 
@@ -164,11 +166,19 @@ def _refused(
     peers = [other for other in file.rules if other.subject.of_zygote == of_zygote]
     coverages = {key: Coverage(peers, image) for key, image in report.images.items()}
     refused = [
-        (Subject(section, name, metric, of_zygote), process)
+        (Subject(section, name, metric, of_zygote), process, writes)
         for process in scope.processes
         for name, writes in coverages[process.image].unlisted(process, section).items()
         if tally(process, writes, metric) > rule.limit.max
         and not (is_placeholder(name) or is_pattern(name))
     ]
-    headroom = Headroom(report, (replace(rule, subject=subject) for subject, _ in refused))
-    yield from ((subject, headroom.allowance(subject, process)) for subject, process in refused)
+    headroom = Headroom(report, (replace(rule, subject=subject) for subject, *_ in refused))
+    for subject, process, writes in refused:
+        allowance = headroom.allowance(subject, process)
+        yield subject, allowance
+        # The room is for the runtime's writes to this field, so the process's own stay exact.
+        is_steady = not subject.name.endswith(ELEMENTS) and not (
+            process.against == IMAGE and matches(HASH_TABLES, subject.name)
+        )
+        if section == FIELDS and is_steady and allowance > tally(process, writes, metric):
+            yield subject._replace(metric=OWN_CHANGES), tally(process, writes, OWN_CHANGES)
