@@ -150,9 +150,10 @@ class ImagePaths:
         image = self.image
         holders, slots, _ = reference_slots(image)
         values = image.memory.words(slots)
-        holders, slots, values = holders[values != 0], slots[values != 0], values[values != 0]
-        targets = image.objects.rows_at(values)
-        holders, slots, targets = holders[targets >= 0], slots[targets >= 0], targets[targets >= 0]
+        filled = np.flatnonzero(values)
+        targets = image.objects.rows_at(values[filled])
+        edges = filled[targets >= 0]
+        holders, slots, targets = holders[edges], slots[edges], targets[targets >= 0]
         starts = np.concatenate(([0], np.bincount(holders, minlength=len(image.objects)).cumsum()))
         roots = image.objects.rows_at(classes_in_order(image))
         return _Tree(first_edges(starts, targets, roots), holders, slots)

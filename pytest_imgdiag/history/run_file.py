@@ -5,6 +5,7 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Sequence, Sized
+from dataclasses import asdict
 from functools import cache
 from itertools import chain
 from operator import itemgetter, methodcaller
@@ -98,7 +99,7 @@ def _process_to_json(process: RecordedProcess) -> dict[str, Any]:
         "causes": process.causes,
         "objects": [_object_to_json(dirty) for dirty in objects],
         "other_bytes": {str(page): count for page, count in process.other_bytes.items()},
-        "false_dirty_pages": None if pages is None else list(map(vars, pages)),
+        "false_dirty_pages": None if pages is None else list(map(asdict, pages)),
     }
 
 

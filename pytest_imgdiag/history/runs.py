@@ -22,7 +22,7 @@ NO_TARGET = "any"
 RecordedWrite = tuple[RecordedObject, RecordedChange]
 
 
-@dataclass
+@dataclass(slots=True)
 class RecordedPage:
     """What a history keeps of a false-dirty page."""
 
