@@ -11,8 +11,8 @@ from tests.browser.pages import (
     history_of,
     judged,
 )
+from tests.budgets.reports import with_zygotes
 from tests.reports.builders import dirty_object, process, report
-from tests.support.zygotes import with_zygotes
 
 
 def test_a_trend_crosses_its_budget_line(show, red_build):

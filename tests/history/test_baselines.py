@@ -6,8 +6,7 @@ import pytest
 
 from pytest_imgdiag.history.folder import load_history
 from pytest_imgdiag.workflows.recording import record
-from tests.budgets.reports import with_image, with_names, with_process, with_totals
-from tests.support.zygotes import with_zygotes
+from tests.budgets.reports import with_image, with_names, with_process, with_totals, with_zygotes
 
 
 @pytest.fixture
