@@ -66,7 +66,8 @@ def image_heap():
 
 def _capture(art, setup, jar, folder):
     snapshot, dump = folder / "known.imgsnap", folder / "known.hprof"
-    flags, image = [f"-Ddump={dump}"], ""
+    # The JIT's thread starts at its own pace, and could allocate its Thread after the dump.
+    flags, image = [f"-Ddump={dump}", "-Xusejit:false"], ""
     if setup.endswith("cmc"):
         image = folder / "image"
         art.run("make-boot-image", image, "--runtime-arg", "-Xgc:CMC")
