@@ -13,7 +13,7 @@ from pytest_imgdiag import attach
 from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.capture.capturer import MAX_PAUSED_PROCESSES
 from pytest_imgdiag.capture.targets.adb import AdbTarget
-from pytest_imgdiag.capture.targets.adb.lanes import MAX_LANES
+from pytest_imgdiag.capture.targets.adb.parallel_reads import MAX_LANES
 from pytest_imgdiag.capture.targets.base import ReadBlocks
 from tests.adb.debian_packages import unpacked_packages
 from tests.adb.sandbox import Sandbox

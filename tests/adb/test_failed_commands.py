@@ -7,7 +7,7 @@ import pytest
 from pytest_imgdiag import attach
 from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.capture import capturer
-from pytest_imgdiag.capture.targets.adb import lanes
+from pytest_imgdiag.capture.targets.adb import parallel_reads
 from pytest_imgdiag.errors import MeasurementError
 from tests.support.mapped_image import MappedZygote, mapper_arguments
 
@@ -77,8 +77,8 @@ def test_a_failed_look_at_the_threads_does_not_skip_the_pause(sandbox, family):
 def test_a_failure_in_a_later_group_leaves_nothing_stopped(sandbox, family, monkeypatch, ending):
     zygote, children = family
     monkeypatch.setattr(capturer, "MAX_PAUSED_PROCESSES", 2)
-    monkeypatch.setattr(lanes, "_MIN_RUNS_PER_LANE", 1)
-    read_all, stopped = lanes.read_all, []
+    monkeypatch.setattr(parallel_reads, "_MIN_RUNS_PER_LANE", 1)
+    read_all, stopped = parallel_reads.read_all, []
 
     def fail_in_one_lane(shell, requests, **options):
         if any(request.path == f"/proc/{children[3]}/mem" for request in requests):
@@ -86,7 +86,7 @@ def test_a_failure_in_a_later_group_leaves_nothing_stopped(sandbox, family, monk
             raise ending("in mid-group")
         return read_all(shell, requests, **options)
 
-    monkeypatch.setattr(lanes, "read_all", fail_in_one_lane)
+    monkeypatch.setattr(parallel_reads, "read_all", fail_in_one_lane)
     with pytest.raises(ending, match="in mid-group"):
         attach(children_of=zygote, serial=sandbox.android_device(dd=None), pause=True).capture()
     assert stopped == children[2:4]

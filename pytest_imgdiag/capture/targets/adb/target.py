@@ -13,7 +13,7 @@ from pytest_imgdiag.capture.targets.adb.address import server_address
 from pytest_imgdiag.capture.targets.adb.batch import ShellStep, command_step, run_steps
 from pytest_imgdiag.capture.targets.adb.build_files import BuildFiles
 from pytest_imgdiag.capture.targets.adb.device import find_device
-from pytest_imgdiag.capture.targets.adb.lanes import read_in_lanes
+from pytest_imgdiag.capture.targets.adb.parallel_reads import read_in_lanes
 from pytest_imgdiag.capture.targets.adb.pause import NO_SUCH_PROCESS, stopped
 from pytest_imgdiag.capture.targets.adb.root import RootShell, find_root
 from pytest_imgdiag.capture.targets.adb.script import leased_script
