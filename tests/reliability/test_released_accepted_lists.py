@@ -37,7 +37,7 @@ def test_a_released_trace_still_names_the_writer_of_each_page():
     writers = [page.writer for page in process.pages if page.writer]
     table = [writer for writer in writers if writer.path == "fixture.Table.BIG"]
     assert (len(writers), len(table)) == (48, 15)
-    assert all(any("Tasks.regress" in frame.name for frame in each.stack) for each in table)
+    assert all(any("Tasks.regress" in (f.name or "") for f in each.stack) for each in table)
 
 
 def test_a_released_history_gives_the_released_trends():
