@@ -20,6 +20,7 @@ from pytest_imgdiag.capture.targets.procfs import (
     age_of,
     check_unchanged,
     maps_of,
+    parse_oom_score_adj,
     proc_path,
     read_uptime,
 )
@@ -163,7 +164,7 @@ class _Capture:
             self._add_to_each(self._dex_page_reader.add_to, group)
         if self._options.heap:
             self._add_heaps(group)
-        self._check_identities([*own, *zygotes])
+        self._finish([*own, *zygotes])
 
     def _read_content(self, live_processes: list[LiveProcess]) -> None:
         readings = self._readings_of(live_processes)
@@ -227,9 +228,18 @@ class _Capture:
             except ProcessError as error:
                 self._process_list.drop(error)
 
-    def _check_identities(self, group: list[LiveProcess]) -> None:
-        """A pid that was reused, or a process that exited, may have given anyone's bytes."""
-        for live_process, stat in self._read_each(self._survivors(group), "stat"):
+    def _finish(self, group: list[LiveProcess]) -> None:
+        """Read each ``oom_score_adj``, and then prove that each pid still has the same process.
+
+        A pid that was reused, or a process that exited, may have given anyone's bytes.
+        """
+        survivors = self._survivors(group)
+        names = ("oom_score_adj", "stat")
+        requests = [ReadFile(proc_path(each.pid, name)) for name in names for each in survivors]
+        results = self._target.read(requests) if requests else []
+        scores, stats = results[: len(survivors)], results[len(survivors) :]
+        for live_process, score, stat in zip(survivors, scores, stats, strict=True):
+            self._processes[live_process].oom_score_adj = parse_oom_score_adj(score)
             try:
                 check_unchanged(live_process.stat, stat)
             except ProcessError as error:

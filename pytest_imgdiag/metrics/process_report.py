@@ -185,6 +185,8 @@ class ProcessReport(ProcessWrites[Write]):
     find_stores: Callable[[ProcessReport, str], list[FieldStore] | None] | None = field(
         default=None, repr=False
     )
+    # From -1000 to 1000, or None if unknown. Above 0, Android may kill the process at will.
+    oom_score_adj: int | None = None
 
     # Its part of the table that ``measure`` made. A copy by ``dataclasses.replace`` has none.
     measured: ProcessChanges | None = field(default=None, init=False, repr=False)

@@ -101,6 +101,7 @@ def process_json(process: ProcessReport, detail: bool, shared: SharedText | None
         "pid": process.pid,
         "name": process.name,
         "age_seconds": process.age_seconds,
+        "oom_score_adj": process.oom_score_adj,
         "zygote_pid": process.zygote_pid,
         "warnings": process.warnings,
         "trace": process.trace and process.trace._asdict(),

@@ -30,7 +30,8 @@ from pytest_imgdiag.stored import Json, StoredReader
 
 T = TypeVar("T")
 
-# No number in a manifest is negative or wider than 64 bits.
+# No other number in a manifest is negative, and none is wider than 64 bits.
+_read_oom_score_adj = StoredReader(range(-1000, 1001))
 _read = StoredReader(range(2**64))
 
 
@@ -91,6 +92,7 @@ class _Encoder:
                 "age_seconds": process.age_seconds,
                 "start_time": process.start_time,
                 "selected_by_name": process.selected_by_name,
+                "oom_score_adj": process.oom_score_adj,
                 "zygote": self._process(process.zygote) if process.zygote else None,
                 "boot_image": self._mapped_image(process.boot_image, None),
                 "app_images": [self._mapped_image(app, boot) for app in process.app_images],
@@ -223,7 +225,15 @@ class _Decoder:
         _require(boot.base is (zygote.boot_image if zygote else None), "zygote")
         extras = {name: self._member(member) for name, member in entry["extras"].items()}
         return _read.record(
-            CapturedProcess, entry, boot_image=boot, zygote=zygote, app_images=apps, extras=extras
+            CapturedProcess,
+            entry,
+            boot_image=boot,
+            zygote=zygote,
+            app_images=apps,
+            extras=extras,
+            oom_score_adj=_read_oom_score_adj.value(
+                int | None, entry.get("oom_score_adj"), "oom_score_adj"
+            ),
         )
 
     def _member(self, number: object, expected_size: int | None = None) -> bytes:

@@ -134,6 +134,9 @@ class CapturedProcess:
     extras: dict[str, bytes] = field(default_factory=dict)
     # It was asked for with ``NAME=PID`` or an exact name, so the user counts on it to run.
     selected_by_name: bool = False
+    # From -1000 to 1000. Android may kill a process at will while this is above 0. It is None
+    # if the target did not show it, and in a snapshot of the first release.
+    oom_score_adj: int | None = None
 
 
 class GoneProcess(NamedTuple):

@@ -12,6 +12,7 @@ from pytest_imgdiag.capture import waiting
 from pytest_imgdiag.capture.targets.base import ReadBlocks
 from pytest_imgdiag.capture.targets.local import LocalTarget
 from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.metrics.from_json import report_from_json
 from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.snapshot import pagemap
 from pytest_imgdiag.snapshot.file import load_snapshot, save_snapshot
@@ -166,6 +167,21 @@ def test_pause_age_and_settle(art14, running, monkeypatch):
     assert snapshot.processes[0].age_seconds >= 0.7
     conditions = snapshot.conditions
     assert (conditions.paused, conditions.min_age_seconds, conditions.settled) == (True, 0.7, True)
+
+
+def test_the_oom_score_adj_and_the_min_age_reach_every_stored_form(art14, running, tmp_path):
+    zygote = running(art14.zygote("idle", "idle"))
+    Path(f"/proc/{zygote.children[1]}/oom_score_adj").write_text("1000")
+    expected = [int(Path(f"/proc/{pid}/oom_score_adj").read_text()) for pid in zygote.children]
+    snapshot = capture(pids(*zygote.children), min_age=0.1)
+    assert [process.oom_score_adj for process in snapshot.processes] == expected
+    # Only a privileged user can lower it, as Android does for a persistent process.
+    snapshot.processes[0].oom_score_adj = -800
+    save_snapshot(snapshot, tmp_path / "saved")
+    report = measure(load_snapshot(tmp_path / "saved"))
+    for each in (report, report_from_json(report.to_json(), "saved")):
+        assert [process.oom_score_adj for process in each.processes] == [-800, 1000]
+        assert each.conditions.min_age_seconds == 0.1
 
 
 def test_gc_signals_the_child_and_never_its_zygote(art, running):

@@ -161,6 +161,12 @@ def parse_maps(data: bytes) -> list[Mapping]:
     ]
 
 
+def parse_oom_score_adj(result: bytes | ReadFailure) -> int | None:
+    """Return the number in an ``oom_score_adj`` file, or None if the file could not be read."""
+    match = re.fullmatch(rb"-?(1000|\d{1,3})\n", result) if isinstance(result, bytes) else None
+    return int(match[0]) if match else None
+
+
 def decode(data: bytes) -> str:
     return data.decode("utf-8", "surrogateescape")
 

@@ -98,6 +98,7 @@ class _Measurer:
     ) -> None:
         boot = process.boot_image
         report.selected_by_name = process.selected_by_name
+        report.oom_score_adj = process.oom_score_adj
         if report.against == ZYGOTE and reference and (trace := trace_of(process)):
             add_writers(report, trace, self._index(boot), boot, reference)
         for app in process.app_images:
