@@ -100,6 +100,9 @@ def test_a_paused_sweep(sandbox, relay, quick_device, crowd):
     print(f"{commands} commands, {len(relay.links)} round trips of {pids_per_trip} pids each")
     assert [len(each.boot_image.pages) for each in snapshot.processes] == [DIRTY_PAGES] * CHILDREN
     for process in snapshot.processes[-MAX_LANES:]:
+        assert process.oom_score_adj == int(
+            (sandbox.proc(process.pid) / "oom_score_adj").read_text()
+        )
         mapped = process.boot_image
         with open(sandbox.proc(process.pid) / "mem", "rb", buffering=0) as memory:
             for address, page in zip(

@@ -1,6 +1,7 @@
 """Serves read requests with cat, grep and dd. Offsets are worked out and lengths checked here."""
 
 import os
+import shlex
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
@@ -68,6 +69,9 @@ def can_exist(path: str) -> bool:
 
 def _steps(request: Request, toybox: bool) -> Iterator[ShellStep]:
     match request:
+        case ReadFile(path) if path.endswith("/oom_score_adj"):
+            # The shell reads this one number by itself, which saves starting a command.
+            yield ShellStep(f'read -r v 2>/dev/null <{shlex.quote(path)}&&echo "$v"')
         case ReadFile(path):
             yield command_step("cat", "--", path)
         case ReadLines(path, containing) if containing:
