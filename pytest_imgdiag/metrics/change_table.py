@@ -49,10 +49,6 @@ class ChangeTable(ABC):
     def write(self, row: int) -> Any:
         """The change of a row as Python objects, with the object or method that it is in."""
 
-    def unaltered_write(self, row: int) -> Any:
-        """As ``write``, for a row that stands for those of other processes."""
-        return self.write(row)
-
     @abstractmethod
     def alike(self) -> Labels[int]:
         """For a change in an object or method, a row that differs in process and values only."""
@@ -108,7 +104,7 @@ class ChangeTable(ABC):
     def labels(self, name: Callable[[Any, Any], K | None]) -> Labels[K]:
         """Name each write, with one call for those that are alike. It must not read values."""
         if name not in self._labels:
-            self._labels[name] = self.alike().map(lambda row: name(*self.unaltered_write(row)))
+            self._labels[name] = self.alike().map(lambda row: name(*self.write(row)))
         return self._labels[name]
 
     def rows_of(self, process: int, first: int = IN_OBJECT, last: int = IN_TABLE) -> slice:

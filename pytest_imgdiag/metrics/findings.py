@@ -37,7 +37,7 @@ class Holder(NamedTuple):
 NO_HOLDER = Holder("<no holder>", None, None)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, frozen=True)
 class Change:
     """A field, an array element or an ArtMethod member whose bytes differ from the reference."""
 
@@ -65,7 +65,7 @@ class Change:
         return len(self.differing_offsets)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, frozen=True)
 class DirtyObject:
     """An object of the image with a byte that differs from the reference."""
 
@@ -116,7 +116,7 @@ class RecordedObject:
         return represented_class(self.key)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, frozen=True)
 class DirtyMethod:
     """An ArtMethod of the image with a byte that differs from the reference."""
 

@@ -13,7 +13,12 @@ from pytest_imgdiag.metrics.findings import (
     Writer,
 )
 from pytest_imgdiag.metrics.names import CAUSE_METRICS, TOTAL_METRICS, Cause
-from pytest_imgdiag.metrics.process_report import ComponentReport, ProcessReport, TraceInfo
+from pytest_imgdiag.metrics.process_report import (
+    ComponentReport,
+    ListedFindings,
+    ProcessReport,
+    TraceInfo,
+)
 from pytest_imgdiag.metrics.report import ComponentInfo, ImageInfo, Report, SectionInfo
 from pytest_imgdiag.metrics.stored_metrics import stored_metrics, stored_reasons, stored_totals
 from pytest_imgdiag.metrics.to_json import SCHEMA_VERSION
@@ -91,11 +96,7 @@ def _findings(
     if process["image"] not in images:
         raise KeyError(process["image"])
     load, trace = process["causes"].get(Cause.LOAD.value), process.get("trace")
-    report = _read.record(
-        ProcessReport,
-        process,
-        totals=stored_totals(totals),
-        unavailable=stored_reasons(process["unavailable"], totals),
+    findings = ListedFindings(
         components={name: _component(part) for name, part in components.items()},
         objects=[
             _read.record(DirtyObject, dirty, class_name=_class(dirty), holder=_holder(dirty))
@@ -112,6 +113,13 @@ def _findings(
             _read.record(DirtyPage, page, suspects=_suspects(page), writer=_writer(page))
             for page in process["pages"]
         ],
+    )
+    report = _read.record(
+        ProcessReport,
+        process,
+        totals=stored_totals(totals),
+        unavailable=stored_reasons(process["unavailable"], totals),
+        findings=findings,
         load=None if load is None else stored_metrics(load, CAUSE_METRICS),
         app_images={},
         census=None,

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar, cast
 
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.change_table import IN_METHOD, ProcessChanges
@@ -33,28 +33,8 @@ Write = tuple[DirtyObject | DirtyMethod, Change]
 AnyObject = DirtyObject | RecordedObject
 AnyWrite = tuple[AnyObject | DirtyMethod, Change | RecordedChange]
 W = TypeVar("W", bound=AnyWrite)
-V = TypeVar("V")
 
 _OF_FIELDS = ("dirty_objects", "differing_bytes", "touched_pages", "sole_pages")
-
-
-class Deferred(Generic[V]):
-    """A field of a dataclass that may be given a function, which is called on first use."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, instance: Any, owner: type) -> V:
-        if instance is None:
-            # This tells ``dataclass`` that the field has no default.
-            raise AttributeError(self._name)
-        values = vars(instance)
-        if callable(values[self._name]):
-            values[self._name] = values[self._name]()
-        return cast("V", values[self._name])
-
-    def __set__(self, instance: Any, value: V | Callable[[], V]) -> None:
-        vars(instance)[self._name] = value
 
 
 class TraceInfo(NamedTuple):
@@ -71,6 +51,45 @@ class ComponentReport:
     totals: Metrics
     # Page and content metrics. A page counts in the section of its first byte.
     sections: dict[str, Metrics]
+
+
+class Findings(Protocol):
+    """What was found in one process. A measurement makes each list when it is first read."""
+
+    @property
+    def changes(self) -> ProcessChanges: ...
+    @property
+    def components(self) -> dict[str, ComponentReport]: ...
+    @property
+    def objects(self) -> list[DirtyObject]: ...
+    @property
+    def methods(self) -> list[DirtyMethod]: ...
+    @property
+    def tables(self) -> list[TableChange]: ...
+    @property
+    def pages(self) -> list[DirtyPage]: ...
+    @property
+    def figures_key(self) -> Hashable:
+        """A value that only processes with the same figures and pages have in common."""
+
+
+@dataclass(eq=False)
+class ListedFindings:
+    """Findings that are Python objects already, as those of a JSON report are."""
+
+    components: dict[str, ComponentReport]
+    objects: list[DirtyObject]
+    methods: list[DirtyMethod]
+    tables: list[TableChange]
+    pages: list[DirtyPage]
+
+    @cached_property
+    def changes(self) -> ProcessChanges:
+        return ProcessChanges(ListedChanges(self.objects, self.methods, self.tables), 0)
+
+    @property
+    def figures_key(self) -> Hashable:
+        return self
 
 
 class ProcessWrites(Generic[W]):
@@ -161,11 +180,7 @@ class ProcessReport(ProcessWrites[Write]):
     totals: Metrics
     # Why each metric that is None could not be measured.
     unavailable: dict[str, str]
-    components: Deferred[dict[str, ComponentReport]] = Deferred()
-    objects: Deferred[list[DirtyObject]] = Deferred()
-    methods: Deferred[list[DirtyMethod]] = Deferred()
-    tables: Deferred[list[TableChange]] = Deferred()
-    pages: Deferred[list[DirtyPage]] = Deferred()
+    findings: Findings = field(repr=False)
     # Against the image: the metrics of the cause "load", which count nowhere else.
     load: Metrics | None = None
     # Each against its own file, by component name. They count in none of the figures above.
@@ -188,30 +203,29 @@ class ProcessReport(ProcessWrites[Write]):
     # From -1000 to 1000, or None if unknown. Above 0, Android may kill the process at will.
     oom_score_adj: int | None = None
 
-    # Its part of the table that ``measure`` made. A copy by ``dataclasses.replace`` has none.
-    measured: ProcessChanges | None = field(default=None, init=False, repr=False)
-    # Gives a value that only processes with the same figures and pages have in common.
-    find_figures_key: Callable[[], Hashable] | None = field(default=None, init=False, repr=False)
-
-    def figures_key(self, part: str) -> Hashable | None:
-        """What decides a part of the figures, until a caller has had it and may have altered it."""
-        is_made = part in vars(self) and not callable(vars(self)[part])
-        is_as_measured = self.unaltered_changes and not is_made
-        if not is_as_measured or self.load is not None or self.find_figures_key is None:
-            return None
-        return part, self.census, self.find_figures_key()
-
-    @property
-    def unaltered_changes(self) -> ProcessChanges | None:
-        """``measured``, until a caller has had the objects or methods and may have altered them."""
-        is_deferred = callable(vars(self)["objects"]) and callable(vars(self)["methods"])
-        return self.measured if is_deferred else None
-
     @cached_property
     def changes(self) -> ProcessChanges:
-        return self.unaltered_changes or ProcessChanges(
-            ListedChanges(self.objects, self.methods, self.tables), 0
-        )
+        return self.findings.changes
+
+    @property
+    def components(self) -> dict[str, ComponentReport]:
+        return self.findings.components
+
+    @property
+    def objects(self) -> list[DirtyObject]:  # type: ignore[override]
+        return self.findings.objects
+
+    @property
+    def methods(self) -> list[DirtyMethod]:
+        return self.findings.methods
+
+    @property
+    def tables(self) -> list[TableChange]:
+        return self.findings.tables
+
+    @property
+    def pages(self) -> list[DirtyPage]:
+        return self.findings.pages
 
     def writer_of(self, write: Write) -> Writer | None:
         """The writer of a change, if it was the first on its page, which is all a trace sees."""
@@ -239,14 +253,6 @@ class ProcessReport(ProcessWrites[Write]):
             self.changes.sums_by(self.changes.table.causes, (*_OF_FIELDS, "dirty_methods"))
         )
         return causes if self.load is None else {**causes, Cause.LOAD.value: self.load}
-
-    def tally_causes(self, causes: Iterable[str]) -> Metrics:
-        """The metrics of a set of causes other than "load"."""
-        causes = set(causes)
-        writes = [write for cause in causes for write in self.writes_by_cause.get(cause, ())]
-        metrics = self.tally_writes(writes, (t for t in self.tables if t.cause in causes))
-        methods = {owner for owner, _ in writes if isinstance(owner, DirtyMethod)}
-        return {**metrics, "dirty_methods": len(methods)}
 
     @cached_property
     def other_bytes(self) -> Counter[int]:  # type: ignore[override]

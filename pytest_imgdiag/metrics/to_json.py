@@ -41,8 +41,8 @@ class SharedText:
 
     def part(self, process: ProcessReport, name: str) -> Encoded:
         """One of ``_PARTS``."""
-        if (key := process.figures_key(name)) is None:
-            return self._encode_part(process, name)
+        # A trace gives each process's pages their own writers.
+        key = (name, process.census, process if process.trace else process.findings.figures_key)
         if key not in self._parts:
             self._parts[key] = Encoded(["".join(self._encode_part(process, name))])
         return self._parts[key]
@@ -160,8 +160,8 @@ def _detail(process: ProcessReport, census: Census) -> Json:
 def _owners(
     process: ProcessReport, kind: int, shared: SharedText | None
 ) -> tuple[object, list[int]]:
-    if shared and process.unaltered_changes:
-        return shared.owners(process.unaltered_changes, kind)
+    if shared:
+        return shared.owners(process.changes, kind)
     owners = process.objects if kind == IN_OBJECT else process.methods
     return list(map(_owner, owners)), _counted_offsets(owners)
 

@@ -16,15 +16,14 @@ from tests.support.command import imgdiag, imgdiag_json
 
 def written(holder, page, slot=0, **options):
     dirty = dirty_object("java.util.HashMap.size", page, slot, **options)
-    dirty.holder = Holder(holder, holder.rpartition(".")[0], "a.jar")
-    return dirty
+    return replace(dirty, holder=Holder(holder, holder.rpartition(".")[0], "a.jar"))
 
 
 def initialized(name, page, slot=0, status="Initialized"):
     dirty = dirty_object("java.lang.Class.status", page, slot)
-    dirty.represents, dirty.status, dirty.holder = name, status, Holder(name, name, "a.jar")
-    dirty.changes[0].cause, dirty.changes[0].after_note = "class_init", status
-    return dirty
+    change = replace(dirty.changes[0], cause="class_init", after_note=status)
+    holder = Holder(name, name, "a.jar")
+    return replace(dirty, represents=name, status=status, holder=holder, changes=[change])
 
 
 def worth(*processes):

@@ -4,13 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest_imgdiag
+from tests.reports.builders import varied
 
 DEMO = Path(pytest_imgdiag.__file__).parent / "demo/demo.imgsnap"
 SHIPPED = Path(__file__).parents[2] / "thresholds"
 
 
 def with_process(report, **changes):
-    return replace(report, processes=[replace(p, **changes) for p in report.processes])
+    return replace(report, processes=[varied(p, **changes) for p in report.processes])
 
 
 def with_totals(report, **totals):

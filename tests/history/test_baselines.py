@@ -7,6 +7,7 @@ import pytest
 from pytest_imgdiag.history.folder import load_history
 from pytest_imgdiag.workflows.recording import record
 from tests.budgets.reports import with_image, with_names, with_process, with_totals, with_zygotes
+from tests.reports.builders import varied
 
 
 @pytest.fixture
@@ -140,7 +141,7 @@ def test_hash_tables_that_a_start_fills_in_another_order_have_not_grown(
             replace(one, class_name=key, image_offset=n, address=n, changes=[change])
             for n in range(count)
         ]
-        return replace(good, measure_zygotes=lambda: [replace(zygote, objects=objects)])
+        return replace(good, measure_zygotes=lambda: [varied(zygote, objects=objects)])
 
     text = f"zygote: {{unlisted: {{{section}: {{dirty_objects: {{growth: 0}}}}}}}}"
     verdict = judge_one(with_objects(2 + fewer), text, baseline_of(with_objects(2)))

@@ -3,7 +3,7 @@
 import json
 import random
 from collections import Counter
-from dataclasses import replace
+from dataclasses import FrozenInstanceError
 
 import numpy as np
 import pytest
@@ -21,6 +21,7 @@ from pytest_imgdiag.metrics.holders import costliest_holders
 from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.metrics.process_report import writes_in
 from pytest_imgdiag.reports.formats import render
+from tests.reports.builders import varied
 from tests.support.bundled import bundled_image
 from tests.support.imagined import imagined_snapshot
 from tests.support.planted_writes import int_fields
@@ -124,7 +125,6 @@ def test_sums_by_name_equal_plain_sums(snapshot):
         fields.update({name: own["touched_pages"] for name, own in process.fields.items()})
     assert {h: c.sole_pages for h, c in holder_costs(report.processes).items()} == dict(holders)
     assert {n: c["touched_pages"] for n, c in costs(report, "fields").items()} == dict(fields)
-    assert all(process.unaltered_changes for process in report.processes)
 
 
 def test_rules_get_the_sums_of_the_writes_that_they_cover(snapshot, tmp_path, monkeypatch):
@@ -146,38 +146,32 @@ def test_rules_get_the_sums_of_the_writes_that_they_cover(snapshot, tmp_path, mo
 @pytest.mark.parametrize("output_format", ["json", "text"])
 def test_columns_print_as_lists_of_objects_do(snapshot, output_format):
     listed = measure(snapshot)
-    listed.processes = [replace(process) for process in listed.processes]
+    listed.processes = [varied(process, pages=process.pages) for process in listed.processes]
     text = render(output_format, [measure(snapshot)])
     assert text == render(output_format, [listed])
     if output_format == "json":
         assert text == json.dumps(listed.to_json()) + "\n"
 
 
-def test_a_caller_who_alters_the_objects_gets_the_sums_of_those(snapshot):
-    process = measure(snapshot).processes[0]
-    del process.objects[1:]
-    assert list(process.classes) == [process.objects[0].class_name]
-
-
-def excuse(dirty):
-    for change in dirty.changes:
-        change.runtime_owned = True
-
-
-@pytest.mark.parametrize("alter", [excuse, lambda dirty: dirty.changes.clear()])
+@pytest.mark.parametrize("alter", [list.clear, lambda objects: objects[0].changes.clear()])
 @pytest.mark.parametrize("reads_sums_first", [False, True])
-@pytest.mark.parametrize("altered", [0, 1])
-def test_altering_one_process_excuses_no_sibling(tmp_path, alter, reads_sums_first, altered):
+def test_rules_judge_what_was_measured_whatever_a_caller_does(tmp_path, alter, reads_sums_first):
     (tmp_path / "rules.yaml").write_text("new: {dirty_objects: 0}\naccepted: []")
     fields = list(int_fields(bundled_image(), 1, 1))
     report = measure(imagined_snapshot(bundled_image(), fields, fields))
-    process, sibling = report.processes[altered], report.processes[1 - altered]
     if reads_sums_first:
-        assert process.fields
-    alter(*process.objects)
+        assert report.processes[0].fields
+    alter(report.processes[0].objects)
     (verdict,) = check(report, load_thresholds(tmp_path / "rules.yaml"))
-    values = {reading.pid: reading.value for reading in verdict.readings}
-    assert values == {sibling.pid: 1, process.pid: int(reads_sums_first)}
+    assert [reading.value for reading in verdict.readings] == [1, 1]
+
+
+def test_a_report_is_read_only(snapshot):
+    process = measure(snapshot).processes[0]
+    with pytest.raises(FrozenInstanceError):
+        process.objects[0].changes[0].runtime_owned = True
+    with pytest.raises(AttributeError):
+        process.objects = []
 
 
 @pytest.mark.parametrize("count", [1, 3, 1000])
@@ -192,14 +186,9 @@ def test_the_rows_that_are_shown_begin_the_whole_rankings(snapshot, count):
     assert list(map(repr, best_actions(report, count))) == list(map(repr, actions[:count]))
 
 
-def test_twins_share_their_json_until_a_caller_alters_one():
+def test_twins_share_their_json():
     lock = int(bundled_image().objects.addresses[100]) + LOCK_WORD
-    report = measure(imagined_snapshot(bundled_image(), [lock], [lock], [lock], [lock + 1]))
-    first, twin, _, other = (process.figures_key("pages") for process in report.processes)
+    report = measure(imagined_snapshot(bundled_image(), [lock], [lock], [lock + 1]))
+    first, twin, other = (process.findings.figures_key for process in report.processes)
     assert first == twin != other
-    report.processes[1].fields.clear()
-    report.processes[2].pages.clear()
-    text = render("json", [report])
-    assert text == json.dumps(report.to_json()) + "\n"
-    sizes = [(len(each["fields"]), len(each["pages"])) for each in json.loads(text)["processes"]]
-    assert sizes == [(1, 1), (0, 1), (1, 0), (1, 1)]
+    assert render("json", [report]) == json.dumps(report.to_json()) + "\n"

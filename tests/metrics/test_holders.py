@@ -1,13 +1,14 @@
+from dataclasses import replace
+
 from pytest_imgdiag.metrics.device_wide import device_wide
 from pytest_imgdiag.metrics.findings import Holder, TableChange
-from tests.reports.builders import dirty_object, process, report
+from tests.reports.builders import dirty_object, process, report, varied
 from tests.support.bundled import BUNDLED
 
 
 def held(name, page, slot=0):
     dirty = dirty_object("java.util.HashMap.size", page, slot)
-    dirty.holder = Holder(name, name.rpartition(".")[0], "a.jar")
-    return dirty
+    return replace(dirty, holder=Holder(name, name.rpartition(".")[0], "a.jar"))
 
 
 def test_a_map_counts_under_the_static_field_that_holds_it(recorded):
@@ -53,7 +54,7 @@ def test_a_method_counts_under_its_class(recorded):
 
 def test_a_page_that_two_holders_share_counts_once_in_their_package():
     child = process("app", [held("a.B.x", 1), held("a.C.y", 1, 1), held("b.D.z", 2)])
-    child.tables = [TableChange("ClassTable", "class_table", 2, 4)]
+    child = varied(child, tables=[TableChange("ClassTable", "class_table", 2, 4)])
     view = device_wide(report(child))
 
     def pages(kind):

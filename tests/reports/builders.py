@@ -1,6 +1,7 @@
 """Small reports and verdicts that need no test data."""
 
 import json
+from dataclasses import fields, replace
 
 from pytest_imgdiag.budgets.limits import Limit
 from pytest_imgdiag.budgets.rules import Subject
@@ -8,7 +9,7 @@ from pytest_imgdiag.budgets.verdict import Outcome, Reading, Verdict
 from pytest_imgdiag.metrics.findings import Change, DirtyObject, DirtyPage, Suspect
 from pytest_imgdiag.metrics.from_json import report_from_json
 from pytest_imgdiag.metrics.names import TOTAL_METRICS
-from pytest_imgdiag.metrics.process_report import ComponentReport, ProcessReport
+from pytest_imgdiag.metrics.process_report import ComponentReport, ListedFindings, ProcessReport
 from pytest_imgdiag.metrics.report import ComponentInfo, ImageInfo, Report, SectionInfo
 from pytest_imgdiag.snapshot.model import TargetInfo
 
@@ -30,12 +31,20 @@ AWKWARD = [
 
 def dirty_object(field, page, slot=0, *, path=None, after=1, runtime_owned=False):
     change = Change(field, "int", 0, after, "instance_write", 8, [8], page)
-    change.runtime_owned = runtime_owned
+    change = replace(change, runtime_owned=runtime_owned)
     offset = page * PAGE + 16 * slot
     class_name = field.rpartition(".")[0]
     dirty = DirtyObject(class_name, BEGIN + offset, offset, "boot.art", 16, path, [change])
-    dirty.runtime_owned = runtime_owned
-    return dirty
+    return replace(dirty, runtime_owned=runtime_owned)
+
+
+def varied(process, **changes):
+    """Like ``replace``, but it also takes other objects, methods, tables, pages or components."""
+    parts = [part.name for part in fields(ListedFindings)]
+    if changes.keys() & parts:
+        listed = {part: changes.pop(part, getattr(process, part)) for part in parts}
+        changes["findings"] = ListedFindings(**listed)
+    return replace(process, **changes)
 
 
 def process(name, objects, pid=100, *, suspect=None):
@@ -52,9 +61,8 @@ def process(name, objects, pid=100, *, suspect=None):
         "dirty_objects": len(objects),
     }
     components = {"boot.art": ComponentReport(totals, {})}
-    return ProcessReport(
-        pid, name, 2.0, "108-0", "zygote", 1, BEGIN, totals, {}, components, objects, [], [], pages
-    )
+    findings = ListedFindings(components, objects, [], [], pages)
+    return ProcessReport(pid, name, 2.0, "108-0", "zygote", 1, BEGIN, totals, {}, findings)
 
 
 def report(*processes, target="local", pages=64, **others):

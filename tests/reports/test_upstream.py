@@ -10,6 +10,7 @@ import pytest
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.metrics.from_json import report_from_json
 from pytest_imgdiag.reports.formats import render
+from tests.reports.builders import varied
 from tests.support.upstream_text import parse_upstream
 
 # The lines that parse_upstream leaves out.
@@ -134,7 +135,7 @@ def test_an_unmeasured_count_is_no_number(both):
     process = both.process("good")
     boot = process.components["boot.art"]
     unmeasured = replace(boot, totals={**boot.totals, "dirty_pages": None, "dirty_bytes": None})
-    process = replace(process, components={**process.components, "boot.art": unmeasured})
+    process = varied(process, components={**process.components, "boot.art": unmeasured})
     output = render("upstream", [replace(both, processes=[process])])
     assert "  unknown pages are dirty;" in components(output)["boot.art"]
 

@@ -28,7 +28,7 @@ from pytest_imgdiag.metrics import names
 from pytest_imgdiag.metrics.catalog import Catalog
 from pytest_imgdiag.metrics.findings import Change, DirtyObject
 from pytest_imgdiag.metrics.names import IMAGE, Cause, Number
-from pytest_imgdiag.metrics.process_report import ProcessReport
+from pytest_imgdiag.metrics.process_report import ListedFindings, ProcessReport
 from pytest_imgdiag.metrics.report import ImageInfo, Report
 from pytest_imgdiag.metrics.runtime_owned import RuntimeOwned
 from pytest_imgdiag.patterns import matches
@@ -104,7 +104,9 @@ class Headroom:
             dirty = objects.get(owned.image_offset, owned)
             others = [change for change in dirty.changes if not change.runtime_owned]
             objects[owned.image_offset] = replace(dirty, changes=others + owned.changes)
-        return replace(process, objects=list(objects.values()))
+        rest = process.methods, process.tables, process.pages
+        findings = ListedFindings(process.components, list(objects.values()), *rest)
+        return replace(process, findings=findings)
 
     def _list_runtime_objects(self, image: str) -> list[DirtyObject]:
         catalog = self._report.images[image].require_catalog()

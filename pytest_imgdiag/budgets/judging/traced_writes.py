@@ -49,8 +49,9 @@ def traced_write(process: ProcessReport, page: DirtyPage) -> Write | None:
         return None
     address = process.image_begin + writer.image_offset
     offset = writer.address - address
-    change = Change(writer.field, "", None, None, _cause(writer), offset, [], page.page)
-    change.index = writer.index
+    change = Change(
+        writer.field, "", None, None, _cause(writer), offset, [], page.page, writer.index
+    )
     # A writer does not tell its object's size, so this ends with the byte that was written.
     owner = DirtyObject(
         writer.class_name,

@@ -1,7 +1,8 @@
 """Measures the processes of one image together, and says what each difference belongs to."""
 
 from collections.abc import Hashable, Sequence
-from functools import cache, partial
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from pytest_imgdiag.art.loading.relocation import Relocation
 from pytest_imgdiag.columns import Ints, rows_of
 from pytest_imgdiag.metrics.census import Census
 from pytest_imgdiag.metrics.change_table import IN_METHOD, IN_OBJECT, ProcessChanges
-from pytest_imgdiag.metrics.findings import DirtyPage
+from pytest_imgdiag.metrics.findings import DirtyMethod, DirtyObject, DirtyPage, TableChange
 from pytest_imgdiag.metrics.measuring.debuggable import explain_deoptimization
 from pytest_imgdiag.metrics.measuring.differences import ImageDifferences, compare
 from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
@@ -18,8 +19,8 @@ from pytest_imgdiag.metrics.measuring.measured_changes import MeasuredChanges
 from pytest_imgdiag.metrics.measuring.native_pointers import NativePointers
 from pytest_imgdiag.metrics.measuring.totals import ProcessTotals, by_section
 from pytest_imgdiag.metrics.names import IMAGE, ZYGOTE
-from pytest_imgdiag.metrics.process_report import ProcessReport
-from pytest_imgdiag.snapshot.model import CapturedProcess, MappedImage
+from pytest_imgdiag.metrics.process_report import ComponentReport, ProcessReport
+from pytest_imgdiag.snapshot.model import HEAP_EXTRA, CapturedProcess, MappedImage
 
 _HIDDEN_BY_SWAP = (
     "swap hides the state of some pages, so dirty_pages or private_dirty_pages may be too low; "
@@ -68,17 +69,16 @@ def attribute(index: ImageIndex, against: str, pairings: Sequence[Pairing]) -> l
             image_begin=mapped.begins[0],
             totals=totals.totals,
             unavailable=totals.unavailable,
-            components=totals.components,
-            objects=partial(table.described, number, IN_OBJECT),
-            methods=partial(table.described, number, IN_METHOD),
-            tables=partial(table.tables, number),
-            pages=partial(_list_pages, index, differences, against == IMAGE),
+            findings=_MeasuredFindings(index, differences, table, number, totals, against == IMAGE),
             load=differences.load,
             maybe_private_pages=differences.maybe_private_pages,
             census=_census(index, differences, table, number, censuses),
         )
-        report.measured = ProcessChanges(table, number)
-        report.find_figures_key = cache(partial(_figures_key, differences, figures, table, number))
+        if HEAP_EXTRA in process.extras and (references := table.new_references(number)):
+            # Local, since it loads the heap reader.
+            from pytest_imgdiag.metrics.measuring.heap_notes import describe_heap_objects
+
+            differences.heap_notes = describe_heap_objects(process, references)
         if mapped is process.boot_image:
             report.warnings = list(process.warnings)
             if report.maybe_private_pages or report.totals["uncertain_pages"]:
@@ -93,17 +93,55 @@ def _begins(process: CapturedProcess, mapped: MappedImage) -> tuple[int, ...]:
     return (*below, *mapped.begins)
 
 
-def _figures_key(
-    differences: ImageDifferences, figures: Ints, table: MeasuredChanges, number: int
-) -> Hashable:
-    """All that was measured of a process but the values that it wrote."""
-    words, pages, rows = differences.words, differences.pages, table.rows_of(number)
-    columns = (
-        *(figures, words.addresses, words.masks, pages.numbers, pages.private, pages.swapped),
-        *(table.causes.codes[rows], table.runtime_owned[rows]),
-    )
-    unknown = (counts is None for counts in differences.page_counts.values())
-    return table, differences.relocation.begins, *unknown, *(each.tobytes() for each in columns)
+@dataclass(eq=False)
+class _MeasuredFindings:
+    """One process's part of a table of changes. Each list is made when it is first read."""
+
+    _index: ImageIndex
+    _differences: ImageDifferences
+    _table: MeasuredChanges
+    _number: int
+    _totals: ProcessTotals
+    _against_image: bool
+
+    @property
+    def changes(self) -> ProcessChanges:
+        return ProcessChanges(self._table, self._number)
+
+    @cached_property
+    def components(self) -> dict[str, ComponentReport]:
+        return self._totals.components()
+
+    @cached_property
+    def objects(self) -> list[DirtyObject]:
+        return self._table.described(self._number, IN_OBJECT)
+
+    @cached_property
+    def methods(self) -> list[DirtyMethod]:
+        return self._table.described(self._number, IN_METHOD)
+
+    @cached_property
+    def tables(self) -> list[TableChange]:
+        return self._table.tables(self._number)
+
+    @cached_property
+    def pages(self) -> list[DirtyPage]:
+        return _list_pages(self._index, self._differences, self._against_image)
+
+    @cached_property
+    def figures_key(self) -> Hashable:
+        """All that was measured of the process but the values that it wrote."""
+        differences, table = self._differences, self._table
+        if differences.load is not None:
+            return self
+        words, pages, rows = differences.words, differences.pages, table.rows_of(self._number)
+        columns = (
+            *(self._totals.figures, words.addresses, words.masks),
+            *(pages.numbers, pages.private, pages.swapped),
+            *(table.causes.codes[rows], table.runtime_owned[rows]),
+        )
+        unknown = (counts is None for counts in differences.page_counts.values())
+        return table, differences.relocation.begins, *unknown, *(each.tobytes() for each in columns)
 
 
 def _census(

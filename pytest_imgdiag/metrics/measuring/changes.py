@@ -79,7 +79,7 @@ class ChangeDescriber:
         self, address: int, raw: Sequence[RawChange], differences: ImageDifferences
     ) -> DirtyObject:
         class_name, component, size, holder, path, represents = self._object_at(address)
-        changes = [self._field_change(address, each, differences.relocation) for each in raw]
+        changes = [self._field_change(address, each, differences) for each in raw]
         return DirtyObject(
             class_name,
             differences.relocation.live_address(address),
@@ -131,13 +131,16 @@ class ChangeDescriber:
         )
         return _FieldFacts(field, field.qualified_name, java_name(field.type), in_file)
 
-    def _field_change(self, owner: int, raw: RawChange, relocation: Relocation) -> Change:
+    def _field_change(self, owner: int, raw: RawChange, differences: ImageDifferences) -> Change:
+        relocation = differences.relocation
         address, mask, page, cause, before, after, runtime_owned, _, _ = raw
         offsets = [address - owner + bit for bit in _SET_BITS[mask]]
         field, name, type_name, in_file = self._field_at(owner, offsets[0])
         unrelocated = relocation.to_file(after) if in_file and field.is_reference else after
         old, old_note = self._value(field, before, relocation)
         new, new_note = self._value(field, after, relocation)
+        if field.is_reference:
+            new_note = differences.heap_notes.get(after, new_note)
         return Change(
             field=name,
             type=type_name,

@@ -1,6 +1,6 @@
 """Compares one mapped image with one reference. The result keeps no page's content."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +50,8 @@ class ImageDifferences:
     # By metric and then by section. None where the page maps do not tell.
     page_counts: dict[str, Ints | None]
     maybe_private_pages: int | None
+    # With a captured heap: what lies at each address that a changed reference now holds.
+    heap_notes: dict[int, str] = field(default_factory=dict)
 
 
 def compare(

@@ -4,27 +4,13 @@ from collections.abc import Collection
 
 import numpy as np
 
-from pytest_imgdiag.dex.descriptors import JAVA_LANG_STRING, descriptor
+from pytest_imgdiag.dex.descriptors import JAVA_LANG_STRING
 from pytest_imgdiag.heap.art_graph import process_graph
 from pytest_imgdiag.heap.edges import Links
 from pytest_imgdiag.heap.graph import Graph
 from pytest_imgdiag.heap.retained import retained_by
-from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.snapshot.model import CapturedProcess
 from pytest_imgdiag.text import byte_size, counted, quoted
-
-
-def note_new_values(report: ProcessReport, process: CapturedProcess) -> None:
-    references = [
-        (change, int(change.after, 16))
-        for part in (report, *report.app_images.values())
-        for dirty in part.objects
-        for change in dirty.changes
-        if isinstance(change.after, str) and descriptor(change.type)[0] in "L["
-    ]
-    notes = describe_heap_objects(process, {address for _, address in references})
-    for change, address in references:
-        change.after_note = notes.get(address, change.after_note)
 
 
 def describe_heap_objects(process: CapturedProcess, addresses: Collection[int]) -> dict[int, str]:

@@ -11,7 +11,7 @@ from pytest_imgdiag.metrics.measuring.writers import add_writers
 from pytest_imgdiag.metrics.names import BEFORE, IMAGE, ZYGOTE
 from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.report import ImageInfo, Report
-from pytest_imgdiag.snapshot.model import HEAP_EXTRA, CapturedProcess, MappedImage, Snapshot
+from pytest_imgdiag.snapshot.model import CapturedProcess, MappedImage, Snapshot
 from pytest_imgdiag.snapshot.trace import trace_of
 from pytest_imgdiag.text import with_pid
 
@@ -108,18 +108,13 @@ class _Measurer:
             try:
                 (own,) = attribute(self._index(app), IMAGE, [Pairing(process, app, None)])
                 # Describing them reads more of the image, where damage may show.
-                own.objects, own.methods, own.pages = own.objects, own.methods, own.pages
+                _ = own.objects, own.methods, own.pages
             except BadFileError as error:
                 # App images count in no total, so one that is damaged spoils nothing else.
                 report.warnings.append(f"app image not measured: {error}")
             else:
                 report.app_images[name] = own
                 report.warnings += app.image.warnings
-        if HEAP_EXTRA in process.extras:
-            # Local, since it loads the heap reader.
-            from pytest_imgdiag.metrics.measuring.heap_notes import note_new_values
-
-            note_new_values(report, process)
 
     def _index(self, mapped: MappedImage) -> ImageIndex:
         if mapped.image not in self._indexes:

@@ -59,9 +59,6 @@ class MeasuredChanges(ChangeTable):
         self._compared = compared
         self._describer = ChangeDescriber(index, against_zygote=against_zygote)
         self._described: dict[int, _Described] = {}
-        # The processes and kinds whose objects a caller has had, and their owners described anew.
-        self._handed_out: set[tuple[int, int]] = set()
-        self._unaltered: dict[int, _Described] = {}
 
         # A word and the bytes of it that differ, which siblings mostly have in common.
         counts = [len(each.words.addresses) for each in compared]
@@ -107,16 +104,19 @@ class MeasuredChanges(ChangeTable):
         self._statuses = self._class_statuses(images)
 
     def write(self, row: int) -> Write:
-        return self._write(row, self._described)
-
-    def unaltered_write(self, row: int) -> Write:
-        is_handed_out = (self.processes.item(row), self.kinds.item(row)) in self._handed_out
-        return self._write(row, self._unaltered if is_handed_out else self._described)
+        number = self.owners.item(row)
+        owner, changes = self._owner(number)
+        return owner, changes[row - self._owner_bounds[number]]
 
     def described(self, process: int, kind: int) -> list[Any]:
         """A process's objects, or its methods."""
-        self._handed_out.add((process, kind))
-        return [self._owner(each, self._described)[0] for each in self._owners_of(process, kind)]
+        return [self._owner(each)[0] for each in self._owners_of(process, kind)]
+
+    def new_references(self, process: int) -> set[int]:
+        """The addresses that a process's changed reference fields now hold."""
+        rows = self.rows_of(process, IN_OBJECT, IN_OBJECT)
+        is_reference = self.sites.fields.at(self.site_rows[rows]).where(lambda f: f.is_reference)
+        return set(self.after[rows][is_reference].tolist()) - {0}
 
     def owner_rows(self, process: int, kind: int) -> Ints:
         """A process's dirty objects, or methods, as rows of the image's table of those."""
@@ -128,7 +128,9 @@ class MeasuredChanges(ChangeTable):
         differences, bounds = self._compared[process], self._owner_bounds
         rows = self.rows_of(process, kind, kind)
         content, width = self._raw[rows].tobytes(), self._raw.strides[0]
-        context = (self, differences.relocation.begins, kind == IN_METHOD and differences.pointers)
+        # These are described with the help of the process's own mappings or heap.
+        is_own = kind == IN_METHOD or differences.heap_notes
+        context = (self, differences.relocation.begins, process if is_own else None)
         for number in self._owners_of(process, kind):
             first, stop = bounds[number] - rows.start, bounds[number + 1] - rows.start
             yield (context, content[first * width : stop * width]), bounds[number]
@@ -227,13 +229,8 @@ class MeasuredChanges(ChangeTable):
         owners = self.owners[self.rows_of(process, kind, kind)]
         return range(owners[0], owners[-1] + 1) if len(owners) else range(0)
 
-    def _write(self, row: int, known: dict[int, _Described]) -> Write:
-        number = self.owners.item(row)
-        owner, changes = self._owner(number, known)
-        return owner, changes[row - self._owner_bounds[number]]
-
-    def _owner(self, number: int, known: dict[int, _Described]) -> _Described:
-        if number not in known:
+    def _owner(self, number: int) -> _Described:
+        if number not in self._described:
             first, stop = self._owner_bounds[number : number + 2]
             changes = list(map(RawChange._make, self._raw[first:stop].tolist()))
             is_object = self.kinds.item(first) == IN_OBJECT
@@ -243,8 +240,8 @@ class MeasuredChanges(ChangeTable):
                 changes,
                 self._compared[self.processes.item(first)],
             )
-            known[number] = owner, tuple(owner.changes)
-        return known[number]
+            self._described[number] = owner, tuple(owner.changes)
+        return self._described[number]
 
 
 def _sites_in(index: ImageIndex, patterns: Ints) -> tuple[Sites, Ints, Ints, Ints]:

@@ -40,7 +40,7 @@ class ProcessTotals:
         against_image: bool,
     ) -> None:
         """``figures`` is the process's part of ``by_section``."""
-        self._index, self._figures = index, figures
+        self._index, self.figures = index, figures
         counts = differences.page_counts
         everywhere = {
             name: _why_unknown(name, differences)
@@ -70,7 +70,7 @@ class ProcessTotals:
     def components(self) -> dict[str, ComponentReport]:
         components = {}
         for info, (sections, unknown) in zip(self._index.info.components, self._parts, strict=True):
-            figures = self._figures[sections]
+            figures = self.figures[sections]
             rows = zip(self._index.section_names[sections], figures.tolist(), strict=True)
             components[info.name] = ComponentReport(
                 _metrics(figures.sum(axis=0).tolist(), unknown),
