@@ -1,5 +1,6 @@
 """A release's runs as the reference of growth rules."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -10,6 +11,7 @@ from pytest_imgdiag.history.runs import RecordedProcess, Run, abi_of, device_of
 from pytest_imgdiag.metrics.names import Metrics, Number
 from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.process_names import stable_name
 from pytest_imgdiag.snapshot.model import is_child_zygote_name
 
 # Ages are very different if they differ both by this factor and by this many seconds.
@@ -81,7 +83,7 @@ class Baseline:
         if zygote:
             named = zygotes_like(runs, process.name)
         else:
-            named = [run.processes_by_name.get(process.name, []) for run in runs]
+            named = [run.processes_by_name.get(stable_name(process.name), []) for run in runs]
         if not any(named):
             names = sorted({name for run in runs for name in run.processes_by_name})
             wanted = f"process named {process.name} (it has {', '.join(names[:10])})"
@@ -107,11 +109,14 @@ class Baseline:
         whole = [run for run in runs if not run.gone]
         if not whole:
             raise self._lacks("lost processes in every run, so it has no sum")
+        counts: Counter[str] = Counter()
+        for name, count in (only or {}).items():
+            counts[stable_name(name)] += count
 
         def counted_values(run: Run) -> Iterator[Number]:
             for name, processes in run.processes_by_name.items():
                 worst_first = sorted(map(value_of, processes), reverse=True)
-                yield from worst_first if only is None else worst_first[: only.get(name, 0)]
+                yield from worst_first if only is None else worst_first[: counts[name]]
 
         return middle(sum(counted_values(run)) for run in whole)
 

@@ -16,6 +16,7 @@ from pytest_imgdiag.metrics.names import Metrics, Number
 from pytest_imgdiag.metrics.process_report import ProcessReport, ProcessWrites
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.metrics.stacks import caller_of
+from pytest_imgdiag.process_names import stable_name
 
 # The device and ABI of a run that has figures and no process.
 NO_TARGET = "any"
@@ -80,7 +81,8 @@ class Run:
 
     @cached_property
     def processes_by_name(self) -> dict[str, list[RecordedProcess]]:
-        return grouped((process.name, process) for process in self.processes)
+        """The processes by their ``stable_name``."""
+        return grouped((stable_name(process.name), process) for process in self.processes)
 
 
 def runs_of(report: Report, release: str) -> list[Run]:

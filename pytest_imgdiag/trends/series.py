@@ -30,6 +30,7 @@ from pytest_imgdiag.history.runs import RecordedProcess, Run
 from pytest_imgdiag.metrics.catalog import is_of_one_build
 from pytest_imgdiag.metrics.names import Number
 from pytest_imgdiag.patterns import is_pattern, matches
+from pytest_imgdiag.process_names import stable_name
 
 
 class Point(NamedTuple):
@@ -73,7 +74,7 @@ def series_of(runs: Iterable[Run], *, zygotes: bool = False) -> dict[SeriesKey, 
     for run in runs:
         groups: dict[SeriesKey, list[RecordedProcess]] = {}
         for process in run.zygotes if zygotes else run.processes:
-            name = "zygote" if zygotes else process.name
+            name = "zygote" if zygotes else stable_name(process.name)
             key = SeriesKey(name, run.device, run.abi, process.against)
             groups.setdefault(key, []).append(process)
         for key, processes in groups.items():

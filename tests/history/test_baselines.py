@@ -5,6 +5,8 @@ from dataclasses import replace
 import pytest
 
 from pytest_imgdiag.history.folder import load_history
+from pytest_imgdiag.trends.comparison import compare
+from pytest_imgdiag.trends.series import series_of
 from pytest_imgdiag.workflows.recording import record
 from tests.budgets.reports import with_image, with_names, with_process, with_totals, with_zygotes
 from tests.reports.builders import varied
@@ -218,3 +220,25 @@ def test_a_very_different_age_is_a_warning(good, baseline_of, judge_one):
     verdict = judge_one(with_process(good, age_seconds=2), text, baseline)
     assert verdict.outcome == "passed"
     assert "is 2 s, but was 60 s" in verdict.warnings[0]
+
+
+RENDERER = "app:sandboxed_process0:org.chromium.SandboxedProcessService0"
+
+
+def test_a_numbered_process_is_held_to_its_predecessor(good, baseline_of, judge):
+    baseline = baseline_of(with_process(good, name=f"{RENDERER}:1"))
+    text = "totals: {dirty_pages: {growth: 0}}\nall_processes: {dirty_pages: {growth: 0}}"
+    later, pages = with_process(good, name=f"{RENDERER}:5"), good.process().totals["dirty_pages"]
+    assert [v.outcome for v in judge(later, text, baseline).values()] == ["passed"] * 2
+    worse = with_totals(later, dirty_pages=pages + 1)
+    assert [v.outcome for v in judge(worse, text, baseline).values()] == ["failed"] * 2
+
+
+def test_a_numbered_process_is_one_series(good, folder):
+    for number in (1, 2):
+        record([with_names(good, "mail", f"{RENDERER}:{number}")], str(number), folder)
+    history = load_history(folder)
+    result = compare(history.runs_of("1"), history.runs_of("2"))
+    assert (result.new_processes, result.gone_processes) == ([], [])
+    releases = {key.process: list(own) for key, own in series_of(history.runs).items()}
+    assert releases == {"mail": ["1", "2"], RENDERER: ["1", "2"]}

@@ -16,6 +16,7 @@ from pytest_imgdiag.history.folder import History
 from pytest_imgdiag.history.runs import abi_of, device_of
 from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.process_names import stable_name
 from pytest_imgdiag.reports.verdicts import report_of
 from pytest_imgdiag.reports.wording import labelled, worst_processes
 from pytest_imgdiag.trends.series import Point, Trend, trends
@@ -86,7 +87,7 @@ def _dirty_pages(reports: Sequence[Report]) -> Iterator[Figure]:
 
 def _worst(readings: Iterable[Reading]) -> list[Reading]:
     """A history knows processes by name, so each name counts once."""
-    by_name = grouped((reading.name, reading) for reading in readings)
+    by_name = grouped((stable_name(reading.name), reading) for reading in readings)
     return [same[0] for same in islice(by_name.values(), _PROCESSES_PER_RULE)]
 
 
@@ -130,7 +131,7 @@ class _Past:
 
 
 def _series_name(figure: Figure) -> str:
-    return "zygote" if figure.subject.of_zygote else figure.reading.name
+    return "zygote" if figure.subject.of_zygote else stable_name(figure.reading.name)
 
 
 def _processes(figure: Figure) -> list[ProcessReport]:
