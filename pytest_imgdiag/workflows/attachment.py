@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache, cached_property, partial
@@ -78,11 +77,8 @@ class Attachment:
         return self._measure(replace(after, gone=before.gone, warnings=warned), None, before=before)
 
     @contextmanager
-    def trace(self, *, warn: Callable[[str], None] = warnings.warn) -> Iterator[TracedBlock]:
-        """Trace the zygotes for a block, and then capture the selected processes forked in it.
-
-        ``warn`` hears beforehand of any setting that the recorder is going to change.
-        """
+    def trace(self) -> Iterator[TracedBlock]:
+        """Trace the zygotes for a block, and then capture the selected processes forked in it."""
         # Only a trace needs these, and they load numpy.
         from pytest_imgdiag.capture.tracing.recorder import find_recorder
         from pytest_imgdiag.capture.tracing.tracer import attach_recorders
@@ -97,8 +93,6 @@ class Attachment:
             )
         self._capturer.target.begin_capture()
         recorder = find_recorder(self._capturer.target, options.simpleperf)
-        if recorder.side_effect:
-            warn(recorder.side_effect)
         how = self._capture_options(needs_zygote=True)
         block = TracedBlock(self)
         with ExitStack() as stack:

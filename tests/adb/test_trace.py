@@ -9,9 +9,11 @@ import pytest
 
 from pytest_imgdiag import MeasurementError, attach
 from pytest_imgdiag.capture.targets.adb import script
+from pytest_imgdiag.capture.tracing import kernel_settings
 from tests.adb.sandbox import wait_until
 from tests.support.command import INTERRUPTIBLE, imgdiag
 from tests.support.host_art import ArtProcess
+from tests.support.kernel_settings import ORIGINAL, Settings
 from tests.support.tracing import (
     RECORDED_FLAGS,
     RECORDED_TASKS,
@@ -98,7 +100,7 @@ def test_on_art_10_the_rest_are_the_zygotes(sandbox, phone, art10):
 def test_the_devices_own_simpleperf_is_used(sandbox, zygote, scratch, tmp_path):
     simpleperf = f'exec {replaying_simpleperf(tmp_path)} "$@"'
     serial = sandbox.android_device(**tools(scratch, simpleperf=simpleperf))
-    with attach(serial=serial, all_processes=True) as target, target.trace(warn=print) as traced:
+    with attach(serial=serial, all_processes=True) as target, target.trace() as traced:
         for tasks in RECORDED_TASKS:
             zygote.fork(tasks)
     more = traced.report.to_json()["processes"][1]
@@ -136,6 +138,31 @@ def test_a_lease_that_lapses_ends_the_recorder_and_the_trace(
         target.trace(),
     ):
         fork_and_fall_silent()
+
+
+def test_a_device_puts_its_settings_back_when_the_link_is_lost(
+    sandbox, zygote, scratch, tmp_path, monkeypatch
+):
+    def fall_silent():
+        zygote.fork("idle")
+        assert settings.values()["perf_event_paranoid"] == "-1"
+        with monkeypatch.context() as silent_link:
+            silent_link.setattr(script.lease.ShellStream, "write", lambda *_: None)
+            wait_until(lambda: settings.values() == ORIGINAL)
+
+    settings = Settings(tmp_path)
+    settings.changing(replaying_simpleperf(tmp_path))
+    programs = {name: f'exec {tmp_path}/{name} "$@"' for name in ("getprop", "setprop")}
+    programs["simpleperf"] = f'exec {tmp_path}/changing-simpleperf "$@"'
+    serial = sandbox.android_device(**tools(scratch, **programs))
+    monkeypatch.setattr(kernel_settings, "SYSCTL_FOLDER", str(tmp_path))
+    monkeypatch.setattr(script, "LEASE_SECONDS", 2)
+    with (
+        attach(serial=serial, children_of=zygote.pid) as target,
+        pytest.raises(MeasurementError, match="was lost"),
+        target.trace(),
+    ):
+        fall_silent()
 
 
 def test_a_device_without_a_recorder_says_so(sandbox, zygote, scratch, tmp_path):

@@ -24,7 +24,7 @@ def trace_planted_writes(guest, firmware, folder, **options):
     with (
         guest.mapped_zygote(image, folder) as zygote,
         attach(adb=True, children_of=zygote.pid, **options) as target,
-        target.trace(warn=print) as traced,
+        target.trace() as traced,
     ):
         zygote.fork(writes(fields) | {restored: bytes(image.memory.read(restored, 4))})
         zygote.write(writes([zygotes]))

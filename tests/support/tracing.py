@@ -51,7 +51,7 @@ def recorded_pids(name):
 def trace_children(zygote, *tasks, **options):
     """Fork a child for each list of tasks under a trace, and return the ``TracedBlock``."""
     with attach(children_of=zygote.pid, **options) as target:
-        with target.trace(warn=lambda _: None) as traced:
+        with target.trace() as traced:
             for each in tasks:
                 zygote.fork(each)
         return traced

@@ -3,7 +3,6 @@
 import json
 import re
 from importlib.resources import files
-from pathlib import Path
 
 import jsonschema
 import pytest
@@ -99,17 +98,15 @@ def test_a_change_that_was_not_first_on_its_page_gets_no_stack(traced):
     assert (caller_of(process.writer_of(hits)), process.writer_of(total)) == ("Tasks.known", None)
 
 
-def test_the_user_hears_of_the_setting_and_of_lost_samples(as_root, apps14, tmp_path):
-    program, heard = replaying_simpleperf(tmp_path, "simpleperf-12"), []
+def test_the_user_hears_of_lost_samples(as_root, apps14, tmp_path):
+    program = replaying_simpleperf(tmp_path, "simpleperf-12")
     with program.open("a") as script:
         script.write("print('Samples recorded: 9. Samples lost: 1,204.', file=sys.stderr)\n")
     with (
         recorded_zygote(apps14) as zygote,
         attach(children_of=zygote.pid, simpleperf=program) as target,
-        target.trace(warn=heard.append) as traced,
+        target.trace() as traced,
     ):
-        is_open = Path("/proc/sys/kernel/perf_event_paranoid").read_text() == "-1\n"
-        assert ["perf_event_paranoid to -1" in text for text in heard] == [True] * (not is_open)
         for tasks in RECORDED_TASKS:
             zygote.fork(tasks)
     for process in traced.report.processes:

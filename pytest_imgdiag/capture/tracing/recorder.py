@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pytest_imgdiag.capture.targets.base import CannotTraceError, Output, RunningScript, Target
 from pytest_imgdiag.capture.targets.local import LocalTarget
 from pytest_imgdiag.capture.targets.procfs import decode
+from pytest_imgdiag.capture.tracing import kernel_settings
 from pytest_imgdiag.capture.tracing.perf_data import Recording, read_perf_data
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.text import printable
@@ -42,7 +43,6 @@ _FACTS = """[ "$(id -u)" = 0 ] && echo root
 [ -d $t/events ] && echo tracefs
 [ -d $t/events/exceptions/page_fault_user ] && echo x86_event
 case $(uname -m) in aarch64|armv8l) [ -e $t/kprobe_events ] && echo kprobes;; esac
-[ "$(cat /proc/sys/kernel/perf_event_paranoid)" = -1 ] && echo open_to_all
 perf version >/dev/null && echo perf
 """
 _SIMPLEPERF_FACTS = """help=$({program} help record) && echo simpleperf
@@ -53,10 +53,12 @@ case $help in *--tp-filter*) echo filters;; esac
 _RECORD = """trap '' HUP INT PIPE TERM
 for d in "$TMPDIR" /data/local/tmp /tmp; do [ -d "$d" ] && break; done
 d=$d/{name}
+{remember_settings}
 mkdir -m 700 "$d" && {add_probe} &&
   {record} -o "$d/perf.data" sh -c 'echo started; read -r _; echo stopped'
 status=$?
 {remove_probe}
+{restore_settings}
 [ $status = 0 ] && {{ rm -rf "$d"; exec cat; }} <"$d/perf.data"
 rm -rf "$d"
 echo failed
@@ -72,8 +74,7 @@ class Recorder:
     program: str
     # arm64 has no trace event for a page fault.
     uses_kprobe: bool
-    # What the recorder is going to change on the target, if anything.
-    side_effect: str | None
+    side_effect: str | None = None
 
     @contextmanager
     def attached(self, zygote: int, addresses: range) -> Iterator["RunningRecorder"]:
@@ -104,7 +105,12 @@ class Recorder:
             words += ["--clockid", "monotonic"]
             words += ["--no-buildid", "--no-buildid-cache", "--no-bpf-event"]
         return _RECORD.format(
-            name=name, add_probe=add_probe, record=shlex.join(words), remove_probe=remove_probe
+            name=name,
+            remember_settings=kernel_settings.remember_script(),
+            add_probe=add_probe,
+            record=shlex.join(words),
+            remove_probe=remove_probe,
+            restore_settings=kernel_settings.restore_script(),
         )
 
 
@@ -112,6 +118,8 @@ class RunningRecorder:
     def __init__(self, name: str, script: RunningScript) -> None:
         self._name = name
         self._script = script
+        # Once it has finished: the settings that it changed and could not put back.
+        self.warnings: list[str] = []
 
     def finish(self) -> Recording:
         output = self._script.finish()
@@ -119,6 +127,7 @@ class RunningRecorder:
             raise _failure(f"{self._name} failed", output)
         if not output.stdout.startswith(_STOPPED):
             raise _failure(f"{self._name} stopped before the end of the trace", output)
+        self.warnings = kernel_settings.failures_in(decode(output.stderr))
         recording = read_perf_data(output.stdout.removeprefix(_STOPPED))
         for count in _LOST_IN_LOG.findall(output.stderr):
             recording.lost_samples = max(recording.lost_samples, int(count.replace(b",", b"") or 0))
@@ -140,15 +149,8 @@ def find_recorder(target: Target, simpleperf: str | None) -> Recorder:
         raise CannotTraceError(f"cannot trace {where}: {'; '.join(lacks)}")
     uses_kprobe = "x86_event" not in facts
     if not (program and has_simpleperf):
-        return Recorder(target, PERF, PERF, uses_kprobe, None)
-    side_effect = (
-        f"simpleperf sets kernel.perf_event_paranoid to -1 on {where}, "
-        "which lets any process use perf events, and may raise kernel.perf_event_mlock_kb; "
-        "both stay so until a reboot"
-    )
-    return Recorder(
-        target, SIMPLEPERF, program, uses_kprobe, None if "open_to_all" in facts else side_effect
-    )
+        return Recorder(target, PERF, PERF, uses_kprobe)
+    return Recorder(target, SIMPLEPERF, program, uses_kprobe)
 
 
 def _kernel_lacks(facts: set[str]) -> list[str]:

@@ -75,6 +75,7 @@ def _capture(
     except EmptySweepError as error:
         raise MeasurementError(f"{error}; {_ONLY_NEW_PROCESSES}") from error
     recordings = [each.finish() for each in running.values()]
+    snapshot.warnings += [warning for each in running.values() for warning in each.warnings]
     for process in snapshot.processes:
         _add_trace(process, recorder, recordings)
     if not any(TRACE_EXTRA in process.extras for process in snapshot.processes):

@@ -1,9 +1,9 @@
 """``imgdiag trace``: a snapshot that knows who wrote each dirty page."""
 
 import shutil
-import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,9 +11,9 @@ import click
 
 from pytest_imgdiag.cli.commands.capture import snapshot_options, write_snapshot
 from pytest_imgdiag.cli.guard import is_standard_output
-from pytest_imgdiag.cli.output import warn
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.errors import MeasurementError, UsageError
+from pytest_imgdiag.tools.supervised_command import supervised_command
 from pytest_imgdiag.workflows.attachment import Attachment
 from pytest_imgdiag.workflows.flags import Flag, parse_seconds
 from pytest_imgdiag.workflows.targets import TargetOptions, parse_flags
@@ -46,21 +46,22 @@ def command(
         raise UsageError(f"cannot run {words[0]!r}: there is no such program on this host")
     with (
         Attachment(replace(target, heap=heap, dex_pages=dex_pages)) as attachment,
-        attachment.trace(warn=lambda text: warn([text])) as traced,
+        ExitStack() as until_captured,
+        attachment.trace() as traced,
     ):
         if words:
-            _run(words, output)
+            _run(until_captured, words, output)
         if wait:
             click.echo(f"Tracing for {wait:g} s", err=True)
             time.sleep(wait)
     write_snapshot(traced.snapshot, output)
 
 
-def _run(words: tuple[str, ...], output: Path) -> None:
+def _run(stack: ExitStack, words: tuple[str, ...], output: Path) -> None:
     # What the command prints must not end up in the snapshot.
     stdout = sys.stderr if is_standard_output(output) else None
     try:
-        status = subprocess.run(words, stdout=stdout, check=False).returncode
+        status = stack.enter_context(supervised_command(words, stdout))
     except OSError as error:
         raise UsageError(f"cannot run {words[0]!r}: {error.strerror}") from error
     if status:
