@@ -33,6 +33,10 @@ class ThresholdError(BadFileError):
     """A threshold file that cannot be used. The message gives file, line and remedy."""
 
 
+class MergeConflictError(BadFileError):
+    """A text file in which Git has left the markers of a merge conflict."""
+
+
 class MeasurementError(ImgdiagError):
     """The target could not be measured. This is never a pass."""
 

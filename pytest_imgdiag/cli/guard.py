@@ -1,21 +1,49 @@
-"""Tells ``Outputs`` which files a command line names."""
+"""Lets each command declare its files, so that ``Outputs`` can keep them from clashing."""
 
 import functools
 from collections.abc import Callable
+from enum import Enum, auto
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import click
 
-from pytest_imgdiag.workflows.file_kinds import SNAPSHOT, THRESHOLD_FILE
-from pytest_imgdiag.workflows.flags import DEFAULT_THRESHOLDS
 from pytest_imgdiag.workflows.outputs import Outputs
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-_INPUT_FLAGS = ("--snapshot", "--image", "--hprof", "--profile", "--base-image", "--lint", "file")
-_WRITES = {"capture": SNAPSHOT, "trace": SNAPSHOT, "init": THRESHOLD_FILE}
-_READS_THRESHOLDS_BY_DEFAULT = ("check", "tighten", "lint")
+
+class FileRole(Enum):
+    """What a command does with the file or folder that a parameter names."""
+
+    INPUT = auto()
+    THRESHOLDS = auto()
+    HISTORY = auto()
+    OUTPUT = auto()
+    # The command prints this output if the parameter is left out, or is "-".
+    MAIN_OUTPUT = auto()
+
+
+class FileParameter(click.Parameter):
+    """A parameter that names files.
+
+    ``writes`` is given for an output that other commands take as input, such as a snapshot. Only
+    such an output may replace an existing file of that kind.
+    """
+
+    def __init__(
+        self, *arguments: Any, role: FileRole, writes: str | None = None, **options: Any
+    ) -> None:
+        super().__init__(*arguments, **options)
+        self.role, self.writes = role, writes
+
+
+class FileOption(FileParameter, click.Option):
+    pass
+
+
+class FileArgument(FileParameter, click.Argument):
+    pass
 
 
 class GateCommand(click.Command):
@@ -54,26 +82,29 @@ def is_standard_output(output: Path) -> bool:
 
 
 def _outputs_of(ctx: click.Context) -> Outputs:
-    given = {flag: ctx.params.get(p.name or "") for p in ctx.command.params for flag in p.opts}
+    declared = [each for each in ctx.command.params if isinstance(each, FileParameter)]
 
-    def values(*flags: str) -> list[Any]:
-        found = [given[flag] for flag in flags if given.get(flag)]
-        return [value for each in found for value in (each if isinstance(each, tuple) else [each])]
+    def given(role: FileRole) -> list[tuple[str, Any]]:
+        """Return each path that was given for a role, with its flag."""
+        values = [(p.opts[-1], ctx.params.get(p.name or "")) for p in declared if p.role is role]
+        return [
+            (flag, path)
+            for flag, value in values
+            for path in (value if isinstance(value, tuple) else [value])
+            if path
+        ]
 
-    thresholds = values("--thresholds", "files")
-    if not thresholds and ctx.command.name in _READS_THRESHOLDS_BY_DEFAULT:
-        thresholds = [DEFAULT_THRESHOLDS]
-    output = given.get("--output")
-    prints = output is None or is_standard_output(output)
+    def paths(role: FileRole) -> list[Any]:
+        return [path for _, path in given(role)]
+
+    main = {
+        flag: path for flag, path in given(FileRole.MAIN_OUTPUT) if not is_standard_output(path)
+    }
     return Outputs(
-        {
-            "--junit": given.get("--junit"),
-            "--save": given.get("--save"),
-            **({"standard output": "/dev/stdout"} if prints else {"--output": output}),
-        },
-        inputs=values(*_INPUT_FLAGS),
-        thresholds=thresholds,
-        history=given.get("--history"),
+        dict(given(FileRole.OUTPUT)) | (main or {"standard output": "/dev/stdout"}),
+        inputs=paths(FileRole.INPUT),
+        thresholds=paths(FileRole.THRESHOLDS),
+        history=next(iter(paths(FileRole.HISTORY)), None),
         step_summary=isinstance(ctx.command, GateCommand),
-        writes=_WRITES.get(ctx.command.name or ""),
+        writes=next((each.writes for each in declared if each.writes), None),
     )

@@ -1,5 +1,6 @@
 """The root command. Subcommands are imported on use, which keeps start-up short."""
 
+import signal
 from importlib import import_module
 from typing import Any
 
@@ -8,9 +9,10 @@ import click
 from pytest_imgdiag.cli.output import complain
 from pytest_imgdiag.cli.upstream import run_as_upstream, upstream_options
 from pytest_imgdiag.errors import EXIT_NOT_MEASURED, ImgdiagError
+from pytest_imgdiag.workflows.termination import Terminated, interrupted_by_termination
 
-# As a shell reports a death by SIGINT. click's own 1 would read as "over budget".
-_EXIT_INTERRUPTED = 130
+# A shell reports a death by a signal as this plus its number. click's 1 would be "over budget".
+_EXIT_SIGNALLED = 128
 
 # Each is the attribute ``command`` of the module of that name in ``commands``.
 _COMMANDS = (
@@ -45,7 +47,8 @@ class _Imgdiag(click.Group):
 
     def invoke(self, ctx: click.Context) -> object:
         try:
-            return super().invoke(ctx)
+            with interrupted_by_termination():
+                return super().invoke(ctx)
         except ImgdiagError as error:
             complain(error)
             ctx.exit(error.exit_status)
@@ -53,9 +56,10 @@ class _Imgdiag(click.Group):
             # Uncaught, Python's own 1 would read as "over budget".
             complain(ImgdiagError("out of memory; allow more, or give less at a time"))
             ctx.exit(EXIT_NOT_MEASURED)
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as interruption:
             click.echo("imgdiag: interrupted", err=True)
-            ctx.exit(_EXIT_INTERRUPTED)
+            number = interruption.number if isinstance(interruption, Terminated) else signal.SIGINT
+            ctx.exit(_EXIT_SIGNALLED + number)
 
 
 @click.group(

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import click
 
 from pytest_imgdiag.cli.guard import Command, guarded, is_standard_output
-from pytest_imgdiag.cli.options import written_file
+from pytest_imgdiag.cli.options import main_output
 from pytest_imgdiag.errors import BadFileError, ImgdiagError
-from pytest_imgdiag.files import write_file
+from pytest_imgdiag.files import make_private, write_file
 from pytest_imgdiag.text import printable
 
 if TYPE_CHECKING:
@@ -41,10 +41,10 @@ def format_option(*formats: str) -> Callable[[Command], Command]:
     )
 
 
-def output_option(command: Command) -> Command:
+def output_option(command: Command, writes: str | None = None) -> Command:
     """Add ``-o``, passed as ``output``, and keep it off the command's inputs."""
     text = "Write to this file instead of standard output."
-    return written_file("-o", "--output", help=text)(guarded(command))
+    return main_output(help=text, writes=writes)(guarded(command))
 
 
 class Printer(NamedTuple):
@@ -53,9 +53,17 @@ class Printer(NamedTuple):
     output_format: str
     output: Path | None = None
 
-    def show(self, result: T, as_text: Callable[[T], str], as_json: Callable[[T], Json]) -> None:
+    def show(
+        self,
+        result: T,
+        as_text: Callable[[T], str],
+        as_json: Callable[[T], Json],
+        *,
+        private: bool = False,
+    ) -> None:
         is_json = self.output_format == "json"
-        emit(json.dumps(as_json(result), indent=2) if is_json else as_text(result), self.output)
+        text = json.dumps(as_json(result), indent=2) if is_json else as_text(result)
+        emit(text, self.output, private=private)
 
 
 def text_or_json(command: Callable[..., None]) -> Callable[..., None]:
@@ -68,17 +76,22 @@ def text_or_json(command: Callable[..., None]) -> Callable[..., None]:
     return format_option("text", "json")(output_option(with_printer))
 
 
-def emit(text: str, output: Path | None) -> None:
-    """Print ``text``, or write it to ``output`` atomically."""
+def emit(text: str, output: Path | None, *, private: bool = False) -> None:
+    """Print ``text``, or write it to ``output`` atomically.
+
+    Give ``private`` for text that shows a process's memory, so that only the owner can read it.
+    """
     if not text.endswith("\n"):
         text += "\n"
     if output is None or is_standard_output(output):
-        print_bytes(text.encode("utf-8", "backslashreplace"))
+        print_bytes(text.encode("utf-8", "backslashreplace"), private=private)
     else:
-        write_file(output, text)
+        write_file(output, text, private=private)
 
 
-def print_bytes(data: bytes) -> None:
+def print_bytes(data: bytes, *, private: bool = False) -> None:
+    if private:
+        make_private(sys.stdout)
     try:
         click.echo(data, nl=False)
     except OSError as error:

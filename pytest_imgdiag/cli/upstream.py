@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from pytest_imgdiag.cli.guard import guarded
+from pytest_imgdiag.cli.guard import FileOption, FileRole, guarded
+from pytest_imgdiag.cli.options import input_file
 from pytest_imgdiag.cli.output import emit, warn_of_problems
 from pytest_imgdiag.errors import UsageError
 
@@ -20,12 +21,19 @@ _OPTIONS = (
         help="Its zygote. Without one, the process is measured against the image.",
     ),
     click.option("--dump-dirty-objects", is_flag=True, help="List classes with changed statics."),
-    click.option("--boot-image", metavar="LOCATION", help="The image, with or without its ISA."),
+    input_file("--boot-image", metavar="LOCATION", help="The image, with or without its ISA."),
     click.option(
         "--instruction-set", type=click.Choice(_INSTRUCTION_SETS), help="Refuse any other ISA."
     ),
     click.option("--runtime-arg", multiple=True, metavar="-ARG", help="Accepted, and not needed."),
-    click.option("--output", type=Path, metavar="FILE", help="Write to this file."),
+    click.option(
+        "--output",
+        cls=FileOption,
+        role=FileRole.MAIN_OUTPUT,
+        type=Path,
+        metavar="FILE",
+        help="Write to this file.",
+    ),
 )
 
 

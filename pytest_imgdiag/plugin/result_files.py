@@ -13,6 +13,7 @@ from pytest_imgdiag.plugin.state import PluginState
 from pytest_imgdiag.plugin.tally import Tally
 from pytest_imgdiag.reports.formats import render
 from pytest_imgdiag.workflows.gate import append_step_summary
+from pytest_imgdiag.workflows.locked_thresholds import locked_thresholds
 
 STOPPED = "pytest stopped early"
 
@@ -80,11 +81,11 @@ class ResultFiles:
     def _update(self, reports: list[Report]) -> None:
         from pytest_imgdiag.workflows.budgeting import tighten  # Local, since few runs update.
 
-        assert self._run.gate
         self._require_all(reports, "no limit was changed")
         if self._elsewhere:
             raise MeasurementError("no limit was changed, since this shard lacks some targets")
-        adjustments = tighten(self._run.gate.thresholds, reports)
+        with locked_thresholds(self._run.settings.thresholds) as current:
+            adjustments = tighten(current, reports)
         self.notes += [str(adjustment) for adjustment in adjustments] or ["no limit to tighten"]
 
     def _write_report(

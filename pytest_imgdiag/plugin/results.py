@@ -16,6 +16,7 @@ from pytest_imgdiag.plugin.state import PluginState
 from pytest_imgdiag.plugin.tally import Tally
 from pytest_imgdiag.text import counted, printable
 from pytest_imgdiag.workflows.flags import STEP_SUMMARY
+from pytest_imgdiag.workflows.termination import Terminated
 
 _GREEN = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
 _COMPLETED = (*_GREEN, pytest.ExitCode.TESTS_FAILED)
@@ -174,8 +175,8 @@ class Results:
 
     def _write_files(self, is_orderly: bool, is_cut_short: bool) -> None:
         files = ResultFiles(self._run, self._tally, self._elsewhere())
-        # Whoever pressed Ctrl-C does not want to wait for a capture.
-        may_capture = self._interruption is not KeyboardInterrupt
+        # Whoever pressed Ctrl-C or cancelled the job does not want to wait for a capture.
+        may_capture = self._interruption not in (KeyboardInterrupt, Terminated)
         files.write(self._verdicts(is_cut_short), is_orderly=is_orderly, may_capture=may_capture)
         self._notes += files.notes
         self._problems += files.problems

@@ -11,6 +11,7 @@ from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.plugin.options import GATE_FLAGS, RESULT_FLAGS, ini_value, is_typed, key_of
 from pytest_imgdiag.plugin.threshold_paths import named_thresholds, thresholds_of_run
 from pytest_imgdiag.workflows.flags import (
+    DEFAULT_THRESHOLDS,
     SELECTION_FLAGS,
     SOURCE_FLAGS,
     TARGET_FLAGS,
@@ -117,10 +118,11 @@ def outputs_of(config: pytest.Config) -> Outputs:
     if junit := config.getoption("xmlpath", None):
         paths["--junitxml"] = os.path.expanduser(os.path.expandvars(junit))
     flagged = [Path(path) for path in given["thresholds"] or () if path.strip()]
+    usual_folder = config.rootpath / DEFAULT_THRESHOLDS
     return Outputs(
         paths,
         inputs=[*(given["snapshot"] or ()), given["image"], config.inipath],
-        thresholds=thresholds_of_run(config, flagged, has_target=True),
+        thresholds=[*thresholds_of_run(config, flagged, has_target=True), usual_folder],
         history=given["history"],
         step_summary=True,
     )

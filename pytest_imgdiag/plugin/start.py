@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,7 @@ from pytest_imgdiag.plugin.unread import unread_files
 from pytest_imgdiag.text import printable
 from pytest_imgdiag.workflows.attachment import Attachment
 from pytest_imgdiag.workflows.outputs import Outputs
+from pytest_imgdiag.workflows.termination import interrupted_by_termination
 
 
 def discard_stale_early(options: Mapping[str, Any]) -> None:
@@ -201,6 +202,9 @@ class Startup:
         if remark := run.require_target():
             self._remarks.append(remark)
             return
+        handlers = ExitStack()
+        config.add_cleanup(handlers.close)
+        handlers.enter_context(interrupted_by_termination())
         config.stash[ATTACHMENTS], config.stash[GATE] = run.attachments, run.gate
         self._state, self._collection, tally = run, Collection(run), Tally(run)
         parts = [run, tally, self._collection]

@@ -11,6 +11,7 @@ import pytest
 
 from pytest_imgdiag.errors import ImgdiagError
 from pytest_imgdiag.folders import files_below, is_yaml
+from pytest_imgdiag.workflows.file_kinds import may_hold_rules
 from pytest_imgdiag.workflows.flags import DEFAULT_THRESHOLDS
 
 
@@ -61,27 +62,22 @@ def _is_thresholds(path: Path, has_target: bool) -> bool:
         return is_usual or has_target
     if files == [path] and not is_yaml(path):
         # Editors add .txt to a name, and pytest would take that file for an empty doctest.
-        return _has_rules(path)
+        return may_hold_rules(path)
     yaml_files = list(filter(is_yaml, files))
     if is_usual and not has_tests and (yaml_files or (has_target and path.is_dir())):
         return True
     # Other plugins collect YAML files too, by this prefix.
     holds_nothing_else = all(is_yaml(file) and not file.name.startswith("test") for file in files)
-    return (has_target and holds_nothing_else and path.exists()) or any(map(_has_rules, yaml_files))
-
-
-def _has_rules(file: Path) -> bool:
-    # Only a run that names YAML files pays for reading them.
-    from pytest_imgdiag.budgets.reading.load import is_threshold_file
-
-    return is_threshold_file(file)
+    return (has_target and holds_nothing_else and path.exists()) or any(
+        map(may_hold_rules, yaml_files)
+    )
 
 
 def _among_tests(config: pytest.Config, found: Sequence[Path]) -> Iterator[Path]:
     """What a named folder of tests holds besides: threshold files, or the usual folder."""
     for folder in named_paths(config):
         if folder not in found and folder.is_dir():
-            yield from filter(_has_rules, sorted(filter(is_yaml, folder.glob("[!.]*"))))
+            yield from filter(may_hold_rules, sorted(filter(is_yaml, folder.glob("[!.]*"))))
             usual = folder / DEFAULT_THRESHOLDS
             if usual.is_dir() and _is_thresholds(usual, has_target=False):
                 yield usual

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from pytest_imgdiag.budgets.reading.load import is_threshold_file
 from pytest_imgdiag.budgets.rules import ThresholdFile
 from pytest_imgdiag.folders import is_yaml
 from pytest_imgdiag.plugin.options import ini_value, is_typed
 from pytest_imgdiag.plugin.threshold_paths import collected_paths, named_paths
+from pytest_imgdiag.workflows.file_kinds import may_hold_rules
 from pytest_imgdiag.workflows.flags import DEFAULT_THRESHOLDS, THRESHOLDS
 
 _MOST_NAMED = 5
@@ -41,7 +41,7 @@ def unread_files(
     ]
     # Whoever gives the flag has chosen among the files.
     has_chosen = is_typed(config, THRESHOLDS) or ini_value(config, THRESHOLDS)
-    others = [] if has_chosen else [p for p in unread if p not in meant and is_threshold_file(p)]
+    others = [] if has_chosen else [p for p in unread if p not in meant and may_hold_rules(p)]
     notes = _described(config, others)
     if not meant and config.args_source is pytest.Config.ArgsSource.ARGS:
         names = sorted(_spelled(config, path) for path in idle if path.is_dir())

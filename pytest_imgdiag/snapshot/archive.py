@@ -59,7 +59,7 @@ class ArchiveWriter:
         checksum = 0
         for member in members:
             checksum = zlib.crc32(member, checksum)
-        with replacing(path) as stream:
+        with replacing(path, private=True) as stream:
             stream.writelines([_HEADER.pack(_MAGIC, FORMAT_VERSION, checksum, size), *members])
 
 

@@ -5,8 +5,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from pytest_imgdiag.errors import BadFileError
-from pytest_imgdiag.files import StrPath, read_start, unwatched
+from pytest_imgdiag.errors import BadFileError, MergeConflictError
+from pytest_imgdiag.files import StrPath, read_file, read_start, unwatched
 from pytest_imgdiag.folders import is_yaml
 
 SNAPSHOT, THRESHOLD_FILE = "a snapshot", "a threshold file"
@@ -36,20 +36,29 @@ _END_BYTES = 256
 
 
 def input_kind(path: Path) -> str | None:
-    """What a message calls the file, such as ``a snapshot``. ``None`` if it is no input."""
+    """Return what a message calls the file, such as ``a snapshot``, or ``None`` for no input."""
+    if is_yaml(path) and os.path.isfile(path) and may_hold_rules(path):
+        return THRESHOLD_FILE
     if not (start := _start_of(path)):
         return None
     if path.suffix == ".py":
         return "a Python file"
-    if is_yaml(path):
-        # Few runs need to pay for importing the reader.
-        from pytest_imgdiag.budgets.reading.load import is_threshold_file
-
-        # Reading it is no clash.
-        with unwatched():
-            if is_threshold_file(path):
-                return THRESHOLD_FILE
     return next((kind for magic, kind in _INPUT_KINDS.items() if start.startswith(magic)), None)
+
+
+def may_hold_rules(path: Path) -> bool:
+    """Return whether a file is a threshold file, or YAML whose keys a merge conflict hides."""
+    # Few runs need to pay for importing the reader.
+    from pytest_imgdiag.budgets.reading.load import is_threshold_file
+    from pytest_imgdiag.budgets.reading.yaml_tree import MAX_FILE_BYTES
+
+    # Looking at a file does not make it an input of the run.
+    with unwatched():
+        try:
+            read_file(path, limit=MAX_FILE_BYTES)
+        except BadFileError as error:
+            return is_yaml(path) and isinstance(error, MergeConflictError)
+        return is_threshold_file(path)
 
 
 def holds_a_result(path: StrPath) -> bool:

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pytest_imgdiag.errors import BadFileError, UsageError
-from pytest_imgdiag.files import StrPath, is_stream, watched_by
+from pytest_imgdiag.files import StrPath, is_stream, refuse_read_only, watched_by
 from pytest_imgdiag.folders import is_yaml
-from pytest_imgdiag.workflows.file_kinds import holds_a_result, input_kind
-from pytest_imgdiag.workflows.flags import STEP_SUMMARY
+from pytest_imgdiag.workflows.file_kinds import THRESHOLD_FILE, holds_a_result, input_kind
+from pytest_imgdiag.workflows.flags import DEFAULT_THRESHOLDS, STEP_SUMMARY
 
 
 class Outputs:
@@ -37,6 +37,9 @@ class Outputs:
                 raise BadFileError(f"cannot write {path!r}: it is no valid path")
         self._thresholds = [path for path in thresholds if path]
         self._inputs = [*filter(None, inputs), *self._thresholds]
+        if writes != THRESHOLD_FILE:
+            # Whether or not this run reads the usual folder, the next gate will.
+            self._thresholds.append(DEFAULT_THRESHOLDS)
         self._history, self._writes = history, writes
 
     def discard_stale(self) -> None:
@@ -48,6 +51,7 @@ class Outputs:
         for path in self._paths.values():
             is_kept = self._input_at(path) or any(_same_file(path, log) for log in logs)
             if not is_kept and holds_a_result(path):
+                refuse_read_only(path)
                 try:
                     Path(path).resolve().unlink(missing_ok=True)
                 except OSError as error:
@@ -61,11 +65,13 @@ class Outputs:
             yield
 
     def check(self) -> None:
-        """Raise ``UsageError`` if an output is a known input, or another output."""
+        """Raise if an output is a known input, another output or a read-only file."""
         earlier: list[str] = []
         for flag, path in self._paths.items():
             if what := self._input_at(path):
                 raise _clash(flag, path, what)
+            if self._is_replaced(flag):
+                refuse_read_only(path)
             for other in earlier:
                 replaces = self._is_replaced(flag) or self._is_replaced(other)
                 if replaces and _same_file(path, self._paths[other]):
@@ -112,7 +118,7 @@ def _clash(flag: str, path: StrPath, what: str) -> UsageError:
 
 
 def _same_file(first: StrPath, second: StrPath) -> bool:
-    """Also where neither exists yet."""
+    """Return whether two paths name one file, whether it exists or not."""
     try:
         return os.path.samefile(first, second)
     except OSError:

@@ -6,9 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import click
 import pytest
 from click.testing import CliRunner
 
+from pytest_imgdiag.cli.guard import FileParameter
 from pytest_imgdiag.cli.main import main
 from pytest_imgdiag.tools.demo import SNAPSHOT
 from tests.support.project import BUDGET
@@ -188,3 +190,44 @@ def test_a_snapshot_may_replace_a_snapshot():
     shutil.copy(SNAPSHOT, "other.imgsnap")
     assert run("capture --snapshot run.imgsnap --name good -o other.imgsnap").exit_code == 0
     assert Path("other.imgsnap").read_bytes() != Path("run.imgsnap").read_bytes()
+
+
+@pytest.mark.parametrize("output", ["thresholds/log.yaml", "thresholds/new/log.YML"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "budgets accept --snapshot run.imgsnap --reason wanted",
+        "budgets accept base.txt --snapshot run.imgsnap --reason wanted",
+        f"{CHECK} --thresholds base.txt",
+        "report --snapshot run.imgsnap",
+        "capture --snapshot run.imgsnap",
+        "demo",
+    ],
+)
+def test_no_output_becomes_a_threshold_file_of_the_next_gate(command, output):
+    assert_refused(f"{command} -o {output}", "a threshold file of thresholds")
+
+
+def test_init_may_add_a_threshold_file():
+    assert run("budgets init --snapshot run.imgsnap -o thresholds/more.yaml").exit_code == 0
+    assert run(CHECK).exit_code == 0
+
+
+def parameters(command=main):
+    yield from command.params
+    if isinstance(command, click.Group):
+        context = click.Context(command)
+        for name in command.list_commands(context):
+            yield from parameters(command.get_command(context, name))
+
+
+def test_every_parameter_that_takes_a_path_declares_its_role():
+    takes_a_path = [
+        each
+        for each in parameters()
+        if isinstance(each.type, click.Path)
+        or (each.metavar or each.name).upper() in ("FILE", "FILES", "PATH", "DIR")
+    ]
+    undeclared = {each.opts[-1] for each in takes_a_path if not isinstance(each, FileParameter)}
+    # One is a path on the target, and the other a path to an object.
+    assert undeclared == {"--simpleperf", "--add"}

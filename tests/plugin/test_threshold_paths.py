@@ -177,3 +177,25 @@ def test_a_nul_in_an_output_path(project):
     result = project.run(*GOOD)
     assert result.ret == USAGE_ERROR
     assert "it is no valid path" in result.text
+
+
+def test_a_file_in_a_merge_conflict_is_not_passed_over_among_tests(project):
+    project.write("checks/test_a.py", "def test_a(): pass")
+    project.write(
+        "checks/app.yaml", "totals:\n<<<<<<< HEAD\n  dirty_pages: 1\n=======\n>>>>>>> b\n"
+    )
+    result = project.run(*GOOD, "checks")
+    assert (result.ret, result.ran) == (pytest.ExitCode.USAGE_ERROR, [])
+    assert "merge conflict" in result.text
+
+
+def test_a_heading_in_a_doctest_is_no_merge_conflict(project):
+    project.write("usage.rst", "Example\n=======\n\n>>> 1\n1\n")
+    assert project.run("usage.rst").ret == pytest.ExitCode.OK
+
+
+def test_no_report_lands_in_the_usual_folder_although_the_run_reads_another(project):
+    project.write("other.yaml", "totals: {dirty_pages: 30}")
+    flags = ("--imgdiag-thresholds=other.yaml", "--imgdiag-json=thresholds/log.yaml")
+    assert project.run(*GOOD, *flags).ret == pytest.ExitCode.USAGE_ERROR
+    assert not (project.path / "thresholds/log.yaml").exists()

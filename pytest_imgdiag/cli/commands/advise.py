@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from pytest_imgdiag.advice.actions import ActionKind
-from pytest_imgdiag.cli.options import ANY_PATH
+from pytest_imgdiag.cli.options import ANY_PATH, input_file
 from pytest_imgdiag.cli.output import Printer, emit, format_option, output_option, warn
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.text import printable
@@ -20,8 +20,8 @@ _KIND_BY_LINE_FORMAT = {"preloaded-classes": ActionKind.PRELOAD, "profile": Acti
 @click.command("advise")
 @target_options
 @click.option("--detail", is_flag=True, help="List every action and line.")
-@click.option("--denylist", type=ANY_PATH, help="Further classes never to preload, one a line.")
-@click.option("--base-image", type=ANY_PATH, help="As for dirty-list, to judge packing.")
+@input_file("--denylist", type=ANY_PATH, help="Further classes never to preload, one a line.")
+@input_file("--base-image", type=ANY_PATH, help="As for dirty-list, to judge packing.")
 @format_option("text", "json", *_KIND_BY_LINE_FORMAT)
 @output_option
 def command(

@@ -1,6 +1,8 @@
 """``imgdiag budgets``: write, ratchet and check threshold files."""
 
 import os
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import click
@@ -14,6 +16,7 @@ from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.budgets.rules import Thresholds
 from pytest_imgdiag.budgets.verdict import exit_status
 from pytest_imgdiag.cli import options
+from pytest_imgdiag.cli.guard import FileRole
 from pytest_imgdiag.cli.output import Printer, emit, output_option, text_or_json, warn_of_runs
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.errors import EXIT_BAD_INPUT, UsageError
@@ -21,6 +24,8 @@ from pytest_imgdiag.files import is_stream
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.text import counted, printable
 from pytest_imgdiag.workflows.budgeting import accept, images_of, take_runs, tighten
+from pytest_imgdiag.workflows.file_kinds import THRESHOLD_FILE
+from pytest_imgdiag.workflows.locked_thresholds import locked_thresholds
 from pytest_imgdiag.workflows.targets import TargetOptions
 
 _runs_option = click.option(
@@ -29,13 +34,16 @@ _runs_option = click.option(
     default=1,
     help="Capture the live processes this many times, two seconds apart.",
 )
-_files_argument = click.argument("files", nargs=-1)
+_files_argument = options.input_argument("files", nargs=-1, role=FileRole.THRESHOLDS)
 _thresholds_option = options.thresholds(help="The same as FILES.")
 
 
+def _paths(given: tuple[str, ...]) -> Sequence[str]:
+    return options.threshold_paths(given, "name a threshold file, or a folder of them")
+
+
 def _load(paths: tuple[str, ...], target: TargetOptions) -> Thresholds:
-    files = options.threshold_paths(paths, "name a threshold file, or a folder of them")
-    return load_thresholds(*files, extra_metrics=target.hooks.extra_metrics)
+    return load_thresholds(*_paths(paths), extra_metrics=target.hooks.extra_metrics)
 
 
 def _runs_for(thresholds: Thresholds, target: TargetOptions, runs: int) -> list[Report]:
@@ -57,7 +65,7 @@ def command() -> None:
 @target_options
 @_runs_option
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
-@output_option
+@partial(output_option, writes=THRESHOLD_FILE)
 def init_command(target: TargetOptions, runs: int, force: bool, output: Path | None) -> None:
     """Write a threshold file that healthy processes pass.
 
@@ -95,8 +103,10 @@ def tighten_command(
     """Lower the limits in FILES (by default thresholds/), and drop entries that no longer occur."""
     thresholds = _load(files + paths, target)
     reports = _runs_for(thresholds, target, runs)
+    with locked_thresholds(_paths(files + paths)) as current:
+        tightened = tighten(current, reports, allow_raise=allow_raise)
     printer.show(
-        tighten(thresholds, reports, allow_raise=allow_raise),
+        tightened,
         lambda changes: "\n".join(map(str, changes)) or "no limit to tighten",
         lambda changes: {
             "schema": 1,
@@ -125,8 +135,9 @@ def accept_command(
     """Add what is new to FILES (by default thresholds/), and raise the limits that this needs."""
     thresholds = _load(files + paths, target)
     reports = _runs_for(thresholds, target, runs)
-    acceptance = accept(thresholds, reports, reason)
-    left = objections(_load(files + paths, target), reports)
+    with locked_thresholds(_paths(files + paths)) as current:
+        acceptance = accept(current, reports, reason)
+        left = objections(_load(files + paths, target), reports)
     lines = [str(change) for changes in acceptance for change in changes]
     lines += [f"{printable(verdict.location)}: still fails: {verdict.headline}" for verdict in left]
     document = {key: [each.to_json() for each in own] for key, own in acceptance._asdict().items()}

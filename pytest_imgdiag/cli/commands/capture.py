@@ -16,6 +16,7 @@ from pytest_imgdiag.snapshot.file import save_snapshot
 from pytest_imgdiag.snapshot.model import Snapshot
 from pytest_imgdiag.text import counted, printable
 from pytest_imgdiag.workflows.attachment import take_snapshot
+from pytest_imgdiag.workflows.file_kinds import SNAPSHOT
 from pytest_imgdiag.workflows.targets import TargetOptions
 
 
@@ -25,9 +26,8 @@ def snapshot_options(command: Command) -> Command:
     dex_pages = click.option(
         "--dex-pages", is_flag=True, help="Also record which dex pages are resident."
     )
-    output = options.written_file(
-        "-o",
-        "--output",
+    output = options.main_output(
+        writes=SNAPSHOT,
         required=True,
         callback=_not_a_terminal,
         help="The snapshot to write, by convention NAME.imgsnap; - is standard output.",
@@ -53,7 +53,7 @@ def write_snapshot(snapshot: Snapshot, output: Path) -> None:
     if is_standard_output(output):
         with tempfile.TemporaryDirectory() as folder:
             save_snapshot(snapshot, draft := Path(folder, "snapshot"))
-            print_bytes(draft.read_bytes())
+            print_bytes(draft.read_bytes(), private=True)
     else:
         save_snapshot(snapshot, output)
     warn(snapshot.warnings)

@@ -15,8 +15,8 @@ from pytest_imgdiag.trends.comparison import compare
 
 
 @click.command("compare")
-@click.argument("before", metavar="A")
-@click.argument("after", metavar="B")
+@options.input_argument("before", metavar="A")
+@options.input_argument("after", metavar="B")
 @options.history()
 @click.option(
     "--abi",

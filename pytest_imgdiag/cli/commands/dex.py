@@ -33,7 +33,7 @@ def command() -> None:
 
 
 @command.command()
-@click.argument("file")
+@options.input_argument("file")
 @_page_size_option
 @text_or_json
 def sections(file: str, page_size: int, printer: Printer) -> None:
@@ -42,8 +42,8 @@ def sections(file: str, page_size: int, printer: Printer) -> None:
 
 
 @command.command()
-@click.argument("file")
-@click.option(
+@options.input_argument("file")
+@options.input_file(
     "--profile",
     metavar="FILE",
     help="Keep only this profile's classes and their hot methods: binary, text, or in an APK.",

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from pytest_imgdiag.cli.options import ANY_PATH
+from pytest_imgdiag.cli.options import ANY_PATH, input_file, main_output
 from pytest_imgdiag.cli.output import Printer, emit, format_option, warn
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.errors import EXIT_OVER_BUDGET, MeasurementError, UsageError
@@ -35,7 +35,7 @@ from pytest_imgdiag.workflows.targets import TargetOptions
     help="The kind of entry: Android 8.1 to 11, 12 and 13, 14, or 14 QPR2 on. "
     "The default is that of the image's release.",
 )
-@click.option(
+@input_file(
     "--base-image",
     type=ANY_PATH,
     help="The same image built without a list, which Android 14's offsets refer to.",
@@ -53,16 +53,14 @@ from pytest_imgdiag.workflows.targets import TargetOptions
     is_flag=True,
     help="Leave out the unchanged objects of a trace, of every fork and of the image's own list.",
 )
-@click.option(
+@input_file(
     "--lint",
     type=ANY_PATH,
     metavar="FILE",
     help="Find what dex2oat would ignore in this list; with --image, also what it would not find.",
 )
 @format_option("text", "json", "upstream")
-@click.option(
-    "-o", "--output", type=ANY_PATH, help="Write the list here; with --lint, the findings."
-)
+@main_output(type=ANY_PATH, help="Write the list here; with --lint, the findings.")
 def command(
     target: TargetOptions,
     grammar_name: str | None,

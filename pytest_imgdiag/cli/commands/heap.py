@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from pytest_imgdiag.cli.options import input_file
 from pytest_imgdiag.cli.output import (
     Printer,
     emit,
@@ -29,7 +30,7 @@ from pytest_imgdiag.workflows.targets import TargetOptions
 
 _DEFAULT_LIMIT = 100
 
-_hprof_option = click.option("--hprof", metavar="FILE", help="Read this heap dump.")
+_hprof_option = input_file("--hprof", metavar="FILE", help="Read this heap dump.")
 
 
 def _count_option(name: str, help_text: str, default: int | None = None) -> Callable[..., Any]:
@@ -57,7 +58,7 @@ def command() -> None:
 @click.option("--map", "with_map", is_flag=True, help="Also map each space's used and free blocks.")
 @click.option("--space", "spaces", multiple=True, help="Count only this space. Repeatable.")
 @click.option("--reachable", is_flag=True, help="Count only what a class or a root reaches.")
-@click.option("--baseline", metavar="FILE", help="Subtract this dump, snapshot or image.")
+@input_file("--baseline", metavar="FILE", help="Subtract this dump, snapshot or image.")
 @text_or_json
 def histogram(
     target: TargetOptions, hprof: str | None, baseline: str | None, printer: Printer, **options: Any
@@ -67,7 +68,7 @@ def histogram(
     heap = as_rows(open_heap(target, hprof))
     document = histogram_document(heap, HistogramOptions(**options), before)
     warn(document["warnings"])
-    printer.show(document, text.render_histogram, dict)
+    printer.show(document, text.render_histogram, dict, private=options["strings"])
 
 
 def _parse_tags(_: object, __: object, texts: tuple[str, ...]) -> list[tuple[str, int]]:
@@ -131,9 +132,10 @@ def refs(
 
     heap.follow_references(collect, **filters)
     if output_format == "json":
-        emit(json.dumps(documents.document(as_rows(heap), references=found)), output)
+        rendered = json.dumps(documents.document(as_rows(heap), references=found))
     else:
-        emit(render_dot(found) if output_format == "dot" else "\n".join(found), output)
+        rendered = render_dot(found) if output_format == "dot" else "\n".join(found)
+    emit(rendered, output, private=True)
 
 
 def _add_object_command(
@@ -155,7 +157,7 @@ def _add_object_command(
         heap = as_rows(open_heap(target, hprof))
         document = documents.document(heap, **describe(heap, heap.row_of(place), limit))
         warn(document["warnings"])
-        printer.show(document, render_text, dict)
+        printer.show(document, render_text, dict, private=True)
 
 
 _add_object_command(

@@ -6,15 +6,14 @@ import click
 
 from pytest_imgdiag.art.component import INSTRUCTION_SETS
 from pytest_imgdiag.art.loading.image_files import open_image
+from pytest_imgdiag.cli.options import input_argument, input_file
 from pytest_imgdiag.cli.output import Printer, text_or_json, warn
 from pytest_imgdiag.tools.inspect import inventory, render_inventory
 
 
 @click.command("inspect")
-@click.argument("path")
-@click.option(
-    "--sysroot", metavar="DIR", help="Where else to find components, jars and vdex files."
-)
+@input_argument("path")
+@input_file("--sysroot", metavar="DIR", help="Where else to find components, jars and vdex files.")
 @click.option(
     "--abi",
     type=click.Choice(INSTRUCTION_SETS),
