@@ -7,6 +7,7 @@ which no network namespace confines.
 import errno
 import fcntl
 import os
+import platform
 import socket
 import struct
 import sys
@@ -20,6 +21,9 @@ def block_vsock():
     import pyseccomp
 
     rules = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
+    if platform.machine() == "x86_64":
+        # The reader for 32-bit devices runs natively, under the same rule.
+        rules.add_arch(pyseccomp.Arch.X86)
     # su has to be able to gain privileges.
     rules.set_attr(pyseccomp.Attr.CTL_NNP, 0)
     is_vsock = pyseccomp.Arg(0, pyseccomp.EQ, socket.AF_VSOCK)

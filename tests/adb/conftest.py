@@ -5,7 +5,7 @@ import pytest
 
 from tests.adb.debian_packages import unpacked_packages
 from tests.adb.relay import Relay, serving
-from tests.adb.sandbox import SERVER_PORT, Sandbox, wait_until
+from tests.adb.sandbox import SERVER_PORT, TAKES_READER, Sandbox, wait_until
 
 
 @pytest.fixture(scope="session")
@@ -51,7 +51,7 @@ def magisk(idle_sandbox):
     """Like some builds of Magisk, its su passes no input on."""
     usage = '[ "$1" = -c ] || { echo "su: bad usage" >&2; exit 1; }'
     su = f'{usage}; exec $AS_ROOT sh -c "$2" </dev/null'
-    return idle_sandbox.android_device(as_root=False, su=su)
+    return idle_sandbox.android_device(as_root=False, su=su, **TAKES_READER)
 
 
 @pytest.fixture(params=["debian", "android", "magisk"])

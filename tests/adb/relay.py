@@ -47,6 +47,9 @@ class Relay:
     def traffic(self):
         return sum(len(link.sent) + link.received for link in self.links)
 
+    def stall(self):
+        self._is_stalled = True
+
     def handle(self, client):
         self.links.append(link := Link())
         with socket.create_connection(("127.0.0.1", self._server_port)) as server:

@@ -80,11 +80,11 @@ def test_a_failure_in_a_later_group_leaves_nothing_stopped(sandbox, family, monk
     monkeypatch.setattr(parallel_reads, "_MIN_RUNS_PER_LANE", 1)
     read_all, stopped = parallel_reads.read_all, []
 
-    def fail_in_one_lane(shell, requests, **options):
+    def fail_in_one_lane(run, requests):
         if any(request.path == f"/proc/{children[3]}/mem" for request in requests):
             stopped.extend(filter(sandbox.is_stopped, [zygote, *children]))
             raise ending("in mid-group")
-        return read_all(shell, requests, **options)
+        return read_all(run, requests)
 
     monkeypatch.setattr(parallel_reads, "read_all", fail_in_one_lane)
     with pytest.raises(ending, match="in mid-group"):

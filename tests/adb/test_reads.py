@@ -146,7 +146,7 @@ def test_a_shell_that_reads_its_own_command_keeps_its_framing(sandbox, android):
 
 def test_many_requests_share_few_short_commands(relay, debian, file):
     target = AdbTarget(debian)
-    assert target.info
+    assert target.why_no_reader() is None
     relay.links.clear()
     long_path = file.replace("/file", "/." * 500 + "/file")
     runs = [(2 * n, 1) for n in range(120)]

@@ -101,6 +101,10 @@ class Target(ABC):
     def paused(self, pids: Sequence[int]) -> AbstractContextManager[None]:
         """Stop the processes for the block. They resume even if this host is killed."""
 
+    def copies_what_is_read(self) -> bool:
+        """Whether reading a shared page of a process gives that process a copy of its own."""
+        return False
+
     def read_build_file(self, path: str) -> bytes | None:
         """An image, vdex or jar, or ``None`` if it cannot be had. A target may cache these."""
         (content,) = self.read([ReadFile(path)])

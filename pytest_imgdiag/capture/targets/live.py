@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from pytest_imgdiag.capture.targets.base import ReadFailure, Request, Target
+from pytest_imgdiag.capture.targets.copy_probe import probe_copying
 from pytest_imgdiag.capture.targets.procfs import (
     ProcessStat,
     parse_stats,
@@ -44,6 +45,16 @@ class LiveTarget(Target):
     def read_process_table(self) -> bytes:
         self._stand_ins.clear()
         return with_live_threads(self._read_stats("/proc"), self._stand_in)
+
+    def copies_what_is_read(self) -> bool:
+        return self._copies_what_is_read
+
+    @cached_property
+    def _copies_what_is_read(self) -> bool:
+        return self._probe_copying()
+
+    def _probe_copying(self) -> bool:
+        return probe_copying(self)
 
     @cached_property
     def _stand_ins(self) -> dict[int, int]:

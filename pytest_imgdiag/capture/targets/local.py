@@ -5,6 +5,7 @@ import io
 import mmap
 import os
 import signal
+import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,7 @@ from pytest_imgdiag.capture.targets.base import (
     RunningScript,
 )
 from pytest_imgdiag.capture.targets.live import LiveTarget
+from pytest_imgdiag.capture.targets.local_script import local_script
 from pytest_imgdiag.capture.targets.procfs import ProcessStat, listed_stat, parse_stats, proc_path
 from pytest_imgdiag.errors import BadFileError, MeasurementError
 from pytest_imgdiag.snapshot.model import TargetInfo
@@ -68,9 +70,6 @@ class LocalTarget(LiveTarget):
             return running.finish()
 
     def start_script(self, script: str) -> AbstractContextManager[RunningScript]:
-        # It imports subprocess, which a plain capture does without.
-        from pytest_imgdiag.capture.targets.local_script import local_script
-
         return local_script(script)
 
     def signal(self, pids: Sequence[int], name: str) -> None:
@@ -86,8 +85,6 @@ class LocalTarget(LiveTarget):
 
     @contextmanager
     def paused(self, pids: Sequence[int]) -> Iterator[None]:
-        import subprocess  # Local, since it is slow to import and few captures pause.
-
         running = [pid for pid in pids if pid != os.getpid() and not _is_still(pid)]
         with subprocess.Popen(
             ["/bin/sh", "-c", _RESUMER, "sh", *map(str, running)],

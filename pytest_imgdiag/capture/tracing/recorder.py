@@ -74,7 +74,6 @@ class Recorder:
     program: str
     # arm64 has no trace event for a page fault.
     uses_kprobe: bool
-    side_effect: str | None = None
 
     @contextmanager
     def attached(self, zygote: int, addresses: range) -> Iterator["RunningRecorder"]:

@@ -51,6 +51,8 @@ def _diagnose(diagnosis: Diagnosis, options: TargetOptions, takes_sample: bool) 
         if not options.snapshots:
             with closing(open_target(options)) as target:
                 checks += [_describe_target(target.info), _check_root(target)]
+                if isinstance(target, AdbTarget):
+                    checks.append(_check_reader(target))
                 diagnosis.can_trace, diagnosis.tracing = _check_tracing(target, options)
                 stage = "processes"
                 if takes_sample:
@@ -96,6 +98,13 @@ def _check_root(target: Target) -> Check:
     return Check("root", "limited", "not root: run as root to read other users' processes")
 
 
+def _check_reader(target: AdbTarget) -> Check:
+    if reason := target.why_no_reader():
+        cost = "dd starts once for each run of pages, so a sweep may take minutes"
+        return Check("reader", "limited", f"dd reads instead, since {reason}\n{cost}")
+    return Check("reader", "ok", "imgdiag's own, which is sent for the run and leaves no file")
+
+
 def _check_tracing(target: Target, options: TargetOptions) -> tuple[bool, Check]:
     """Whether the target can be traced, and with what or why not."""
     try:
@@ -105,8 +114,8 @@ def _check_tracing(target: Target, options: TargetOptions) -> tuple[bool, Check]
     if recorder.name == PERF:
         advice = "for Java stacks, name a simpleperf with --simpleperf"
         return True, Check("tracing", "limited", f"perf names the written objects; {advice}")
-    lines = [f"{recorder.program} gives the stack behind each dirty page", recorder.side_effect]
-    return True, Check("tracing", "ok", "\n".join(filter(None, lines)))
+    detail = f"{recorder.program} gives the stack behind each dirty page"
+    return True, Check("tracing", "ok", detail)
 
 
 def _find_art_processes(target: Target, options: TargetOptions) -> list[LiveProcess]:

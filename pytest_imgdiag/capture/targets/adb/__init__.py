@@ -1,4 +1,4 @@
-"""Reading a device through the adb server, with nothing pushed to it and nothing left on it."""
+"""Reads a device through the adb server, and leaves nothing on it."""
 
 from pytest_imgdiag.capture.targets.adb.root import NO_SU
 from pytest_imgdiag.capture.targets.adb.target import AdbTarget

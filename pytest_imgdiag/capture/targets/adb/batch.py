@@ -6,8 +6,8 @@ use no here-document, for which mksh makes a temporary file.
 
 import os
 import shlex
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 from pytest_imgdiag.capture.targets.adb.root import RootShell
 from pytest_imgdiag.errors import MeasurementError
@@ -18,6 +18,7 @@ MAX_SCRIPT_SIZE = 16 << 10
 MAX_REPLY_SIZE = 32 << 20
 # The shell's status for a command that it cannot run. Higher ones are for signals.
 _CANNOT_EXECUTE = 126
+_Part = TypeVar("_Part")
 
 # t COMMAND...                  passes the output on and keeps the error text in $e
 # b FILE [SIZE SKIP COUNT]...   copies runs of blocks, with the operands that every dd has
@@ -39,6 +40,17 @@ class ShellStep(NamedTuple):
     size: int | None = None
 
 
+class Copy(NamedTuple):
+    """A whole file, or runs of it, each ``(block size, first block, block count)``."""
+
+    path: str
+    runs: Sequence[tuple[int, int, int]] | None = None
+
+    @property
+    def size(self) -> int | None:
+        return None if self.runs is None else sum(size * count for size, _, count in self.runs)
+
+
 class Result(NamedTuple):
     output: bytes
     status: int
@@ -50,31 +62,45 @@ def command_step(*words: str) -> ShellStep:
     return ShellStep(f"t {shlex.join(words)}")
 
 
-def blocks_step(path: str, runs: Sequence[tuple[int, int, int]], *, toybox: bool) -> ShellStep:
-    """Runs of a file, each ``(block size, first block, block count)``."""
-    operands = " ".join(f"{number:d}" for run in runs for number in run)
-    return ShellStep(
-        f"{'B' if toybox else 'b'} {shlex.quote(path)} {operands}",
-        sum(size * count for size, _, count in runs),
-    )
+def run_with_stock_tools(
+    shell: RootShell, parts: Sequence[Copy | ShellStep], *, toybox: bool
+) -> list[Result]:
+    """Run the parts in order, copying with cat and dd. ``toybox`` chooses toybox's dd."""
+    steps = [_copy_step(each, toybox) if isinstance(each, Copy) else each for each in parts]
+    return run_steps(shell, steps)
+
+
+def _copy_step(copy: Copy, toybox: bool) -> ShellStep:
+    if copy.runs is None and copy.path.endswith("/oom_score_adj"):
+        # The shell reads this one number by itself, which saves starting a command.
+        return ShellStep(f'read -r v 2>/dev/null <{shlex.quote(copy.path)}&&echo "$v"')
+    if copy.runs is None:
+        return command_step("cat", "--", copy.path)
+    operands = " ".join(f"{number:d}" for run in copy.runs for number in run)
+    return ShellStep(f"{'B' if toybox else 'b'} {shlex.quote(copy.path)} {operands}", copy.size)
 
 
 def run_steps(shell: RootShell, steps: Sequence[ShellStep]) -> list[Result]:
     """Run the steps in order. One that fails does not stop the rest."""
-    return [result for batch in _batches(steps) for result in _run_batch(shell, batch)]
+    groups = batches(steps, lambda step: step)
+    return [result for batch in groups for result in _run_batch(shell, batch)]
 
 
-def _batches(steps: Sequence[ShellStep]) -> Iterator[list[ShellStep]]:
-    batch: list[ShellStep] = []
+def batches(
+    parts: Sequence[_Part], as_step: Callable[[_Part], ShellStep], room: int = MAX_SCRIPT_SIZE
+) -> Iterator[list[_Part]]:
+    """Split the parts into lists that each fit one round trip, with ``room`` for their scripts."""
+    batch: list[_Part] = []
     script_size = reply_size = 0
-    for step in steps:
+    for part in parts:
+        step = as_step(part)
         quoted_size = len(os.fsencode(shlex.quote(step.script))) + 1
         script_size += quoted_size
         reply_size += step.size or 0
-        if batch and (script_size > MAX_SCRIPT_SIZE or reply_size > MAX_REPLY_SIZE):
+        if batch and (script_size > room or reply_size > MAX_REPLY_SIZE):
             yield batch
             batch, script_size, reply_size = [], quoted_size, step.size or 0
-        batch.append(step)
+        batch.append(part)
     if batch:
         yield batch
 

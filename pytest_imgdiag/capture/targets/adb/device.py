@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from pytest_imgdiag.capture.targets.adb.link import Deadline, LinkDroppedError, ShellStream
 from pytest_imgdiag.capture.targets.base import Output
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 _RETRY_DELAYS = (0.2, 1.0, 2.0)
 _USABLE = "device"
+_Result = TypeVar("_Result")
 # By the first words of the state that the server lists.
 _REMEDIES = {
     "unauthorized": "accept the USB debugging prompt on its screen, or set ADB_VENDOR_KEYS",
@@ -41,23 +43,11 @@ class Device:
 
     def run(self, command: str, timeout: float | None = None) -> Output:
         """Run a command that is safe to repeat. A ``timeout`` replaces the capture's deadline."""
-        start = time.monotonic()
+        start, deadline = time.monotonic(), Deadline(timeout) if timeout else self.deadline()
         try:
-            return self._run_with_retries(
-                command, Deadline(timeout) if timeout else self.deadline()
-            )
+            return with_retries(lambda: self._run_once(command, deadline), deadline)
         finally:
             self.spent += time.monotonic() - start
-
-    def _run_with_retries(self, command: str, deadline: Deadline) -> Output:
-        for delay in _RETRY_DELAYS:
-            try:
-                return self._run_once(command, deadline)
-            except LinkDroppedError:
-                if deadline.remaining < 2 * delay:
-                    raise
-                time.sleep(delay)
-        return self._run_once(command, deadline)
 
     def start(self, command: str, deadline: Deadline) -> ShellStream:
         log_command(command)
@@ -84,6 +74,18 @@ class Device:
         sent.status, sent.output_bytes = output.status, len(output.stdout)
         sent.error = output.complaint if output.stderr else None
         return output
+
+
+def with_retries(attempt: Callable[[], _Result], deadline: Deadline) -> _Result:
+    """Repeat an exchange whose connection is cut, a few times and within the deadline."""
+    for delay in _RETRY_DELAYS:
+        try:
+            return attempt()
+        except LinkDroppedError:
+            if deadline.remaining < 2 * delay:
+                raise
+            time.sleep(delay)
+    return attempt()
 
 
 def find_device(server: Server, serial: str | None, timeout: float) -> Device:

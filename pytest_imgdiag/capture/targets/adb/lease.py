@@ -27,17 +27,21 @@ def wait_for_end(seconds: int) -> str:
     return _WAIT.format(seconds=seconds, renew=_RENEW)
 
 
+def renew(keeper: ShellStream) -> None:
+    keeper.write(f"{_RENEW}\n".encode())
+
+
 @contextmanager
 def renewing(keeper: ShellStream) -> Iterator[None]:
     ended = Event()
 
-    def renew() -> None:
+    def keep_renewing() -> None:
         # A broken link shows when the lease is released.
         with suppress(OSError):
             while not ended.wait(_RENEWAL_SECONDS):
-                keeper.write(f"{_RENEW}\n".encode())
+                renew(keeper)
 
-    thread = Thread(target=renew, name="imgdiag-lease", daemon=True)
+    thread = Thread(target=keep_renewing, name="imgdiag-lease", daemon=True)
     thread.start()
     try:
         yield

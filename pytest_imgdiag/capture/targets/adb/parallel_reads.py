@@ -4,7 +4,9 @@ import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
+from functools import partial
 
+from pytest_imgdiag.capture.targets.adb.batch import run_with_stock_tools
 from pytest_imgdiag.capture.targets.adb.reads import read_all
 from pytest_imgdiag.capture.targets.adb.root import RootShell
 from pytest_imgdiag.capture.targets.base import ReadBlocks, ReadFailure, Request
@@ -20,15 +22,19 @@ def read_in_lanes(
     shell: RootShell, requests: Sequence[Request], *, toybox: bool
 ) -> list[bytes | ReadFailure]:
     """The requests for one process keep their order."""
+
+    def read(own: RootShell, part: Sequence[Request]) -> list[bytes | ReadFailure]:
+        return read_all(partial(run_with_stock_tools, own, toybox=toybox), part)
+
     lanes = _lanes(requests)
     if len(lanes) < 2:
-        return read_all(shell, requests, toybox=toybox)
+        return read(shell, requests)
     # Each counts its own time, so that the capture is charged only the longest.
     shells = [RootShell(copy(shell.device), shell.route) for _ in lanes]
     pool = ThreadPoolExecutor(len(lanes), "imgdiag-read")
     try:
         replies = [
-            pool.submit(read_all, own, [requests[row] for row in rows], toybox=toybox)
+            pool.submit(read, own, [requests[row] for row in rows])
             for own, rows in zip(shells, lanes, strict=True)
         ]
         results = {

@@ -1,18 +1,10 @@
-"""Serves read requests with cat, grep and dd. Offsets are worked out and lengths checked here."""
+"""Turns read requests into parts that a device can run, and checks the lengths of the answers."""
 
 import os
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
-from pytest_imgdiag.capture.targets.adb.batch import (
-    Result,
-    ShellStep,
-    blocks_step,
-    command_step,
-    run_steps,
-)
-from pytest_imgdiag.capture.targets.adb.root import RootShell
+from pytest_imgdiag.capture.targets.adb.batch import Copy, Result, ShellStep, command_step
 from pytest_imgdiag.capture.targets.base import (
     Fault,
     ReadBlocks,
@@ -48,11 +40,11 @@ _FAULTS = {
 
 
 def read_all(
-    shell: RootShell, requests: Sequence[Request], *, toybox: bool
+    run: Callable[[Sequence[Copy | ShellStep]], list[Result]], requests: Sequence[Request]
 ) -> list[bytes | ReadFailure]:
-    """``toybox`` chooses toybox's dd over the one on the path."""
-    plans = [list(_steps(each, toybox)) if can_exist(each.path) else [] for each in requests]
-    results = iter(run_steps(shell, [step for plan in plans for step in plan]))
+    """Serve the requests in order. ``run`` uses either the reader or the device's own tools."""
+    plans = [list(_steps(each)) if can_exist(each.path) else [] for each in requests]
+    results = iter(run([step for plan in plans for step in plan]))
     return [
         _answer(request, plan, list(islice(results, len(plan))))
         for request, plan in zip(requests, plans, strict=True)
@@ -67,19 +59,16 @@ def can_exist(path: str) -> bool:
         return False
 
 
-def _steps(request: Request, toybox: bool) -> Iterator[ShellStep]:
+def _steps(request: Request) -> Iterator[Copy | ShellStep]:
     match request:
-        case ReadFile(path) if path.endswith("/oom_score_adj"):
-            # The shell reads this one number by itself, which saves starting a command.
-            yield ShellStep(f'read -r v 2>/dev/null <{shlex.quote(path)}&&echo "$v"')
         case ReadFile(path):
-            yield command_step("cat", "--", path)
+            yield Copy(path)
         case ReadLines(path, containing) if containing:
             patterns = [word for text in containing for word in ("-e", text)]
             yield command_step("grep", "-F", *patterns, "--", path)
         case ReadBlocks():
             for runs in _runs_by_step(request):
-                yield blocks_step(request.path, runs, toybox=toybox)
+                yield Copy(request.path, runs)
 
 
 def _runs_by_step(request: ReadBlocks) -> Iterator[list[tuple[int, int, int]]]:
@@ -152,7 +141,9 @@ def _dd_runs(block_size: int, extent: range) -> Iterator[tuple[int, int, int]]:
             yield size, skip, min(most, stop // size - skip)
 
 
-def _answer(request: Request, steps: list[ShellStep], results: list[Result]) -> bytes | ReadFailure:
+def _answer(
+    request: Request, steps: list[Copy | ShellStep], results: list[Result]
+) -> bytes | ReadFailure:
     if not can_exist(request.path):
         return ReadFailure(Fault.NOT_FOUND, request.path)
     for step, (output, status, error) in zip(steps, results, strict=True):
@@ -160,7 +151,7 @@ def _answer(request: Request, steps: list[ShellStep], results: list[Result]) -> 
         if status and not no_line:
             reason = error.rpartition(": ")[2] or f"exit status {status}"
             return ReadFailure(_FAULTS.get(reason, Fault.SHORT), f"{request.path}: {reason}")
-        # dd takes the end of its input for success.
+        # Both dd and the reader take the end of a file for success.
         if step.size not in (None, len(output)):
             detail = f"{request.path}: got {len(output):,} of {step.size:,} bytes"
             return ReadFailure(Fault.SHORT, detail)

@@ -12,9 +12,11 @@ from pytest_imgdiag.art.loading.file_source import BUILD_FILE_SUFFIXES
 from pytest_imgdiag.capture.targets.adb.address import server_address
 from pytest_imgdiag.capture.targets.adb.batch import ShellStep, command_step, run_steps
 from pytest_imgdiag.capture.targets.adb.build_files import BuildFiles
-from pytest_imgdiag.capture.targets.adb.device import find_device
+from pytest_imgdiag.capture.targets.adb.device import find_device, with_retries
 from pytest_imgdiag.capture.targets.adb.parallel_reads import read_in_lanes
 from pytest_imgdiag.capture.targets.adb.pause import NO_SUCH_PROCESS, stopped
+from pytest_imgdiag.capture.targets.adb.reader import CannotRunReaderError, Reader
+from pytest_imgdiag.capture.targets.adb.reads import read_all
 from pytest_imgdiag.capture.targets.adb.root import RootShell, find_root
 from pytest_imgdiag.capture.targets.adb.script import leased_script
 from pytest_imgdiag.capture.targets.base import (
@@ -62,6 +64,8 @@ class AdbTarget(LiveTarget):
         self._serial = serial or os.environ.get("ANDROID_SERIAL") or None
         self._timeout = timeout
         self._su = su
+        self._reader: Reader | None = None
+        self._reader_refusal: str | None = None
 
     @cached_property
     def _shell(self) -> RootShell:
@@ -93,6 +97,28 @@ class AdbTarget(LiveTarget):
         page_size = self._page_size(configured, mapped)
         return TargetInfo(serial, page_size, kernel, fingerprint or None, abi or None)
 
+    def why_no_reader(self) -> str | None:
+        """Why ``dd`` reads this device, or ``None`` if the reader that is sent to it does."""
+        self._read_in_order([])
+        return self._reader_refusal
+
+    def close(self) -> None:
+        if self._reader:
+            self._reader.close()
+
+    def _read_in_order(self, requests: Sequence[Request]) -> list[bytes | ReadFailure]:
+        self._reader = self._reader or Reader(self._shell, self.info.abi)
+        if not self._reader_refusal:
+            try:
+                return read_all(self._reader.run, requests)
+            except CannotRunReaderError as error:
+                self._reader_refusal = str(error)
+        *_, read_by_toybox = self._facts
+        return read_in_lanes(self._shell, requests, toybox=read_by_toybox == "\0")
+
+    def _probe_copying(self) -> bool:
+        return with_retries(super()._probe_copying, self._shell.device.deadline())
+
     def begin_capture(self) -> None:
         self._shell.device.spent = 0
         self._build_files.forget()
@@ -100,8 +126,7 @@ class AdbTarget(LiveTarget):
     def _serve(self, requests: Sequence[Request]) -> list[bytes | ReadFailure]:
         stats = self._stats_at_once(requests)
         rest = [request for request in requests if request.path not in stats]
-        *_, read_by_toybox = self._facts
-        results = iter(read_in_lanes(self._shell, rest, toybox=read_by_toybox == "\0"))
+        results = iter(self._read_in_order(rest))
         return [stats.get(request.path) or next(results) for request in requests]
 
     def _stats_at_once(self, requests: Sequence[Request]) -> dict[str, bytes]:
