@@ -2,22 +2,27 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import reduce
 from importlib import import_module
+from importlib.metadata import entry_points
+from importlib.util import find_spec
 
-from pytest_imgdiag.cli.plugin_search import HOOK_PREFIX, installed_plugins, may_have_hooks
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.files import note_input
 from pytest_imgdiag.workflows.hooks import Hooks
 
+ENTRY_POINT_GROUP = "pytest_imgdiag"
+HOOK_PREFIX = "pytest_imgdiag_"
 
-def load_hooks(
-    modules: Iterable[str] = (), warn: Callable[[Iterable[str]], None] = lambda _: None
-) -> Hooks:
-    """The hooks of the named modules, and of the installed pytest plugins that have any."""
+
+def load_hooks(modules: Iterable[str] = ()) -> Hooks:
+    """Load the hooks of the named modules, and of the plugins that declare our entry point."""
     named = list(modules)
-    installed = [name for name in installed_plugins() if may_have_hooks(name)]
+    installed = [
+        f"{each.module}:{each.attr}" if each.attr else each.module
+        for each in entry_points(group=ENTRY_POINT_GROUP)
+    ]
     if not named and not installed:
         return Hooks()
     if named:
@@ -41,34 +46,33 @@ def load_hooks(
     manager.add_hookspecs(hookspecs)
 
     def register(name: str) -> bool:
-        """Whether the plugin, or one that it asks for, has a hook."""
+        """Register a plugin and those that it asks for, and return whether any has a hook."""
         plugin = _import(name)
         others = []
         if not manager.is_registered(plugin):
             manager.register(plugin, name)
             more = getattr(plugin, "pytest_plugins", None) or ()
             more = more.split(",") if isinstance(more, str) else more
-            others = [register(each) for each in more if may_have_hooks(each)]
+            others = [register(each) for each in more if _is_importable(each)]
         return any(others) or bool(manager.get_hookcallers(plugin))
 
     try:
         for name in dict.fromkeys([*installed, *named]):
-            if register(name):
-                continue
-            if name in named:
+            if not register(name):
                 raise UsageError(f"the plugin {name} has no function named {HOOK_PREFIX}*")
-            if hasattr(_import(name), "pytest_configure"):
-                warn(
-                    [f"the plugin {name} adds its hooks only under pytest, so they are not called"]
-                )
         manager.check_pending()
     except pluggy.PluginValidationError as error:
         raise UsageError(str(error)) from error
     return Hooks(manager.hook)
 
 
+def _is_importable(name: str) -> bool:
+    """Return False for a name such as "pytester", which only pytest can resolve."""
+    return find_spec(name.partition(".")[0]) is not None
+
+
 def _import_from_current_folder(names: Iterable[str]) -> None:
-    """The folder comes first only for these, since an editable install may have a conftest too."""
+    """Import modules with the current folder first, since another install may have a conftest."""
     folder = os.getcwd()
     sys.path.insert(0, folder)
     try:
@@ -81,7 +85,7 @@ def _import_from_current_folder(names: Iterable[str]) -> None:
 
 
 def _import(name: str) -> object:
-    """``MODULE`` or ``MODULE:OBJECT``, as an entry point has it."""
+    """Import ``MODULE`` or ``MODULE:OBJECT``, as an entry point spells it."""
     module_name, _, attributes = name.partition(":")
     try:
         module = import_module(module_name)

@@ -8,7 +8,6 @@ import click
 
 from pytest_imgdiag.cli.guard import guarded
 from pytest_imgdiag.cli.options import of_flag
-from pytest_imgdiag.cli.output import warn
 from pytest_imgdiag.cli.plugins import load_hooks
 from pytest_imgdiag.cli.progress import progress_bar
 from pytest_imgdiag.workflows.flags import TARGET_FLAGS
@@ -24,7 +23,7 @@ def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
     def with_target(*arguments: Any, plugins: tuple[str, ...], **options: Any) -> Any:
         given = {flag.field: options.pop(flag.field) for flag in TARGET_FLAGS}
         with progress_bar() as progress:
-            target = parse_target(given, hooks=load_hooks(plugins, warn), progress=progress)
+            target = parse_target(given, hooks=load_hooks(plugins), progress=progress)
             return command(*arguments, target=target, **options)
 
     decorated = click.option(

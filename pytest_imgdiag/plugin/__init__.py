@@ -22,8 +22,9 @@ from pytest_imgdiag.plugin.fixtures import (
     imgdiag_thresholds,
     restore_hidden_override,
 )
+from pytest_imgdiag.plugin.lazy_start import LazyStart
 from pytest_imgdiag.plugin.options import add_options
-from pytest_imgdiag.plugin.watch import Watch
+from pytest_imgdiag.plugin.pytest_internals import fixture_value
 from pytest_imgdiag.workflows import hookspecs
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ def pytest_configure(config: pytest.Config) -> None:
 # Ahead of xdist, so that a bad file is refused before any worker starts.
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session: pytest.Session) -> None:
-    session.config.pluginmanager.register(Watch(session), "imgdiag-watch")
+    session.config.pluginmanager.register(LazyStart(session), "imgdiag-lazy-start")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -103,4 +104,4 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
 def _budget_of(item: pytest.Function) -> Budget:
     from pytest_imgdiag.plugin.budget_marker import Budget  # Local, since it loads numpy.
 
-    return Budget(item, item._request.getfixturevalue(TARGET_FIXTURE))
+    return Budget(item, fixture_value(item, TARGET_FIXTURE))

@@ -32,6 +32,9 @@ class Plan:
     # What collection met and no rule judges: for the summary, and what keeps the run from passing.
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    # For --imgdiag-update: the id of each test, selected or not, and why others are missing.
+    test_ids: list[str] = field(default_factory=list)
+    uncollected: str | None = None
     # Why the run cannot start.
     error: str | None = None
 
@@ -72,6 +75,7 @@ class Collection:
         files = run.gate.thresholds.files if run.gate else []
         self._files = {file.path.resolve(): file for file in files}
         self._collected: Counter[str | None] = Counter()
+        self._tests: list[pytest.Item] = []
 
     @pytest.hookimpl
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
@@ -95,6 +99,7 @@ class Collection:
             is_wanted = not named_ids or not named_whole.isdisjoint(path.parents)
             if is_wanted and (file.path not in collected or real_path in named_ids):
                 items += session.genitems(self._collector(session, file, path))
+        self._tests = [item for item in items if not isinstance(item, RuleItem)]
         self._collected = Counter(self._labels_by_id(items).values())
 
     def arrange(self, items: list[pytest.Item]) -> Plan:
@@ -115,7 +120,10 @@ class Collection:
             for label, left_out in self._run.deselected_rules.items()
         }
         fixture_labels = list(self._run.fixture_targets)
-        return Plan(fixture_labels, label_by_id, list(map(str, deselected)), selected)
+        plan = Plan(fixture_labels, label_by_id, list(map(str, deselected)), selected)
+        if self._run.settings.update:
+            plan.test_ids = [test.nodeid for test in self._tests]
+        return plan
 
     def _in_order(self, tests: list[pytest.Item], rules: Iterable[RuleItem]) -> list[pytest.Item]:
         """The rules go last, or for a fixture's parameter before the next one replaces it."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
@@ -13,6 +13,11 @@ import pytest
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.plugin import fixtures
 from pytest_imgdiag.plugin.fixtures import TARGET_FIXTURE, target_definitions
+from pytest_imgdiag.plugin.pytest_internals import (
+    fixture_value,
+    fixtures_on_request,
+    used_definitions,
+)
 from pytest_imgdiag.text import printable
 from pytest_imgdiag.workflows.attachment import Attachment
 
@@ -25,12 +30,12 @@ class FixtureTarget:
 
     @property
     def definition(self) -> pytest.FixtureDef[Any]:
-        return self.probe._fixtureinfo.name2fixturedefs[TARGET_FIXTURE][-1]
+        return used_definitions(self.probe)[TARGET_FIXTURE][-1]
 
     @property
     def item_arguments(self) -> dict[str, Any]:
         """What lets an item elsewhere ask for the fixture, without setting up anything unasked."""
-        info = replace(self.probe._fixtureinfo, argnames=(), initialnames=(), names_closure=[])
+        info = fixtures_on_request(self.probe)
         return {"fixtureinfo": info, "callspec": getattr(self.probe, "callspec", None)}
 
     def open(self, item: pytest.Function) -> Attachment:
@@ -42,8 +47,8 @@ class FixtureTarget:
         try:
             # An autouse fixture may be what starts the processes.
             for name in _session_fixtures(self.probe):
-                item._request.getfixturevalue(name)
-            target = item._request.getfixturevalue(TARGET_FIXTURE)
+                fixture_value(item, name)
+            target = fixture_value(item, TARGET_FIXTURE)
         except (Exception, pytest.fail.Exception) as error:
             raised = pytest.ExceptionInfo.from_exception(error)
             place = f"{raised.traceback[-1].path}:{raised.traceback[-1].lineno + 1}"
@@ -60,9 +65,7 @@ class FixtureTarget:
         if not isinstance(item, pytest.Function):
             return False
         # A marked test has the fixture added to it only at set-up.
-        definitions = item._fixtureinfo.name2fixturedefs.get(TARGET_FIXTURE) or target_definitions(
-            item
-        )
+        definitions = used_definitions(item).get(TARGET_FIXTURE) or target_definitions(item)
         return definitions[-1] is self.definition and self.has_parameters_of(item)
 
     def has_parameters_of(self, item: pytest.Item) -> bool:
@@ -141,7 +144,7 @@ def _is_override(definitions: Sequence[pytest.FixtureDef[Any]]) -> bool:
 
 
 def _session_fixtures(item: pytest.Function) -> list[str]:
-    known = item._fixtureinfo.name2fixturedefs
+    known = used_definitions(item)
     return [n for n in item.fixturenames if n in known and known[n][-1].scope == "session"]
 
 

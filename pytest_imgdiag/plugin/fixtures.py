@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pytest_imgdiag.plugin.pytest_internals import visible_definitions
+
 if TYPE_CHECKING:
     from pytest_imgdiag.budgets.rules import Thresholds
     from pytest_imgdiag.dex.layout.report import DexReport
@@ -31,13 +33,12 @@ _NO_TARGET = "imgdiag has no target; give --imgdiag-pid, --imgdiag-name or --img
 
 
 def target_definitions(node: pytest.Item | pytest.Collector) -> Sequence[pytest.FixtureDef[Any]]:
-    """The definitions of ``imgdiag_target`` that a node sees, from the plugin's to the nearest."""
-    place: Any = node if pytest.version_tuple >= (8, 1) else node.nodeid
-    return node.session._fixturemanager.getfixturedefs(TARGET_FIXTURE, place) or ()
+    """Return the definitions of ``imgdiag_target`` that a node sees, the nearest one last."""
+    return visible_definitions(node, TARGET_FIXTURE)
 
 
 def restore_hidden_override(manager: pytest.PytestPluginManager) -> None:
-    """Our fixture hides that of a plugin which loaded earlier, as one given by ``-p`` does."""
+    """Bring back the override of a plugin that loaded before ours, as one given by ``-p`` does."""
     plugins = [plugin for _, plugin in manager.list_name_plugin()]
     found = [getattr(each, TARGET_FIXTURE) for each in plugins if hasattr(each, TARGET_FIXTURE)]
     if len(found) > 1 and found[-1] is imgdiag_target:

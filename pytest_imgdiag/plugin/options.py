@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_imgdiag.plugin.pytest_internals import uncoerced_ini
 from pytest_imgdiag.workflows import flags
 from pytest_imgdiag.workflows.flags import SELECTION_FLAGS, SOURCE_FLAGS, TARGET_FLAGS, Flag
 
@@ -56,20 +57,13 @@ def ini_value(config: pytest.Config, flag: Flag) -> object:
     try:
         if flag.parse is None:
             return config.getini(key_of(flag))
-        value = _uncoerced(config, key_of(flag))
+        value = uncoerced_ini(config, key_of(flag))
         if not flag.repeatable:
             return _as_text(value, flag)
         values = value if isinstance(value, list) else _as_text(value, flag).strip().splitlines()
         return [_as_text(each, flag) for each in values]
     except (TypeError, ValueError, pytest.UsageError) as error:
         raise pytest.UsageError(f"imgdiag: {key_of(flag)}: {error}") from error
-
-
-def _uncoerced(config: pytest.Config, key: str) -> object:
-    """No ini type takes both 4242 and "app=4242" from pytest 9's TOML tables, or lists of them."""
-    # pytest 9.0.0 has the entries under the second name.
-    entry = (vars(config).get("_inicfg") or vars(config).get("inicfg") or {}).get(key)
-    return entry.value if entry and getattr(entry, "mode", None) == "toml" else config.getini(key)
 
 
 def _as_text(value: object, flag: Flag) -> str:

@@ -10,7 +10,7 @@ from pytest_imgdiag.files import write_file
 from pytest_imgdiag.history.folder import load_history
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.plugin.state import PluginState
-from pytest_imgdiag.plugin.tally import Tally
+from pytest_imgdiag.plugin.worker_results import WorkerResults
 from pytest_imgdiag.reports.formats import render
 from pytest_imgdiag.workflows.gate import append_step_summary
 from pytest_imgdiag.workflows.locked_thresholds import locked_thresholds
@@ -19,13 +19,21 @@ STOPPED = "pytest stopped early"
 
 
 class ResultFiles:
-    """A file that cannot be written is one of the ``problems``, and does not stop the others.
+    """Writes a run's files. One that fails is added to ``problems``, and does not stop the others.
 
-    ``elsewhere`` are the targets that other shards measure.
+    ``elsewhere`` are the targets that other shards measure. ``why_partial`` names a test that did
+    not run, if that may have left the target cleaner than usual.
     """
 
-    def __init__(self, run: PluginState, tally: Tally, elsewhere: Sequence[str]) -> None:
-        self._run, self._tally, self._elsewhere = run, tally, elsewhere
+    def __init__(
+        self,
+        run: PluginState,
+        gathered: WorkerResults,
+        elsewhere: Sequence[str],
+        why_partial: str | None,
+    ) -> None:
+        self._run, self._gathered, self._elsewhere = run, gathered, elsewhere
+        self._why_partial = why_partial
         self.notes: list[str] = []
         self.problems: list[str] = []
 
@@ -34,11 +42,11 @@ class ResultFiles:
         run = self._run
         with self._noting_errors():
             if run.rules:
-                reports = self._tally.reports()
+                reports = self._gathered.reports()
                 with self._noting_errors():
                     append_step_summary(reports, verdicts)
             elif run.fixture_targets:
-                reports = self._tally.reports()
+                reports = self._gathered.reports()
                 self._require_all(reports, "no report was written")
             elif may_capture:
                 reports = [attachment.report() for attachment in run.attachments.values()]
@@ -84,6 +92,11 @@ class ResultFiles:
         self._require_all(reports, "no limit was changed")
         if self._elsewhere:
             raise MeasurementError("no limit was changed, since this shard lacks some targets")
+        if self._why_partial:
+            raise MeasurementError(
+                f"no limit was changed, since {self._why_partial}. Only a run of all the tests "
+                "shows what they write; to go by less, use `imgdiag budgets tighten`"
+            )
         with locked_thresholds(self._run.settings.thresholds) as current:
             adjustments = tighten(current, reports)
         self.notes += [str(adjustment) for adjustment in adjustments] or ["no limit to tighten"]

@@ -11,9 +11,10 @@ import pytest
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.plugin import summary
 from pytest_imgdiag.plugin.collection import Plan
+from pytest_imgdiag.plugin.further_cases import report_as_a_case
 from pytest_imgdiag.plugin.result_files import STOPPED, ResultFiles
 from pytest_imgdiag.plugin.state import PluginState
-from pytest_imgdiag.plugin.tally import Tally
+from pytest_imgdiag.plugin.worker_results import WorkerResults
 from pytest_imgdiag.text import counted, printable
 from pytest_imgdiag.workflows.flags import STEP_SUMMARY
 from pytest_imgdiag.workflows.termination import Terminated
@@ -26,8 +27,8 @@ _PASSED_OVER = "the rule was selected, but its item was never run"
 class Results:
     """Keeps pytest from passing a run in which a rule failed, or was left unjudged."""
 
-    def __init__(self, run: PluginState, tally: Tally) -> None:
-        self._run, self._tally = run, tally
+    def __init__(self, run: PluginState, gathered: WorkerResults) -> None:
+        self._run, self._gathered = run, gathered
         self.plan = Plan()
         self._notes: list[str] = []
         self._problems: list[str] = []
@@ -50,7 +51,11 @@ class Results:
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
         was_told_to_stop = bool(session.shouldfail or session.shouldstop)
         has_stopped = was_told_to_stop or bool(self._interruption)
-        is_cut_short = has_stopped and bool(self.plan.label_by_id.keys() - self._tally.reached)
+        is_cut_short = has_stopped and bool(self.plan.label_by_id.keys() - self._gathered.reached)
+        for verdict in self._gathered.further_verdicts():
+            report_as_a_case(session, verdict, with_target=len(self._run.labels) > 1)
+            if not verdict.ok and session.exitstatus in _GREEN:
+                session.exitstatus = pytest.ExitCode.TESTS_FAILED
         if session.exitstatus in _GREEN and self._has_unexpected_failure():
             # As after pytest.exit(returncode=0), or where a plugin has replaced the item's call.
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
@@ -62,7 +67,7 @@ class Results:
         is_idle = self._elsewhere() == self._run.labels
         is_orderly = (session.exitstatus in _COMPLETED or was_told_to_stop) and not self._problems
         if needs_reports and not is_idle and (is_orderly or self._interruption):
-            self._write_files(is_orderly, is_cut_short)
+            self._write_files(session.config, is_orderly, is_cut_short)
         self._refuse_a_pass(session)
         yield
         # Plugins such as pytest-testmon turn a status into 0 here, knowing nothing of the rules.
@@ -77,11 +82,11 @@ class Results:
         rule_count, verbose = len(self._run.rules), config.getoption("verbose") > 0
         lines: list[str] = []
         if rule_count:
-            for label, tally in self._tally.targets.items():
-                lines += summary.target_lines(label, tally, rule_count, verbose)
+            for label, target in self._gathered.targets.items():
+                lines += summary.target_lines(label, target, rule_count, verbose)
         if elsewhere := self._elsewhere():
             lines.append(printable(f"left to other shards: {', '.join(elsewhere) or 'the rules'}"))
-        remarks = [*(f"note: {note}" for note in self.plan.notes), *self._tally.remarks]
+        remarks = [*(f"note: {note}" for note in self.plan.notes), *self._gathered.remarks]
         lines += summary.listed(list(map(printable, remarks)), verbose)
         if lines := [*lines, *map(printable, self._notes)]:
             terminalreporter.section("imgdiag")
@@ -93,38 +98,43 @@ class Results:
 
     def _has_unexpected_failure(self) -> bool:
         return any(
-            verdict.outcome is Outcome.FAILED and (label, *key) not in self._tally.expected_failures
-            for label, tally in self._tally.targets.items()
-            for key, verdict in tally.verdicts.items()
+            verdict.outcome is Outcome.FAILED
+            and (label, *key) not in self._gathered.expected_failures
+            for label, target in self._gathered.targets.items()
+            for key, verdict in target.verdicts.items()
         )
 
     def _selected_verdicts(self, label: str) -> list[Verdict]:
-        """One for each rule that was neither deselected nor skipped: its own, or else an error."""
-        tally, errors = self._tally.targets[label], self._run.unreached(label, _PASSED_OVER)
+        """Return a verdict for each rule that was meant to run. One that did not gets an error."""
+        target, errors = self._gathered.targets[label], self._run.unreached(label, _PASSED_OVER)
         verdicts = []
         for position in self.plan.selected_rules.get(label, ()):
             error = errors[position]
-            if verdict := tally.verdicts.get((error.file, error.rule_id)):
+            if verdict := target.verdicts.get((error.file, error.rule_id)):
                 verdicts.append(verdict)
             # Shards that draw their tests from a queue deselect nothing.
-            elif position not in tally.skipped_rules and not self._run.settings.shard:
+            elif position not in target.skipped_rules and not self._run.settings.shard:
                 verdicts.append(error)
         return verdicts
 
     def _elsewhere(self) -> list[str]:
         """The targets that this shard did not measure, since others have their items."""
         deselected = self.plan.deselected if self._run.settings.shard else []
-        return [label for label in self._tally.unmeasured() if label in deselected]
+        return [label for label in self._gathered.unmeasured() if label in deselected]
 
     def _left_unjudged(self, is_cut_short: bool) -> list[str]:
-        """What keeps a run from passing although no item failed."""
+        """List what keeps a run from passing although no item failed."""
         run = self._run
-        problems = [tally.unjudged for tally in self._tally.targets.values() if tally.unjudged]
+        problems = [
+            target.unjudged for target in self._gathered.targets.values() if target.unjudged
+        ]
         problems += self.plan.problems
-        unmeasured = [label for label in self._tally.unmeasured() if label not in self._elsewhere()]
+        unmeasured = [
+            label for label in self._gathered.unmeasured() if label not in self._elsewhere()
+        ]
         if unmeasured and (run.rules or run.settings.asks_for_a_gate):
             problems.append(self._nothing_measured(unmeasured))
-        elif is_cut_short and len(self._tally.verdicts()) < len(run.rules) * len(run.labels):
+        elif is_cut_short and len(self._gathered.verdicts()) < len(run.rules) * len(run.labels):
             problems.append(f"{STOPPED}, so not every rule was judged")
         else:
             verdicts = (each for label in run.labels for each in self._selected_verdicts(label))
@@ -149,23 +159,23 @@ class Results:
         )
 
     def _verdicts(self, is_cut_short: bool) -> list[Verdict]:
-        """The rules that passed must not read as a run in which all were within budget."""
-        verdicts = self._tally.verdicts()
+        """Return the rules' verdicts, with errors for those missing if the run would look green."""
+        verdicts = self._gathered.verdicts()
         if not all(verdict.ok for verdict in verdicts):
             return verdicts
         labels = [label for label in self._run.labels if label not in self._elsewhere()]
         if not is_cut_short:
             return [verdict for label in labels for verdict in self._noted_verdicts(label)]
         return [
-            self._tally.targets[label].verdicts.get((error.file, error.rule_id), error)
+            self._gathered.targets[label].verdicts.get((error.file, error.rule_id), error)
             for label in labels
             for error in self._run.unreached(label, STOPPED)
         ]
 
     def _noted_verdicts(self, label: str) -> list[Verdict]:
-        """Those of the selected rules, with a note on the others."""
+        """Return the verdicts of the selected rules, with a note that counts the other rules."""
         verdicts, total = self._selected_verdicts(label), len(self._run.rules)
-        if not verdicts and label in self._tally.unmeasured():
+        if not verdicts and label in self._gathered.unmeasured():
             return self._run.unreached(label, "every rule was deselected or skipped")
         if 0 < len(verdicts) < total:
             left_out = total - len(verdicts)
@@ -173,10 +183,27 @@ class Results:
             verdicts[0] = replace(verdicts[0], notes=[*verdicts[0].notes, note])
         return verdicts
 
-    def _write_files(self, is_orderly: bool, is_cut_short: bool) -> None:
-        files = ResultFiles(self._run, self._tally, self._elsewhere())
+    def _why_partial(self, config: pytest.Config) -> str | None:
+        """Say why the target may have written less than it does in a run of all the tests."""
+        if self._run.settings.target.snapshots:
+            # No test can change a recording.
+            return None
+        if self.plan.uncollected:
+            return self.plan.uncollected
+        finished = self._gathered.passed - self._gathered.unfinished
+        is_distributed = config.pluginmanager.has_plugin("dsession")
+        for test in self.plan.test_ids:
+            if test not in finished:
+                return f"{test} did not run to its end"
+            if is_distributed and test not in self.plan.label_by_id:
+                return f"xdist may have run {test} on another worker, or after the rules"
+        return None
+
+    def _write_files(self, config: pytest.Config, is_orderly: bool, is_cut_short: bool) -> None:
+        files = ResultFiles(self._run, self._gathered, self._elsewhere(), self._why_partial(config))
         # Whoever pressed Ctrl-C or cancelled the job does not want to wait for a capture.
         may_capture = self._interruption not in (KeyboardInterrupt, Terminated)
-        files.write(self._verdicts(is_cut_short), is_orderly=is_orderly, may_capture=may_capture)
+        verdicts = [*self._verdicts(is_cut_short), *self._gathered.further_verdicts()]
+        files.write(verdicts, is_orderly=is_orderly, may_capture=may_capture)
         self._notes += files.notes
         self._problems += files.problems

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,6 +13,7 @@ import pytest
 from pytest_imgdiag.budgets.rules import Rule, ThresholdFile
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.plugin.fixtures import MARKER, TARGET_FIXTURE
+from pytest_imgdiag.plugin.pytest_internals import fixtures_on_request
 from pytest_imgdiag.plugin.state import PluginState
 from pytest_imgdiag.text import printable
 
@@ -101,9 +101,11 @@ class TargetCollector(pytest.Collector):
 
 
 def _no_fixtures(parent: pytest.Collector) -> object:
-    """An autouse fixture that restarted the app for each rule would undo what is to be judged."""
-    usual = pytest.Function.from_parent(parent, name="rule", callobj=_within_budget)._fixtureinfo
-    return replace(usual, initialnames=(), names_closure=[])
+    """Return a ``fixtureinfo`` that sets up no fixture."""
+    # An autouse fixture that restarted the app for each rule would undo what is to be judged.
+    return fixtures_on_request(
+        pytest.Function.from_parent(parent, name="rule", callobj=_within_budget)
+    )
 
 
 def label_of(run: PluginState, item: pytest.Item) -> str | None:

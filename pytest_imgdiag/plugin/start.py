@@ -20,7 +20,9 @@ from pytest_imgdiag.plugin.fixture_targets import (
     overrides_left_out,
 )
 from pytest_imgdiag.plugin.fixtures import ATTACHMENTS, GATE, TARGET_FIXTURE
+from pytest_imgdiag.plugin.ignored_files import ignored_files
 from pytest_imgdiag.plugin.options import CHANNEL
+from pytest_imgdiag.plugin.pytest_internals import suppress_junit_file
 from pytest_imgdiag.plugin.results import Results
 from pytest_imgdiag.plugin.settings import (
     FORMATS,
@@ -32,9 +34,9 @@ from pytest_imgdiag.plugin.settings import (
     with_thresholds,
 )
 from pytest_imgdiag.plugin.state import PluginState
-from pytest_imgdiag.plugin.tally import Tally
 from pytest_imgdiag.plugin.threshold_paths import named_thresholds
-from pytest_imgdiag.plugin.unread import unread_files
+from pytest_imgdiag.plugin.whole_suite import why_not_all_collected
+from pytest_imgdiag.plugin.worker_results import WorkerResults
 from pytest_imgdiag.text import printable
 from pytest_imgdiag.workflows.attachment import Attachment
 from pytest_imgdiag.workflows.outputs import Outputs
@@ -66,8 +68,10 @@ class Startup:
         session: pytest.Session,
         collectors: Sequence[pytest.Collector],
         files: Mapping[Path, bool],
+        modules: Mapping[Path, bool],
     ) -> None:
         self._config, self._collectors, self._files = session.config, collectors, files
+        self._modules = modules
         self._is_worker = hasattr(session.config, "workerinput")
         self._has_started = False
         self._state: PluginState | None = None
@@ -129,6 +133,8 @@ class Startup:
         yield
         self._plan = self._collection.arrange(items)
         self._name_omissions(self._plan, items)
+        if self._settings.update:
+            self._plan.uncollected = why_not_all_collected(self._config, self._modules)
         if self._results:
             self._results.plan = self._plan
         return None
@@ -164,7 +170,7 @@ class Startup:
         assert run
         if run.has_target:
             files = run.gate.thresholds.files if run.gate else []
-            plan.notes, plan.problems = unread_files(self._config, self._files, files)
+            plan.notes, plan.problems = ignored_files(self._config, self._files, files)
         if run.rules:
             targets = list(filter(None, run.fixture_targets.values()))
             left_out = overrides_left_out(self._collectors, items, targets)
@@ -206,11 +212,15 @@ class Startup:
         config.add_cleanup(handlers.close)
         handlers.enter_context(interrupted_by_termination())
         config.stash[ATTACHMENTS], config.stash[GATE] = run.attachments, run.gate
-        self._state, self._collection, tally = run, Collection(run), Tally(run)
-        parts = [run, tally, self._collection]
+        self._state, self._collection, gathered = (
+            run,
+            Collection(run),
+            WorkerResults(run, self._is_worker),
+        )
+        parts = [run, gathered, self._collection]
         if runs_tests(config) and not self._is_worker:
             self._outputs.discard_stale()
-            self._results = Results(run, tally)
+            self._results = Results(run, gathered)
             parts.append(self._results)
         for part in parts:
             config.pluginmanager.register(part, f"imgdiag-{type(part).__name__.lower()}")
@@ -222,9 +232,7 @@ class Startup:
             yield
         except (ImgdiagError, pytest.UsageError) as error:
             # pytest would still write its JUnit file, with no case in it.
-            for plugin in self._config.pluginmanager.get_plugins():
-                if type(plugin).__name__ == "LogXML":
-                    vars(plugin)["logfile"] = os.devnull
+            suppress_junit_file(self._config)
             if runs_tests(self._config) and not self._is_worker:
                 with suppress(ImgdiagError, pytest.UsageError):
                     self._outputs.discard_stale()

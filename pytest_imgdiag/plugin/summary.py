@@ -4,30 +4,33 @@ from collections import Counter
 from collections.abc import Iterator
 
 from pytest_imgdiag.budgets.verdict import Outcome
-from pytest_imgdiag.plugin.tally import TargetTally
+from pytest_imgdiag.plugin.worker_results import TargetOutcome
 from pytest_imgdiag.text import and_more, counted, printable
 
 _MOST_LINES = 10
 
 
-def target_lines(label: str, tally: TargetTally, rule_count: int, verbose: bool) -> Iterator[str]:
+def target_lines(
+    label: str, target: TargetOutcome, rule_count: int, verbose: bool
+) -> Iterator[str]:
     """A target's counts, then its rules from the gravest, then its warnings."""
-    verdicts = list(tally.verdicts.values())
+    verdicts = list(target.verdicts.values())
     counts = Counter(verdict.outcome for verdict in verdicts)
     parts = [f"{counts[outcome]} {outcome}" for outcome in reversed(Outcome) if counts[outcome]]
     if len(verdicts) < rule_count:
         parts.append(f"{rule_count - len(verdicts)} not run")
     rules = f"{counted(rule_count, 'rule')}: {', '.join(parts)}"
-    overview = f"{tally.overview}; {rules}" if tally.overview else rules
+    overview = f"{target.overview}; {rules}" if target.overview else rules
     yield f"{printable(label)}: {overview}" if label else overview
 
     # pytest has shown each error in full, and they are usually all the same.
     shown = [Outcome.FAILED, Outcome.WARNED, *([Outcome.PASSED] if verbose else [])]
     headlines = [f"{o.upper()} {v.headline}" for o in shown for v in verdicts if v.outcome is o]
+    headlines += [f"{v.outcome.upper()} {v.headline}" for v in target.further if not v.ok]
     yield from listed(headlines, verbose)
-    warnings = [*tally.warnings, *(warning for v in verdicts for warning in v.warnings)]
+    warnings = [*target.warnings, *(warning for v in verdicts for warning in v.warnings)]
     yield from listed([f"warning: {printable(w)}" for w in dict.fromkeys(warnings)], verbose)
-    yield from (f"  note: {printable(note)}" for note in tally.notes)
+    yield from (f"  note: {printable(note)}" for note in target.notes)
 
 
 def listed(lines: list[str], verbose: bool) -> Iterator[str]:

@@ -32,25 +32,20 @@ def render(request: RenderRequest) -> str:
         elif not request.verdicts:
             blocks += overview(report, request.zygotes_of(report))
     if request.verdicts:
-        blocks += _verdicts(request.verdicts, request.detail)
+        blocks += _verdicts(request.verdicts)
     return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block) + "\n"
 
 
-def _verdicts(judged: Sequence[Verdict], detail: bool) -> Iterator[Block]:
+def _verdicts(judged: Sequence[Verdict]) -> Iterator[Block]:
     with_target = verdicts.spans_targets(judged)
 
     def lead(verdict: Verdict) -> str:
         target = f" on {verdict.target}" if with_target and verdict.target else ""
         return f"{verdict.outcome.name}{target}"
 
-    if detail:
-        quiet = (v for v in verdicts.gravest_first(judged) if not verdicts.needs_attention(v))
-        yield [f"{lead(verdict)}: {verdict.headline}" for verdict in quiet]
     # A terminal shows the end of a long text, so errors go first and what is over budget last.
     shown = sorted(verdicts.alerts(judged), key=lambda a: a.verdict.outcome is not Outcome.ERROR)
     for alert, lines in zip(shown, verdicts.without_repeats(shown), strict=True):
-        if detail and alert.alike:
-            lines = [*lines, *(f"in {each.rule_id}" for each in (alert.verdict, *alert.alike))]
         yield [f"{lead(alert.verdict)}: {alert.headline}", *(f"  {line}" for line in lines)]
     warnings = (f"warning: {warning}" for warning in verdicts.warnings(judged))
     notes = (f"note: {note}" for note in verdicts.notes(judged))

@@ -13,7 +13,7 @@ from pytest_imgdiag.workflows.flags import TARGET_FLAGS, Flag
 from pytest_imgdiag.workflows.hooks import Hooks
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TargetOptions:
     """A source, a selection of processes within it, and how to capture them."""
 
@@ -21,7 +21,7 @@ class TargetOptions:
     serials: tuple[str, ...] = ()
     snapshots: tuple[Path, ...] = ()
 
-    # Each a pid and the name to give it, if any. A bare pid is given none.
+    # Each a pid and the name to give it, if any.
     pids: tuple[tuple[int, str | None], ...] = ()
     names: tuple[str, ...] = ()
     children_of: tuple[int, ...] = ()
@@ -35,8 +35,10 @@ class TargetOptions:
     min_age: float = 0
     settle: bool = False
     gc: bool = False
+    no_app_images: bool = False
     timeout: float | None = None
     su: str | None = None
+    simpleperf: str | None = None
 
     # What tells this source from the others of a run. ``by_source`` sets it.
     label: str | None = None
@@ -46,21 +48,6 @@ class TargetOptions:
     hooks: Hooks = field(default_factory=Hooks, repr=False, compare=False)
     # How the user spells a flag, for messages.
     flag_prefix: str = field(default="--", repr=False, compare=False)
-    # New fields go last, since the class is public.
-    simpleperf: str | None = None
-    no_app_images: bool = False
-
-    def __post_init__(self) -> None:
-        # Options made by hand may have one value for several, or pids as the flag takes them.
-        for flag in TARGET_FLAGS:
-            if flag.repeatable:
-                values = tuple(_each(getattr(self, flag.field)))
-                if flag.field == "pids":
-                    values = tuple(
-                        pid if isinstance(pid, tuple | list) else _parse(flag, str(pid), "")
-                        for pid in values
-                    )
-                object.__setattr__(self, flag.field, values)
 
     @property
     def selects(self) -> bool:

@@ -98,3 +98,29 @@ def test_a_test_that_crashes_its_worker_is_not_repeated(lab, fixture):
     lab.write("test_crash.py", crash)
     lab.run(*XDIST, "-n1", *GOOD).assert_outcomes(passed=8, failed=1)
     assert (lab.path / "log").read_text().count("crash") == 1
+
+
+HOOKS_THAT_ADD = """
+def pytest_imgdiag_metrics(process):
+    process.warnings.append(f"seen {process.name}")
+    return {"name_length": len(process.name) if process.against == "zygote" else %s}
+
+def pytest_imgdiag_report(report):
+    report.warnings.append("the lab is warm")
+"""
+
+
+@pytest.mark.parametrize(("of_a_zygote", "recorded"), [("7", 7), ("1 / 0", None)])
+def test_what_hooks_add_reaches_the_controller(project, of_a_zygote, recorded):
+    project.write("conftest.py", HOOKS_THAT_ADD % of_a_zygote)
+    results = []
+    for name, flags in (("alone", ()), ("spread", (*XDIST, "-n1"))):
+        record = ("--imgdiag-record=1", f"--imgdiag-history={name}")
+        assert project.run(*GOOD, *flags, *record, "--imgdiag-json=out.json").ret == 0
+        (run,) = (json.loads(path.read_text()) for path in (project.path / name).rglob("*.json"))
+        report = json.loads((project.path / "out.json").read_text())
+        assert run["zygotes"][0]["totals"].get("name_length") == recorded
+        assert "the lab is warm" in report["warnings"]
+        assert "seen good" in report["processes"][0]["warnings"]
+        results.append((run["zygotes"], run["processes"], report))
+    assert results[0] == results[1]

@@ -23,7 +23,7 @@ def test_an_unrelated_run_loads_nothing_heavy(pytester):
 
         def test_modules():
             assert not {"numpy", "yaml", "adbutils", "click", "rich"} & set(sys.modules)
-            assert len([name for name in sys.modules if name.startswith("pytest_imgdiag")]) <= 8
+            assert len([name for name in sys.modules if name.startswith("pytest_imgdiag")]) <= 9
         """
     )
     pytester.mkdir("thresholds").joinpath("broken.yaml").write_text("[")

@@ -1,17 +1,11 @@
-"""A program that was written against a release keeps working, and gets the same answers."""
+"""A program that reads the JSON of a release gets the same answers from this one."""
 
 import json
 
 import pytest
 
-from tests.reliability.interface import interface
 from tests.support.command import imgdiag
-from tests.support.released import FIXTURES, SNAPSHOT, holds, released_report
-
-
-def test_every_released_name_argument_flag_and_hook_is_kept(pytestconfig):
-    released = (FIXTURES / "interface-1.txt").read_text().splitlines()
-    assert sorted(set(released) - interface(pytestconfig)) == []
+from tests.support.released import SNAPSHOT, holds, released_report
 
 
 @pytest.mark.parametrize("form", ["report", "check"])

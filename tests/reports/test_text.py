@@ -129,7 +129,6 @@ def test_verdicts_come_gravest_first_and_end_in_a_tally():
         "FAILED: dirty_objects[classes:a.B]: failed\n  a.B.x\n  a.B.y\n\n"
         "Could not measure. 3 rules: 1 in error, 1 failed, 1 passed.\n"
     )
-    assert "PASSED: " in render("text", [], verdicts, detail=True)
 
 
 def test_verdicts_of_several_targets_name_them():

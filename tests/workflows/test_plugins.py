@@ -14,17 +14,9 @@ METRIC = "def pytest_imgdiag_metrics(process): return {'name_length': len(proces
 REPORT = ("report", "--snapshot", SNAPSHOT, "--name", "good")
 
 
-def test_an_installed_plugin_is_loaded_and_one_without_our_hooks_is_not(tmp_path):
-    (tmp_path / "ours").mkdir()
-    (tmp_path / "ours/__init__.py").touch()
-    (tmp_path / "ours/hooks.py").write_text(f"import pytest\n@pytest.hookimpl\n{METRIC}")
-    (tmp_path / "theirs.py").write_text("raise SystemExit('imported')")
-    (tmp_path / "ours-1.0.dist-info").mkdir()
-    (tmp_path / "ours-1.0.dist-info/entry_points.txt").write_text(
-        "[console_scripts]\nx = y:z\n\n[pytest11]\na = ours.hooks\nb = theirs\nc = removed.plugin\n"
-    )
-    report = imgdiag_json(*REPORT, env={**os.environ, "PYTHONPATH": str(tmp_path)})
-    assert report["processes"][0]["totals"]["name_length"] == 4
+def test_a_plugin_that_is_only_for_pytest_is_not_imported(tmp_path):
+    environment = install(tmp_path, "ours.entry", "raise SystemExit('imported')", "pytest11")
+    assert "name_length" not in imgdiag_json(*REPORT, env=environment)["processes"][0]["totals"]
 
 
 def test_a_named_plugins_metric_can_be_limited(tmp_path):
@@ -69,7 +61,7 @@ def test_a_faulty_plugin_is_named(tmp_path, source, status, message):
     assert message in done.stderr
 
 
-def install(folder, entry, source):
+def install(folder, entry, source, group="pytest_imgdiag"):
     (folder / "ours").mkdir()
     (folder / "ours/__init__.py").touch()
     (folder / "ours/entry.py").write_text(source)
@@ -78,7 +70,8 @@ def install(folder, entry, source):
         f"{METRIC}class Plugin:\n    def pytest_imgdiag_metrics(self): return {{'name_length': 4}}"
     )
     (folder / "ours-1.0.dist-info").mkdir()
-    (folder / "ours-1.0.dist-info/entry_points.txt").write_text(f"[pytest11]\nours = {entry}\n")
+    (folder / "ours-1.0.dist-info/METADATA").write_text("Name: ours\nVersion: 1.0\n")
+    (folder / "ours-1.0.dist-info/entry_points.txt").write_text(f"[{group}]\nours = {entry}\n")
     return {**os.environ, "PYTHONPATH": str(folder)}
 
 
@@ -87,7 +80,7 @@ def install(folder, entry, source):
     [
         ("ours.entry", "from .hooks import *"),
         ("ours.entry [extra]", "from .between import *"),
-        ("ours.entry", "pytest_plugins = [\n    'ours.hooks',\n]"),
+        ("ours.entry", "pytest_plugins = ['pytester', 'ours.hooks']"),
         ("ours.entry:plugin", "from .hooks import Plugin\nplugin = Plugin()"),
         (
             "ours.entry",
@@ -101,11 +94,11 @@ def test_an_installed_plugin_is_loaded_however_it_comes_by_its_hooks(tmp_path, e
     assert report["processes"][0]["totals"]["name_length"] == 4
 
 
-def test_hooks_that_only_pytest_can_add_get_a_warning(tmp_path):
+def test_hooks_that_only_pytest_can_add_are_an_error(tmp_path):
     source = f"class Late:\n    {METRIC}def pytest_configure(config): pass"
     done = imgdiag(*REPORT, env=install(tmp_path, "ours.entry", source))
-    assert done.returncode == 0
-    assert "ours.entry adds its hooks only under pytest" in done.stderr
+    assert done.returncode == 2
+    assert "ours.entry" in done.stderr
 
 
 def test_no_output_replaces_a_plugin(tmp_path):

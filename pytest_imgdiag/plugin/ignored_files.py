@@ -16,7 +16,7 @@ from pytest_imgdiag.workflows.flags import DEFAULT_THRESHOLDS, THRESHOLDS
 _MOST_NAMED = 5
 
 
-def unread_files(
+def ignored_files(
     config: pytest.Config, met: Mapping[Path, bool], files: list[ThresholdFile]
 ) -> tuple[list[str], list[str]]:
     """Notes, and problems where the user must have meant the files to be judged.

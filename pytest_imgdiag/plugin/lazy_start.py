@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from pytest_imgdiag.plugin.start import Startup
 
 
-class Watch:
+class LazyStart:
     """Waits for a fixture's target, which shows in collection, under xdist on the workers."""
 
     def __init__(self, session: pytest.Session) -> None:
@@ -29,6 +29,8 @@ class Watch:
         self._collectors: list[pytest.Collector] = []
         # Each file that collection has met, and whether anything collects it.
         self._files: dict[Path, bool] = {}
+        # Each file of tests that was collected, and whether that succeeded.
+        self._modules: dict[Path, bool] = {}
         self._plans: list[str] = []
         self._loaded: Startup | None = None
         if is_requested(session.config) or _names_thresholds(session.config):
@@ -39,7 +41,9 @@ class Watch:
         # Local, since other runs must not load numpy.
         from pytest_imgdiag.plugin.start import Startup
 
-        self._loaded = self._loaded or Startup(self._session, self._collectors, self._files)
+        self._loaded = self._loaded or Startup(
+            self._session, self._collectors, self._files, self._modules
+        )
         return self._loaded
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -51,6 +55,8 @@ class Watch:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
         report = yield
+        if isinstance(collector, pytest.File):
+            self._modules[collector.path] = report.passed
         if len(target_definitions(collector)) > 1:
             self._collectors.append(collector)
             self._startup().follow_collection()

@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import base64
 import json
 import os
 from collections.abc import Generator
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pytest
 
 from pytest_imgdiag.budgets.judging.accounting import unjudged_note
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
-from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.plugin.fixtures import REMARKS, TARGET_FIXTURE
 from pytest_imgdiag.plugin.options import WANTS_STEP_SUMMARY
+from pytest_imgdiag.plugin.packed_report import pack_report, unpack_report
 from pytest_imgdiag.plugin.rules import RuleItem, label_of
 from pytest_imgdiag.plugin.state import PluginState
 from pytest_imgdiag.reports.wording import describe_problems
-from pytest_imgdiag.snapshot.file import load_snapshot, save_snapshot
 from pytest_imgdiag.text import counted
 from pytest_imgdiag.workflows.flags import STEP_SUMMARY
 from pytest_imgdiag.workflows.gate import TargetResult
@@ -31,9 +27,13 @@ _ATTRIBUTE = "imgdiag_news"
 
 
 @dataclass
-class TargetTally:
+class TargetOutcome:
+    """What the run has learnt about one target."""
+
     # By file and rule id, so that a rerun replaces its earlier result.
     verdicts: dict[tuple[str, str], Verdict] = field(default_factory=dict)
+    # The verdicts that belong to no rule, such as that on a process which no rule judged.
+    further: list[Verdict] = field(default_factory=list)
     # The positions of the rules whose items were skipped before they could be judged.
     skipped_rules: set[int] = field(default_factory=set)
     measured_by_a_test: bool = False
@@ -42,28 +42,31 @@ class TargetTally:
     # What was absent or skipped, and why some process was left unjudged.
     notes: list[str] = field(default_factory=list)
     unjudged: str | None = None
-    # What ``_pack`` made of a worker's measurement.
+    # What ``pack_report`` made of a worker's measurement.
     packed: dict[str, Any] | None = None
 
 
-class Tally:
+class WorkerResults:
     """The process that runs an item attaches news to its report, and every process reads them.
 
-    News are new values for a ``TargetTally``'s fields, or a verdict, a skipped rule and remarks.
+    News are new values for a ``TargetOutcome``'s fields, or a verdict, a skipped rule and remarks.
     """
 
-    def __init__(self, run: PluginState) -> None:
-        self._run = run
+    def __init__(self, run: PluginState, is_worker: bool) -> None:
+        self._run, self._is_worker = run, is_worker
         self._announced: set[str] = set()
         self._pid = os.getpid()
         # The items of which something has been reported.
         self.reached: set[str] = set()
+        # The items that ran to their end and passed, and those of which some part did not.
+        self.passed: set[str] = set()
+        self.unfinished: set[str] = set()
         # The target, file and id of each rule that pytest was told to expect to fail.
         self.expected_failures: set[tuple[str, str, str]] = set()
         self._latest_rules: dict[str, tuple[str, str, str]] = {}
         # Those of the tests' markers and blocks, each once.
         self.remarks: dict[str, None] = {}
-        self.targets = {label: TargetTally() for label in run.labels}
+        self.targets = {label: TargetOutcome() for label in run.labels}
 
     # Ahead of the fixtures' own teardown, which ends the processes.
     @pytest.hookimpl(tryfirst=True)
@@ -86,51 +89,63 @@ class Tally:
             setattr(report, _ATTRIBUTE, json.dumps({"label": label, **news}))
         return report
 
-    @pytest.hookimpl
+    @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self.reached.add(report.nodeid)
+        if report.failed or report.skipped:
+            self.unfinished.add(report.nodeid)
+        elif report.passed and report.when == "call":
+            self.passed.add(report.nodeid)
         if hasattr(report, "wasxfail") and report.nodeid in self._latest_rules:
             self.expected_failures.add(self._latest_rules[report.nodeid])
         if not hasattr(report, _ATTRIBUTE):
             return
         news = json.loads(getattr(report, _ATTRIBUTE))
+        if not self._is_worker:
+            # The news may hold a snapshot, which a plugin that logs reports would write to disk.
+            delattr(report, _ATTRIBUTE)
         label = news.pop("label")
-        tally = self.targets[label]
+        target = self.targets[label]
         if news.get("measured_by_a_test"):
             self._run.tested.add(label)
         if "verdict" in news:
             verdict = Verdict.from_json(news.pop("verdict"))
-            tally.verdicts[verdict.file, verdict.rule_id] = verdict
+            target.verdicts[verdict.file, verdict.rule_id] = verdict
             self._latest_rules[report.nodeid] = label, verdict.file, verdict.rule_id
+        if "further" in news:
+            news["further"] = list(map(Verdict.from_json, news["further"]))
         if "skipped_rule" in news:
-            tally.skipped_rules.add(news.pop("skipped_rule"))
+            target.skipped_rules.add(news.pop("skipped_rule"))
         self.remarks.update(dict.fromkeys(news.pop("remarks", ())))
-        self.targets[label] = replace(tally, **news)
+        self.targets[label] = replace(target, **news)
 
     def verdicts(self) -> list[Verdict]:
-        return [verdict for tally in self.targets.values() for verdict in tally.verdicts.values()]
+        return [verdict for target in self.targets.values() for verdict in target.verdicts.values()]
+
+    def further_verdicts(self) -> list[Verdict]:
+        return [verdict for target in self.targets.values() for verdict in target.further]
 
     def reports(self) -> list[Report]:
         """The reports that the rules judged, in the order of the targets."""
         reports = []
-        for label, tally in self.targets.items():
+        for label, target in self.targets.items():
             result = self._run.target_results.get(label)
             if result and result.report:
                 reports.append(result.report)
-            elif tally.packed:
-                reports.append(_unpack(tally.packed))
+            elif target.packed:
+                reports.append(unpack_report(target.packed))
         return reports
 
     def unmeasured(self) -> list[str]:
         """The targets of which no test and no rule has said anything."""
-        return [label for label, tally in self.targets.items() if not self._is_measured(tally)]
+        return [label for label, target in self.targets.items() if not self._is_measured(target)]
 
-    def _is_measured(self, tally: TargetTally) -> bool:
-        outcomes = [verdict.outcome for verdict in tally.verdicts.values()]
+    def _is_measured(self, target: TargetOutcome) -> bool:
+        outcomes = [verdict.outcome for verdict in target.verdicts.values()]
         if set(outcomes) == {Outcome.SKIPPED} and len(outcomes) == len(self._run.rules):
             # Every rule was asked, and each is optional.
             return True
-        return tally.measured_by_a_test or bool(set(outcomes) - {Outcome.SKIPPED, Outcome.ERROR})
+        return target.measured_by_a_test or bool(set(outcomes) - {Outcome.SKIPPED, Outcome.ERROR})
 
     def _news(self, item: pytest.Item, label: str, report: pytest.TestReport) -> dict[str, Any]:
         news: dict[str, Any] = {}
@@ -155,7 +170,8 @@ class Tally:
         return news
 
     def _announcement(self, item: pytest.Item, label: str, result: TargetResult) -> dict[str, Any]:
-        news: dict[str, Any] = {}
+        further = result.verdicts[len(self._run.rules) :]
+        news: dict[str, Any] = {"further": [verdict.to_json() for verdict in further]}
         if account := result.account:
             unjudged = account.unjudged_without(self._run.deselected_rules.get(label, ()))
             notes = [*account.notes, *unjudged_note(unjudged, "its rules were deselected")]
@@ -169,7 +185,9 @@ class Tally:
             # pytest-forked runs each item in a child, of which only the test reports remain.
             is_elsewhere = worker or os.getpid() != self._pid
             if is_elsewhere and self._run.needs_reports(bool(wants_summary)):
-                news["packed"] = _pack(result, self._run.opened[label].options.against)
+                assert result.snapshot
+                options = self._run.opened[label].options
+                news["packed"] = pack_report(result.snapshot, result.report, options)
         return news
 
 
@@ -178,27 +196,3 @@ def _overview(report: Report) -> str:
     known = [int(count) for count in pages if count is not None]
     processes = counted(len(pages), "process", "processes")
     return f"{counted(sum(known), 'dirty page')} in {processes}" if known == pages else processes
-
-
-def _pack(result: TargetResult, against: str | None) -> dict[str, Any]:
-    """A report is a pure function of its snapshot, but for the metrics that plugins add."""
-    assert result.snapshot
-    assert result.report
-    with TemporaryDirectory() as folder:
-        path = Path(folder, "worker.imgsnap")
-        save_snapshot(result.snapshot, path)
-        snapshot = base64.b64encode(path.read_bytes()).decode()
-    totals = [[process.totals, process.unavailable] for process in result.report.processes]
-    source = result.report.source
-    return {"snapshot": snapshot, "totals": totals, "against": against, "source": source}
-
-
-def _unpack(packed: dict[str, Any]) -> Report:
-    with TemporaryDirectory() as folder:
-        path = Path(folder, "worker.imgsnap")
-        path.write_bytes(base64.b64decode(packed["snapshot"]))
-        report = measure(load_snapshot(path), packed["against"])
-    report.source = packed["source"]
-    for process, totals in zip(report.processes, packed["totals"], strict=True):
-        process.totals, process.unavailable = totals
-    return report
