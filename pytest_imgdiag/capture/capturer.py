@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from pytest_imgdiag.capture import waiting
 from pytest_imgdiag.capture.discovery.image_store import ImageStore
-from pytest_imgdiag.capture.discovery.process_list import ProcessList, latecomers
+from pytest_imgdiag.capture.discovery.process_list import ProcessList
 from pytest_imgdiag.capture.discovery.survey import LiveProcess, Survey
 from pytest_imgdiag.capture.options import CaptureOptions
 from pytest_imgdiag.capture.page_reader import ImageRead, PageReader
@@ -51,13 +51,7 @@ class Capturer:
         target.begin_capture()
         survey = partial(self.survey, selection, options)
         process_list = ProcessList(survey(), selection)
-        if options.min_age:
-            waiting.wait_for_age(target, process_list, options.min_age)
-        collected = options.gc and waiting.collect_garbage(target, process_list)
-        if options.settle:
-            waiting.settle(target, process_list)
-        if options.min_age or options.gc or options.settle:
-            process_list.refresh(survey())
+        collected = waiting.prepare(target, process_list, survey, options)
         processes = _Capture(target, process_list, options).read()
         return Snapshot(
             info,
@@ -67,15 +61,6 @@ class Capturer:
             conditions=Conditions(options.pause, options.min_age, options.settle, collected),
             warnings=process_list.warnings,
         )
-
-    def latecomers(
-        self, selection: Selection, options: CaptureOptions, before: Snapshot
-    ) -> list[str]:
-        """A warning for each process that the selection has gained since a capture."""
-        if not (selection.names or selection.children_of or selection.all_processes):
-            return []
-        known = {each.pid for each in before.processes} | {each.pid for each in before.gone}
-        return latecomers(self.survey(selection, options), selection, known, "the measurement")
 
     def survey(self, selection: Selection, options: CaptureOptions) -> Survey:
         return Survey(self.target, self._store(options), selection, options.needs_zygote)

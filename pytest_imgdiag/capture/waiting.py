@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable
 
 from pytest_imgdiag.capture.discovery.process_list import ProcessList
-from pytest_imgdiag.capture.discovery.survey import LiveProcess
+from pytest_imgdiag.capture.discovery.survey import LiveProcess, Survey
+from pytest_imgdiag.capture.options import CaptureOptions
 from pytest_imgdiag.capture.page_reader import ImageRead, PageReader
 from pytest_imgdiag.capture.targets.base import ReadFile, ReadLines, Target
 from pytest_imgdiag.capture.targets.procfs import age_of, parse_stats, proc_path, read_uptime
@@ -20,6 +21,25 @@ _POLLS_PER_QUIET_TIME = 4
 _SIGUSR1 = 10
 _RUNTIME_LIBRARY = re.compile(r".*/libartd?\.so")
 _SIGNAL_MASK = re.compile(rb"\w+:\s*([0-9a-f]+)")
+
+
+def prepare(
+    target: Target, process_list: ProcessList, survey: Callable[[], Survey], options: CaptureOptions
+) -> bool:
+    """Make the waits that the options ask for. Return whether any process collected garbage."""
+    is_stale = options.gc or options.settle
+    if options.min_age:
+        wait_for_age(target, process_list, options.min_age)
+        # Only once, since new processes never stop coming on a living device.
+        if process_list.admit_latecomers(survey()):
+            wait_for_age(target, process_list, options.min_age)
+            is_stale = True
+    collected = options.gc and collect_garbage(target, process_list)
+    if options.settle:
+        settle(target, process_list)
+    if is_stale:
+        process_list.refresh(survey())
+    return collected
 
 
 def wait_for_age(target: Target, process_list: ProcessList, seconds: float) -> None:

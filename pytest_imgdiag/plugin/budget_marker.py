@@ -1,5 +1,7 @@
 """``@pytest.mark.imgdiag_budget(...)``: limits on what one test may dirty."""
 
+from dataclasses import replace
+
 import pytest
 
 from pytest_imgdiag.budgets.judging.check import MAX_CULPRITS, check
@@ -8,8 +10,10 @@ from pytest_imgdiag.budgets.rules import Thresholds
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.metrics.measuring.measure import measure
+from pytest_imgdiag.metrics.names import BEFORE
+from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.plugin.fixtures import MARKER, REMARKS, errors_as_failures
-from pytest_imgdiag.plugin.reruns import first_capture
+from pytest_imgdiag.plugin.reruns import MeasuredBlock
 from pytest_imgdiag.workflows.attachment import Attachment
 
 
@@ -17,21 +21,21 @@ class Budget:
     """The budget of one run of a test, from the end of its set-up to the end of its call."""
 
     def __init__(self, item: pytest.Item, target: Attachment) -> None:
-        self._item, self._target = item, target
+        self._item = item
         hooks = target.options.hooks
         with errors_as_failures():
             self._thresholds = _thresholds_of(item, hooks.extra_metrics)
-            self._before = first_capture(item, MARKER, target)
+            self._block = MeasuredBlock(item, MARKER, target)
             # Nothing differs yet, but a rule that cannot be judged already shows.
-            unchanged = hooks.add_metrics(measure(self._before, before=self._before))
+            unchanged = hooks.add_metrics(measure(self._block.start, before=self._block.start))
             verdicts = check(unchanged, self._thresholds)
         _fail_on([verdict for verdict in verdicts if verdict.outcome is Outcome.ERROR])
 
     def enforce(self) -> None:
         cap = None if self._item.config.getoption("verbose") > 1 else MAX_CULPRITS
         with errors_as_failures():
-            report = self._target.report_since(self._before)
-            verdicts = check(report, self._thresholds, max_culprits=cap)
+            report = self._block.finish()
+            verdicts = check(_since_start(report), self._thresholds, max_culprits=cap)
         _fail_on([verdict for verdict in verdicts if not verdict.ok])
         messages = "\n".join(line for v in verdicts for line in (v.message, *v.warnings, *v.notes))
         self._item.add_report_section("call", "imgdiag", messages)
@@ -49,6 +53,12 @@ class Budget:
                 *(f"note: {nodeid}: {note}" for v in verdicts for note in v.notes),
             ]
         )
+
+
+def _since_start(report: Report) -> Report:
+    """Count a launched process's zygote as its state before the test, which a marker asks for."""
+    processes = [p if p.against == BEFORE else replace(p, against=BEFORE) for p in report.processes]
+    return replace(report, processes=processes)
 
 
 def _fail_on(verdicts: list[Verdict]) -> None:

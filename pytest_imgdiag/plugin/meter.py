@@ -9,7 +9,7 @@ import pytest
 
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.metrics.report import Report
-from pytest_imgdiag.plugin.reruns import first_capture
+from pytest_imgdiag.plugin.reruns import MeasuredBlock
 from pytest_imgdiag.reports.wording import describe_problems
 from pytest_imgdiag.workflows.attachment import Attachment, TracedBlock
 
@@ -44,12 +44,15 @@ class Meter:
 
     @contextmanager
     def measure(self) -> Iterator[Delta]:
-        """Compare each process at the end of the block with itself at the start."""
+        """Compare each process at the end of the block with itself at the start.
+
+        A process that starts in the block is compared with its zygote.
+        """
         __tracebackhide__ = True
         delta = Delta()
-        before = first_capture(self._item, next(self._blocks), self._target)
+        block = MeasuredBlock(self._item, next(self._blocks), self._target)
         yield delta
-        report = delta._report = self._target.report_since(before)
+        report = delta._report = block.finish()
         self._remarks += [f"warning: {problem}" for problem in describe_problems(report)]
 
     def trace(self) -> AbstractContextManager[TracedBlock]:

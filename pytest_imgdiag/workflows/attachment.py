@@ -13,8 +13,10 @@ from pytest_imgdiag.capture.targets.base import Target
 from pytest_imgdiag.errors import MeasurementError, UsageError
 from pytest_imgdiag.files import StrPath
 from pytest_imgdiag.metrics.names import IMAGE
+from pytest_imgdiag.process_names import stable_name
 from pytest_imgdiag.snapshot.model import CapturedProcess, Snapshot
 from pytest_imgdiag.snapshot.selection import NamedPid, Selection, select_from
+from pytest_imgdiag.text import printable, with_pid
 from pytest_imgdiag.workflows.flags import TARGET_FLAGS
 from pytest_imgdiag.workflows.targets import TargetOptions, parse_target
 
@@ -42,7 +44,8 @@ class Attachment:
         if options.snapshots:
             snapshot = self._replay(selection)
         else:
-            snapshot = self._capture(selection, needs_zygote=options.against != IMAGE)
+            how = self._capture_options(needs_zygote=options.against != IMAGE)
+            snapshot = self._capturer.capture(selection, how)
         if not snapshot.processes:
             reasons = "".join(
                 f"; {gone.name} ({gone.pid}): {gone.reason}" for gone in snapshot.gone
@@ -65,16 +68,13 @@ class Attachment:
         return self.capture()
 
     def report_since(self, before: Snapshot) -> Report:
-        """Capture the processes of an earlier snapshot again, and measure each against itself."""
-        pids = tuple(NamedPid(process.pid, process.name) for process in before.processes)
-        after = self._capture(
-            Selection(pids, zygote_pid=self.options.zygote_pid), needs_zygote=False
-        )
-        # What either capture leaves out goes unmeasured, so the report names it.
-        how = self._capture_options(needs_zygote=self.options.against != IMAGE)
-        late = self._capturer.latecomers(_selection(self.options), how, before)
-        warned = [*before.warnings, *after.warnings, *late]
-        return self._measure(replace(after, gone=before.gone, warnings=warned), None, before=before)
+        """Capture again, and measure each process against itself in an earlier snapshot.
+
+        A process that has started since is measured against its zygote.
+        """
+        after = self.capture()
+        warnings = [*before.warnings, *after.warnings, *_restarts(before, after)]
+        return self._measure(replace(after, warnings=warnings), None, before=before)
 
     @contextmanager
     def trace(self) -> Iterator[TracedBlock]:
@@ -150,9 +150,6 @@ class Attachment:
         measure_zygotes = report.measure_zygotes
         report.measure_zygotes = lambda: offer(measure_zygotes())
 
-    def _capture(self, selection: Selection, *, needs_zygote: bool) -> Snapshot:
-        return self._capturer.capture(selection, self._capture_options(needs_zygote=needs_zygote))
-
     def _capture_options(self, *, needs_zygote: bool) -> CaptureOptions:
         options = self.options
         return CaptureOptions(
@@ -179,8 +176,9 @@ class Attachment:
 
     def _replay(self, selection: Selection) -> Snapshot:
         snapshot = select_from(self._recorded, selection)
-        unmet = _unmet_conditions(self.options, snapshot)
-        return replace(snapshot, warnings=[*snapshot.warnings, *unmet])
+        _require_waits(self.options, snapshot)
+        idle = _flags_without_effect(self.options, snapshot)
+        return replace(snapshot, warnings=[*snapshot.warnings, *idle])
 
     @cached_property
     def _recorded(self) -> Snapshot:
@@ -210,6 +208,19 @@ class TracedBlock:
     def report(self) -> Report:
         """The snapshot's measurement, in which each dirty page has its ``writer``."""
         return self._attachment.report(self.snapshot)
+
+
+def _restarts(before: Snapshot, after: Snapshot) -> Iterator[str]:
+    """Yield a warning for each process that has a successor. One that has none is an error."""
+    earlier, later = ({(p.pid, p.start_time): p for p in s.processes} for s in (before, after))
+    successors = {stable_name(p.name): p for key, p in later.items() if key not in earlier}
+    reasons = {gone.pid: gone.reason for gone in after.gone}
+    for process in (process for key, process in earlier.items() if key not in later):
+        who = with_pid(printable(process.name), process.pid)
+        if not (successor := successors.get(stable_name(process.name))):
+            reason = reasons.get(process.pid, "has exited, or no longer matches the selection")
+            raise MeasurementError(f"what {who} dirtied is unknown: it {reason}")
+        yield f"{who} exited meanwhile, so its successor, process {successor.pid}, was measured"
 
 
 def _selection(options: TargetOptions) -> Selection:
@@ -243,13 +254,30 @@ def open_target(options: TargetOptions) -> Target:
     return LocalTarget()
 
 
-def _unmet_conditions(options: TargetOptions, snapshot: Snapshot) -> list[str]:
-    recorded = snapshot.conditions
+def _require_waits(options: TargetOptions, snapshot: Snapshot) -> None:
+    """Refuse a snapshot that was taken without a wait that is asked for: its figures differ."""
+    recorded, file, p = snapshot.conditions, options.snapshots[0], options.flag_prefix
+    for process in snapshot.processes:
+        if process.age_seconds < options.min_age:
+            raise MeasurementError(
+                f"{with_pid(printable(process.name), process.pid)} was {process.age_seconds:g} s "
+                f"old in {file}, but must be {options.min_age:g} s old, since pages get dirty "
+                f"with age; capture it again with --min-age={options.min_age:g}"
+            )
     unmet = {
-        "pause": options.pause and not recorded.paused,
-        "min-age": any(process.age_seconds < options.min_age for process in snapshot.processes),
         "settle": options.settle and not recorded.settled,
         "gc": options.gc and not recorded.collected_garbage,
+    }
+    for name in filter(unmet.get, unmet):
+        raise MeasurementError(
+            f"{p}{name} was given, but {file} was captured without it; "
+            f"capture it again with --{name}"
+        )
+
+
+def _flags_without_effect(options: TargetOptions, snapshot: Snapshot) -> list[str]:
+    unmet = {
+        "pause": options.pause and not snapshot.conditions.paused,
         "no-app-images": options.no_app_images and any(p.app_images for p in snapshot.processes),
     }
     return [

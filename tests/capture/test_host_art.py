@@ -19,6 +19,8 @@ from pytest_imgdiag.snapshot.file import load_snapshot, save_snapshot
 from pytest_imgdiag.snapshot.selection import NamedPid, Selection, select_from
 from tests.capture.helpers import ROOT, all_pages, capture, live_pages, pids, private_dirty
 from tests.capture.puppet import kill, stat_of
+from tests.support.command import imgdiag
+from tests.support.phone import rename
 from tests.support.smaps import read_smaps
 
 
@@ -94,9 +96,9 @@ def test_a_zygote_selected_with_its_child_is_read_once(stopped):
 
 
 def test_a_named_zygote_must_map_the_same_image(stopped, art, running):
-    first, second = stopped.children
-    (process,) = capture(pids(first, zygote_pid=second)).processes
-    assert process.zygote.pid == second
+    first, _ = stopped.children
+    (process,) = capture(pids(first, zygote_pid=stopped.pid)).processes
+    assert process.zygote.pid == stopped.pid
     assert np.array_equal(all_pages(process.boot_image), live_pages(first, process.boot_image))
     stranger = running(art.workload("idle"))
     with pytest.raises(MeasurementError, match="does not map the same image at the same address"):
@@ -105,14 +107,29 @@ def test_a_named_zygote_must_map_the_same_image(stopped, art, running):
         capture(pids(first, zygote_pid=os.getpid()))
 
 
-def test_a_sibling_named_as_the_zygote_is_warned_of(stopped):
+def test_a_sibling_named_as_the_zygote_is_an_error(stopped):
     first, second = stopped.children
-    (against_sibling,) = capture(pids(first, zygote_pid=second)).processes
-    (against_parent,) = capture(pids(first, zygote_pid=stopped.pid)).processes
-    (warning,) = set(against_sibling.warnings) - set(against_parent.warnings)
-    assert warning.startswith(f"process {second} is its sibling, not its zygote")
-    assert warning.endswith(f"their parent is process {stopped.pid}")
-    assert not any("sibling" in text for text in against_parent.warnings)
+    swept = Selection(children_of=(stopped.pid,), zygote_pid=second)
+    for selection in (pids(first, zygote_pid=second), swept):
+        with pytest.raises(MeasurementError, match=f"{second} is its sibling.* {stopped.pid}$"):
+            capture(selection)
+
+
+def test_a_runtime_with_no_image_is_an_error_and_no_stranger(art, running, tmp_path):
+    healthy, imageless = running(art.zygote("idle")), running(art.zygote("idle", image=tmp_path))
+    for pid in (imageless.pid, *imageless.children):
+        with pytest.raises(MeasurementError, match="runs ART with no boot image"):
+            capture(pids(pid))
+    with pytest.raises(MeasurementError, match="runs ART with no boot image"):
+        capture(Selection(children_of=(imageless.pid,)))
+    name = f"imageless{os.getpid()}"
+    for pid in (*healthy.children, *imageless.children):
+        rename(pid, name)
+    snapshot = capture(Selection(names=(name,)))
+    assert [each.pid for each in snapshot.processes] == healthy.children
+    assert [(gone.pid, gone.has_ended) for gone in snapshot.gone] == [(*imageless.children, False)]
+    (tmp_path / "t.yaml").write_text("totals: {dirty_pages: 500}")
+    assert imgdiag("check", "--name", name, "--thresholds", tmp_path / "t.yaml").returncode == 3
 
 
 class Killer(LocalTarget):

@@ -203,12 +203,104 @@ def test_an_app_that_is_given_as_the_zygote_is_warned_of(family):
     assert helper.warnings == [f"process {APP} is not its zygote; process {ZYGOTE} is"]
 
 
-def test_a_process_that_takes_the_name_during_a_wait_is_named(family, monkeypatch):
+@pytest.mark.parametrize("reference", [OTHER, HELPER], ids=["uncle", "child"])
+def test_a_zygote_pid_that_is_no_forebear_is_an_error(family, reference):
+    family.add(OTHER, ZYGOTE)
+    family.add(20, APP)
+    family.add(HELPER, 20)
+    with pytest.raises(MeasurementError, match=f"process {reference} did not fork it"):
+        capture(pids(20, zygote_pid=reference), family)
+
+
+def test_two_lone_runtimes_are_not_each_others_zygote(family):
+    for pid in (HELPER, OTHER):
+        family.add(pid, INIT, "dalvikvm", flags=0, stack=pid)
+    with pytest.raises(MeasurementError, match="is its sibling"):
+        capture(pids(HELPER, zygote_pid=OTHER), family)
+
+
+def libraries(*names):
+    line = "7f00000{0}0000-7f00000{0}1000 r-xp 00000000 fe:00 1 /apex/com.android.art/lib64/{1}\n"
+    return "".join(line.format(*each) for each in enumerate(names)).encode()
+
+
+def test_all_lists_the_children_of_a_zygote_with_no_image_but_no_compiler(family):
+    imageless = {"maps": libraries("libart.so", "libjavacore.so"), "stack": 5}
+    family.add(30, INIT, "zygote", flags=0, **imageless)
+    family.add(31, 30, "com.bank", **imageless)
+    family.add(40, INIT, "com.dex2oat", flags=0, stack=6, maps=libraries("libart.so"))
+    for sweep in (ALL, Selection(names=("com.*",), children_of=(ZYGOTE,))):
+        family.rename("com.app", APP)
+        assert [(gone.pid, gone.has_ended) for gone in capture(sweep, family).gone] == [(31, False)]
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """A list of what happens during each wait of --min-age. Each is removed when it has run."""
+    events = []
+    monkeypatch.setattr(waiting, "wait_for_age", lambda *_: events.pop(0)())
+    return events
+
+
+def restart(family, old, new, name="com.app", oom_score_adj=0):
+    def happen():
+        del family.files[f"/proc/{old}/stat"]
+        family.add(new, ZYGOTE, name)
+        family.files[f"/proc/{new}/oom_score_adj"] = b"%d\n" % oom_score_adj
+
+    return happen
+
+
+app_sweeps = pytest.mark.parametrize(
+    "sweep",
+    [ALL, Selection(names=("com.app*",)), Selection(children_of=(ZYGOTE,))],
+    ids=["all", "name", "children-of"],
+)
+
+
+def test_a_process_that_takes_the_name_during_the_wait_is_waited_for(family, waits):
     family.rename("com.app", APP)
     family.add(OTHER, ZYGOTE, "usap64")
-    monkeypatch.setattr(waiting, "wait_for_age", lambda *_: family.rename("com.app:ui", OTHER))
-    (warning,) = capture(Selection(names=("com.app*",)), family, min_age=1).warnings
-    assert warning.startswith(f"com.app:ui (pid {OTHER}) is left out: it matched the selection")
+    waits += [
+        lambda: family.rename("com.app:ui", OTHER),
+        lambda: family.add(20, ZYGOTE, "com.app2"),
+    ]
+    snapshot = capture(Selection(names=("com.app*",)), family, min_age=1)
+    assert (list(references(snapshot)), snapshot.gone, waits) == ([APP, OTHER], [], [])
+    (warning,) = snapshot.warnings
+    assert warning.startswith("com.app2 (pid 20) is left out")
+
+
+@app_sweeps
+@pytest.mark.parametrize(("old", "new"), [("com.app", "com.app"), ("com.app:a:1", "com.app:a:2")])
+def test_the_successor_of_an_app_that_restarts_is_waited_for(family, waits, sweep, old, new):
+    family.rename(old, APP)
+    waits += [restart(family, APP, OTHER, new), lambda: None]
+    snapshot = capture(sweep, family, min_age=1)
+    assert (references(snapshot), snapshot.gone, waits) == ({OTHER: ZYGOTE}, [], [])
+    (warning,) = snapshot.warnings
+    assert f"(pid {APP}) exited during the wait" in warning
+
+
+@app_sweeps
+@pytest.mark.parametrize(("oom_score_adj", "unread"), [(-800, [20]), (0, [20]), (900, [])])
+def test_an_app_that_keeps_restarting_is_unread_unless_it_may_be_killed(
+    family, waits, sweep, oom_score_adj, unread
+):
+    family.rename("com.app", APP)
+    family.add(HELPER, ZYGOTE, "com.app.steady")
+    waits += [restart(family, APP, OTHER), restart(family, OTHER, 20, oom_score_adj=oom_score_adj)]
+    snapshot = capture(sweep, family, min_age=1)
+    assert list(references(snapshot)) == [HELPER]
+    assert [gone.pid for gone in snapshot.gone if not gone.has_ended] == unread
+
+
+def test_an_app_that_restarts_while_it_settles_is_unread(family, monkeypatch):
+    family.rename("com.app", APP)
+    family.add(HELPER, ZYGOTE, "com.steady")
+    monkeypatch.setattr(waiting, "settle", lambda *_: restart(family, APP, OTHER)())
+    gone = capture(ALL, family, settle=True).gone
+    assert [(each.pid, each.has_ended) for each in gone] == [(APP, True), (OTHER, False)]
 
 
 GATE = """

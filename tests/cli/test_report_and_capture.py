@@ -4,9 +4,12 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 
+from pytest_imgdiag.snapshot.file import load_snapshot, save_snapshot
+from pytest_imgdiag.snapshot.model import Conditions
 from pytest_imgdiag.tools.demo import SNAPSHOT
 from tests.support.command import imgdiag, imgdiag_json
 
@@ -55,10 +58,18 @@ def test_detail_and_zygotes_add_to_the_report():
     assert [zygote["against"] for zygote in full["zygotes"]] == ["image"]
 
 
-def test_a_flag_that_a_replay_cannot_honour_is_warned_of():
-    done = imgdiag("report", "--snapshot", SNAPSHOT, "--gc", "--format", "csv")
+def test_a_replay_warns_that_it_cannot_pause(tmp_path):
+    snapshot = replace(load_snapshot(SNAPSHOT), conditions=Conditions(paused=False))
+    save_snapshot(snapshot, path := tmp_path / "running.imgsnap")
+    done = imgdiag("report", "--snapshot", path, "--pause", "--min-age=0.01", "--format=csv")
     assert done.returncode == 0
-    assert "warning: --gc has no effect" in done.stderr
+    assert "warning: --pause has no effect" in done.stderr
+
+
+@pytest.mark.parametrize("wait", ["--min-age=3600", "--gc", "--settle"])
+def test_a_snapshot_that_lacks_a_wait_is_an_error(wait):
+    done = imgdiag("report", "--snapshot", SNAPSHOT, wait)
+    assert (done.returncode, f"capture it again with {wait}" in done.stderr) == (3, True)
 
 
 def test_a_json_report_loads_no_library_that_it_does_not_need(zygote):

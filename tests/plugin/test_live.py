@@ -225,23 +225,46 @@ def test_a_marker_over_its_warning_level_says_so_in_the_summary(project, workloa
     result.stdout.fnmatch_lines(["*warning: test_it.py::test_it: *over the warning level of 1 *"])
 
 
-@pytest.mark.parametrize("selection", ["--imgdiag-children-of={}", "--imgdiag-pid={1}"])
-@pytest.mark.parametrize(
-    "test",
-    [
-        "@pytest.mark.imgdiag_budget(dirty_pages=500)\ndef test_it(): app.fork('regress')",
-        "def test_it(imgdiag):\n    with imgdiag.measure(): app.fork('regress')",
-    ],
-)
-def test_a_selected_process_that_starts_meanwhile_is_named_as_left_out(
-    project, running, art14, monkeypatch, selection, test
-):
+MARKED = "@pytest.mark.imgdiag_budget(dirty_pages={limit})\ndef test_it(): {action}"
+MEASURING = """def test_it(imgdiag):
+    with imgdiag.measure() as delta: {action}
+    assert max(each.totals["dirty_pages"] for each in delta.processes) <= {limit}"""
+
+
+@pytest.fixture
+def launching(project, running, art14, monkeypatch):
+    """A zygote with one child, which the project's tests know as ``app``."""
     zygote = running(art14.zygote("idle"))
     monkeypatch.setitem(sys.modules, "app", zygote)
     project.drop_thresholds()
-    project.write("test_it.py", f"import app, pytest\n{test}")
-    result = project.run(selection.format(zygote.pid, zygote.children[0]))
-    assert result.ret == 0
-    is_named = f"(pid {zygote.children[1]}) is left out: it matched the selection" in result.text
-    assert is_named == ("children" in selection)
-    assert result.text.count("is left out") == is_named
+    return zygote
+
+
+@pytest.mark.parametrize(("limit", "status"), [(500, 0), (10, 1)])
+@pytest.mark.parametrize("test", [MARKED, MEASURING], ids=["marker", "measure"])
+@pytest.mark.parametrize("first", ["", "os.kill(app.children[0], 9); "], ids=["start", "restart"])
+def test_a_process_that_starts_meanwhile_is_judged_against_its_zygote(
+    project, launching, first, test, limit, status
+):
+    body = test.format(limit=limit, action=f"{first}app.fork('regress')")
+    project.write("test_it.py", f"import app, os, pytest\n{body}")
+    result = project.run(f"--imgdiag-children-of={launching.pid}")
+    assert (result.ret, "is left out" in result.text) == (status, False)
+    assert ("over the limit of 10" in result.text or "<= 10" in result.text) == bool(status)
+
+
+def test_a_swept_process_that_ends_meanwhile_fails_the_test(project, launching):
+    launching.fork("idle")
+    body = MARKED.format(limit=500, action="os.kill(app.children[0], 9); time.sleep(0.2)")
+    project.write("test_it.py", f"import app, os, pytest, time\n{body}")
+    result = project.run(f"--imgdiag-children-of={launching.pid}")
+    assert (result.ret, f"(pid {launching.children[0]}) dirtied is" in result.text) == (1, True)
+
+
+def test_a_rerun_still_answers_for_the_process_that_it_launched(project, launching):
+    body = MARKED.format(limit=10, action="app.children[1:] or app.fork('regress')")
+    project.write("test_it.py", f"import app, pytest\n{body}")
+    result = project.run(
+        f"--imgdiag-children-of={launching.pid}", "-p", "pytest_rerunfailures", "--reruns=1"
+    )
+    assert (result.ret, result.parseoutcomes()["rerun"]) == (1, 1)

@@ -147,6 +147,12 @@ def find_layout(
     """Find a process's images from its whole maps."""
     headers, faults = find_headers(target, pid, mappings)
     boot_headers = [live for live in headers if not live.header.is_app_image]
+    if not boot_headers and _runs_java(mappings):
+        raise ProcessError(
+            pid,
+            "runs ART with no boot image, so it shares none of those pages; "
+            "the log of its start (logcat) says why the image could not be loaded",
+        )
     if not boot_headers:
         raise NotArtError(pid, "has no ART boot image mapped: it is not an ART process")
     files = ProcessFiles(target, pid, mappings)
@@ -170,6 +176,15 @@ def find_layout(
         ],
         takes_app_images=store.takes_app_images,
     )
+
+
+def _runs_java(mappings: Sequence[Mapping]) -> bool:
+    """Return whether these are the mappings of an ART runtime that has started.
+
+    Tools such as dex2oat have ART's library too, but never load that of the core classes.
+    """
+    names = {mapping.name.rpartition("/")[2] for mapping in mappings}
+    return "libjavacore.so" in names and not names.isdisjoint({"libart.so", "libartd.so"})
 
 
 def _place(headers: Sequence[LiveHeader], table: PageTable, found: list[FoundFile]) -> Placement:

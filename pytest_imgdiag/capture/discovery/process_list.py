@@ -1,12 +1,13 @@
 """The processes that a selection asks for, and what becomes of those that fail."""
 
-from collections.abc import Container
+from collections.abc import Iterator
 from dataclasses import replace
 
 from pytest_imgdiag.capture.discovery.survey import LiveProcess, Survey, without_zygote
 from pytest_imgdiag.capture.discovery.sweeps import Found, Sweeps
 from pytest_imgdiag.capture.targets.procfs import EndedError, NotArtError, ProcessError
 from pytest_imgdiag.errors import MeasurementError, UsageError
+from pytest_imgdiag.process_names import stable_name
 from pytest_imgdiag.snapshot.model import EndedProcess, GoneProcess
 from pytest_imgdiag.snapshot.selection import Selection
 from pytest_imgdiag.text import printable, with_pid
@@ -60,7 +61,47 @@ class ProcessList:
             self._fail(error)
         self._check_sweeps()
 
+    def admit_latecomers(self, survey: Survey) -> bool:
+        """After a wait, add what the selection has gained. Return whether there was any."""
+        self._look_again(survey)
+        admitted = False
+        for wanted, found in self._latecomers(survey):
+            self._swept[wanted] += found
+            self._admit(found)
+            for pid in filter(self._live_processes.__contains__, found):
+                admitted = True
+                if earlier := self._predecessor(pid):
+                    self.gone.remove(earlier)
+                    self.warnings.append(
+                        f"{with_pid(printable(earlier.name), earlier.pid)} exited during the "
+                        f"wait, so its successor, process {pid}, was measured"
+                    )
+        self._check_sweeps()
+        return admitted
+
     def refresh(self, survey: Survey) -> None:
+        """After the last wait, name what the selection has gained, which is too new to measure.
+
+        A process that has restarted counts as unread, unless Android may kill it at will.
+        """
+        self._look_again(survey)
+        for wanted, found in self._latecomers(survey):
+            for pid, each in found.items():
+                if isinstance(each, LiveProcess):
+                    earlier = self._predecessor(pid)
+                    if not earlier or survey.may_be_killed(pid):
+                        self.warnings.append(
+                            f"{with_pid(printable(each.name), pid)} is left out: "
+                            "it matched the selection only after the last wait had begun"
+                        )
+                        continue
+                    reason = f"replaced process {earlier.pid} too late to be waited for"
+                    each = ProcessError(pid, f"{reason}; find out why it restarts")
+                self._swept[wanted].insert(0, pid)
+                self._fail(each)
+        self._check_sweeps()
+
+    def _look_again(self, survey: Survey) -> None:
         """Look at the same processes again after a wait: their images and names can change."""
         for pid, found in survey.live_processes(list(self._live_processes)).items():
             earlier = self._live_processes[pid]
@@ -76,9 +117,26 @@ class ProcessList:
                     name=self._explicit.get(pid) or found.name,
                     warnings=list(dict.fromkeys(earlier.warnings + found.warnings)),
                 )
-        self._check_sweeps()
-        known = {*self._live_processes, *self._failures}
-        self.warnings += latecomers(survey, self._selection, known, "the wait")
+        self._survey = survey
+
+    def _latecomers(self, survey: Survey) -> Iterator[tuple[str, Found]]:
+        """Yield each sweep's new processes: they have started, or left a USAP pool."""
+        parents = tuple(pid for pid in self._selection.children_of if pid in survey.stats)
+        known = {*self._live_processes, *(each.pid for each in self.gone)}
+        for wanted, found in Sweeps(survey).of(replace(self._selection, children_of=parents)):
+            late = {
+                pid: each
+                for pid, each in found.items()
+                if pid not in known and not isinstance(each, NotArtError)
+            }
+            known.update(late)
+            yield wanted, late
+
+    def _predecessor(self, pid: int) -> GoneProcess | None:
+        """Return a process of the same name that has ended, if there is one."""
+        name = stable_name(self.own_name(pid))
+        ended = (each for each in self.gone if each.has_ended)
+        return next((each for each in ended if stable_name(each.name) == name), None)
 
     def _fail(self, error: ProcessError) -> None:
         if error.pid in self._explicit:
@@ -116,16 +174,3 @@ class ProcessList:
                 self._fail(live_process)
             else:
                 self._live_processes.setdefault(pid, live_process)
-
-
-def latecomers(survey: Survey, selection: Selection, known: Container[int], span: str) -> list[str]:
-    """A process can start during a span of time, or leave a USAP pool and take an app's name."""
-    parents = tuple(pid for pid in selection.children_of if pid in survey.stats)
-    late = {
-        pid: f"{with_pid(printable(survey.name(pid)), pid)} is left out: "
-        f"it matched the selection only after {span} had begun"
-        for _, found in Sweeps(survey).of(replace(selection, children_of=parents))
-        for pid, each in found.items()
-        if pid not in known and isinstance(each, LiveProcess)
-    }
-    return list(late.values())

@@ -18,6 +18,7 @@ from pytest_imgdiag.capture.targets.procfs import (
     has_ended,
     maps_of,
     parse_maps,
+    parse_oom_score_adj,
     parse_stats,
     proc_path,
 )
@@ -148,6 +149,11 @@ class Survey:
     def explained(self, error: ProcessError) -> ProcessError:
         return explained(self._target, self.stats[error.pid], error)
 
+    def may_be_killed(self, pid: int) -> bool:
+        """Return whether Android may kill the process at will, as it does a cached app."""
+        (score,) = self._target.read([ReadFile(proc_path(pid, "oom_score_adj"))])
+        return (parse_oom_score_adj(score) or 0) > 0
+
     def has_ended(self, pid: int) -> bool:
         return has_ended(self._target, self.stats[pid])
 
@@ -194,6 +200,7 @@ class Survey:
             if isinstance(layout, ProcessError):
                 fault = str(layout)
             elif layout.boot.is_same_as(live_process.layout.boot):
+                self._refuse_stranger(live_process.stat, self.stats[pid])
                 if pid not in self._zygotes:
                     self._zygotes[pid] = LiveProcess(self.stats[pid], self.name(pid), layout)
                 live_process.zygote = self._zygotes[pid]
@@ -207,13 +214,25 @@ class Survey:
             live_process.warnings.append(f"its zygote was not captured: {fault}")
         return live_process
 
+    def _refuse_stranger(self, stat: ProcessStat, reference: ProcessStat) -> None:
+        """Raise if ``--zygote-pid`` names a process whose own writes would hide this one's."""
+        if self.zygote_pid is None or reference.pid in (
+            stat.parent,
+            *self.lineage.forebears(stat.pid),
+        ):
+            return
+        own = self.lineage.descent(stat.pid).zygote
+        if own or not self.lineage.is_zygote(reference.pid):
+            kin = "is its sibling" if reference.parent == stat.parent else "did not fork it"
+            remedy = f"its zygote is process {own}" if own else "--against image needs no zygote"
+            raise without_zygote(
+                stat.pid,
+                f"process {reference.pid} {kin}, so a write that both made would not show; "
+                f"{remedy}",
+            )
+
     def _doubts(self, stat: ProcessStat, reference: ProcessStat) -> list[str]:
         """Why the reference may not be the process's own zygote."""
-        if reference.is_fork and reference.parent == stat.parent:
-            return [
-                f"process {reference.pid} is its sibling, not its zygote, so a write that both "
-                f"made shows no difference; their parent is process {stat.parent}"
-            ]
         own = self.lineage.descent(stat.pid)
         if own.zygote and own.zygote != reference.pid:
             return [f"process {reference.pid} is not its zygote; process {own.zygote} is"]

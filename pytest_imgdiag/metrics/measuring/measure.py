@@ -23,7 +23,7 @@ def measure(
 
     ``against`` is ``"zygote"`` or ``"image"``. By default a process that has a zygote is measured
     against that, and any other against the image. With ``before``, an earlier snapshot of the
-    same processes, each is measured against itself.
+    same processes, each is measured against itself, or against its zygote if it is new.
     """
     require_argument("snapshot", snapshot, Snapshot, "a Snapshot, as load_snapshot() gives")
     require_argument("before", before, Snapshot | None, "a Snapshot, as capture() gives")
@@ -58,7 +58,11 @@ def _reference(
             is_same = (earlier.pid, earlier.start_time) == (process.pid, process.start_time)
             if is_same and earlier.boot_image.image.id == process.boot_image.image.id:
                 return BEFORE, earlier.boot_image
-        raise MeasurementError(f"{who} is not in the earlier snapshot; it has started since")
+        if process.zygote is None:
+            raise MeasurementError(
+                f"{who} is not in the earlier snapshot; it has started since, "
+                "and has no zygote to be measured against"
+            )
     if against != IMAGE and process.zygote is not None:
         return ZYGOTE, process.zygote.boot_image
     if against == ZYGOTE:
