@@ -79,7 +79,7 @@ class Mutability:
 
     @cached_property
     def _implementers(self) -> dict[int, list[int]]:
-        return self._by_ancestor(self._interfaces)
+        return self._by_ancestor(self.interfaces)
 
     def _by_ancestor(self, ancestors: Callable[[int], list[int]]) -> dict[int, list[int]]:
         heirs: dict[int, list[int]] = {}
@@ -88,8 +88,8 @@ class Mutability:
                 heirs.setdefault(ancestor, []).append(klass)
         return heirs
 
-    def _interfaces(self, klass: int) -> list[int]:
-        """An IfTable has pairs of an interface, inherited or not, and its methods."""
+    def interfaces(self, klass: int) -> list[int]:
+        """Return a class's interfaces, inherited or not. Its IfTable pairs each with methods."""
         table, word = self._member(klass, "ifTable"), self._image.memory.word
         # The bitmap has vouched for the length of an object that it lists.
         length = word(table + ARRAY_LENGTH) if self._image.objects.row_at(table) >= 0 else 0

@@ -1,9 +1,10 @@
 """What an image names, so that a rule on something clean can be told from a misspelt one."""
 
 import re
-from collections.abc import KeysView
+from collections.abc import Iterable, KeysView
 from functools import cached_property
 
+from pytest_imgdiag.art.collections import Collections
 from pytest_imgdiag.art.fields import ELEMENTS, EMBEDDED_TABLES, UNNAMED
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.paths import ImagePaths
@@ -40,6 +41,15 @@ class Catalog:
     @cached_property
     def field_names(self) -> list[str]:
         return [name for class_name in self.class_names for name in self.fields_of(class_name)]
+
+    def respelled(self, paths: Iterable[str]) -> dict[str, str]:
+        """Return the shortest path of each object that one of these paths leads to."""
+        found = self.paths.resolve_all(paths).items()
+        return {path: self.paths.path(address) or path for path, address in found}
+
+    @cached_property
+    def collections(self) -> Collections:
+        return Collections(self.paths)
 
     def resolve_path(self, path: str) -> int | None:
         """The ``image_offset`` of the object at any path, shortest or not."""

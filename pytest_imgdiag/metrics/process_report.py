@@ -9,6 +9,9 @@ from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar, cast
 
+import numpy as np
+
+from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.change_table import IN_METHOD, ProcessChanges
 from pytest_imgdiag.metrics.findings import (
@@ -69,6 +72,10 @@ class Findings(Protocol):
     @property
     def pages(self) -> list[DirtyPage]: ...
     @property
+    def page_numbers(self) -> Ints:
+        """The number of each of ``pages``, which is much quicker to get than that list."""
+
+    @property
     def figures_key(self) -> Hashable:
         """A value that only processes with the same figures and pages have in common."""
 
@@ -86,6 +93,10 @@ class ListedFindings:
     @cached_property
     def changes(self) -> ProcessChanges:
         return ProcessChanges(ListedChanges(self.objects, self.methods, self.tables), 0)
+
+    @property
+    def page_numbers(self) -> Ints:
+        return np.array([page.page for page in self.pages], np.int64)
 
     @property
     def figures_key(self) -> Hashable:

@@ -93,6 +93,8 @@ class Report:
     measure_zygotes: Callable[[], list[ProcessReport]] = field(default=list, repr=False)
     # Among several devices or snapshot files, the one that this is of, as verdicts name it.
     source: str | None = None
+    # The names and patterns by which the user chose the processes, or None for a sweep.
+    asked_for: tuple[str, ...] | None = None
 
     @cached_property
     def zygotes(self) -> list[ProcessReport]:

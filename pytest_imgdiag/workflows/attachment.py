@@ -119,6 +119,8 @@ class Attachment:
 
         report = measure(now, against, before=before)
         report.source = self.options.label
+        if self.options.selects and not (self.options.all_processes or self.options.children_of):
+            report.asked_for = self.options.names
         if self._target or self.options.sysroot:
             self._offer_candidates(report, now)
         return self.options.hooks.finish(report)

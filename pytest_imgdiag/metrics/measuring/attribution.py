@@ -128,6 +128,10 @@ class _MeasuredFindings:
     def pages(self) -> list[DirtyPage]:
         return _list_pages(self._index, self._differences, self._against_image)
 
+    @property
+    def page_numbers(self) -> Ints:
+        return self._differences.pages.numbers
+
     @cached_property
     def figures_key(self) -> Hashable:
         """All that was measured of the process but the values that it wrote."""
