@@ -1,6 +1,8 @@
 """Which classes a zygote may preload, and which of their fields are then written no more."""
 
 from collections.abc import Collection
+from difflib import get_close_matches
+from functools import cached_property
 
 from pytest_imgdiag.art.class_lookup import find_class
 from pytest_imgdiag.art.image import Image
@@ -9,10 +11,11 @@ from pytest_imgdiag.metrics.catalog import is_placeholder
 
 # dex2oat leaves a class of this name uninitialised, and AOSP's lists leave it out.
 _OPT_OUT = "$NoPreloadHolder"
-# From AOSP's frameworks/base/config/preloaded-classes-denylist.
+# The classes that any release has had on frameworks/base/config/preloaded-classes-denylist.
 AOSP_DENYLIST = frozenset(
     {
         "android.content.AsyncTaskLoader$LoadTask",
+        "android.icu.text.SpoofChecker",
         "android.media.MediaCodecInfo$CodecCapabilities$FeatureList",
         "android.net.ConnectivityThread$Singleton",
         "android.net.rtp.AudioGroup",
@@ -34,6 +37,9 @@ AOSP_DENYLIST = frozenset(
         "sun.nio.fs.UnixChannelFactory",
     }
 )
+
+# A line resembles a name if about this many letters differ, and this share of them is the same.
+_MISTYPED_LETTERS, _LEAST_LIKENESS = 2, 0.85
 
 
 class Preloading:
@@ -62,7 +68,26 @@ class Preloading:
             return "opts out by its name"
         if name in self._denylist or name in AOSP_DENYLIST:
             return "is on the denylist"
+        if line := self._mistyped_as(name):
+            return f"may be what the denylist means by {line}"
         return "has no name, as a dex file is missing" if is_placeholder(name) else None
+
+    def _mistyped_as(self, name: str) -> str | None:
+        """Return a line that names no class, and that may be a slip for this one."""
+        lines, wanted = self._lines_without_class, _loosely(name)
+        parts = wanted.split(".")
+        without_package = (".".join(parts[start:]) for start in range(len(parts)))
+        found = [each for each in without_package if each in lines]
+        likeness = max(_LEAST_LIKENESS, 1 - _MISTYPED_LETTERS / len(wanted))
+        found = found or get_close_matches(wanted, lines, 1, likeness)
+        return lines[found[0]] if found else None
+
+    @cached_property
+    def _lines_without_class(self) -> dict[str, str]:
+        """A denylist may well name classes of other builds, so such a line is no error."""
+        image = self._image
+        lines = (line for line in self._denylist if not image or find_class(image, line) is None)
+        return {_loosely(line): line for line in sorted(lines)}
 
     def _inherited_obstacle(self, name: str) -> str | None:
         """Initialising a class initialises its superclasses."""
@@ -72,3 +97,8 @@ class Preloading:
             if obstacle := self._own_obstacle(parent):
                 return f"extends {parent}, which {obstacle}"
         return None
+
+
+def _loosely(name: str) -> str:
+    """Spell a class without what people get wrong: its case, a nested class's $, or a suffix."""
+    return name.casefold().replace("$", ".").removesuffix(".class").removesuffix(".java")

@@ -19,7 +19,7 @@ from pytest_imgdiag.dex.class_data import ClassMembers
 from pytest_imgdiag.dex.containers import MAX_CONTAINER_BYTES
 from pytest_imgdiag.dex.dex_file import DexFile
 from pytest_imgdiag.dex.jar import Archive
-from pytest_imgdiag.dex.text_profile import TextProfile
+from pytest_imgdiag.dex.text_profile import ProfileFit, TextProfile
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.files import StrPath, read_file
 from pytest_imgdiag.text import byte_size
@@ -43,8 +43,12 @@ class ProfiledMembers(NamedTuple):
 
 def select(
     path: StrPath, dex_files: Sequence[DexFile], members: Sequence[ClassMembers]
-) -> list[ProfiledMembers]:
-    """Apply the profile at ``path`` to each dex."""
+) -> tuple[list[ProfiledMembers], ProfileFit | None]:
+    """Apply the profile at ``path`` to each dex, and say how well a text profile fits them.
+
+    A binary profile has checksums, so one that does not fit is refused.
+    """
+    fit = None
     data, name = _read(path)
     if data.startswith(PROFILE_MAGIC):
         binary = read_binary_profile(data, name)
@@ -62,13 +66,15 @@ def select(
         if profile.is_empty:
             raise _empty(name)
         listed = list(map(profile.select, (dex.names for dex in dex_files), members))
-    return [
+        fit = profile.fit([dex.names for dex in dex_files])
+    selections = [
         ProfiledMembers(
             np.isin(dex.names.class_def_types, list(types)),
             np.isin(defined.method_ids, list(methods)),
         )
         for dex, defined, (types, methods) in zip(dex_files, members, listed, strict=True)
     ]
+    return selections, fit
 
 
 def _read(path: StrPath) -> tuple[bytes, str]:

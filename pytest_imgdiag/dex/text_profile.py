@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
@@ -30,31 +31,57 @@ _WILDCARD = re.compile(r"[*?]")
 _WHOLE_CLASS = "*"
 
 
-class _Patterns(NamedTuple):
-    exact: set[str]
-    wild: list[re.Pattern[str]]
+class ProfileRule(NamedTuple):
+    """A line that lists a class or a hot method."""
 
-    def add(self, text: str) -> None:
+    line: int
+    text: str
+    # The descriptor of its class, which may have wildcards.
+    owner: str
+
+
+class ProfileFit(NamedTuple):
+    """How many rules of a text profile match something, and those that match nothing."""
+
+    matched: int
+    stale: list[ProfileRule]
+
+
+class _Patterns:
+    """Names and patterns, each with the rule that gave it. A match adds its rule to ``used``."""
+
+    def __init__(self, used: set[ProfileRule]) -> None:
+        self._used = used
+        self._exact: dict[str, ProfileRule] = {}
+        self._wild: dict[str, tuple[re.Pattern[str], ProfileRule]] = {}
+
+    def add(self, text: str, rule: ProfileRule) -> ProfileRule:
+        """Return the first rule that gave this text, so that a repeated line counts once."""
         if _WILDCARD.search(text):
-            self.wild.append(_compile(text))
-        else:
-            self.exact.add(text)
+            return self._wild.setdefault(text, (_compile(text), rule))[1]
+        return self._exact.setdefault(text, rule)
 
     def match(self, text: str) -> bool:
-        return text in self.exact or any(pattern.fullmatch(text) for pattern in self.wild)
+        rules = [rule for pattern, rule in self._wild.values() if pattern.fullmatch(text)]
+        if text in self._exact:
+            rules.append(self._exact[text])
+        self._used.update(rules)
+        return bool(rules)
 
 
 class TextProfile:
     def __init__(self, data: bytes, name: str) -> None:
-        self._classes = _Patterns(set(), [])
-        self._wholly_hot = _Patterns(set(), [])
+        self._rules: set[ProfileRule] = set()
+        self._used: set[ProfileRule] = set()
+        new_patterns = partial(_Patterns, self._used)
+        self._classes, self._wholly_hot = new_patterns(), new_patterns()
         # By owner: the hot methods that are spelt out, and those of rules with a wildcard.
-        self._named_methods: dict[str, set[str]] = defaultdict(set)
-        self._wild_methods: dict[str, _Patterns] = defaultdict(lambda: _Patterns(set(), []))
+        self._named_methods: dict[str, _Patterns] = defaultdict(new_patterns)
+        self._wild_methods: dict[str, _Patterns] = defaultdict(new_patterns)
         self.is_empty = True
         for number, line in _lines(data, name):
             self.is_empty = False
-            self._add(line, f"{name}:{number}")
+            self._add(line, number, f"{name}:{number}")
         self._wild_owners = [
             (_compile(owner), methods)
             for owner, methods in self._wild_methods.items()
@@ -69,7 +96,7 @@ class TextProfile:
         """
         types = names.class_def_types.tolist()
         owners = [names.type_descriptor(index) for index in types]
-        named = [self._named_methods.get(owner, ()) for owner in owners]
+        named = [self._named_methods.get(owner) for owner in owners]
         rules = [self._wild_rules(owner) for owner in owners]
         wholly_hot = [self._wholly_hot.match(owner) for owner in owners]
         listed = {types[row] for row, owner in enumerate(owners) if self._classes.match(owner)}
@@ -78,21 +105,45 @@ class TextProfile:
         for owner, method, code in zip(*(column.tolist() for column in columns), strict=True):
             if code and wholly_hot[owner]:
                 hot.add(method)
-            elif rules[owner] or named[owner]:
+            if rules[owner] or named[owner]:
                 returns, parameters = names.method_prototype(method)
                 signature = f"{names.method_name(method)}({''.join(parameters)}){returns}"
-                if any(methods.match(signature) for methods in rules[owner]):
+                if sum(methods.match(signature) for methods in rules[owner]):
                     hot.add(method)
                     listed.add(types[owner])
-                elif signature in named[owner]:
+                if (spelt_out := named[owner]) and spelt_out.match(signature):
                     hot.add(method)
         return listed, hot
+
+    def fit(self, all_names: Sequence[DexNames]) -> ProfileFit:
+        """Say which rules are stale, once ``select`` has seen each of these dex files.
+
+        A recorded profile also lists arrays and the platform's classes, and a boot profile covers
+        several jars. Rules for such code are not stale, unless most of the profile is about it.
+        """
+        matched = self._rules & self._used
+        unused = {rule for rule in self._rules - matched if not rule.owner.startswith("[")}
+        defined = {n.type_descriptor(i) for n in all_names for i in n.class_def_types.tolist()}
+        mentioned = {n.type_descriptor(i) for n in all_names for i in range(n.type_count)}
+        stale = {rule for rule in unused if rule.owner in defined or rule.owner not in mentioned}
+        packages = {owner.rpartition("/")[0] for owner in defined}
+        # A class that has moved to another package is now one that the profile does not list.
+        unlisted = {owner.rpartition("/")[2] for owner in defined - {r.owner for r in matched}}
+
+        def is_of_another_file(rule: ProfileRule) -> bool:
+            package, _, name = rule.owner.rpartition("/")
+            return not (package in packages or name in unlisted or _WILDCARD.search(rule.owner))
+
+        foreign = set(filter(is_of_another_file, stale))
+        return ProfileFit(
+            len(matched), sorted(stale if len(foreign) > len(matched) else stale - foreign)
+        )
 
     def _wild_rules(self, owner: str) -> list[_Patterns]:
         rules = [methods for pattern, methods in self._wild_owners if pattern.fullmatch(owner)]
         return [*rules, self._wild_methods[owner]] if owner in self._wild_methods else rules
 
-    def _add(self, line: str, place: str) -> None:
+    def _add(self, line: str, number: int, place: str) -> None:
         # After an @, profman can list the packages that use the class or method.
         rule = _RULE.fullmatch(line.partition("@")[0])
         if not rule:
@@ -101,19 +152,22 @@ class TextProfile:
                     f"{place}: '{printable(line[:80])}' is not a profile rule; "
                     "write a class as Lpkg/Name; and a method as HSPLpkg/Name;->run(I)V"
                 )
-            self._classes.add(descriptor(line))
+            owner = descriptor(line) if "[" not in line else "["
+            self._rules.add(self._classes.add(owner, ProfileRule(number, line, owner)))
             return
         flags, owner, method = rule.groups()
         if any(len(re.findall(r"\*\*?", part or "")) > MAX_STARS for part in (owner, method)):
             raise BadFileError(f"{place}: past the limit of {MAX_STARS} * or ** in a name")
         is_hot = "H" in flags or not flags
+        source = ProfileRule(number, line, owner)
         if method in (None, _WHOLE_CLASS):
-            self._classes.add(owner)
+            self._rules.add(self._classes.add(owner, source))
         if is_hot and method == _WHOLE_CLASS:
-            self._wholly_hot.add(owner)
+            self._wholly_hot.add(owner, source)
         elif is_hot and method:
             is_wild = _WILDCARD.search(owner + method)
-            (self._wild_methods if is_wild else self._named_methods)[owner].add(method)
+            methods = (self._wild_methods if is_wild else self._named_methods)[owner]
+            self._rules.add(methods.add(method, source))
 
 
 def _lines(data: bytes, name: str) -> Iterator[tuple[int, str]]:

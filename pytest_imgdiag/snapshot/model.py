@@ -131,7 +131,7 @@ class CapturedProcess:
     mappings: list[Mapping] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     # Optional parts, such as the heap, each in the stored form that its own module defines.
-    extras: dict[str, bytes] = field(default_factory=dict)
+    extras: dict[str, bytes] = field(default_factory=dict, repr=False)
     # It was asked for with ``NAME=PID`` or an exact name, so the user counts on it to run.
     selected_by_name: bool = False
     # From -1000 to 1000. Android may kill a process at will while this is above 0. It is None

@@ -1,5 +1,6 @@
 """Completes a target's advice with what packing is worth, and prints it."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from pytest_imgdiag.tools.dirty_list import make_list
 
 MAX_DENYLIST_BYTES = 1 << 20
 _ROWS = 10
+_CLASS_NAME = re.compile(r"[\w$][\w$-]*(?:\.[\w$-]+)*")
 _FILES = {ActionKind.PRELOAD: "preloaded-classes", ActionKind.COMPILE: "the boot image profile"}
 
 
@@ -66,10 +68,13 @@ def _read_denylist(path: Path) -> set[str]:
     content = read_file(path, limit=MAX_DENYLIST_BYTES)
     for number, line in enumerate(saved_lines(content, "replace"), 1):
         name = line.partition("#")[0].strip()
-        if any(char in name for char in " /;*,\ufffd") or not name.isprintable():
-            raise BadFileError(f"{path}:{number}: give one class a line, such as a.b.Outer$Inner")
+        if name and not _CLASS_NAME.fullmatch(name):
+            raise BadFileError(
+                f"{path}:{number}: give one class a line, such as a.b.Outer$Inner, "
+                "with no quotes or other marks"
+            )
         names.add(name)
-    return names
+    return names - {""}
 
 
 def advice_text(advice: Advice, *, detail: bool) -> str:

@@ -62,6 +62,7 @@ def test_a_field_that_is_not_final_may_be_written_after_the_initialiser():
     [
         ("a.B$NoPreloadHolder", "Initialized"),
         ("android.os.FileObserver", "Initialized"),
+        ("android.icu.text.SpoofChecker", "Initialized"),
         ("<unnamed>.framework.type7", "Initialized"),
         ("a.Throws", "ErrorResolved"),
     ],
@@ -137,3 +138,36 @@ def test_the_command_ranks_packing_by_the_lists_own_prediction():
     text = imgdiag("advise", "--snapshot", SNAPSHOT).stdout
     assert text.startswith("Of 268 KiB dirty in 2 processes, this can come back:")
     assert "Do not preload:\n  fixture.Lazy$NoPreloadHolder opts out by its name" in text
+
+
+def preloaded_despite(tmp_path, line):
+    names = ["com.acme.Seed$Holder", "com.acme.Tables"]
+    reports = [report(process("app", [initialized(n, page) for page, n in enumerate(names)]))]
+    (tmp_path / "list").write_text(f"{line}\n")
+    return advice_for(reports, tmp_path / "list").lines(ActionKind.PRELOAD)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "COM.ACME.SEED$holder",
+        "com.acme.Seed.Holder",
+        "com.acme.Seed$Holder.class",
+        "com.acme.Sede$Holder",
+        "Seed$Holder",
+    ],
+)
+def test_a_mistyped_line_of_a_denylist_still_holds_its_class_back(tmp_path, line):
+    assert preloaded_despite(tmp_path, line) == ["com.acme.Tables"]
+
+
+def test_a_denylist_may_name_classes_of_other_builds(tmp_path):
+    assert len(preloaded_despite(tmp_path, "com.acme.Sound$Mixer")) == 2
+
+
+@pytest.mark.parametrize(
+    "line", ['"a.B"', "'a.B'", "\u201ca.B\u201d", "`a.B`", "-a.B", "a.B:", "a.B."]
+)
+def test_a_denylist_line_with_other_marks_is_refused(tmp_path, line):
+    with pytest.raises(BadFileError, match="list:1"):
+        preloaded_despite(tmp_path, line)

@@ -104,7 +104,7 @@ def test_a_binary_profile_selects_what_its_text_dump_does(art14, test_data, name
     dex_files = read_dex_files((art14.root / "framework" / jar_name).read_bytes(), jar_name)
     members = list(map(read_members, dex_files))
     (binary,), (text,) = (
-        select(test_data / f"recordings-14/profiles/{name}.{suffix}", dex_files, members)
+        select(test_data / f"recordings-14/profiles/{name}.{suffix}", dex_files, members)[0]
         for suffix in ("prof", "classes-and-methods.txt")
     )
     for from_binary, from_text in zip(binary, text, strict=True):

@@ -1,5 +1,6 @@
 """The ``dex:`` section of threshold files. Its rules need no process."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,7 +11,11 @@ from pytest_imgdiag.budgets.limits import parse_amount, show
 from pytest_imgdiag.budgets.reading.sections import Context, read_limits
 from pytest_imgdiag.budgets.reading.yaml_tree import Node
 from pytest_imgdiag.budgets.rules import FileEntry, Rule
-from pytest_imgdiag.dex.layout.analysis import DEFAULT_PAGE_SIZE, check_page_size
+from pytest_imgdiag.dex.layout.analysis import (
+    DEFAULT_PAGE_SIZE,
+    DEFAULT_STALE_RULES,
+    check_page_size,
+)
 from pytest_imgdiag.dex.layout.report import DexFigures, DexReport, measure_dex
 from pytest_imgdiag.dex.sections import SECTION_NAMES
 from pytest_imgdiag.errors import UsageError
@@ -20,7 +25,7 @@ from pytest_imgdiag.metrics.findings import Holder
 DEX = "dex"
 _TOUCHED_PAGES = "touched_pages"
 _METRICS = ("bytes", "pages", _TOUCHED_PAGES)
-_KEYS = ("file", "profile", "page_size", "reason", "totals", "sections")
+_KEYS = ("file", "profile", "stale_rules", "page_size", "reason", "totals", "sections")
 _LARGEST_SHOWN = 5
 
 
@@ -31,6 +36,7 @@ class _Measurement:
     path: Path
     profile: Path | None
     page_size: int
+    stale_rules: int
 
     @cached_property
     def sizes(self) -> DexReport:
@@ -38,7 +44,7 @@ class _Measurement:
 
     @cached_property
     def with_profile(self) -> DexReport:
-        return measure_dex(self.path, self.profile, self.page_size)
+        return measure_dex(self.path, self.profile, self.page_size, stale_rules=self.stale_rules)
 
 
 @dataclass(frozen=True)
@@ -117,4 +123,9 @@ def _read_measurement(name: str, entry: Node, entries: dict[str, Node]) -> _Meas
             check_page_size(page_size)
         except (ValueError, UsageError):
             raise node.error("page_size must be a power of two, such as 4096 or 16 KiB") from None
-    return _Measurement(path, profile, page_size)
+    stale_rules = DEFAULT_STALE_RULES
+    if node := entries.get("stale_rules"):
+        if not (percentage := re.fullmatch(r"(100|[0-9]{1,2}) ?%", node.text("stale_rules"))):
+            raise node.error("stale_rules must be a whole percentage, such as 25%")
+        stale_rules = int(percentage[1])
+    return _Measurement(path, profile, page_size, stale_rules)

@@ -1,5 +1,6 @@
 """A dex, jar, APK or vdex file measured: its sections, and the pages that its classes need."""
 
+import math
 import os
 import zlib
 from collections.abc import Iterator
@@ -16,12 +17,15 @@ from pytest_imgdiag.dex.jar import ZIP_MAGIC, Archive
 from pytest_imgdiag.dex.layout.needs import find_needs
 from pytest_imgdiag.dex.layout.pages import Layout, PageUse
 from pytest_imgdiag.dex.sections import DexSection, read_sections
+from pytest_imgdiag.dex.text_profile import ProfileFit
 from pytest_imgdiag.errors import BadFileError, UsageError
 from pytest_imgdiag.files import StrPath, read_file
-from pytest_imgdiag.text import counted
+from pytest_imgdiag.text import counted, printable
 
 DEFAULT_PAGE_SIZE = 4096
 PAGE_SIZES = tuple(1 << shift for shift in range(9, 22))
+# The percentage of a text profile's rules that may match nothing under a budget.
+DEFAULT_STALE_RULES = 10
 
 _CHECKSUM_END = 12
 
@@ -89,10 +93,12 @@ def analyze_layout(
     page_size: int = DEFAULT_PAGE_SIZE,
     *,
     strict: bool = False,
+    stale_rules: float = DEFAULT_STALE_RULES,
 ) -> Analysis:
     """Lay out every class, or only a profile's classes and their hot methods.
 
-    ``strict`` refuses what would make the count of pages too low for a budget to rest on.
+    ``strict`` refuses what would make the count of pages too low for a budget to rest on. That
+    includes a text profile of which more than ``stale_rules`` percent matches nothing.
     """
     plain = analyze_sections(path, page_size)
     dex_files = [each.dex for each in plain.dex_files]
@@ -104,8 +110,10 @@ def analyze_layout(
         selections = list(map(_everything, members))
     else:
         profile = os.fspath(profile)
-        selections = profiles.select(profile, dex_files, members)
+        selections, fit = profiles.select(profile, dex_files, members)
         warnings += _check_selections(profile, plain.path, selections, members, strict)
+        if fit and fit.stale:
+            warnings.append(_check_fit(profile, plain.path, fit, stale_rules if strict else 100))
     laid_out = [
         _lay_out(each, defined, selection, page_size)
         for each, defined, selection in zip(plain.dex_files, members, selections, strict=True)
@@ -159,6 +167,21 @@ def _check_selections(
     if not orphans:
         return []
     return [f"left out {counted(orphans, 'hot method')} of classes that {profile} does not list"]
+
+
+def _check_fit(profile: str, path: str, fit: ProfileFit, most_percent: float) -> str:
+    """Return a warning of a profile's stale rules, or refuse it if they are too many."""
+    stale, total, first = len(fit.stale), len(fit.stale) + fit.matched, fit.stale[0]
+    problem = (
+        f"{path} has nothing that matches {stale:,} of the {counted(total, 'rule')} of {profile}, "
+        f"such as line {first.line} ({printable(first.text[:80])})"
+    )
+    if 100 * stale > most_percent * total:
+        raise BadFileError(
+            f"{problem}, so too few pages would be counted. Record the profile again. If it also "
+            f"covers other files, set stale_rules to {math.ceil(100 * stale / total)}% or more"
+        )
+    return problem
 
 
 def _checksum_warnings(dex_files: list[DexFile]) -> Iterator[str]:

@@ -3,7 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pytest_imgdiag.dex.layout.analysis import DEFAULT_PAGE_SIZE, analyze_layout, analyze_sections
+from pytest_imgdiag.dex.layout.analysis import (
+    DEFAULT_PAGE_SIZE,
+    DEFAULT_STALE_RULES,
+    analyze_layout,
+    analyze_sections,
+)
 from pytest_imgdiag.dex.layout.pages import PageUse
 from pytest_imgdiag.dex.sections import SECTION_NAMES, pages_for
 from pytest_imgdiag.files import StrPath
@@ -29,13 +34,20 @@ class DexReport:
 
 
 def measure_dex(
-    path: StrPath, profile: StrPath | None = None, page_size: int = DEFAULT_PAGE_SIZE
+    path: StrPath,
+    profile: StrPath | None = None,
+    page_size: int = DEFAULT_PAGE_SIZE,
+    *,
+    stale_rules: float = DEFAULT_STALE_RULES,
 ) -> DexReport:
-    """Measure a dex, jar, APK or vdex file, and the pages of it that a profile touches."""
+    """Measure a dex, jar, APK or vdex file, and the pages of it that a profile touches.
+
+    ``stale_rules`` is the percentage of a text profile's rules that may match nothing.
+    """
     if profile is None:
         analysis = analyze_sections(path, page_size)
     else:
-        analysis = analyze_layout(path, profile, page_size, strict=True)
+        analysis = analyze_layout(path, profile, page_size, strict=True, stale_rules=stale_rules)
     laid_out = [each.pages for each in analysis.dex_files if each.pages]
     sections = [section for each in analysis.dex_files for section in each.sections]
     sizes = [each.size for each in analysis.dex_files]

@@ -4,18 +4,17 @@ from collections.abc import Collection
 
 import numpy as np
 
-from pytest_imgdiag.dex.descriptors import JAVA_LANG_STRING
 from pytest_imgdiag.heap.art_graph import process_graph
 from pytest_imgdiag.heap.edges import Links
-from pytest_imgdiag.heap.graph import Graph
 from pytest_imgdiag.heap.retained import retained_by
 from pytest_imgdiag.snapshot.model import CapturedProcess
-from pytest_imgdiag.text import byte_size, counted, quoted
+from pytest_imgdiag.text import byte_size, counted
 
 
 def describe_heap_objects(process: CapturedProcess, addresses: Collection[int]) -> dict[int, str]:
     """For each address in the captured heap: the object's class, its size and what it retains.
 
+    An object's content is left out: it may be a secret, and these notes go into logs.
     Image objects are never freed, so they do not count as retained.
     """
     graph = process_graph(process)
@@ -25,12 +24,7 @@ def describe_heap_objects(process: CapturedProcess, addresses: Collection[int]) 
     if not len(rows):
         return {}
     return {
-        graph.address(row): f"{_describe(graph, row)}, {byte_size(graph.sizes.item(row))}, "
+        graph.address(row): f"{graph.label(row)}, {byte_size(graph.sizes.item(row))}, "
         f"retains {byte_size(kept.bytes)} in {counted(kept.objects, 'object')}"
         for row, kept in zip(rows.tolist(), retained_by(Links(graph), rows, in_heap), strict=True)
     }
-
-
-def _describe(graph: Graph, row: int) -> str:
-    label = graph.label(row)
-    return f"{label} {quoted(graph.string(row) or '')}" if label == JAVA_LANG_STRING else label
