@@ -68,7 +68,10 @@ class Baseline:
         self.runs = list(runs)
 
     def comparable_runs(self, report: Report, process: ProcessReport) -> list[Run]:
-        """The runs of the process's ABI and page size, on its device or else on the only one."""
+        """Return the runs that passed with the process's ABI and page size.
+
+        They are those of its device or, if the release has only one device, of that.
+        """
         runs = [run for run in self.runs if run.processes]
         if not runs:
             raise self._lacks("has no process")
@@ -76,7 +79,7 @@ class Baseline:
         runs = self._sharing(runs, "page size", lambda run: run.page_size, report.target.page_size)
         if len({run.device for run in runs}) > 1:
             runs = self._sharing(runs, "device", lambda run: run.device, device_of(report))
-        return runs
+        return self._passed(runs)
 
     def counterparts(self, runs: list[Run], process: ProcessReport, zygote: bool) -> Counterparts:
         """The processes or zygotes of this name that had the same reference."""
@@ -122,10 +125,10 @@ class Baseline:
 
     def figure(self, rule_id: str) -> Number:
         """The median of what a rule that needs no process measured."""
-        values = [run.figures[rule_id] for run in self.runs if rule_id in run.figures]
-        if not values:
+        runs = [run for run in self.runs if rule_id in run.figures]
+        if not runs:
             raise self._lacks(f"has no figure for {rule_id}, which `record --thresholds` stores")
-        return middle(values)
+        return middle(run.figures[rule_id] for run in self._passed(runs))
 
     def doubts(self, report: Report, process: ProcessReport, others: Counterparts) -> list[str]:
         """What makes a comparison with this process less trustworthy."""
@@ -138,6 +141,16 @@ class Baseline:
                 f"in the baseline {self.release}; pages get dirty with age, so use --min-age"
             )
         return doubts
+
+    def _passed(self, runs: list[Run]) -> list[Run]:
+        """Leave out the runs that failed, against which the same regression would pass."""
+        if passed := [run for run in runs if not run.failed]:
+            return passed
+        raise MeasurementError(
+            f"the baseline {self.release} has only runs that failed, as on {runs[-1].failed[0]}; "
+            "name an earlier release, or record a run that passes. To accept the figures of a run "
+            'that failed, empty the list "failed" in its file'
+        )
 
     def _sharing(
         self, runs: list[Run], what: str, value_of: Callable[[Run], object], wanted: object

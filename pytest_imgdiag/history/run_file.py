@@ -51,6 +51,7 @@ def run_to_text(run: Run) -> str:
         "former_paths": run.former_paths,
         "recorded_at": run.recorded_at,
         "gone": run.gone,
+        "failed": run.failed,
         "figures": run.figures,
         "processes": [_process_to_json(p) for p in sorted(run.processes, key=lambda p: p.name)],
         "zygotes": [_process_to_json(p) for p in sorted(run.zygotes, key=lambda p: p.name)],

@@ -70,6 +70,8 @@ class Run:
     zygotes: list[RecordedProcess] = field(default_factory=list)
     # How many processes of the sweep were gone or unreadable.
     gone: int = 0
+    # The ids of the rules and tests that the run did not pass. With any, it is no baseline.
+    failed: list[str] = field(default_factory=list)
     # The values of the rules that need no process, by rule id.
     figures: dict[str, Number] = field(default_factory=dict)
     # The id of the boot image, if all the processes had the same one.

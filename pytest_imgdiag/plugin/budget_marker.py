@@ -12,7 +12,7 @@ from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.metrics.names import BEFORE
 from pytest_imgdiag.metrics.report import Report
-from pytest_imgdiag.plugin.fixtures import MARKER, REMARKS, errors_as_failures
+from pytest_imgdiag.plugin.fixtures import BROKEN_LIMITS, MARKER, REMARKS, errors_as_failures
 from pytest_imgdiag.plugin.reruns import MeasuredBlock
 from pytest_imgdiag.workflows.attachment import Attachment
 
@@ -29,14 +29,14 @@ class Budget:
             # Nothing differs yet, but a rule that cannot be judged already shows.
             unchanged = hooks.add_metrics(measure(self._block.start, before=self._block.start))
             verdicts = check(unchanged, self._thresholds)
-        _fail_on([verdict for verdict in verdicts if verdict.outcome is Outcome.ERROR])
+        self._fail_on([verdict for verdict in verdicts if verdict.outcome is Outcome.ERROR])
 
     def enforce(self) -> None:
         cap = None if self._item.config.getoption("verbose") > 1 else MAX_CULPRITS
         with errors_as_failures():
             report = self._block.finish()
             verdicts = check(_since_start(report), self._thresholds, max_culprits=cap)
-        _fail_on([verdict for verdict in verdicts if not verdict.ok])
+        self._fail_on([verdict for verdict in verdicts if not verdict.ok])
         messages = "\n".join(line for v in verdicts for line in (v.message, *v.warnings, *v.notes))
         self._item.add_report_section("call", "imgdiag", messages)
         # pytest shows that section only after a failure.
@@ -54,16 +54,16 @@ class Budget:
             ]
         )
 
+    def _fail_on(self, verdicts: list[Verdict]) -> None:
+        self._item.stash[BROKEN_LIMITS] = verdicts
+        if verdicts:
+            pytest.fail("\n\n".join(verdict.message for verdict in verdicts), pytrace=False)
+
 
 def _since_start(report: Report) -> Report:
     """Count a launched process's zygote as its state before the test, which a marker asks for."""
     processes = [p if p.against == BEFORE else replace(p, against=BEFORE) for p in report.processes]
     return replace(report, processes=processes)
-
-
-def _fail_on(verdicts: list[Verdict]) -> None:
-    if verdicts:
-        pytest.fail("\n\n".join(verdict.message for verdict in verdicts), pytrace=False)
 
 
 def _thresholds_of(item: pytest.Item, extra_metrics: tuple[()] | None) -> Thresholds:

@@ -16,6 +16,7 @@ from pytest_imgdiag.plugin.pytest_internals import visible_definitions
 
 if TYPE_CHECKING:
     from pytest_imgdiag.budgets.rules import Thresholds
+    from pytest_imgdiag.budgets.verdict import Verdict
     from pytest_imgdiag.dex.layout.report import DexReport
     from pytest_imgdiag.metrics.report import Report
     from pytest_imgdiag.plugin.meter import Meter
@@ -24,11 +25,14 @@ if TYPE_CHECKING:
 
 MARKER = "imgdiag_budget"
 TARGET_FIXTURE = "imgdiag_target"
+DEX_FIXTURE = "imgdiag_dex"
 # Both are set once a run has a target or threshold files.
 ATTACHMENTS: pytest.StashKey[dict[str, Attachment]] = pytest.StashKey()
 GATE: pytest.StashKey[Gate | None] = pytest.StashKey()
 # What a test's marker and blocks have to say although it passes.
 REMARKS: pytest.StashKey[list[str]] = pytest.StashKey()
+# The verdicts that made a test's marker fail.
+BROKEN_LIMITS: pytest.StashKey[list[Verdict]] = pytest.StashKey()
 _NO_TARGET = "imgdiag has no target; give --imgdiag-pid, --imgdiag-name or --imgdiag-snapshot"
 
 

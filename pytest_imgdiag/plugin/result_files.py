@@ -41,17 +41,19 @@ class ResultFiles:
         """Only a run that came to an orderly end changes the history or the threshold files."""
         run = self._run
         with self._noting_errors():
-            if run.rules:
-                reports = self._gathered.reports()
+            reports = self._gathered.reports()
+            if run.rules or verdicts:
                 with self._noting_errors():
                     append_step_summary(reports, verdicts)
-            elif run.fixture_targets:
-                reports = self._gathered.reports()
-                self._require_all(reports, "no report was written")
-            elif may_capture:
-                reports = [attachment.report() for attachment in run.attachments.values()]
-            else:
+            if not run.needs_reports(has_step_summary=False):
                 return
+            if not run.rules:
+                if run.fixture_targets:
+                    self._require_all(reports, "no report was written")
+                elif may_capture:
+                    reports = [attachment.report() for attachment in run.attachments.values()]
+                else:
+                    return
             self._write_all(reports, verdicts, is_orderly)
 
     def _write_all(self, reports: list[Report], verdicts: list[Verdict], is_orderly: bool) -> None:
@@ -60,7 +62,7 @@ class ResultFiles:
             self.notes.append(f"{STOPPED}, so nothing was recorded or tightened")
         if is_orderly and settings.record:
             with self._noting_errors():
-                self._record(reports)
+                self._record(reports, verdicts)
         if is_orderly and settings.update:
             with self._noting_errors():
                 self._update(reports)
@@ -75,16 +77,25 @@ class ResultFiles:
         except ImgdiagError as error:
             self.problems.append(str(error))
 
-    def _record(self, reports: list[Report]) -> None:
-        from pytest_imgdiag.workflows.recording import record  # Local, since few runs record.
+    def _record(self, reports: list[Report], verdicts: list[Verdict]) -> None:
+        # Local, since few runs record.
+        from pytest_imgdiag.workflows.recording import NO_BASELINE, record
 
         settings, gate = self._run.settings, self._run.gate
         assert settings.record
         assert settings.history
         self._require_all(reports, "nothing was recorded")
         thresholds = gate.thresholds if gate else None
-        for path in record(reports, settings.record, settings.history, thresholds=thresholds):
-            self.notes.append(f"recorded {path}")
+        expected = self._gathered.expected_failures
+        failures = [
+            v for v in verdicts if not v.ok and (v.target, v.file, v.rule_id) not in expected
+        ]
+        paths = record(
+            reports, settings.record, settings.history, thresholds=thresholds, failures=failures
+        )
+        self.notes += [f"recorded {path}" for path in paths]
+        if failures:
+            self.notes.append(NO_BASELINE)
 
     def _update(self, reports: list[Report]) -> None:
         from pytest_imgdiag.workflows.budgeting import tighten  # Local, since few runs update.

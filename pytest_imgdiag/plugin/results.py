@@ -63,7 +63,10 @@ class Results:
         was_green = session.exitstatus in _GREEN
         if was_green:
             self._problems += self._left_unjudged(is_cut_short)
-        needs_reports = self._run.needs_reports(bool(os.environ.get(STEP_SUMMARY)))
+        has_summary = bool(os.environ.get(STEP_SUMMARY))
+        needs_reports = self._run.needs_reports(has_summary) or (
+            has_summary and self._gathered.verdicts_on_tests()
+        )
         is_idle = self._elsewhere() == self._run.labels
         is_orderly = (session.exitstatus in _COMPLETED or was_told_to_stop) and not self._problems
         if needs_reports and not is_idle and (is_orderly or self._interruption):
@@ -203,7 +206,11 @@ class Results:
         files = ResultFiles(self._run, self._gathered, self._elsewhere(), self._why_partial(config))
         # Whoever pressed Ctrl-C or cancelled the job does not want to wait for a capture.
         may_capture = self._interruption not in (KeyboardInterrupt, Terminated)
-        verdicts = [*self._verdicts(is_cut_short), *self._gathered.further_verdicts()]
+        verdicts = [
+            *self._verdicts(is_cut_short),
+            *self._gathered.further_verdicts(),
+            *self._gathered.verdicts_on_tests(),
+        ]
         files.write(verdicts, is_orderly=is_orderly, may_capture=may_capture)
         self._notes += files.notes
         self._problems += files.problems

@@ -13,7 +13,8 @@ import pytest
 from pytest_imgdiag.budgets.judging.accounting import unjudged_note
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.metrics.report import Report
-from pytest_imgdiag.plugin.fixtures import REMARKS, TARGET_FIXTURE
+from pytest_imgdiag.plugin.failed_tests import verdicts_of
+from pytest_imgdiag.plugin.fixtures import DEX_FIXTURE, REMARKS, TARGET_FIXTURE
 from pytest_imgdiag.plugin.options import WANTS_STEP_SUMMARY
 from pytest_imgdiag.plugin.packed_report import pack_report, unpack_report
 from pytest_imgdiag.plugin.rules import RuleItem, label_of
@@ -66,6 +67,8 @@ class WorkerResults:
         self._latest_rules: dict[str, tuple[str, str, str]] = {}
         # Those of the tests' markers and blocks, each once.
         self.remarks: dict[str, None] = {}
+        # The verdicts on the failed tests that measure memory, by the test's id.
+        self._failed_tests: dict[str, list[Verdict]] = {}
         self.targets = {label: TargetOutcome() for label in run.labels}
 
     # Ahead of the fixtures' own teardown, which ends the processes.
@@ -78,13 +81,20 @@ class WorkerResults:
             assert isinstance(item, pytest.Function)
             run.measure(label, item)
 
-    @pytest.hookimpl(wrapper=True)
+    # Outermost, to see the outcome after xfail and unittest's own results have changed it.
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
-        self, item: pytest.Item
+        self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         label = label_of(self._run, item)
-        if label is not None and (news := self._news(item, label, report)):
+        if label is None and DEX_FIXTURE in getattr(item, "fixturenames", ()):
+            label, news = self._run.labels[0], _failure_news(item, call, report, target="")
+        elif label is not None:
+            news = self._news(item, label, report) | _failure_news(item, call, report, label)
+        else:
+            return report
+        if news:
             # As ASCII JSON, since execnet refuses the lone surrogates that a heap can hold.
             setattr(report, _ATTRIBUTE, json.dumps({"label": label, **news}))
         return report
@@ -96,6 +106,8 @@ class WorkerResults:
             self.unfinished.add(report.nodeid)
         elif report.passed and report.when == "call":
             self.passed.add(report.nodeid)
+            # A test that passes when it is run again has not failed.
+            self._failed_tests.pop(report.nodeid, None)
         if hasattr(report, "wasxfail") and report.nodeid in self._latest_rules:
             self.expected_failures.add(self._latest_rules[report.nodeid])
         if not hasattr(report, _ATTRIBUTE):
@@ -112,6 +124,9 @@ class WorkerResults:
             verdict = Verdict.from_json(news.pop("verdict"))
             target.verdicts[verdict.file, verdict.rule_id] = verdict
             self._latest_rules[report.nodeid] = label, verdict.file, verdict.rule_id
+        if "failure" in news:
+            verdicts = list(map(Verdict.from_json, news.pop("failure")))
+            self._failed_tests.setdefault(report.nodeid, verdicts)
         if "further" in news:
             news["further"] = list(map(Verdict.from_json, news["further"]))
         if "skipped_rule" in news:
@@ -124,6 +139,9 @@ class WorkerResults:
 
     def further_verdicts(self) -> list[Verdict]:
         return [verdict for target in self.targets.values() for verdict in target.further]
+
+    def verdicts_on_tests(self) -> list[Verdict]:
+        return [verdict for _, own in sorted(self._failed_tests.items()) for verdict in own]
 
     def reports(self) -> list[Report]:
         """The reports that the rules judged, in the order of the targets."""
@@ -189,6 +207,14 @@ class WorkerResults:
                 options = self._run.opened[label].options
                 news["packed"] = pack_report(result.snapshot, result.report, options)
         return news
+
+
+def _failure_news(
+    item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport, target: str
+) -> dict[str, Any]:
+    if not report.failed or isinstance(item, RuleItem):
+        return {}
+    return {"failure": [verdict.to_json() for verdict in verdicts_of(item, call, target)]}
 
 
 def _overview(report: Report) -> str:

@@ -1,16 +1,23 @@
 """Storing measurements in a history."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from pytest_imgdiag.budgets.judging.check import check
 from pytest_imgdiag.budgets.judging.coverage import require_objects
 from pytest_imgdiag.budgets.rules import Thresholds
+from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.files import StrPath
+from pytest_imgdiag.history.baseline import Baseline
 from pytest_imgdiag.history.folder import check_release_name, load_history
 from pytest_imgdiag.history.runs import run_of_figures, runs_of
 from pytest_imgdiag.metrics.names import Number
 from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.reports.verdicts import report_of
+
+NO_BASELINE = "a run that failed is kept for trends, but will not serve as a baseline"
 
 
 def record(
@@ -20,19 +27,49 @@ def record(
     *,
     replace: bool = False,
     thresholds: Thresholds | None = None,
+    failures: Sequence[Verdict] = (),
 ) -> list[Path]:
-    """Add a run for each report, and one for the rules that need no process. Return the files."""
-    runs = [run for report in reports for run in runs_of(report, release)]
+    """Add a run for each report, and one for the rules that need no process. Return the files.
+
+    A run whose target has any of the ``failures`` shows in trends, but is never a baseline.
+    """
+    runs = []
+    for report in reports:
+        own = [v for v in failures if not v.target or report_of(v, reports) is report]
+        for run in runs_of(report, release):
+            run.failed = _ids(own)
+            runs.append(run)
     for process in (process for run in runs for process in run.processes):
         require_objects(process)
     if figures := _figures(thresholds) if thresholds else {}:
         runs.append(run_of_figures(release, figures))
+        runs[-1].failed = _ids([verdict for verdict in failures if verdict.rule_id in figures])
     if not runs:
         raise UsageError(
             "there is nothing to record; "
             "give a target, or a threshold file with dex rules or image rules"
         )
     return load_history(history).add(runs, replace=replace)
+
+
+def broken_limits(reports: Sequence[Report], thresholds: Thresholds) -> list[Verdict]:
+    """Return the verdicts of the rules that are over their ``max``."""
+    figures, broken = run_of_figures("", _figures(thresholds)), []
+    measured: Sequence[Report | None] = reports
+    for report in measured or [None]:
+        # Against the run itself nothing has grown, so only ``max`` can fail.
+        itself = Baseline("", [figures, *(runs_of(report, "") if report else [])])
+        target = (report.source or report.target.name) if report else ""
+        broken += [
+            replace(verdict, target=target)
+            for verdict in check(report, thresholds, itself)
+            if Outcome.FAILED in (verdict.outcome, *(each.outcome for each in verdict.readings))
+        ]
+    return broken
+
+
+def _ids(verdicts: Sequence[Verdict]) -> list[str]:
+    return sorted({verdict.rule_id for verdict in verdicts})
 
 
 def check_recording(release: str | None, baseline: str | None, flag_prefix: str = "--") -> None:

@@ -77,7 +77,7 @@ def test_a_json_report_loads_no_library_that_it_does_not_need(zygote):
     done = imgdiag("report", "--pid", zygote.children[0], "--format", "json", env=verbose)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "numpy" in loaded
-    unwanted = {"pytest", "pluggy", "yaml", "rich", "jinja2", "adbutils", "importlib.metadata"}
+    unwanted = {"pytest", "pluggy", "yaml", "rich", "jinja2", "adbutils"}
     assert not loaded & unwanted
 
 

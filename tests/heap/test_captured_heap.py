@@ -9,11 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_imgdiag import BadFileError, load_heap, load_snapshot
+from pytest_imgdiag import BadFileError, check, load_heap, load_snapshot, load_thresholds, measure
 from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.capture.heap.reader import find_spaces
 from pytest_imgdiag.capture.targets.procfs import parse_maps
 from pytest_imgdiag.heap.explorer import as_rows
+from pytest_imgdiag.reports.formats import render
 from pytest_imgdiag.snapshot import pagemap
 from pytest_imgdiag.snapshot.heap import captured_heap
 from tests.support.command import imgdiag, imgdiag_json
@@ -70,6 +71,24 @@ def test_the_report_says_what_a_new_value_is_and_retains(known):
     notes = {c["field"]: c["after_note"] for each in process["objects"] for c in each["changes"]}
     # Object[2] is 20 bytes, int[100] is 412 and "kept" is 24.
     assert notes["fixture.Mutable.ref"] == "java.lang.Object[], 20 B, retains 456 B in 3 objects"
+
+
+def test_only_the_heap_commands_show_what_a_string_holds(known, tmp_path):
+    report = measure(load_snapshot(known.snapshot))
+    (tmp_path / "t.yaml").write_text("new: {dirty_objects: 0}\naccepted: []")
+    verdicts = check(report, load_thresholds(tmp_path / "t.yaml"), max_culprits=None)
+    (change,) = (
+        change
+        for dirty in report.process().objects
+        for change in dirty.changes
+        if dirty.path == "fixture.Mutable.WRITTEN.refs"
+    )
+    assert change.after_note.startswith("java.lang.String, 32 B")
+    for output_format in ("text", "json", "markdown", "csv"):
+        assert "s3cret" not in render(output_format, [report], verdicts, detail=True)
+    shown = imgdiag_json("heap", "object", "--snapshot", known.snapshot, change.after)
+    assert shown["string"] == "Bearer s3cret"
+    assert "s3cret" not in repr(load_snapshot(known.snapshot))
 
 
 def test_references_filter_by_dirty_and_clean(known):

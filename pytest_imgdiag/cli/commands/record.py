@@ -11,7 +11,7 @@ from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.history.folder import check_release_name, files_beside
 from pytest_imgdiag.text import printable
 from pytest_imgdiag.workflows.attachment import take_reports
-from pytest_imgdiag.workflows.recording import record
+from pytest_imgdiag.workflows.recording import NO_BASELINE, broken_limits, record
 from pytest_imgdiag.workflows.targets import TargetOptions
 
 
@@ -35,7 +35,12 @@ def command(
     thresholds = load_thresholds(*paths, extra_metrics=None) if paths else None
     reports = take_reports(target) if target.is_given or not paths else []
     warn_of_runs(reports)
-    files = record(reports, release, history, replace=replace, thresholds=thresholds)
+    failures = broken_limits(reports, thresholds) if thresholds else []
+    files = record(
+        reports, release, history, replace=replace, thresholds=thresholds, failures=failures
+    )
+    if failures:
+        warn([f"{failures[0].headline}; {NO_BASELINE}"])
     if replace:
         kept = {other for path in files for other in files_beside(path)} - set(files)
         warn(
