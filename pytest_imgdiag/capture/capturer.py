@@ -14,6 +14,7 @@ from pytest_imgdiag.capture.discovery.survey import LiveProcess, Survey
 from pytest_imgdiag.capture.options import CaptureOptions
 from pytest_imgdiag.capture.page_reader import ImageRead, PageReader
 from pytest_imgdiag.capture.pointers import AddressRanges, changed_method_pointers, code_mappings
+from pytest_imgdiag.capture.sparing_reader import SparingReader
 from pytest_imgdiag.capture.targets.base import ReadFailure, ReadFile, Target
 from pytest_imgdiag.capture.targets.procfs import (
     ProcessError,
@@ -80,13 +81,17 @@ class _Capture:
         self._target = target
         self._process_list = process_list
         self._options = options
-        self._reader = PageReader(target, process_list.drop)
         self._images_read = 0
         self._uptime = read_uptime(target)
         self._readings: dict[LiveProcess, list[ImageRead]] = {}
         self._processes: dict[LiveProcess, CapturedProcess] = {}
         # A selected process that is also the zygote of others is read once, as that zygote.
         self._as_zygote: dict[LiveProcess, LiveProcess] = {}
+        self._reader = (
+            SparingReader(target, process_list, options, self._readings)
+            if target.copies_what_is_read()
+            else PageReader(target, process_list.drop)
+        )
 
     def read(self) -> list[CapturedProcess]:
         zygotes = {zygote.pid: zygote for zygote in self._process_list.zygotes}
@@ -133,7 +138,8 @@ class _Capture:
     ) -> list[list[LiveProcess]]:
         """Those that are read together. A pause of all of them would stop a whole device."""
         size = MAX_PAUSED_PROCESSES
-        if not self._options.pause or len(others) <= size:
+        # Where reading unshares pages, every page map must be read before any content.
+        if not self._options.pause or len(others) <= size or self._target.copies_what_is_read():
             return [zygotes + others]
         return [zygotes, *(others[at : at + size] for at in range(0, len(others), size))]
 

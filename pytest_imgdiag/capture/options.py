@@ -26,3 +26,5 @@ class CaptureOptions:
     progress: Callable[[int, int], None] | None = None
     # Whether a zygote that has exited or cannot be read is an error. Not so against the image.
     needs_zygote: bool = True
+    # Whether only the page maps matter, so that no page is read where that would unshare it.
+    is_trial: bool = False

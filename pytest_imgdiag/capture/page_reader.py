@@ -115,8 +115,7 @@ class PageReader:
         size = 0
         for done, reading in enumerate(readings, 1):
             if self._is_live(reading):
-                self._sharing.mark_proven(reading.image)
-                mark_reused_frames(reading.image)
+                self._settle_sharing(reading)
                 batch[reading] = _fill_known_pages(reading)
                 size += reading.image.content.nbytes
             if size >= BATCH_BYTES or done == len(readings):
@@ -127,6 +126,10 @@ class PageReader:
                     _drop_equal_pages(each.image)
                 batch, size = {}, 0
                 yield done
+
+    def _settle_sharing(self, reading: ImageRead) -> None:
+        self._sharing.mark_proven(reading.image)
+        mark_reused_frames(reading.image)
 
     def _read_entries(self, readings: Sequence[ImageRead]) -> dict[ImageRead, Entries]:
         requests = {
@@ -144,7 +147,7 @@ class PageReader:
     def _read_batch(self, pending: dict[ImageRead, Ints]) -> None:
         for _ in range(MAX_READS_OF_A_PAGE):
             requests = {
-                each: _requests(each, pages) for each, pages in pending.items() if len(pages)
+                each: page_requests(each, pages) for each, pages in pending.items() if len(pages)
             }
             pending = {
                 reading: self._store(reading, pending[reading], content, entries)
@@ -261,7 +264,7 @@ class PageReader:
 def _fill_known_pages(reading: ImageRead) -> Ints:
     """Choose the pages to keep, and return those of them that only the process can supply."""
     image = reading.image
-    image.pages = np.flatnonzero(reading.can_differ())
+    image.pages = np.flatnonzero(reading.can_differ() & ~image.unread)
     image.content = np.zeros((len(image.pages), image.table.page_size), np.uint8)
     if image.has_emulated_pages:
         # A swapped page looks absent, and one that is partly copied looks like the file's.
@@ -287,7 +290,8 @@ def _drop_equal_pages(image: MappedImage) -> None:
         image.pages, image.content = image.pages[kept], image.content[kept]
 
 
-def _requests(reading: ImageRead, pages: Ints) -> list[ReadBlocks]:
+def page_requests(reading: ImageRead, pages: Ints) -> list[ReadBlocks]:
+    """The requests for the content of some pages, and then for their page map entries."""
     runs = block_runs(reading.placement.virtual_pages[pages])
     return [
         ReadBlocks(proc_path(reading.pid, "mem"), reading.image.table.page_size, runs),

@@ -123,6 +123,10 @@ class _Encoder:
             }
             if mapped.sharing.any():
                 entry["sharing"] = self._archive.add(mapped.sharing.tobytes())
+            if mapped.unread.any():
+                entry["unread"] = self._archive.add(mapped.unread.tobytes())
+            if mapped.was_read_before:
+                entry["was_read_before"] = True
             self._mapped_rows[mapped] = len(self._mapped)
             self._mapped.append(entry)
         return self._mapped_rows[mapped]
@@ -215,6 +219,10 @@ class _Decoder:
         if "sharing" in entry:
             mapped.sharing[:] = np.frombuffer(self._member(entry["sharing"], len(table)), np.uint8)
             _require(mapped.sharing.max(initial=0) <= max(Sharing), "sharing")
+        if "unread" in entry:
+            mapped.unread[:] = np.frombuffer(self._member(entry["unread"], len(table)), np.uint8)
+        if "was_read_before" in entry:
+            mapped.was_read_before = _read.key(bool, entry, "was_read_before")
         return mapped
 
     def _process(self, entry: Json) -> CapturedProcess:

@@ -71,9 +71,14 @@ class MappedImage:
     has_emulated_pages: bool = False
     # A ``Sharing`` for each page.
     sharing: Bytes = field(init=False)
+    # The pages of a zygote whose content is unknown, since reading them would have unshared them.
+    unread: Flags = field(init=False)
+    # An earlier capture has unshared pages, so the page map no longer shows what the process did.
+    was_read_before: bool = field(init=False, default=False)
 
     def __post_init__(self) -> None:
         self.sharing = np.zeros(len(self.table), np.uint8)
+        self.unread = np.zeros(len(self.table), np.bool_)
 
     @property
     def image(self) -> Image:
@@ -93,6 +98,12 @@ class MappedImage:
             return checked
         unchecked: Flags = self.sharing == Sharing.UNCHECKED.value
         return checked | unchecked & same_location(self.pagemap, self.base.pagemap)
+
+    def unknown_pages(self) -> Flags:
+        """The pages for which ``read_pages`` and ``words`` do not give the process's content."""
+        unknown = (self.base or self).unread.copy()
+        unknown[self.pages] = False
+        return unknown
 
     def read_pages(self, pages: Ints) -> Bytes:
         """The process's bytes of any pages, one to a row."""

@@ -39,13 +39,16 @@ class Attachment:
 
     def capture(self) -> Snapshot:
         """Read the processes as they are now."""
+        return self._capture(is_trial=False)
+
+    def _capture(self, *, is_trial: bool) -> Snapshot:
         options = self.options
         selection = _selection(options)
         if options.snapshots:
             snapshot = self._replay(selection)
         else:
             how = self._capture_options(needs_zygote=options.against != IMAGE)
-            snapshot = self._capturer.capture(selection, how)
+            snapshot = self._capturer.capture(selection, replace(how, is_trial=is_trial))
         if not snapshot.processes:
             reasons = "".join(
                 f"; {gone.name} ({gone.pid}): {gone.reason}" for gone in snapshot.gone
@@ -336,7 +339,7 @@ def take_report(options: TargetOptions) -> Report:
         return attachment.report()
 
 
-def take_snapshot(options: TargetOptions) -> Snapshot:
-    """The snapshot of the only source."""
+def take_snapshot(options: TargetOptions, *, is_trial: bool = False) -> Snapshot:
+    """The snapshot of the only source. ``is_trial`` is as in ``CaptureOptions``."""
     with Attachment(options) as attachment:
-        return attachment.capture()
+        return attachment._capture(is_trial=is_trial)

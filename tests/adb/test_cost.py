@@ -86,10 +86,12 @@ def test_a_paused_sweep(sandbox, relay, quick_device, crowd):
     read_while_stopped = defaultdict(set)
 
     def note_who_is_stopped(link):
-        if link not in seen and (pids := re.findall(rb"/proc/(\d+)/mem 4096 ", link.sent)):
+        pids = set(map(int, re.findall(rb"/proc/(\d+)/mem 4096 ", link.sent)))
+        # The probe of the kernel reads a shell of its own.
+        if link not in seen and not pids.isdisjoint([zygote, *children]):
             seen.add(link)
             stopped = frozenset(filter(sandbox.is_stopped, [zygote, *children]))
-            read_while_stopped[stopped].update(map(int, pids))
+            read_while_stopped[stopped].update(pids)
 
     seen, first_pid = set(), last_pid(sandbox)
     relay.links.clear()

@@ -17,6 +17,7 @@ from pytest_imgdiag.capture.discovery.header_search import (
     may_hold_image,
 )
 from pytest_imgdiag.capture.discovery.image_store import ImageStore
+from pytest_imgdiag.capture.discovery.mapped_headers import headers_of_mapped_files
 from pytest_imgdiag.capture.targets.base import Target
 from pytest_imgdiag.capture.targets.procfs import NotArtError, ProcessError
 from pytest_imgdiag.columns import Ints, expand
@@ -145,7 +146,8 @@ def find_layout(
     target: Target, store: ImageStore, pid: int, mappings: list[Mapping]
 ) -> ProcessLayout:
     """Find a process's images from its whole maps."""
-    headers, faults = find_headers(target, pid, mappings)
+    find = headers_of_mapped_files if target.copies_what_is_read() else find_headers
+    headers, faults = find(target, pid, mappings)
     boot_headers = [live for live in headers if not live.header.is_app_image]
     if not boot_headers and _runs_java(mappings):
         raise ProcessError(

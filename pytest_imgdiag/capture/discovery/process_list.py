@@ -48,6 +48,9 @@ class ProcessList:
     def is_child_zygote(self, pid: int) -> bool:
         return self._survey.lineage.is_child_zygote(pid)
 
+    def has_forks(self, pid: int) -> bool:
+        return pid in self._survey.forking_pids
+
     def drop(self, error: ProcessError) -> None:
         """Record that a process failed, and with it any that it is the zygote of."""
         error = self._survey.explained(error)

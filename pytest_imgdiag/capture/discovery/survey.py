@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from pytest_imgdiag.capture.discovery.image_store import ImageStore
 from pytest_imgdiag.capture.discovery.lineage import Descent, Lineage
@@ -63,6 +64,11 @@ class Survey:
         self._command_lines: dict[int, list[str]] = {}
         self._layouts: dict[int, ProcessLayout | ProcessError] = {}
         self._zygotes: dict[int, LiveProcess] = {}
+
+    @cached_property
+    def forking_pids(self) -> set[int]:
+        """The processes that share pages with a child, since that has run no other program."""
+        return {stat.parent for stat in self.stats.values() if stat.is_fork and not stat.has_exited}
 
     def name(self, pid: int) -> str:
         return self.arguments(pid)[0] or (self.stats[pid].command if pid in self.stats else "")

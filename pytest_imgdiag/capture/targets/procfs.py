@@ -23,7 +23,7 @@ _SIGKILL = 9
 # Fields of a stat file, numbered as in proc(5).
 _FIRST_NUMBER = 4
 _PPID, _FLAGS, _MINFLT, _UTIME, _STIME = 4, 9, 10, 14, 15
-_NUM_THREADS, _START_TIME, _STACK_START, _SIGNAL = 20, 22, 28, 31
+_NUM_THREADS, _START_TIME, _CODE_START, _STACK_START, _SIGNAL = 20, 22, 26, 28, 31
 
 
 class ProcessError(MeasurementError):
@@ -59,7 +59,7 @@ class NotArtError(ProcessError):
 
 
 class ProcessStat(NamedTuple):
-    """From ``/proc/PID/stat``. Anyone may read it, but ``stack_start`` is 0 without permission."""
+    """From ``/proc/PID/stat``. Anyone may read it, but its addresses need permission."""
 
     pid: int
     command: str
@@ -69,6 +69,7 @@ class ProcessStat(NamedTuple):
     # Page faults and processor time: it grows while the process works.
     activity: int
     start_time: int
+    code_start: int
     stack_start: int
     threads: int
     pending_signals: int
@@ -113,6 +114,7 @@ def parse_stats(data: bytes) -> dict[int, ProcessStat]:
             flags=int(fields[_FLAGS]),
             activity=int(fields[_MINFLT]) + int(fields[_UTIME]) + int(fields[_STIME]),
             start_time=int(fields[_START_TIME]),
+            code_start=int(fields[_CODE_START]),
             stack_start=int(fields[_STACK_START]),
             threads=int(fields[_NUM_THREADS]),
             pending_signals=int(fields[_SIGNAL]),
@@ -138,6 +140,7 @@ def with_live_threads(data: bytes, live_thread: Callable[[int], ProcessStat | No
             return line[0]
         # The other flags stay the main thread's: any further thread is marked as a fork.
         fields[_FLAGS] = b"%d" % (main.flags & ~_PF_EXITING)
+        fields[_CODE_START] = b"%d" % thread.code_start
         fields[_STACK_START] = b"%d" % thread.stack_start
         numbers = b" ".join(fields[_FIRST_NUMBER:])
         return b"%s (%s) %s %s" % (line[1], line[2], thread.state.encode(), numbers)

@@ -24,6 +24,10 @@ _CAUSE_NAMES = [cause.value for cause in CAUSES]
 _KEPT_VALUES = 4096
 
 
+# For a class whose status lies on a page that was not read.
+UNKNOWN_STATUS = 1 << 32
+
+
 class RawChange(NamedTuple):
     """A change as numbers."""
 
@@ -89,7 +93,9 @@ class ChangeDescriber:
             path,
             changes,
             represents,
-            None if represents is None else self._image.classes.status_name(raw[0].class_status),
+            None
+            if represents is None or raw[0].class_status == UNKNOWN_STATUS
+            else self._image.classes.status_name(raw[0].class_status),
             all(change.runtime_owned for change in changes),
             holder,
         )

@@ -50,6 +50,7 @@ class ImageDifferences:
     # By metric and then by section. None where the page maps do not tell.
     page_counts: dict[str, Ints | None]
     maybe_private_pages: int | None
+    was_read_before: bool
     # With a captured heap: what lies at each address that a changed reference now holds.
     heap_notes: dict[int, str] = field(default_factory=dict)
 
@@ -90,6 +91,7 @@ def compare(
         _listed_pages(states),
         _page_counts(index, states),
         None if states.maybe_private is None else int(np.count_nonzero(states.maybe_private)),
+        states.was_read_before,
     )
 
 

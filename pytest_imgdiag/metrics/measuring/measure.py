@@ -35,6 +35,7 @@ def measure(
         [(process, *_reference(process, against, before)) for process in snapshot.processes]
     )
     zygotes = list(dict.fromkeys(p.zygote for p in snapshot.processes if p.zygote is not None))
+    zygotes = [zygote for zygote in zygotes if _is_read_whole(zygote)]
     boot_images = dict.fromkeys(process.boot_image.image for process in snapshot.processes)
     warnings = [*snapshot.warnings, *(text for image in boot_images for text in image.warnings)]
     return Report(
@@ -70,7 +71,17 @@ def _reference(
             f"{who} has no zygote: its parent does not map the same image at the same address; "
             "name the zygote's pid, or measure against the image"
         )
+    if not _is_read_whole(process):
+        raise MeasurementError(
+            f"{who} cannot be measured against the image: its kernel copies each page that is "
+            "read, so most pages were not; capture it with --against image"
+        )
     return IMAGE, None
+
+
+def _is_read_whole(process: CapturedProcess) -> bool:
+    images = (process.boot_image, *process.app_images)
+    return not any(mapped.unknown_pages().any() for mapped in images)
 
 
 @dataclass

@@ -28,7 +28,7 @@ from pytest_imgdiag.metrics.measuring.causes import (
     cause_in_section,
     causes_in_lock_words,
 )
-from pytest_imgdiag.metrics.measuring.changes import ChangeDescriber, RawChange
+from pytest_imgdiag.metrics.measuring.changes import UNKNOWN_STATUS, ChangeDescriber, RawChange
 from pytest_imgdiag.metrics.measuring.differences import ImageDifferences
 from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
 from pytest_imgdiag.metrics.measuring.pages import BIT_COUNTS, WORD
@@ -216,9 +216,9 @@ class MeasuredChanges(ChangeTable):
         rows = np.flatnonzero(self.sites.in_class_object[self.site_rows])
         slots = self.sites.owners[self.site_rows[rows]] + self._index.image.layout["status"]
         for first, stop in pairwise([*run_starts(self.processes[rows]).tolist(), len(rows)]):
-            statuses[rows[first:stop]] = images[self.processes[rows[first]]].words(
-                slots[first:stop]
-            )
+            image, own = images[self.processes[rows[first]]], slots[first:stop]
+            is_unknown = image.unknown_pages()[image.table.pages_at(own)]
+            statuses[rows[first:stop]] = np.where(is_unknown, UNKNOWN_STATUS, image.words(own))
         return statuses
 
     @cached_property

@@ -87,9 +87,16 @@ def compare_with_process(
     if mapped.base is reference:
         pages, after = mapped.pages, mapped.content
     else:
-        pages = np.arange(len(index.table))
+        # A page is unknown only while it is the zygote's, so the process has never written it.
+        pages = np.flatnonzero(~mapped.unknown_pages())
         after = mapped.read_pages(pages)
     before = reference.read_pages(pages)
+    if mapped.base and (rows := np.flatnonzero(reference.unknown_pages()[pages])).size:
+        # These were the zygote's then. One that is still shared in its frame is unwritten too.
+        entries = mapped.pagemap[pages[rows]]
+        has_stayed = same_location(entries, reference.pagemap[pages[rows]]) & ~is_private(entries)
+        before[rows] = mapped.base.read_pages(pages[rows])
+        before[rows[has_stayed]] = after[rows[has_stayed]]
     return PageDiff(index, mapped, relocation, pages, before.ravel(), after.ravel())
 
 
@@ -123,6 +130,8 @@ class PageStates:
     # Swap has hidden whether these are private dirty.
     maybe_private: Flags | None = None
     swapped: Flags | None = None
+    # An earlier capture has unshared pages, which now look dirty.
+    was_read_before: bool = False
 
 
 def page_states(
@@ -134,6 +143,9 @@ def page_states(
         return states
     entries = mapped.pagemap
     copied, states.swapped = is_copied(entries), is_swapped(entries)
+    if mapped.was_read_before:
+        states.was_read_before = True
+        return states
     may_share = _may_share_with_zygote(mapped)
     if reference is mapped.base:
         may_share &= ~differing

@@ -15,6 +15,10 @@ from pytest_imgdiag.metrics.process_report import ComponentReport
 NO_FRAMES = "needs page frame numbers, which the kernel shows only to root with CAP_SYS_ADMIN"
 NO_MAP_COUNTS = "needs /proc/kpagecount, and so root, on a kernel before Linux 4.2"
 EMULATED_PAGES = "needs true page maps, and this x86 kernel only emulates its page size"
+READ_BEFORE = (
+    "needs a process that started after the last capture of its zygote, since this kernel "
+    "unshares each page that is read; restart the app or the device"
+)
 
 _SUMMED = [metric for metric in TOTAL_METRICS if METRICS[metric].unit != "share"]
 _CONTENT_METRICS = ("differing_bytes", "differing_int32s", "differing_pages", "false_dirty_pages")
@@ -151,6 +155,8 @@ def by_section(
 def _why_unknown(metric: str, differences: ImageDifferences) -> str:
     if differences.page_counts["swapped_pages"] is None:
         return EMULATED_PAGES
+    if differences.was_read_before:
+        return READ_BEFORE
     return NO_MAP_COUNTS if METRICS[metric].state in ("private", "private dirty") else NO_FRAMES
 
 

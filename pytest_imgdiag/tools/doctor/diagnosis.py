@@ -53,6 +53,7 @@ def _diagnose(diagnosis: Diagnosis, options: TargetOptions, takes_sample: bool) 
                 checks += [_describe_target(target.info), _check_root(target)]
                 if isinstance(target, AdbTarget):
                     checks.append(_check_reader(target))
+                checks.append(_check_reads(target))
                 diagnosis.can_trace, diagnosis.tracing = _check_tracing(target, options)
                 stage = "processes"
                 if takes_sample:
@@ -60,7 +61,7 @@ def _diagnose(diagnosis: Diagnosis, options: TargetOptions, takes_sample: bool) 
                     checks.append(Check("processes", "ok", _describe_processes(live_processes)))
                     options = replace(options, all_processes=False, pids=_sample(live_processes))
         stage = "capture"
-        snapshot = take_snapshot(options)
+        snapshot = take_snapshot(options, is_trial=True)
         # Without the hooks, which would pass a mere trial on as a result.
         report = measure(snapshot, options.against)
     except (MeasurementError, BadFileError) as error:
@@ -103,6 +104,17 @@ def _check_reader(target: AdbTarget) -> Check:
         cost = "dd starts once for each run of pages, so a sweep may take minutes"
         return Check("reader", "limited", f"dd reads instead, since {reason}\n{cost}")
     return Check("reader", "ok", "imgdiag's own, which is sent for the run and leaves no file")
+
+
+def _check_reads(target: Target) -> Check:
+    if not target.copies_what_is_read():
+        return Check("reads", "ok", "reading a page leaves it shared")
+    lines = [
+        "this kernel copies each page that is read, so a capture reads only the dirty ones",
+        "the first capture of a process is exact; later ones find every write but count no pages",
+        "this trial read no page, so it does not count as a capture; --heap is refused",
+    ]
+    return Check("reads", "limited", "\n".join(lines))
 
 
 def _check_tracing(target: Target, options: TargetOptions) -> tuple[bool, Check]:
@@ -211,7 +223,11 @@ def _steady_counts(
     """
     selection = Selection((NamedPid(process.pid, None),), zygote_pid=options.zygote_pid)
     how = CaptureOptions(
-        sysroot=options.sysroot, image=options.image, needs_zygote=False, app_images=False
+        sysroot=options.sysroot,
+        image=options.image,
+        needs_zygote=False,
+        app_images=False,
+        is_trial=True,
     )
     capturer, counts = Capturer(target), count_pages(target, process)
     pids = [each.pid for each in (process, process.zygote) if each]
