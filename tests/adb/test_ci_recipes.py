@@ -18,9 +18,11 @@ def blocks(language):
 
 def test_each_job_runs_the_script():
     github, gitlab = map(yaml.safe_load, blocks("yaml"))
-    assert github["jobs"]["dirty-pages"]["steps"][2]["with"]["script"] == "sh ci/imgdiag.sh"
-    assert gitlab["dirty-pages"]["script"] == ["sh ci/imgdiag.sh"]
-    assert "sh 'sh ci/imgdiag.sh'" in blocks("groovy")[0]
+    (script,) = set(re.findall(r"`(\S+\.sh)`", PAGE))
+    (steps,) = (job["steps"] for job in github["jobs"].values())
+    assert f"sh {script}" in [step.get("with", {}).get("script") for step in steps]
+    assert [job["script"] for job in gitlab.values()] == [[f"sh {script}"]]
+    assert f"sh {script}" in re.findall(r"sh '(.*?)'", blocks("groovy")[0])
 
 
 @pytest.mark.parametrize(("limit", "status"), [(500, 0), (1, 1)])

@@ -151,9 +151,7 @@ def test_an_exit_in_mid_read(art14, running):
     first, second, third = zygote.children
     snapshot = capture(Selection(children_of=(zygote.pid,)), Killer(first))
     assert {process.pid for process in snapshot.processes} == {second, third}
-    assert [(gone.pid, gone.reason) for gone in snapshot.gone] == [
-        (first, "has exited while it was read")
-    ]
+    assert [(gone.pid, gone.has_ended) for gone in snapshot.gone] == [(first, True)]
     with pytest.raises(MeasurementError, match=f"process {second} has exited while it was read"):
         capture(pids(second, third), Killer(second))
 

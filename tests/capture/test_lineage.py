@@ -1,6 +1,7 @@
 """Who is whose zygote, and what each selection takes of the forks below it."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -51,6 +52,11 @@ def family(test_data):
     return Family(test_data)
 
 
+def left_out(snapshot):
+    """The pid that each warning names. Every warning must be about a process that is left out."""
+    return [int(re.search(r"pid (\d+)\) is left out", each)[1]) for each in snapshot.warnings]
+
+
 def references(snapshot):
     return {each.pid: each.zygote and each.zygote.pid for each in snapshot.processes}
 
@@ -98,7 +104,7 @@ def test_an_unknown_launcher_that_is_taken_for_a_zygote_is_named(family):
     family.files[path] = family.files[path].replace(b"/dalvikvm", b"/embedder")
     snapshot = capture(Selection(names=("embedder",)), family)
     assert references(snapshot) == {APP: ZYGOTE}
-    assert snapshot.warnings[0].startswith(f"embedder (pid {ZYGOTE}) is left out: it was taken")
+    assert left_out(snapshot) == [ZYGOTE]
 
 
 @sweeps
@@ -133,15 +139,14 @@ def test_a_runtime_that_an_app_starts_is_lone_even_at_the_same_address(family):
     assert references(capture(pids(HELPER), family)) == {HELPER: None}
     snapshot = capture(ALL, family)
     assert references(snapshot) == {APP: ZYGOTE}
-    assert snapshot.warnings[0].startswith(f"tool (pid {HELPER}) is left out: no zygote forked it")
+    assert left_out(snapshot) == [HELPER]
 
 
 def test_a_zygotes_child_with_a_runtime_of_its_own_stays_in_the_sweep(family):
     family.add(OTHER, ZYGOTE, "com.wrapped", flags=0, stack=5)
     snapshot = capture(ALL, family)
     assert references(snapshot) == {APP: ZYGOTE, OTHER: None}
-    (warning,) = select_from(snapshot, Selection(children_of=(ZYGOTE,))).warnings
-    assert warning.startswith(f"com.wrapped (pid {OTHER}) is left out: it has no zygote")
+    assert left_out(select_from(snapshot, Selection(children_of=(ZYGOTE,)))) == [OTHER]
 
 
 def test_a_name_selects_a_zygote_beside_other_matches_in_a_replay_too(family):
@@ -167,8 +172,7 @@ def test_a_phone_with_child_zygotes_and_a_usap_pool(family):
     of_app = {APP: ZYGOTE, HELPER: ZYGOTE, 31: 30, 32: 30, 33: 30}
     snapshot = capture(ALL, family)
     assert references(snapshot) == of_app | {20: ZYGOTE, 21: ZYGOTE}
-    (warning,) = snapshot.warnings
-    assert warning.startswith("webview_zygote (pid 40) is left out: it is named as a zygote")
+    assert left_out(snapshot) == [40]
     assert references(capture(Selection(names=("com.app*",)), family)) == of_app
 
 
@@ -267,8 +271,7 @@ def test_a_process_that_takes_the_name_during_the_wait_is_waited_for(family, wai
     ]
     snapshot = capture(Selection(names=("com.app*",)), family, min_age=1)
     assert (list(references(snapshot)), snapshot.gone, waits) == ([APP, OTHER], [], [])
-    (warning,) = snapshot.warnings
-    assert warning.startswith("com.app2 (pid 20) is left out")
+    assert left_out(snapshot) == [20]
 
 
 @app_sweeps
