@@ -1,41 +1,53 @@
 """JUnit XML for the command line, with the cases that pytest writes for the same rules.
 
-junit-xml drops control characters, breaks on lone surrogates and writes a failure without a
-message as a pass, so it is given only printable text, and never an empty message.
+It has only the elements and attributes that Jenkins' xUnit plugin allows, in its junit-10.xsd.
 """
 
+from collections import Counter
 from collections.abc import Sequence
-
-from junit_xml import TestCase, TestSuite, to_xml_report_string
+from xml.etree import ElementTree
 
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.reports.verdicts import spans_targets
 from pytest_imgdiag.text import printable
 
+_TAGS = {Outcome.FAILED: "failure", Outcome.ERROR: "error", Outcome.SKIPPED: "skipped"}
+# All rules are judged together, so none has a time of its own. Some readers need one all the same.
+_NO_TIME = "0.000"
+
 
 def render_junit(verdicts: Sequence[Verdict]) -> str:
-    """One case for each verdict. Cases have no properties, which Jenkins' xUnit plugin refuses."""
+    """Return a document with one case for each verdict."""
+    counts = Counter(verdict.outcome for verdict in verdicts)
+    totals = {
+        "tests": str(len(verdicts)),
+        "failures": str(counts[Outcome.FAILED]),
+        "errors": str(counts[Outcome.ERROR]),
+        "time": _NO_TIME,
+    }
+    root = ElementTree.Element("testsuites", totals)
+    suite = ElementTree.SubElement(
+        root, "testsuite", totals, name="imgdiag", skipped=str(counts[Outcome.SKIPPED])
+    )
     with_target = spans_targets(verdicts)
-    cases = [_case(verdict, with_target) for verdict in verdicts]
-    document: str = to_xml_report_string([TestSuite("imgdiag", cases)], encoding="utf-8")
-    return document
+    suite.extend([_case(verdict, with_target) for verdict in verdicts])
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 
 
-def _case(verdict: Verdict, with_target: bool) -> TestCase:
-    case = TestCase(printable(verdict.rule_id), printable(_class_name(verdict, with_target)))
+def _case(verdict: Verdict, with_target: bool) -> ElementTree.Element:
+    name, class_name = printable(verdict.rule_id), printable(_class_name(verdict, with_target))
+    case = ElementTree.Element("testcase", name=name, classname=class_name, time=_NO_TIME)
     message = printable(verdict.headline or verdict.outcome.value)
     # GitLab shows the element's text and not its message, so the text has the headline too.
     text = "\n".join([message, *map(printable, verdict.details.splitlines())])
-    match verdict.outcome:
-        case Outcome.FAILED:
-            case.add_failure_info(message, text)
-        case Outcome.ERROR:
-            case.add_error_info(message, text)
-        case Outcome.SKIPPED:
-            case.add_skipped_info(message, text)
+    if tag := _TAGS.get(verdict.outcome):
+        ElementTree.SubElement(case, tag, type=tag, message=message).text = text
     remarks = [text] if verdict.outcome is Outcome.WARNED else []
     remarks += [f"warning: {printable(warning)}" for warning in verdict.warnings]
-    case.stdout = "\n".join([*remarks, *(f"note: {note}" for note in verdict.notes)])
+    remarks += [f"note: {printable(note)}" for note in verdict.notes]
+    if remarks:
+        ElementTree.SubElement(case, "system-out").text = "\n".join(remarks)
     return case
 
 

@@ -85,3 +85,18 @@ def test_any_text_is_kept_visibly(text):
     case, _ = suite(verdict("failed", text, target=text, details=text), verdict("passed"))
     assert case.get("name") == f"dirty_objects[classes:{printable(text)}]"
     assert case.find("failure").text.startswith(f"{case.get('name')}: failed")
+
+
+def test_it_has_what_jenkins_xunit_requires_and_nothing_that_it_refuses():
+    counts, remark = {"tests", "failures", "errors", "time"}, {"type", "message"}
+    attributes = {
+        "testsuites": counts,
+        "testsuite": {*counts, "name", "skipped"},
+        "testcase": {"name", "classname", "time"},
+        **dict.fromkeys(("failure", "error", "skipped"), remark),
+        "system-out": set(),
+    }
+    outcomes = ("passed", "warned", "failed", "error", "skipped")
+    root = ElementTree.fromstring(render_junit([verdict(each) for each in outcomes]).encode())
+    assert all(set(node.attrib) == attributes[node.tag] for node in root.iter())
+    assert [float(case.get("time")) for case in root.iter("testcase")] == [0] * 5

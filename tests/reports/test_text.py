@@ -154,6 +154,6 @@ def test_text_and_json_load_no_heavy_library():
     code = (
         "import sys; from pytest_imgdiag.reports.formats import render;"
         "render('text', []); render('json', []);"
-        "print(*{'rich', 'jinja2', 'yaml', 'junit_xml'} & sys.modules.keys())"
+        "print(*{'rich', 'jinja2', 'yaml'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", code]) == b"\n"
