@@ -8,10 +8,15 @@ from typing import Any
 import pytest
 
 from pytest_imgdiag.errors import UsageError
+from pytest_imgdiag.metrics.device_wide import holder_costs, summed_totals
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.plugin.reruns import MeasuredBlock
+from pytest_imgdiag.reports.rankings import summary
 from pytest_imgdiag.reports.wording import describe_problems
+from pytest_imgdiag.text import capped, printable
 from pytest_imgdiag.workflows.attachment import Attachment, TracedBlock
+
+_HOLDERS_SHOWN = 3
 
 
 class Delta:
@@ -25,6 +30,16 @@ class Delta:
         if self._report is None:
             raise UsageError("a delta has no figures until its with block has ended")
         return self._report
+
+    def __repr__(self) -> str:
+        """A failed assertion shows this, so it says how much is dirty and whose that is."""
+        if self._report is None:
+            return "<Delta of a block that has not ended>"
+        pages, *_ = summary(summed_totals(self._report))
+        costs = holder_costs(self._report.processes)
+        holders = [holder.name for holder, cost in costs.items() if not cost.runtime_owned]
+        whose = f"; in {', '.join(capped(holders, _HOLDERS_SHOWN))}" if holders else ""
+        return printable(f"<Delta: {pages}{whose}>")
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):

@@ -60,7 +60,11 @@ def _load_report(path: Path) -> Report:
 
 def comparison_json(comparison: Comparison) -> Json:
     figures = {key: {"before": a, "after": b} for key, (a, b) in comparison.figures.items()}
-    memory = {**asdict(comparison.memory), "change_bytes": comparison.memory.change_bytes}
+    memory = {
+        **asdict(comparison.memory),
+        "change_bytes": comparison.memory.change_bytes,
+        "net_change_bytes": comparison.memory.net_change_bytes,
+    }
     return {"schema": 1, **asdict(comparison), "figures": figures, "memory": memory}
 
 
@@ -80,19 +84,22 @@ def _memory(comparison: Comparison) -> Iterator[str]:
     memory = comparison.memory
     if not comparison.processes:
         return
-    both = " that both sides have" if comparison.new_processes or comparison.gone_processes else ""
-    if (change := memory.change_bytes) is None:
+    if (totals := memory.totals) is None:
         yield "The memory gained or lost is unknown, as dirty pages were not measured."
     else:
-        amount = f"{byte_size(abs(change))} {'lost' if change > 0 else 'gained'}"
+        before, after = totals
+        amount = f"{byte_size(abs(after - before))} {'lost' if after > before else 'gained'}"
         yield (
-            f"{amount if change else 'No memory gained or lost'} over all processes{both}: "
-            f"{_size(memory.before_bytes)} -> {_size(memory.after_bytes)} dirty"
+            f"{amount if after != before else 'No memory gained or lost'} over all processes: "
+            f"{byte_size(before)} -> {byte_size(after)} dirty"
         )
+    if comparison.new_processes or comparison.gone_processes:
+        move = f"{_size(memory.before_bytes)} -> {_size(memory.after_bytes)}"
+        yield f"  Processes that both sides have: {move}"
     if comparison.new_processes:
-        yield f"New processes add {_size(memory.new_processes_bytes)}"
+        yield f"  New processes add {_size(memory.new_processes_bytes)}"
     if comparison.gone_processes:
-        yield f"Processes that are gone had {_size(memory.gone_processes_bytes)}"
+        yield f"  Processes that are gone had {_size(memory.gone_processes_bytes)}"
 
 
 def _size(size: int | None) -> str:
@@ -129,7 +136,15 @@ def _row(difference: Difference) -> list[Cell]:
     before, after = difference.before, difference.after
     moves = [_move(before[metric], after[metric]) for metric in ("touched_pages", "dirty_objects")]
     mark = " (runtime-owned)" if difference.runtime_owned else ""
-    return [difference.status, *moves, difference.name + mark]
+    return [_status(difference), *moves, difference.name + mark]
+
+
+def _status(difference: Difference) -> str:
+    """Objects decide the status, which would read as wrong beside pages that went the other way."""
+    objects = difference.rise("dirty_objects")
+    if objects * difference.rise("touched_pages") >= 0:
+        return difference.status
+    return "more objects" if objects > 0 else "fewer objects"
 
 
 def _move(before: Metric, after: Metric) -> str:

@@ -25,6 +25,19 @@ class MemoryChange:
             return None
         return self.after_bytes - self.before_bytes
 
+    @property
+    def totals(self) -> tuple[int, int] | None:
+        """The dirty bytes of all the processes before and after, with the gone and new ones."""
+        before = (self.before_bytes, self.gone_processes_bytes)
+        after = (self.after_bytes, self.new_processes_bytes)
+        if None in (*before, *after):
+            return None
+        return sum(filter(None, before)), sum(filter(None, after))
+
+    @property
+    def net_change_bytes(self) -> int | None:
+        return None if (totals := self.totals) is None else totals[1] - totals[0]
+
 
 def dirty_bytes(names: Iterable[Samples]) -> int | None:
     """All processes of a name add up, and of several runs the median counts."""

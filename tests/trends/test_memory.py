@@ -40,10 +40,28 @@ def test_new_and_gone_processes_count_apart():
         "before_bytes": 4096,
         "after_bytes": 4096,
         "change_bytes": 0,
+        "net_change_bytes": 4096,
         "new_processes_bytes": 3 * 4096,
         "gone_processes_bytes": 2 * 4096,
     }
-    assert "New processes add 12 KiB\nProcesses that are gone" in render_comparison(comparison)
+    assert render_comparison(comparison).splitlines()[:4] == [
+        "4 KiB lost over all processes: 12 KiB -> 16 KiB dirty",
+        "  Processes that both sides have: 4 KiB -> 4 KiB",
+        "  New processes add 12 KiB",
+        "  Processes that are gone had 8 KiB",
+    ]
+
+
+def test_what_lies_on_fewer_pages_is_not_called_grown():
+    spread = run(child("app", [1, 2, 3]))
+    packed = run(process("app", [dirty_object("a.B.x", 1 + n % 2, n) for n in range(4)]))
+
+    def row(before, after):
+        lines = render_comparison(compare(before, after)).splitlines()
+        return next(" ".join(line.split()) for line in lines if line.endswith("a.B.x"))
+
+    assert row(spread, packed) == "more objects 3 -> 2 3 -> 4 a.B.x"
+    assert row(packed, spread) == "fewer objects 2 -> 3 4 -> 3 a.B.x"
 
 
 def test_what_was_not_measured_is_no_gain():
