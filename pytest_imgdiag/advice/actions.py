@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from pytest_imgdiag.metrics.findings import Holder
-from pytest_imgdiag.metrics.process_report import ProcessReport, Write
+from pytest_imgdiag.metrics.process_report import ProcessReport
 
 
 class ActionKind(str, Enum):
@@ -28,15 +28,22 @@ class Action:
     saved_bytes: float = 0
     # The pages that need no other action.
     sole_bytes: int = 0
+    # With a captured heap: what only its writes keep alive there, over all processes.
+    retained_bytes: int = 0
     processes: int = 0
     # For preloaded-classes, the boot image profile or dirty-image-objects.
     lines: set[str] = field(default_factory=set)
     causes: set[str] = field(default_factory=set)
     # From a trace: the pages that each method was the first to write.
     callers: Counter[str] = field(default_factory=Counter)
-    # One write to a static field, and the lines of code that may have made it.
-    static_write: tuple[ProcessReport, Write] | None = field(default=None, repr=False)
+    # The first process that needs it, and the lines of code that may have made its writes there.
+    first_process: ProcessReport | None = field(default=None, repr=False)
     candidates: list[str] = field(default_factory=list)
+
+    @property
+    def worth_bytes(self) -> int:
+        """All that it gives back, in pages and in the heap."""
+        return round(self.saved_bytes) + self.retained_bytes
 
 
 @dataclass

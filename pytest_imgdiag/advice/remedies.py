@@ -104,12 +104,18 @@ class Remedies:
             else:
                 action = by_initializer.get(dirty.image_offset) or self._in_code(dirty, change)
                 needs[change.page].add(self._number(action))
-                if change.static and action and action.static_write is None:
-                    action.static_write = process, (dirty, change)
         for page in table.pages[process.changes.rows(IN_TABLE)].tolist():
             needs[page].add(NO_ACTION)
         self._add_writers(needs, writers, by_initializer)
         return [needs[page.page] or {NO_ACTION} for page in process.pages]
+
+    def freeing(self, holder: Holder, needed: set[int]) -> int | None:
+        """Return the one of these actions that frees what a holder's writes keep alive."""
+        numbers = (
+            self._numbers[ActionKind.CHANGE_CODE].get(holder.name),
+            self._numbers[ActionKind.PRELOAD].get(holder.class_name or ""),
+        )
+        return next((number for number in numbers if number in needed), None)
 
     def actions(self, numbers: Ints) -> list[Action]:
         """Those that ``needs`` gave these ascending numbers for."""

@@ -23,6 +23,8 @@ class _Worth:
     def __init__(self, reports: Sequence[Report], denylist: Collection[str]) -> None:
         self.remedies = Remedies()
         self.processes: Counter[int] = Counter()
+        self.retained_bytes: Counter[int] = Counter()
+        self._first_processes: dict[int, ProcessReport] = {}
         bytes_by_needs: Counter[frozenset[int]] = Counter()
         for report in reports:
             preloadings = {
@@ -35,18 +37,27 @@ class _Worth:
                     if process.against == IMAGE and _is_copied_at_load(report, process, page):
                         needs.add(NO_ACTION)
                     bytes_by_needs[frozenset(needs)] += report.target.page_size
-                self.processes.update(set().union(*pages))
+                self._count(process, set().union(*pages))
         self.dirty_bytes = sum(bytes_by_needs.values())
         avoidable = {each: size for each, size in bytes_by_needs.items() if NO_ACTION not in each}
         self.saved_bytes = self._shares(avoidable)
         self.sole_bytes = Counter({min(each): n for each, n in avoidable.items() if len(each) == 1})
+
+    def _count(self, process: ProcessReport, needed: set[int]) -> None:
+        self._first_processes |= dict.fromkeys(needed - self._first_processes.keys(), process)
+        self.processes.update(needed)
+        for holder, size in process.retained_bytes.items():
+            if (number := self.remedies.freeing(holder, needed)) is not None:
+                self.retained_bytes[number] += size
 
     def ranked(self, numbers: Ints) -> list[Action]:
         actions = self.remedies.actions(numbers)
         for number, action in zip(numbers.tolist(), actions, strict=True):
             action.saved_bytes = self.saved_bytes.item(number)
             action.sole_bytes = self.sole_bytes[number]
+            action.retained_bytes = self.retained_bytes[number]
             action.processes = self.processes[number]
+            action.first_process = self._first_processes.get(number)
         return ranked_actions(actions)
 
     def _shares(self, bytes_by_needs: dict[frozenset[int], int]) -> Column:
@@ -62,7 +73,9 @@ class _Worth:
 def best_actions(report: Report, count: int) -> list[Action]:
     """The first of those that ``advise`` gives, as far as they give anything back."""
     worth = _Worth([report], ())
-    saved = worth.saved_bytes
+    saved = worth.saved_bytes.astype(np.float64)
+    for number, size in worth.retained_bytes.items():
+        saved[number] += size
     # Actions are ranked by rounded bytes, so one that is a byte short may still be among them.
     least = min(np.sort(saved)[::-1][:count], default=0) - 1
     return worth.ranked(np.flatnonzero((saved > 0) & (saved >= least)))[:count]
@@ -101,7 +114,7 @@ def ranked_actions(actions: Sequence[Action]) -> list[Action]:
 
     def order(action: Action) -> tuple[int, int, int, int, str]:
         ease, name = kinds.index(action.kind), action.holder and action.holder.name
-        return -round(action.saved_bytes), ease, -action.sole_bytes, -action.processes, name or ""
+        return -action.worth_bytes, ease, -action.sole_bytes, -action.processes, name or ""
 
     return sorted(actions, key=order)
 

@@ -1,4 +1,4 @@
-"""Finds the instructions that store to given fields, with their methods and source lines."""
+"""Finds the instructions that store to given fields or fetch their object, with their lines."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -14,16 +14,17 @@ from pytest_imgdiag.dex.descriptors import java_name
 from pytest_imgdiag.dex.dex_file import DexFile
 
 _NO_INDEX = 0xFFFFFFFF
-# By opcode: iput and sput, in their seven types each.
-_IS_STORE = np.isin(np.arange(256), [*range(0x59, 0x60), *range(0x67, 0x6E)])
+_SGET_OBJECT = 0x62
+# By opcode: that, and iput and sput in their seven types each.
+_IS_ACCESS = np.isin(np.arange(256), [_SGET_OBJECT, *range(0x59, 0x60), *range(0x67, 0x6E)])
 _MAX_SUPERCLASSES = 100
 
 # Given a class and a field's name, the class that declares the field, if that is known.
 Resolver = Callable[[str, str], str | None]
 
 
-class FieldStore(NamedTuple):
-    """A line of a method that stores to a field."""
+class FieldAccess(NamedTuple):
+    """A line of a method that stores to a field, or fetches the object in a static one."""
 
     method: str
     # None where the dex was stripped of them.
@@ -31,12 +32,13 @@ class FieldStore(NamedTuple):
     line: int | None
     # The jar, APK or vdex, and the dex in it.
     dex: str
+    is_read: bool = False
 
 
-def find_stores(
+def find_accesses(
     dex_files: Sequence[DexFile], fields: Collection[str], resolve_elsewhere: Resolver
-) -> dict[str, list[FieldStore]]:
-    """The stores to each of ``fields``, which are named through the class that declares them.
+) -> dict[str, list[FieldAccess]]:
+    """The accesses to each of ``fields``, which are named through the class that declares them.
 
     Bytecode may name a field through a subclass. ``resolve_elsewhere`` answers for the classes
     that these dex files do not define.
@@ -46,20 +48,20 @@ def find_stores(
         owner, _, name = field.rpartition(".")
         wanted.setdefault(name, set()).add(owner)
     codes = [_DexCode(dex) for dex in dex_files]
-    found: dict[str, dict[FieldStore, None]] = {}
+    found: dict[str, dict[FieldAccess, None]] = {}
     for code in codes:
         by_id = {
             field_id: f"{declarer}.{name}"
             for field_id, owner, name in code.field_ids_named(wanted)
             if (declarer := _declarer(codes, owner, name, wanted[name], resolve_elsewhere))
         }
-        for field_id, store in code.stores_to(by_id):
-            found.setdefault(by_id[field_id], {})[store] = None
-    return {field: list(stores) for field, stores in found.items()}
+        for field_id, access in code.accesses_to(by_id):
+            found.setdefault(by_id[field_id], {})[access] = None
+    return {field: list(accesses) for field, accesses in found.items()}
 
 
 class _DexCode:
-    """One dex. Its classes' members are slow to read, so they wait for a likely store."""
+    """One dex. Its classes' members are slow to read, so they wait for a likely access."""
 
     def __init__(self, dex: DexFile) -> None:
         self._dex = dex
@@ -74,8 +76,8 @@ class _DexCode:
             owner = self._class_name(self._names.field_classes[field_id])
             yield field_id, owner, self._names.field_name(field_id)
 
-    def stores_to(self, field_ids: Collection[int]) -> Iterator[tuple[int, FieldStore]]:
-        if not len(likely := self._likely_stores(field_ids)):
+    def accesses_to(self, field_ids: Collection[int]) -> Iterator[tuple[int, FieldAccess]]:
+        if not len(likely := self._likely_accesses(field_ids)):
             return
         members, data = self._members, self._dex.data
         starts = np.unique(members.code_offsets[members.code_offsets > 0])
@@ -84,17 +86,18 @@ class _DexCode:
         for row in np.flatnonzero(np.isin(members.code_offsets, offsets)).tolist():
             method_id, code_offset = members.method_ids.item(row), members.code_offsets.item(row)
             first, instructions = instructions_with_index(self._dex, code_offset)
-            if not (stores := sorted(positions.intersection(instructions))):
+            if not (accesses := sorted(positions.intersection(instructions))):
                 continue
             lines = LineTable(self._dex, method_id, code_offset)
             class_def = self._class_defs[members.method_owners[row]]
             owner, file = self._class_name(class_def["class_idx"]), class_def["source_file_idx"]
             method = f"{owner}.{self._names.method_name(method_id)}"
             source_file = None if file == _NO_INDEX else self._names.string(int(file))
-            for at in stores:
+            for at in accesses:
                 line = lines.line_at((at - first) // 2)
                 field_id = int.from_bytes(data[at + 2 : at + 4], "little")
-                yield field_id, FieldStore(method, source_file, line, self._dex.source)
+                is_read = data[at] == _SGET_OBJECT
+                yield field_id, FieldAccess(method, source_file, line, self._dex.source, is_read)
 
     def superclass(self, class_name: str) -> str | None:
         index = self._class_defs["superclass_idx"][self.defined[class_name]]
@@ -117,14 +120,14 @@ class _DexCode:
     def _class_name(self, type_index: int) -> str:
         return java_name(self._names.type_descriptor(int(type_index)))
 
-    def _likely_stores(self, field_ids: Collection[int]) -> Column:
-        """Where two code units read as such a store. Some are data, or within an instruction."""
+    def _likely_accesses(self, field_ids: Collection[int]) -> Column:
+        """Where two code units read as such an access. Some are data, or within an instruction."""
         data = self._dex.data
         units = np.frombuffer(data, "<u2", len(data) // 2 if field_ids else 0)
         is_wanted = np.zeros(1 << 16, bool)
         is_wanted[[index for index in field_ids if index < len(is_wanted)]] = True
         rows = np.flatnonzero(is_wanted[units[1:]])
-        positions: Column = 2 * rows[_IS_STORE[units[rows] & 0xFF]]
+        positions: Column = 2 * rows[_IS_ACCESS[units[rows] & 0xFF]]
         return positions
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from pytest_imgdiag.columns import Flags, Ints
 from pytest_imgdiag.graph_search import UNREACHED
-from pytest_imgdiag.heap.edges import Links
+from pytest_imgdiag.heap.edges import Edges, Links
 
 
 class Retained(NamedTuple):
@@ -19,16 +19,50 @@ def retained_by(links: Links, rows: Ints, is_counted: Flags) -> list[Retained]:
 
     Weak references retain nothing. An object that no known root reaches is taken to be a root.
     """
-    graph, edges = links.graph, links.edges.strong
-    is_anchor = np.zeros(len(graph), bool)
-    is_anchor[links.anchors] = True
-    is_alive = edges.search(links.anchors) != UNREACHED
+    sizes = links.graph.sizes
+    return _retained(links.edges.strong, links.anchors, rows, is_counted, sizes)
+
+
+def retained_by_references(
+    links: Links, holders: Ints, targets: Ints, groups: Ints, is_counted: Flags
+) -> list[Retained]:
+    """For each group of references, the counted objects that would be freed without it.
+
+    A reference leads from a row of ``holders`` to one of ``targets``. Groups are numbered from 0.
+    """
+    edges, count = links.edges.strong, len(links.graph)
+    is_given = np.isin(edges.holders * count + edges.targets, holders * count + targets)
+    is_strong = np.isin(
+        holders * count + targets, (edges.holders * count + edges.targets)[is_given]
+    )
+    others = edges.where(~is_given)
+    # Each group becomes a root of its own, which holds its references in place of their holders.
+    roots = count + np.arange(groups.max() + 1)
+    order = np.flatnonzero(is_strong)[np.argsort(groups[is_strong], kind="stable")]
+    rerouted = Edges(
+        count + len(roots),
+        np.append(others.holders, count + groups[order]),
+        np.append(others.offsets, np.zeros_like(order)),
+        np.append(others.targets, targets[order]),
+        np.append(others.is_weak, np.zeros(len(order), bool)),
+    )
+    added = (0, len(roots))
+    is_counted, sizes = np.pad(is_counted, added), np.pad(links.graph.sizes, added)
+    return _retained(rerouted, np.append(links.anchors, roots), roots, is_counted, sizes)
+
+
+def _retained(
+    edges: Edges, anchors: Ints, rows: Ints, is_counted: Flags, object_sizes: Ints
+) -> list[Retained]:
+    is_anchor = np.zeros(edges.object_count, bool)
+    is_anchor[anchors] = True
+    is_alive = edges.search(anchors) != UNREACHED
     is_anchor[rows[~is_alive[rows]]] = True
 
     # Only what hangs from the rows can be theirs, so the rest of the graph becomes one node, 0.
     edges = edges.where(~is_anchor[edges.targets])
     inside = np.flatnonzero(edges.search(rows) != UNREACHED)
-    nodes = np.zeros(len(graph), np.int64)
+    nodes = np.zeros(edges.object_count, np.int64)
     nodes[inside] = 1 + np.arange(len(inside))
     holders, targets = nodes[edges.holders], nodes[edges.targets]
     is_kept = (targets > 0) & ((holders > 0) | is_alive[edges.holders])
@@ -39,7 +73,7 @@ def retained_by(links: Links, rows: Ints, is_counted: Flags) -> list[Retained]:
         np.concatenate((entries, targets[is_kept])),
     )
     counts = [0, *is_counted[inside].astype(np.int64).tolist()]
-    sizes = [0, *(graph.sizes[inside] * is_counted[inside]).tolist()]
+    sizes = [0, *(object_sizes[inside] * is_counted[inside]).tolist()]
     for node in order[:0:-1]:
         counts[dominators[node]] += counts[node]
         sizes[dominators[node]] += sizes[node]

@@ -1,79 +1,121 @@
-"""The code that may have changed a field, where no trace tells which did."""
+"""The code that may have made a write, where no trace tells which did."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_imgdiag.art.fields import ELEMENTS
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject
 from pytest_imgdiag.metrics.names import Cause
 from pytest_imgdiag.metrics.process_report import ProcessReport, Write, writes_in
-from pytest_imgdiag.text import and_more
+from pytest_imgdiag.text import and_more, capped
 
 if TYPE_CHECKING:
-    from pytest_imgdiag.dex.field_stores import FieldStore
+    from pytest_imgdiag.dex.field_accesses import FieldAccess
 
-_CAUSES_IN_BYTECODE = (Cause.STATIC_WRITE, Cause.INSTANCE_WRITE, Cause.CLASS_INIT)
-_STORES_SHOWN = 3
+_CAUSES_BY_STORE = (Cause.STATIC_WRITE, Cause.INSTANCE_WRITE, Cause.CLASS_INIT)
+_CAUSES_BY_USE = (Cause.INSTANCE_WRITE, Cause.ARRAY_WRITE, Cause.LOCK, Cause.IDENTITY_HASH)
+_METHODS_SHOWN, _LINES_SHOWN = 3, 3
 
 
-def stored_fields(process: ProcessReport) -> set[str]:
-    """The changed fields that bytecode can have stored to, with those of the app images."""
+class _Clues(NamedTuple):
+    """The fields that lead to the code behind a write."""
+
+    # The changed field, to which that code stores.
+    stored: str | None
+    # The holder's static field, from which that code gets to the changed object.
+    read: str | None
+
+
+def fields_to_seek(process: ProcessReport) -> set[str]:
+    """Return the fields whose accesses can explain a process's writes, or its app images'."""
     return {
         field
         for changes in (part.changes for part in (process, *process.app_images.values()))
-        for field in changes.table.labels(_stored_field).values_in(changes.rows())
+        for clues in changes.table.labels(_clues).values_in(changes.rows())
+        for field in filter(None, clues)
     }
 
 
-def candidates_for(process: ProcessReport, write: Write) -> list[FieldStore]:
-    """The likeliest first. The first call for a process reads its jars and APKs."""
-    change, writer = write[1], process.writer_of(write)
-    if not _may_be_stored(change) or (writer and writer.stack):
-        return []
-    if change.field not in process.candidates and process.find_stores:
-        stores = process.find_stores(process, change.field)
-        if stores is not None:
-            process.candidates[change.field] = sorted(stores, key=lambda s: _rank(s, change))
-    return process.candidates.get(change.field, [])
+def candidates_for(
+    process: ProcessReport, *writes: Write, may_search: bool = True
+) -> list[FieldAccess]:
+    """Return the candidates, the likeliest first. A process's first search reads its jars."""
+    wanted = {
+        (field, is_read): write[1]
+        for write in writes
+        if not ((writer := process.writer_of(write)) and writer.stack)
+        for field, is_read in zip(_clues(*write), (False, True), strict=True)
+        if field
+    }
+    ranks: dict[FieldAccess, tuple[int, bool]] = {}
+    for (field, is_read), change in sorted(wanted.items()):
+        if may_search and field not in process.candidates and process.find_accesses:
+            found = process.find_accesses(process, field)
+            if found is not None:
+                process.candidates[field] = sorted(
+                    found, key=lambda a: (a.is_read, _rank(a, change))
+                )
+        for access in process.candidates.get(field, ()):
+            if access.is_read == is_read and not _ran_before(access, field, change):
+                ranks.setdefault(access, (_rank(access, change), is_read))
+    return sorted(ranks, key=ranks.__getitem__)
 
 
 def find_every_candidate(process: ProcessReport) -> None:
-    for write in writes_in(process.objects):
-        candidates_for(process, write)
+    candidates_for(process, *writes_in(process.objects))
 
 
 def describe_candidates(
-    process: ProcessReport, writes: Iterable[Write], *, whole: bool = False
+    process: ProcessReport, writes: Iterable[Write], *, whole: bool = False, may_search: bool = True
 ) -> list[str]:
-    """``candidate: Tasks.regress (Tasks.java:81)``, for each line that stores to their fields."""
-    by_field = sorted(writes, key=lambda write: write[1].field)
-    stores = (store for write in by_field for store in candidates_for(process, write))
-    lines = list(dict.fromkeys(f"candidate: {describe_store(store)}" for store in stores))
-    shown = lines if whole else lines[:_STORES_SHOWN]
-    if rest := len(lines) - len(shown):
+    """Return a line such as ``candidate: Tasks.regress (Tasks.java:81)`` for each method."""
+    methods = by_method(candidates_for(process, *writes, may_search=may_search))
+    shown = [f"candidate: {each}" for each in (methods if whole else methods[:_METHODS_SHOWN])]
+    if rest := len(methods) - len(shown):
         shown[-1] += f", {and_more(rest)[0]}"
     return shown
 
 
-def describe_store(store: FieldStore) -> str:
-    file = store.source_file or store.dex.rpartition("/")[2]
-    return f"{store.method} ({file}{'' if store.line is None else f':{store.line}'})"
+def by_method(accesses: Iterable[FieldAccess]) -> list[str]:
+    """Return each method once, with its lines, as in ``Tasks.regress (Tasks.java:81, 84)``."""
+    described = []
+    for method, own in grouped((access.method, access) for access in accesses).items():
+        file = own[0].source_file or own[0].dex.rpartition("/")[2]
+        numbers = sorted({access.line for access in own if access.line is not None})
+        lines = ", ".join(capped(list(map(str, numbers)), _LINES_SHOWN))
+        described.append(f"{method} ({file}{lines and ':'}{lines})")
+    return described
 
 
-def _stored_field(owner: DirtyObject | DirtyMethod, change: Change) -> str | None:
-    return change.field if isinstance(owner, DirtyObject) and _may_be_stored(change) else None
+def _clues(owner: DirtyObject | DirtyMethod, change: Change) -> _Clues:
+    if not isinstance(owner, DirtyObject) or change.runtime_owned:
+        return _Clues(None, None)
+    holder = owner.holder
+    hangs_from_static = holder.class_name not in (None, holder.name) and not change.static
+    is_used = hangs_from_static and change.cause in _CAUSES_BY_USE and _is_named(holder.name)
+    is_stored = change.cause in _CAUSES_BY_STORE and _is_named(change.field)
+    # A library's own stores, such as those of a map to its table, do not tell who called it.
+    if is_used and change.field.rpartition(".")[0].rpartition(".")[0] != (holder.package or ""):
+        is_stored = False
+    return _Clues(change.field if is_stored else None, holder.name if is_used else None)
 
 
-def _may_be_stored(change: Change) -> bool:
+def _is_named(field: str) -> bool:
     # No Java name has a "<". Placeholders and ART's own parts of an object do.
-    is_field = not change.field.endswith(ELEMENTS) and "<" not in change.field
-    return is_field and change.cause in _CAUSES_IN_BYTECODE and not change.runtime_owned
+    return not field.endswith(ELEMENTS) and "<" not in field
 
 
-def _rank(store: FieldStore, change: Change) -> int:
+def _ran_before(access: FieldAccess, field: str, change: Change) -> bool:
+    """The initialiser of a field's class has run long ago, unless running it is the change."""
+    initializer = f"{field.rpartition('.')[0]}.<clinit>"
+    return access.method == initializer and change.cause != Cause.CLASS_INIT
+
+
+def _rank(access: FieldAccess, change: Change) -> int:
     """An image's objects were constructed when it was built, and so were most of its classes."""
-    if store.method.endswith(".<clinit>"):
+    if access.method.endswith(".<clinit>"):
         return -1 if change.cause == Cause.CLASS_INIT else 1
-    return int(store.method.endswith(".<init>") and not change.static)
+    return int(access.method.endswith(".<init>") and not (change.static or access.is_read))

@@ -1,6 +1,6 @@
 """Reads back what ``to_json`` wrote. The result has no catalog or census: those need the image."""
 
-from pytest_imgdiag.dex.field_stores import FieldStore
+from pytest_imgdiag.dex.field_accesses import FieldAccess
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.metrics.findings import (
     NO_HOLDER,
@@ -124,9 +124,10 @@ def _findings(
         app_images={},
         census=None,
         candidates=_read.value(
-            dict[str, list[FieldStore]], process.get("candidates", {}), "candidates"
+            dict[str, list[FieldAccess]], process.get("candidates", {}), "candidates"
         ),
-        find_stores=None,
+        find_accesses=None,
+        retained_bytes={},
         trace=None if trace is None else _read.record(TraceInfo, trace),
     )
     # The counts of unchanged objects cannot be worked out again without the image.

@@ -19,6 +19,7 @@ from pytest_imgdiag.metrics.findings import (
     DirtyMethod,
     DirtyObject,
     DirtyPage,
+    Holder,
     RecordedChange,
     RecordedObject,
     TableChange,
@@ -28,7 +29,7 @@ from pytest_imgdiag.metrics.listed_changes import ListedChanges
 from pytest_imgdiag.metrics.names import Cause, Metrics
 
 if TYPE_CHECKING:
-    from pytest_imgdiag.dex.field_stores import FieldStore
+    from pytest_imgdiag.dex.field_accesses import FieldAccess
     from pytest_imgdiag.metrics.census import Census
 
 # A change, with the object or method that it is in.
@@ -205,14 +206,17 @@ class ProcessReport(ProcessWrites[Write]):
     maybe_private_pages: int | None = None
     # With one, each of ``pages`` has a writer.
     trace: TraceInfo | None = None
-    # By changed field, the code that stores to it. Only those that were asked for are here.
-    candidates: dict[str, list[FieldStore]] = field(default_factory=dict)
+    # By changed field or holder, the code that uses it. Only those that were asked for are here.
+    candidates: dict[str, list[FieldAccess]] = field(default_factory=dict)
     # Searches the jars and APKs for a field's candidates. It gives None without such a file.
-    find_stores: Callable[[ProcessReport, str], list[FieldStore] | None] | None = field(
+    find_accesses: Callable[[ProcessReport, str], list[FieldAccess] | None] | None = field(
         default=None, repr=False
     )
     # From -1000 to 1000, or None if unknown. Above 0, Android may kill the process at will.
     oom_score_adj: int | None = None
+    # With a captured heap: the bytes of it that only each holder's writes keep alive. JSON does
+    # not keep this.
+    retained_bytes: dict[Holder, int] = field(default_factory=dict)
 
     @cached_property
     def changes(self) -> ProcessChanges:
@@ -237,6 +241,13 @@ class ProcessReport(ProcessWrites[Write]):
     @property
     def pages(self) -> list[DirtyPage]:
         return self.findings.pages
+
+    def writes_of_holder(self, holder: Holder) -> list[Write]:
+        table, rows = self.changes.table, self.changes.rows(last=IN_METHOD)
+        own = np.flatnonzero(
+            table.holders.at(np.arange(rows.start, rows.stop)).where(holder.__eq__)
+        )
+        return list(map(table.write, (rows.start + own).tolist()))
 
     def writer_of(self, write: Write) -> Writer | None:
         """The writer of a change, if it was the first on its page, which is all a trace sees."""

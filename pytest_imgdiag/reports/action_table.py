@@ -16,16 +16,21 @@ _DEEDS = {
 
 
 def action_ranking(actions: Iterable[Action], title: str = "Action") -> Ranking:
+    actions = list(actions)
+    has_heap = any(action.retained_bytes for action in actions)
     rows: list[list[Cell]] = [
         [
             byte_size(round(action.saved_bytes)),
             byte_size(action.sole_bytes),
+            *[byte_size(action.retained_bytes)] * has_heap,
             action.processes,
             describe_action(action),
         ]
         for action in actions
     ]
-    return Ranking(["Gives back", "Alone", "Processes", title], rows)
+    return Ranking(
+        ["Gives back", "Alone", *["Frees in the heap"] * has_heap, "Processes", title], rows
+    )
 
 
 def describe_action(action: Action) -> str:

@@ -125,7 +125,7 @@ def _candidates(report: Report, request: RenderRequest, caps: _MarkdownLimits) -
             if found := describe_candidates(process, writes, whole=request.detail):
                 lines += [field, *(f"  {line}" for line in found)]
         if lines:
-            yield f"Code that stores to the fields of {_code(with_pid(process.name, process.pid))}:"
+            yield f"Candidates for the fields of {_code(with_pid(process.name, process.pid))}:"
             yield _preformatted(lines)
 
 

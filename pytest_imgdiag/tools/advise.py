@@ -8,7 +8,7 @@ from pytest_imgdiag.advice.actions import BY_LINE, Action, ActionKind, Advice
 from pytest_imgdiag.advice.worth import advise, ranked_actions
 from pytest_imgdiag.errors import BadFileError, UsageError
 from pytest_imgdiag.files import read_file
-from pytest_imgdiag.metrics.candidates import candidates_for, describe_store
+from pytest_imgdiag.metrics.candidates import by_method, candidates_for
 from pytest_imgdiag.metrics.device_wide import holder_json
 from pytest_imgdiag.metrics.findings import NO_HOLDER
 from pytest_imgdiag.metrics.report import Report
@@ -30,10 +30,10 @@ def advice_for(reports: Sequence[Report], denylist: Path | None) -> Advice:
     advice = advise(reports, _read_denylist(denylist) if denylist else ())
     # Each process that is searched costs its jars and APKs.
     for action in advice.of_kind(ActionKind.CHANGE_CODE)[:_ROWS]:
-        if action.static_write and not action.callers:
-            stores = candidates_for(*action.static_write)
-            later = (store for store in stores if not store.method.endswith(".<clinit>"))
-            action.candidates = list(map(describe_store, later))
+        if (process := action.first_process) and action.holder and not action.callers:
+            writes = process.writes_of_holder(action.holder)
+            found = candidates_for(process, *writes)
+            action.candidates = by_method(c for c in found if not c.method.endswith(".<clinit>"))
     advice.warnings[:0] = describe_all_problems(reports)
     return advice
 
@@ -59,7 +59,8 @@ def add_packing(
     ]
     if (size := sum(gains)) > 0:
         lines = {entry.line for entry in dirty_list.entries}
-        packing = Action(ActionKind.PACK, None, size, size, sum(gain > 0 for gain in gains), lines)
+        packing = Action(ActionKind.PACK, None, size, size, lines=lines)
+        packing.processes = sum(gain > 0 for gain in gains)
         advice.actions = ranked_actions([packing, *advice.actions])
 
 
@@ -84,7 +85,7 @@ def advice_text(advice: Advice, *, detail: bool) -> str:
 def _blocks(advice: Advice, detail: bool) -> Iterator[list[str]]:
     cap = None if detail else _ROWS
     yield _summary(advice)
-    ranking = action_ranking(action for action in advice.actions if detail or action.saved_bytes)
+    ranking = action_ranking(action for action in advice.actions if detail or action.worth_bytes)
     if ranking.rows:
         yield table(*ranking, align=ranking.align, limit=cap, indent="  ")
     for kind, file in _FILES.items():
@@ -104,6 +105,8 @@ def _summary(advice: Advice) -> list[str]:
         "more by changing code": advice.saved_bytes(ActionKind.CHANGE_CODE),
         "by packing instead, which overlaps with those": advice.saved_bytes(ActionKind.PACK),
     }
+    if retained := sum(action.retained_bytes for action in advice.actions):
+        gains["of the heap as well, which only those writes keep alive"] = retained
     processes = counted(advice.processes, "process", "processes")
     start = f"Of {byte_size(advice.dirty_bytes)} dirty in {processes},"
     if not any(gains.values()):
@@ -135,6 +138,7 @@ def _action(action: Action) -> Json:
         **holder_json(action.holder or NO_HOLDER),
         "saved_bytes": round(action.saved_bytes),
         "sole_bytes": action.sole_bytes,
+        "retained_bytes": action.retained_bytes,
         "processes": action.processes,
         "causes": sorted(action.causes),
         "callers": dict(action.callers.most_common()),

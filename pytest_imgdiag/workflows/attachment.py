@@ -22,7 +22,7 @@ from pytest_imgdiag.workflows.targets import TargetOptions, parse_target
 
 if TYPE_CHECKING:
     from pytest_imgdiag.capture.capturer import Capturer
-    from pytest_imgdiag.dex.field_stores import FieldStore
+    from pytest_imgdiag.dex.field_accesses import FieldAccess
     from pytest_imgdiag.metrics.process_report import ProcessReport
     from pytest_imgdiag.metrics.report import Report
     from pytest_imgdiag.workflows.store_search import StoreSearch
@@ -141,13 +141,13 @@ class Attachment:
 
         def find(
             process: CapturedProcess, measured: ProcessReport, field: str
-        ) -> list[FieldStore] | None:
-            return search().stores_to(process, measured, field)
+        ) -> list[FieldAccess] | None:
+            return search().accesses_to(process, measured, field)
 
         def offer(processes: list[ProcessReport]) -> list[ProcessReport]:
             for process in processes:
                 for part in (process, *process.app_images.values()):
-                    part.find_stores = partial(find, by_pid[process.pid])
+                    part.find_accesses = partial(find, by_pid[process.pid])
             return processes
 
         by_pid = {p.pid: p for child in snapshot.processes for p in (child.zygote, child) if p}

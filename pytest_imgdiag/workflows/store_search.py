@@ -1,4 +1,4 @@
-"""Seeks the code that stores to changed fields, in the files of a target or of ``--sysroot``."""
+"""Seeks the code that uses changed fields, in the files of a target or of ``--sysroot``."""
 
 import posixpath
 import re
@@ -15,10 +15,10 @@ from pytest_imgdiag.capture.targets.base import ReadFile, Target
 from pytest_imgdiag.capture.targets.procfs import maps_of, proc_path
 from pytest_imgdiag.dex.containers import read_dex_files
 from pytest_imgdiag.dex.dex_file import DexFile
-from pytest_imgdiag.dex.field_stores import FieldStore, find_stores
+from pytest_imgdiag.dex.field_accesses import FieldAccess, find_accesses
 from pytest_imgdiag.errors import BadFileError, ImgdiagError
 from pytest_imgdiag.files import StrPath
-from pytest_imgdiag.metrics.candidates import stored_fields
+from pytest_imgdiag.metrics.candidates import fields_to_seek
 from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.snapshot.model import CapturedProcess
@@ -41,7 +41,7 @@ class _CodeFile(NamedTuple):
 
 class _Searched(NamedTuple):
     fields: frozenset[str]
-    stores: dict[str, list[FieldStore]]
+    accesses: dict[str, list[FieldAccess]]
     # Of its dex files. A jar and its vdex, or a copy in the sysroot, have the same.
     checksums: tuple[int, ...] = ()
 
@@ -58,31 +58,31 @@ class StoreSearch:
         self._report = report
         self._target_if_open = target_if_open
         self._sysroot_folder = sysroot
-        self._fields = {field for process in report.processes for field in stored_fields(process)}
+        self._fields = {field for process in report.processes for field in fields_to_seek(process)}
         self._files: dict[CapturedProcess, list[_CodeFile]] = {}
         # By image, path, and whether the file is in the sysroot.
         self._searched: dict[tuple[Image, str, bool], _Searched] = {}
         self._has_failed = False
 
-    def stores_to(
+    def accesses_to(
         self, process: CapturedProcess, measured: ProcessReport, field: str
-    ) -> list[FieldStore] | None:
+    ) -> list[FieldAccess] | None:
         """Those outside the boot class path come first. ``None`` if no file could be searched."""
         if field not in self._fields:
-            self._fields.update(stored_fields(measured))
+            self._fields.update(fields_to_seek(measured))
         image = process.boot_image.image
-        by_dex: dict[tuple[int, ...], list[FieldStore]] = {}
+        by_dex: dict[tuple[int, ...], list[FieldAccess]] = {}
         try:
             if process not in self._files:
                 self._files[process] = list(self._files_of(process))
             for file in self._files[process]:
                 if (searched := self._search(file, image, field)).checksums:
-                    by_dex.setdefault(searched.checksums, searched.stores.get(field, []))
+                    by_dex.setdefault(searched.checksums, searched.accesses.get(field, []))
         except ImgdiagError as error:
             # The target is lost, and each further try would wait for it again.
             self._has_failed = True
             self._warn(error)
-        return [store for stores in by_dex.values() for store in stores] if by_dex else None
+        return [access for accesses in by_dex.values() for access in accesses] if by_dex else None
 
     @cached_property
     def _sysroot(self) -> FileSource:
@@ -132,9 +132,9 @@ class StoreSearch:
             dex_files = read_dex_files(data, file.path) if data and not _is_link(data) else []
             if is_in_sysroot:
                 _require_same_build(image, file.path, dex_files)
-            stores = find_stores(dex_files, self._fields, partial(_declarer, image))
+            accesses = find_accesses(dex_files, self._fields, partial(_declarer, image))
             checksums = tuple(dex.location_checksum for dex in dex_files)
-            searched = _Searched(searched.fields, stores, checksums)
+            searched = _Searched(searched.fields, accesses, checksums)
         except BadFileError as error:
             self._warn(error)
         self._searched[key] = searched

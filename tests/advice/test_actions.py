@@ -4,7 +4,7 @@ import pytest
 
 from pytest_imgdiag.advice.actions import ActionKind
 from pytest_imgdiag.advice.remedies import profile_line
-from pytest_imgdiag.advice.worth import advise
+from pytest_imgdiag.advice.worth import advise, best_actions
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.metrics.findings import DirtyMethod, Holder, Writer
 from pytest_imgdiag.snapshot.trace import Frame
@@ -171,3 +171,15 @@ def test_a_denylist_may_name_classes_of_other_builds(tmp_path):
 def test_a_denylist_line_with_other_marks_is_refused(tmp_path, line):
     with pytest.raises(BadFileError, match="list:1"):
         preloaded_despite(tmp_path, line)
+
+
+def test_what_a_write_keeps_alive_outranks_more_pages():
+    objects = [written("a.B.leak", 1), written("a.B.wide", 2), written("a.B.wide", 3)]
+    app = replace(process("app", objects), retained_bytes={objects[0].holder: 6 << 20})
+    advice = advise([report(app, app)])
+    assert [(a.holder.name, a.saved_bytes, a.retained_bytes) for a in advice.actions] == [
+        ("a.B.leak", 2 * PAGE, 12 << 20),
+        ("a.B.wide", 4 * PAGE, 0),
+    ]
+    assert best_actions(report(app), 1)[0].holder.name == "a.B.leak"
+    assert advice_text(advice, detail=False).count("12 MiB") == 2

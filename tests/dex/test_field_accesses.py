@@ -12,17 +12,17 @@ from pytest_imgdiag.dex.class_data import read_members
 from pytest_imgdiag.dex.containers import read_dex_files
 from pytest_imgdiag.dex.debug_info import LineTable
 from pytest_imgdiag.dex.descriptors import java_name
-from pytest_imgdiag.dex.field_stores import find_stores
+from pytest_imgdiag.dex.field_accesses import find_accesses
 from tests.dex import builders
 
 METHOD = re.compile(r"\|\[([0-9a-f]+)\] (\S+):\(")
-STORE = re.compile(r"\|([0-9a-f]+): [is]put\S* .*?(L\S+;)\.([^:]+):")
+STORE = re.compile(r"\|([0-9a-f]+): (?:[is]put\S*|sget-object) .*?(L\S+;)\.([^:]+):")
 POSITION = re.compile(r" +0x([0-9a-f]+) line=(\d+)")
 SOURCE_FILE = re.compile(r"  source_file_idx +: (-?\d+) \((.*)\)")
 
 
 def disassemble(path):
-    """By code offset its positions, and by field as the code spells it its stores."""
+    """By code offset its positions, and by field as the code spells it its accesses."""
     if not shutil.which("dexdump"):
         pytest.skip("needs dexdump")
     text = subprocess.run(["dexdump", "-d", path], capture_output=True, check=True).stdout
@@ -45,7 +45,7 @@ def disassemble(path):
 
 
 def stores_of(dex_files, fields):
-    found = find_stores(dex_files, fields, lambda *_: None)
+    found = find_accesses(dex_files, fields, lambda *_: None)
     return {field: {store[:3] for store in stores} for field, stores in found.items()}
 
 
@@ -98,9 +98,9 @@ def test_a_field_is_found_through_a_subclass_unless_that_hides_it(art14, tmp_pat
     dex_files = read_dex_files((tmp_path / "a.jar").read_bytes(), "a.jar")
     declarers = {("java.util.ArrayList", "modCount"): "java.util.AbstractList"}
     fields = ["Base.n", "java.util.AbstractList.modCount"]
-    assert find_stores(dex_files, fields, lambda *field: declarers.get(field)) == {
-        fields[0]: [("Heir.set", "Base.java", 2, "a.jar!classes.dex")],
-        fields[1]: [("Listed.set", "Base.java", 6, "a.jar!classes.dex")],
+    assert find_accesses(dex_files, fields, lambda *field: declarers.get(field)) == {
+        fields[0]: [("Heir.set", "Base.java", 2, "a.jar!classes.dex", False)],
+        fields[1]: [("Listed.set", "Base.java", 6, "a.jar!classes.dex", False)],
     }
 
 

@@ -5,7 +5,7 @@ import zipfile
 import zlib
 
 from pytest_imgdiag.dex.containers import read_dex_files, read_vdex_checksums
-from pytest_imgdiag.dex.field_stores import find_stores
+from pytest_imgdiag.dex.field_accesses import find_accesses
 from pytest_imgdiag.dex.layout.analysis import analyze_layout
 from pytest_imgdiag.dex.names import DexNames
 from pytest_imgdiag.tools.dex.documents import analysis_document
@@ -96,7 +96,7 @@ def _applier(scratch):
 
 def _read_container(scratch, data):
     path = written(scratch / "container", data)
-    find_stores(read_dex_files(data, "container"), _STORED_FIELDS, lambda *_: None)
+    find_accesses(read_dex_files(data, "container"), _STORED_FIELDS, lambda *_: None)
     analysis = analyze_layout(path)
     render_analysis(analysis)
     analysis_document(analysis, with_marks=True)

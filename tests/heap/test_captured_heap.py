@@ -192,3 +192,12 @@ def test_a_process_that_has_no_heap_gives_its_image_and_says_so(test_data, runni
     document = imgdiag_json("heap", "histogram", "--pid", process.pid, "--sysroot", firmware)
     assert document["totals"]["count"] == len(image.objects)
     assert any("main space" in warning for warning in document["warnings"])
+
+
+def test_advice_is_ranked_by_what_only_a_write_keeps_alive(known):
+    actions = imgdiag_json("advise", "--snapshot", known.snapshot)["actions"]
+    retained = {action["holder"]: action["retained_bytes"] for action in actions}
+    # Known's own statics hold the 200 kB that hang from ``last``, so only its Object[2] is freed.
+    assert (retained["fixture.Mutable.WRITTEN"], retained["fixture.Counters.last"]) == (456, 20)
+    worths = [action["saved_bytes"] + action["retained_bytes"] for action in actions]
+    assert worths == sorted(worths, reverse=True)

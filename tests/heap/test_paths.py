@@ -7,7 +7,7 @@ from pytest_imgdiag import Heap, UsageError, load_heap
 from pytest_imgdiag.art.paths import ImagePaths
 from pytest_imgdiag.heap.explorer import as_rows
 from pytest_imgdiag.heap.hprof.graph import HprofGraph
-from pytest_imgdiag.heap.retained import retained_by
+from pytest_imgdiag.heap.retained import retained_by, retained_by_references
 from pytest_imgdiag.tools.heap.documents import path_json
 from pytest_imgdiag.tools.heap.text import render_path
 from tests.heap.dumps import Dump
@@ -120,6 +120,14 @@ def test_an_object_retains_what_is_lost_without_it(successors):
         rows = np.array([as_rows(heap).row_of(ids[node]) for node in nodes])
         counts = [each.objects for each in retained_by(as_rows(heap).links, rows, everything)]
         assert counts == [len(alive) - len(reached(node)) for node in nodes]
+
+    # All the references of one node are a group, whose loss frees what only they lead to.
+    links, holder = as_rows(heap).links, alive[-1]
+    if successors[holder]:
+        targets = np.array([as_rows(heap).row_of(ids[node]) for node in successors[holder]])
+        holders = np.full(len(targets), as_rows(heap).row_of(ids[holder]))
+        (freed,) = retained_by_references(links, holders, targets, holders * 0, everything)
+        assert freed.objects == len(alive) - len(reached(holder)) - 1
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,9 @@ import pytest
 
 from pytest_imgdiag import attach, check, load_thresholds
 from pytest_imgdiag.capture.targets.local import LocalTarget
+from pytest_imgdiag.dex.field_accesses import FieldAccess
 from pytest_imgdiag.errors import MeasurementError
-from pytest_imgdiag.metrics.candidates import candidates_for, describe_candidates
+from pytest_imgdiag.metrics.candidates import by_method, candidates_for, describe_candidates
 from pytest_imgdiag.metrics.findings import Writer
 from pytest_imgdiag.metrics.from_json import report_from_json
 from pytest_imgdiag.metrics.process_report import writes_in
@@ -164,3 +165,26 @@ def test_a_write_with_a_stack_needs_none(art14):
     assert candidates_for(process, (dirty, change))
     page.writer.stack = [Frame("Tasks.regress", "workload.jar", True)]
     assert not candidates_for(process, (dirty, change))
+
+
+def test_a_write_inside_a_library_leads_to_the_code_that_uses_its_holder(apps14):
+    with apps14.zygote("-Doops=put", "Mail,Bank") as zygote, attach(zygote.children[0]) as target:
+        process = target.report().process()
+
+        def methods(holder):
+            writes = [w for w in writes_in(process.objects) if w[0].holder.name == holder]
+            return [line.split()[1] for line in describe_candidates(process, writes, whole=True)]
+
+        assert methods("acme.Config.PROPS") == ["Oops.maybe"]
+        assert "Bank.main" in methods("acme.Config.DEFAULT")
+        lines = describe_candidates(process, writes_in(process.objects), whole=True)
+        assert len({line.split()[1] for line in lines}) == len(lines) > 5
+
+
+def test_a_method_has_one_line_for_all_its_accesses():
+    accesses = [FieldAccess("a.B.f", "B.java", line, "a.jar") for line in (9, 3, 5, 7, 3)]
+    stripped = FieldAccess("a.C.g", None, None, "/system/a.jar!classes.dex")
+    assert by_method([*accesses, stripped]) == [
+        "a.B.f (B.java:3, 5, 7, and 1 more)",
+        "a.C.g (a.jar!classes.dex)",
+    ]

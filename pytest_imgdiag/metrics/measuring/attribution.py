@@ -74,11 +74,15 @@ def attribute(index: ImageIndex, against: str, pairings: Sequence[Pairing]) -> l
             maybe_private_pages=differences.maybe_private_pages,
             census=_census(index, differences, table, number, censuses),
         )
-        if HEAP_EXTRA in process.extras and (references := table.new_references(number)):
+        if HEAP_EXTRA in process.extras and len(rows := table.new_references(number)):
             # Local, since it loads the heap reader.
-            from pytest_imgdiag.metrics.measuring.heap_notes import describe_heap_objects
+            from pytest_imgdiag.metrics.measuring.heap_notes import NewValues
 
-            differences.heap_notes = describe_heap_objects(process, references)
+            owners = differences.relocation.to_live(table.sites.owners[table.site_rows[rows]])
+            values = NewValues(process, owners, table.after[rows].astype(np.int64))
+            differences.heap_notes = values.notes()
+            holders = [table.holders.values[code] for code in table.holders.codes[rows]]
+            report.retained_bytes = values.retained_bytes(holders)
         if mapped is process.boot_image:
             report.warnings = list(process.warnings)
             if report.maybe_private_pages or report.totals["uncertain_pages"]:

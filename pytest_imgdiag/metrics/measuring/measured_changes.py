@@ -112,11 +112,12 @@ class MeasuredChanges(ChangeTable):
         """A process's objects, or its methods."""
         return [self._owner(each)[0] for each in self._owners_of(process, kind)]
 
-    def new_references(self, process: int) -> set[int]:
-        """The addresses that a process's changed reference fields now hold."""
+    def new_references(self, process: int) -> Ints:
+        """The rows of a process's changed reference fields that are not null now."""
         rows = self.rows_of(process, IN_OBJECT, IN_OBJECT)
         is_reference = self.sites.fields.at(self.site_rows[rows]).where(lambda f: f.is_reference)
-        return set(self.after[rows][is_reference].tolist()) - {0}
+        found: Ints = rows.start + np.flatnonzero(is_reference & (self.after[rows] != 0))
+        return found
 
     def owner_rows(self, process: int, kind: int) -> Ints:
         """A process's dirty objects, or methods, as rows of the image's table of those."""
