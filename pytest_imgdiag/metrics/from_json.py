@@ -127,6 +127,7 @@ def _findings(
             dict[str, list[FieldAccess]], process.get("candidates", {}), "candidates"
         ),
         find_accesses=None,
+        unlisted_pages={},
         retained_bytes={},
         trace=None if trace is None else _read.record(TraceInfo, trace),
     )

@@ -214,6 +214,9 @@ class ProcessReport(ProcessWrites[Write]):
     )
     # From -1000 to 1000, or None if unknown. Above 0, Android may kill the process at will.
     oom_score_adj: int | None = None
+    # The pages that are not in ``pages`` and yet not clean: "uncertain" ones or, without frame
+    # numbers, "private_dirty" ones with no differing byte. JSON does not keep this.
+    unlisted_pages: dict[str, Ints] = field(default_factory=dict, repr=False)
     # With a captured heap: the bytes of it that only each holder's writes keep alive. JSON does
     # not keep this.
     retained_bytes: dict[Holder, int] = field(default_factory=dict)

@@ -6,6 +6,7 @@ from pytest_imgdiag.history.folder import load_history
 from pytest_imgdiag.history.runs import runs_of
 
 DESKTOP, PHONE = {"width": 1280, "height": 900}, {"width": 390, "height": 844}
+FALSE_DIRTY = "<false-dirty pages>"
 BUDGETS = """
 version: 1
 totals: {dirty_pages: 40}

@@ -1,12 +1,16 @@
 """A view can be sent, reloaded and gone back to."""
 
+from dataclasses import replace
+
 import pytest
 
+from pytest_imgdiag.reports.formats import render
 from tests.browser.pages import (
     chosen_page,
     chosen_scope,
     column,
     is_on_screen,
+    judged,
     marked_pages,
 )
 
@@ -41,7 +45,7 @@ def test_an_address_opens_the_same_view_elsewhere(show, red_build, browser):
     page.reload()
     assert seen(page) == view
     with browser.new_page() as other:
-        other.goto(page.url)
+        other.goto(page.evaluate("location.href"))
         assert seen(other) == view
         assert is_on_screen(other.locator("[aria-selected]"))
 
@@ -78,7 +82,7 @@ def test_after_another_site_the_picker_agrees_with_the_figures(show, red_build):
     "address",
     [
         "process=9-9&page=-1&kind=callers&compared=x&ranking-order=up",
-        "process=0-8151&mark=culprit&name=0&image=constructor",
+        "process=child1&mark=culprit&name=0&image=constructor",
         "mark=constructor&name=<img src=x>&page=%",
         "mark=culprit&name=length&search=<img src=x>",
     ],
@@ -89,3 +93,48 @@ def test_a_stale_or_mangled_address_still_shows_a_view(show, red_build, address)
     page.reload()
     assert seen(page)["marked"] == set()
     assert page.locator("img").count() == 0
+
+
+def test_a_link_shows_the_same_processes_in_the_next_run(show, regression, tmp_path):
+    def html(*processes):
+        measured = replace(regression, processes=list(processes))
+        return render("html", [measured], judged(measured, tmp_path))
+
+    page = show(html(*regression.processes))
+    page.get_by_label("Compare child2").uncheck()
+    page.locator(".culprit", has_text="fixture.Table.BIG").first.click()
+    link, marked = page.evaluate("location.href"), marked_pages(page)
+
+    def follow(html):
+        show(html).goto("about:blank")
+        page.goto(link)
+
+    child1, child2, child3 = (replace(p, pid=9000 - p.pid) for p in regression.processes)
+    follow(html(child1, child2, child3))
+    assert (chosen_scope(page), marked_pages(page)) == (f"child3 (pid {child3.pid})", marked)
+    compared = page.locator("#comparison th.words button").all_inner_texts()
+    assert sorted(compared) == [f"child1 (pid {child1.pid})", f"child3 (pid {child3.pid})"]
+    assert page.locator(".missing").count() == 0
+
+    follow(html(child1, child2))
+    of_scope, of_comparison = page.locator(".missing").all()
+    assert is_on_screen(of_scope)
+    assert "child3" in of_scope.inner_text()
+    assert "child3" in of_comparison.inner_text()
+
+
+@pytest.mark.parametrize(
+    ("step", "part"),
+    [
+        (lambda page: page.get_by_label("Compare child2").uncheck(), "#comparison th >> nth=0"),
+        (lambda page: page.get_by_label("Search names").fill("BIG"), "#hits h4"),
+    ],
+    ids=["comparison", "search"],
+)
+def test_a_link_lands_on_what_was_changed_last(show, red_build, step, part):
+    page = show(red_build)
+    step(page)
+    link = page.evaluate("location.href")
+    page.goto("about:blank")
+    page.goto(link)
+    assert is_on_screen(page.locator(part))

@@ -9,10 +9,11 @@ from pytest_imgdiag.reports.formats import render
 from tests.browser.pages import (
     PHONE,
     history_of,
+    is_on_screen,
     judged,
 )
 from tests.budgets.reports import with_zygotes
-from tests.reports.builders import dirty_object, process, report
+from tests.reports.builders import dirty_object, process, report, varied
 
 
 def test_a_trend_crosses_its_budget_line(show, red_build):
@@ -63,7 +64,7 @@ def test_unlisted_is_charted_by_the_files_other_rules(show, regression, tmp_path
     listed = ", ".join(f"'{name}': {{dirty_objects: 99}}" for name in child3.fields if name != new)
     budgets = "unlisted: {fields: {dirty_objects: 0}}\n" + lister % listed
     healthy = [replace(o, changes=[c for c in o.changes if c.field != new]) for o in child3.objects]
-    before = replace(regression, processes=[replace(child3, objects=healthy)])
+    before = replace(regression, processes=[varied(child3, objects=healthy)])
     after = replace(regression, processes=[child3])
     history, verdicts = history_of(tmp_path, {"1.0": before}), judged(after, tmp_path, budgets)
     page = show(render("html", [after], verdicts, history=history))
@@ -97,3 +98,9 @@ def test_a_zygote_is_charted_apart_from_its_child_zygote(show, regression, tmp_p
     page = show(render("html", [after], verdicts, history=history))
     assert values(page.locator("figure", has_text="zygote64")) == ["100", "120"]
     assert values(page.locator("figure", has_text="webview_zygote")) == ["150", "150"]
+
+
+def test_the_header_leads_to_the_trends(show, red_build):
+    page = show(red_build)
+    page.locator("nav").get_by_text("Trends").click()
+    assert is_on_screen(page.locator("figcaption").first)

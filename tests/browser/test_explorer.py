@@ -10,6 +10,7 @@ from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.reports.formats import render
 from pytest_imgdiag.text import printable
 from tests.browser.pages import (
+    FALSE_DIRTY,
     chosen_page,
     chosen_scope,
     column,
@@ -80,7 +81,8 @@ def test_the_keyboard_reaches_everything(show):
             page.keyboard.press(key)
         return page.get_attribute("[role=listbox]", "aria-activedescendant")
 
-    assert after("Tab", "Tab", "n") == "page-0-40"
+    past_the_links = ["Tab"] * page.locator("nav a:visible").count()
+    assert after(*past_the_links, "Tab", "Tab", "n") == "page-0-40"
     assert "a.C.TWO" in page.inner_text("#page")
     assert after("ArrowLeft", "ArrowLeft") == "page-0-38"
     assert after("p") == "page-0-3"
@@ -95,13 +97,13 @@ def test_tables_sort_and_grow(show, red_build, regression):
     page, child = show(red_build), regression.process("child3")
     page.check("[name=kind][value=fields]")
     page.click("#ranking .more")
-    assert len(column(page, "ranking", 1)) == len(child.fields)
-    objects = sorted(metrics["dirty_objects"] for metrics in child.fields.values())
+    assert set(column(page, "ranking", 1)) > {FALSE_DIRTY, "int[].[]"}
+    objects = [0, *sorted(metrics["dirty_objects"] for metrics in child.fields.values())]
     for expected in (objects[::-1], objects):
         page.locator("#ranking").get_by_role("button", name="Objects").click()
         assert list(map(int, column(page, "ranking", 4))) == expected
     page.check("[name=kind][value=causes]")
-    assert column(page, "ranking", 1) == list(child.causes)
+    assert [name for name in column(page, "ranking", 1) if name != FALSE_DIRTY] == [*child.causes]
 
 
 def test_all_processes_together_and_side_by_side(show, red_build):
@@ -109,12 +111,13 @@ def test_all_processes_together_and_side_by_side(show, red_build):
     page.select_option("#scope", label="All 3 processes")
     assert page.locator("#totals dd").first.inner_text() == "91364 KiB"
     page.check("[name=kind][value=fields]")
-    assert (column(page, "ranking", 1)[0], column(page, "ranking", 3)[0]) == ("int[].[]", "64 KiB")
+    assert column(page, "ranking", 1)[:2] == [FALSE_DIRTY, "int[].[]"]
+    assert column(page, "ranking", 3)[:2] == ["84 KiB", "64 KiB"]
 
     page.get_by_label("Compare child2").uncheck()
     page.check("[name=compared-kind][value=fields]")
     first = page.locator("#comparison tbody tr").first.locator("td").all_inner_texts()
-    assert first == ["java.lang.Object.shadow$_monitor_", "15", "0"]
+    assert first == ["int[].[]", "16 pages, 2 objects", "unchanged"]
     page.locator("#process-table").get_by_role("link", name="child1").click()
     assert chosen_scope(page) == "child1 (pid 8151)"
 
@@ -348,3 +351,26 @@ def test_a_devices_image_has_a_cell_for_every_page(show, test_data):
     assert page.locator(".pages i").count() == sum(part.page_count for part in info.components)
     assert chosen_page(page) == measured.process().pages[0].page
     assert "java.lang.Class<java.lang.String>" in page.inner_text("#page")
+
+
+def test_a_search_takes_a_page_number(show, red_build):
+    page = show(red_build)
+    for search, number in (("788", 788), ("Page 5", 5)):
+        page.get_by_label("Search names").fill(search)
+        page.locator("#hits").get_by_role("link").first.click()
+        assert chosen_page(page) == number
+    assert "child3 (pid 8181)" in page.inner_text("#page")
+    page.get_by_label("Search names").fill("page 99999")
+    assert page.locator("#hits a").count() == 0
+
+
+def test_a_zygote_shrinks_no_bar_and_its_load_is_no_link(show, regression):
+    page = show(render("html", [regression], zygotes=True))
+    shares = page.eval_on_selector_all(
+        "#process-table .bar", "cells => cells.map(c => +c.style.getPropertyValue('--share'))"
+    )
+    assert (len(shares), max(shares)) == (len(regression.processes), 1)
+    page.select_option("#scope", index=len(regression.processes) + 1)
+    page.check("[name=kind][value=causes]")
+    load = page.locator("#ranking tr", has_text="loaded the image")
+    assert (load.count(), load.locator("a, summary").count()) == (1, 0)

@@ -2,7 +2,7 @@
 
 from pytest_imgdiag.reports.formats import render
 from tests.browser.pages import PHONE, chosen_page, is_on_screen
-from tests.reports.builders import dirty_object, process, report
+from tests.reports.builders import dirty_object, process, report, verdict
 
 
 def test_every_figure_is_within_the_window(show, red_build):
@@ -33,3 +33,29 @@ def test_a_chosen_page_and_its_panel_are_both_on_screen_in_a_32_mb_image(show):
     page.get_by_label("Search names").fill("AT4000")
     page.click("text=Mark them all")
     assert_shows(4000)
+
+
+def test_cells_can_be_tapped_and_headings_keep_their_words(show, red_build):
+    page = show(red_build, PHONE)
+    boxes = [cell.bounding_box() for cell in page.locator(".pages .false_dirty").all()]
+    assert min(min(box["width"], box["height"]) for box in boxes) >= 24
+    for kind in ("objects", "fields"):
+        page.check(f"[name=compared-kind][value={kind}]")
+        heights = [each.bounding_box()["height"] for each in page.locator("#comparison th").all()]
+        assert len(heights) == 4
+        assert max(heights) < 2 * min(heights)
+
+
+def test_a_stack_that_wraps_keeps_its_indent(show):
+    stack = " <- ".join(["a.B.method"] * 12)
+    page = show(render("html", [], [verdict("failed", details=f"a.B.c\n    in {stack}")]), PHONE)
+    (outer,), inner = page.eval_on_selector_all(
+        "#verdicts pre span",
+        """lines => lines.map(line => {
+          const range = new Range();
+          range.selectNodeContents(line);
+          return [...range.getClientRects()].map(({ left }) => left);
+        })""",
+    )
+    assert len(inner) > 2
+    assert min(inner) > outer + 20

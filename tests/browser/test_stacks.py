@@ -5,7 +5,8 @@ import pytest
 from pytest_imgdiag import attach
 from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.reports.formats import render
-from tests.browser.pages import judged, marked_pages
+from pytest_imgdiag.tools.demo import SNAPSHOT
+from tests.browser.pages import chosen_page, judged, marked_pages, object_at, pages_of
 from tests.support.tracing import snapshot_with_stacks
 
 KNOWN = "in Tasks.known <- Tasks.run <- Tasks.runAll <- Zygote.spawn <- Zygote.main"
@@ -55,3 +56,17 @@ def test_without_a_trace_a_field_has_its_candidates(show, art14):
     assert page.is_hidden("[name=kind][value=callers]")
     page.get_by_label("Search names").fill("Counters.regressed")
     assert page.inner_text("#hits .candidate").startswith("candidate: Tasks.regress (Tasks.java:")
+
+
+def test_a_link_opens_a_page_that_its_own_code_wrote_first(show):
+    with attach(snapshot=SNAPSHOT.with_name("traced.imgsnap"), name="regressed") as target:
+        measured = target.report()
+    writers = {page.page: page.writer for page in measured.process().pages}
+    big = pages_of(object_at(measured.process(), "fixture.Table.BIG"))
+    assert writers[min(big)].path != "fixture.Table.BIG"
+    page = show(render("html", [measured]))
+    page.locator("#ranking tr", has_text="fixture.Table.BIG").get_by_role("link").click()
+    writer = writers[chosen_page(page)]
+    assert writer.path == "fixture.Table.BIG"
+    assert f"on the thread {writer.thread}" in page.inner_text("#page")
+    assert "in Tasks.regress" in page.inner_text("#page .marked")

@@ -43,7 +43,8 @@ def test_a_culprit_leads_to_its_own_pages(show, red_build, regression):
     assert marked_pages(page) == {each.page for each in child.pages}
     page.locator(".culprit", has_text="fixture.Table.BIG").click()
     big = pages_of(object_at(child, "fixture.Table.BIG"))
-    assert (marked_pages(page), chosen_page(page)) == (big, min(big))
+    assert (marked_pages(page), chosen_page(page)) == (big, min(big) + 1)
+    page.keyboard.press("p")
     page.keyboard.press("p")
     assert chosen_page(page) == max(big)
 
@@ -158,3 +159,11 @@ def test_a_failure_that_repeats_the_culprits_of_another_starts_closed(show):
     assert (shown.count("a.B.c"), shown.count("a.D.e")) == (1, 1)
     page.locator(".verdict > summary").nth(1).click()
     assert page.inner_text("#verdicts").count("a.B.c") == 2
+
+
+def test_two_dozen_warnings_leave_the_verdict_on_the_first_screen(show):
+    noisy = report(process("app", []), warnings=[f"warning {n} " * 20 for n in range(24)])
+    page = show(render("html", [noisy], [verdict("failed")]), PHONE)
+    assert is_on_screen(page.locator("#verdicts .badge").first)
+    page.click("text=24 warnings")
+    assert page.locator(".problems li:visible").count() == 24

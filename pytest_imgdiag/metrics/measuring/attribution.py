@@ -71,6 +71,7 @@ def attribute(index: ImageIndex, against: str, pairings: Sequence[Pairing]) -> l
             unavailable=totals.unavailable,
             findings=_MeasuredFindings(index, differences, table, number, totals, against == IMAGE),
             load=differences.load,
+            unlisted_pages=differences.unlisted_pages,
             maybe_private_pages=differences.maybe_private_pages,
             census=_census(index, differences, table, number, censuses),
         )

@@ -47,6 +47,7 @@ class ImageDifferences:
     method_has_file_value: Flags
     load: Metrics | None
     pages: ListedPages
+    unlisted_pages: dict[str, Ints]
     # By metric and then by section. None where the page maps do not tell.
     page_counts: dict[str, Ints | None]
     maybe_private_pages: int | None
@@ -89,6 +90,7 @@ def compare(
         as_in_file,
         load,
         _listed_pages(states),
+        _unlisted_pages(states),
         _page_counts(index, states),
         None if states.maybe_private is None else int(np.count_nonzero(states.maybe_private)),
         states.was_read_before,
@@ -133,6 +135,12 @@ def _listed_pages(states: PageStates) -> ListedPages:
         for flags in (states.private, states.swapped)
     )
     return ListedPages(pages, states.dirty is not None, private, swapped)
+
+
+def _unlisted_pages(states: PageStates) -> dict[str, Ints]:
+    if states.dirty is None and states.private_dirty is not None:
+        return {"private_dirty": np.flatnonzero(states.private_dirty & ~states.differing)}
+    return {} if states.uncertain is None else {"uncertain": np.flatnonzero(states.uncertain)}
 
 
 def _page_counts(index: ImageIndex, states: PageStates) -> dict[str, Ints | None]:

@@ -15,7 +15,7 @@ from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.pages import PageTable
 from pytest_imgdiag.columns import expand
 from pytest_imgdiag.grouping import grouped
-from pytest_imgdiag.metrics.candidates import describe_candidates
+from pytest_imgdiag.metrics.candidates import candidates_for, describe_candidates
 from pytest_imgdiag.metrics.device_wide import caller_costs, costs, holder_costs, summed_totals
 from pytest_imgdiag.metrics.findings import (
     Change,
@@ -26,7 +26,7 @@ from pytest_imgdiag.metrics.findings import (
     holder_of,
 )
 from pytest_imgdiag.metrics.names import Metrics
-from pytest_imgdiag.metrics.process_report import ProcessReport
+from pytest_imgdiag.metrics.process_report import ProcessReport, writes_in
 from pytest_imgdiag.metrics.report import ComponentInfo, ImageInfo, Report
 from pytest_imgdiag.metrics.stacks import (
     caller_of,
@@ -35,7 +35,7 @@ from pytest_imgdiag.metrics.stacks import (
     frame_name,
 )
 from pytest_imgdiag.reports import wording
-from pytest_imgdiag.reports.html.links import scope_key
+from pytest_imgdiag.reports.html.scope_keys import key_part, scope_keys
 from pytest_imgdiag.reports.request import RenderRequest
 from pytest_imgdiag.stored import Json
 from pytest_imgdiag.text import counted, printable
@@ -46,47 +46,45 @@ Row = list[Any]
 _MAX_ELEMENTS = 16
 # Seeking the code that stores to a field reads a process's jars and APKs, so only the worst do.
 _PROCESSES_SEARCHED, _FIELDS_SEARCHED = 3, 30
+_UNLISTED = {
+    "private_dirty": "the process has its own copy, in which no byte differs",
+    "uncertain": "swap hides whether it was written",
+}
 
 
 def page_data(request: RenderRequest) -> Json:
     # A gate has sought candidates for its failures, and one that passes should read no jar.
-    packer = _Packer(processes_searched=0 if request.verdicts else _PROCESSES_SEARCHED)
+    packer = _Packer(scope_keys(request), 0 if request.verdicts else _PROCESSES_SEARCHED)
     targets = [
-        packer.target(index, label, report, request.zygotes_of(report))
-        for index, (label, report) in enumerate(wording.labelled(request.reports).items())
+        packer.target(label, report, request.zygotes_of(report))
+        for label, report in wording.labelled(request.reports).items()
     ]
     strings = list(map(printable, packer.strings))
     return {"targets": targets, "stacks": list(packer.stacks), "strings": strings}
 
 
 class _Packer:
-    def __init__(self, processes_searched: int) -> None:
+    def __init__(self, keys: Mapping[Report | ProcessReport, str], processes_searched: int) -> None:
+        self._keys = keys
         self._processes_searched = processes_searched
         self.strings: dict[str, int] = {}
         self.stacks: dict[tuple[Any, ...], int] = {}
 
-    def target(
-        self, index: int, label: str, report: Report, zygotes: Sequence[ProcessReport]
-    ) -> Json:
+    def target(self, label: str, report: Report, zygotes: Sequence[ProcessReport]) -> Json:
         page_size = report.target.page_size
         owned_fields = wording.runtime_owned_fields(*report.processes)
         owned_classes = wording.runtime_owned_classes(*report.processes)
         return {
-            "key": scope_key(index),
+            "key": self._keys[report],
             "label": printable(label),
             "pageSize": page_size,
             "totals": summed_totals(report),
             "images": {key: self._image(image, page_size) for key, image in report.images.items()},
             "processes": [
-                self._process(
-                    report, process, scope_key(index, process.pid), rank < self._processes_searched
-                )
+                self._process(report, process, self._keys[process], rank < self._processes_searched)
                 for rank, process in enumerate(wording.worst_processes(report))
             ],
-            "zygotes": [
-                self._process(report, zygote, scope_key(index, zygote.pid, is_zygote=True))
-                for zygote in zygotes
-            ],
+            "zygotes": [self._process(report, zygote, self._keys[zygote]) for zygote in zygotes],
             "holders": self._holders(report.processes),
             "callers": self._callers(report),
             "fields": self._ranking(costs(report, "fields"), "processes", owned_fields),
@@ -128,7 +126,7 @@ class _Packer:
             "description": printable(wording.describe_process(process)),
             "image": process.image,
             "totals": process.totals,
-            "pages": list(map(self._page, process.pages)),
+            "pages": [*map(self._page, process.pages), *self._unlisted_pages(process)],
             "entries": [row for owner in owners for row in self._entries(process, owner)],
             "tables": [
                 [table.page, *map(self._text, (table.section, table.cause)), table.differing_bytes]
@@ -142,10 +140,10 @@ class _Packer:
             "candidates": self._candidates(process, may_search),
             "appImages": [
                 {
-                    **self._process(report, app_image, f"{key}-{number}", may_search),
+                    **self._process(report, app_image, f"{key}/{key_part(name)}", may_search),
                     "name": printable(name),
                 }
-                for number, (name, app_image) in enumerate(process.app_images.items())
+                for name, app_image in process.app_images.items()
             ],
         }
 
@@ -175,12 +173,16 @@ class _Packer:
         ]
 
     def _candidates(self, process: ProcessReport, may_search: bool) -> list[Row]:
-        """Of the worst fields, and of those for which a verdict has sought them."""
+        """By holder and field: for the worst fields, and where a verdict has sought them."""
         worst = list(process.fields)[:_FIELDS_SEARCHED] if may_search else []
+        for field in worst:
+            candidates_for(process, *process.writes_by_field[field])
+        writes = writes_in(process.objects) if process.candidates else []
+        by_names = grouped(((holder_of(*write).name, write[1].field), write) for write in writes)
         return [
-            list(map(self._text, [field, *lines]))
-            for field in dict.fromkeys([*worst, *process.candidates])
-            if (lines := describe_candidates(process, process.writes_by_field.get(field, ())))
+            list(map(self._text, [*names, *lines]))
+            for names, own in by_names.items()
+            if (lines := describe_candidates(process, own, may_search=False))
         ]
 
     def _stack(self, writer: Writer | None) -> int | None:
@@ -204,8 +206,14 @@ class _Packer:
         return [
             *(page.page, self._text(page.state), self._text(", ".join(facts)), suspects),
             self._optional_text(describe_first_write(page)),
+            self._optional_text(page.writer.thread if page.writer else None),
             self._stack(page.writer),
         ]
+
+    def _unlisted_pages(self, process: ProcessReport) -> Iterator[Row]:
+        for state, pages in process.unlisted_pages.items():
+            for page in pages.tolist():
+                yield [page, self._text(state), self._text(_UNLISTED[state]), [], None, None, None]
 
     def _entries(self, process: ProcessReport, owner: DirtyObject | DirtyMethod) -> Iterator[Row]:
         """A row for each page on which the object or method changed."""

@@ -77,7 +77,7 @@ function entryList(scope, entries, { describe = () => false, marked = [], unfold
 function foundList(scope, { entries, pages, tables }, mark) {
   const byPageAnd = (rows, words) => groupsOf(rows, (row) => `${row.process.image} ${row.page} ${words(row)}`);
   const pageWords = ({ firstWrite, suspects }) => (
-    firstWrite ?? `suspects: ${suspects.map(({ title }) => title).join(", ")}`
+    firstWrite ?? (suspects.length ? `suspects: ${suspects.map(({ title }) => title).join(", ")}` : "no suspect")
   );
   return element("div", {},
     entries.length > 0 && entryList(scope, entries,

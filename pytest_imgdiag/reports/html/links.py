@@ -7,6 +7,7 @@ from pytest_imgdiag.budgets.judging.locating import together
 from pytest_imgdiag.budgets.rules import ALL_PROCESSES
 from pytest_imgdiag.budgets.verdict import Culprit, Outcome, Verdict
 from pytest_imgdiag.grouping import grouped
+from pytest_imgdiag.reports.html.scope_keys import scope_keys
 from pytest_imgdiag.reports.request import RenderRequest
 from pytest_imgdiag.reports.verdicts import report_of
 from pytest_imgdiag.stored import Json
@@ -27,15 +28,11 @@ class Offender(NamedTuple):
     culprits: list[Anchor]
 
 
-def scope_key(target: int, pid: int | None = None, *, is_zygote: bool = False) -> str:
-    """Without a pid, that of all the target's processes together."""
-    return f"{target}-{'zygote-' * is_zygote}{'all' if pid is None else pid}"
-
-
 class Anchors:
     def __init__(self, request: RenderRequest) -> None:
         self._request = request
-        # For the page's data. An address has only the index.
+        self._keys = scope_keys(request)
+        # For the page's data. An address has only the name.
         self.culprits: list[Json] = []
 
     def offenders(self, verdict: Verdict) -> list[Offender]:
@@ -44,16 +41,15 @@ class Anchors:
         over = [r for r in verdict.readings[:_MAX_PROCESSES] if r.outcome is not Outcome.PASSED]
         if report is None or not over:
             return []
-        target = request.reports.index(report)
         if verdict.subject.section == ALL_PROCESSES:
-            pid = None if len(report.processes) > 1 else report.processes[0].pid
-            return [Offender(_anchor(over[0].label, process=scope_key(target, pid)), [])]
-        pids = {p.pid for p in (request.zygotes_of(report) if of_zygote else report.processes)}
+            key = self._keys[report if len(report.processes) > 1 else report.processes[0]]
+            return [Offender(_anchor(over[0].label, process=key), [])]
+        pids = {p.pid: p for p in (request.zygotes_of(report) if of_zygote else report.processes)}
         by_pid = grouped((culprit.pid, culprit) for culprit in verdict.culprits)
         offenders = []
         for reading in over:
             if reading.pid in pids:
-                key = scope_key(target, reading.pid, is_zygote=of_zygote)
+                key = self._keys[pids[reading.pid]]
                 own = by_pid.get(reading.pid, [])
                 blamed = [culprit for culprit in own if not culprit.is_accepted]
                 whole = (
@@ -67,7 +63,7 @@ class Anchors:
     def _marking(self, label: str, key: str, culprit: Culprit) -> Anchor:
         fields = list(map(printable, culprit.fields))
         self.culprits.append({**culprit._asdict(), "process": key, "fields": fields})
-        return _anchor(label, process=key, mark="culprit", name=len(self.culprits) - 1)
+        return _anchor(label, process=key, mark="culprit", name=culprit.name)
 
 
 def _anchor(label: str, **view: object) -> Anchor:

@@ -25,10 +25,10 @@ function searchIn(processes, search) {
 }
 
 // A verdict's pages and objects come worst first, and keep that order.
-function culpritIn(processes, number) {
-  const culprit = data.culprits[Number(number)];
-  const own = processes.filter(({ key }) => key === culprit?.process);
-  if (own.length === 0) return {};
+function culpritIn(processes, name) {
+  const culprit = data.culprits.find((each) => each.name === name && processes.some(({ key }) => key === each.process));
+  if (!culprit) return {};
+  const own = processes.filter(({ key }) => key === culprit.process);
   const rowsByPage = groupBy(pagesOf(own), ({ page }) => page);
   const [pages, fields] = [new Set(culprit.pages), new Set(culprit.fields)];
   const entries = withChanges(own, ({ field }, { page }) => fields.has(field) && pages.has(page));
@@ -56,7 +56,20 @@ const FINDERS = new Map(Object.entries({
   objects: (processes, name) => ({ entries: entriesOf(processes).filter(({ title }) => title === name) }),
   search: (processes, search) => ({ title: `“${search}”`, ...searchIn(processes, search) }),
   culprit: culpritIn,
+  pages: (processes, name) => ({ pages: pagesOf(processes).filter(({ state }) => state === PAGE_GROUPS.get(name)) }),
 }));
+
+const markOf = (kind, name) => ({ mark: PAGE_GROUPS.has(name) ? "pages" : kind, name });
+
+// Of the pages of the first thing found, the one that shows it best: a page that it was the first
+// to write, or else one that holds nothing else.
+function clearestPlace({ entries, places }) {
+  const own = entries.filter(({ title }) => title === entries[0].title);
+  const isAlone = ({ process, page, address }) => (
+    entriesOf([process]).every((other) => other.page !== page || other.address === address)
+  );
+  return own.find(({ changes }) => changes.some(({ stack }) => stack)) ?? own.find(isAlone) ?? own[0] ?? places[0];
+}
 
 function find(processes, { mark, name = "" }) {
   const found = { title: name, entries: [], pages: [], tables: [], ...FINDERS.get(mark)?.(processes, name) };

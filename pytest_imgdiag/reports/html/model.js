@@ -4,12 +4,21 @@
 const data = JSON.parse(document.getElementById("data").textContent);
 const text = (index) => (index === null ? null : data.strings[index]);
 
+// The gravest first. A page with none of the others is clean only where dirty pages were measured.
 const STATES = {
   dirty: "dirty",
   false_dirty: "false dirty",
   differing: "differing",
+  private_dirty: "private dirty",
+  uncertain: "uncertain",
+  unchanged: "unchanged",
   clean: "clean",
 };
+// The pages that cost memory and hold no change, so that no name of a ranking stands for them.
+const PAGE_GROUPS = new Map([
+  ["<false-dirty pages>", "false_dirty"],
+  ["<private dirty pages with no change>", "private_dirty"],
+]);
 
 function readRanking(rows) {
   return rows.map(([name, owned, sole, touched, objects, extra, jar = null]) => (
@@ -27,13 +36,14 @@ function readStack(index) {
   };
 }
 
-function readPage([page, state, facts, suspects, firstWrite, stack]) {
+function readPage([page, state, facts, suspects, firstWrite, thread, stack]) {
   return {
     page,
     state: text(state),
     facts: text(facts),
     suspects: suspects.map(([title, reason]) => ({ title: text(title), reason: text(reason) })),
     firstWrite: text(firstWrite),
+    thread: text(thread),
     stack: readStack(stack),
   };
 }
@@ -80,15 +90,27 @@ const pagesOf = unpacked("pages", readPage);
 const entriesOf = unpacked("entries", readEntry);
 const tablesOf = unpacked("tables", readTable);
 
-function candidatesFor({ process, field }) {
-  return process.candidates.find(([name]) => text(name) === field)?.slice(1).map(text) ?? [];
+function candidatesFor({ process, holder, field }) {
+  const row = process.candidates.find((names) => text(names[0]) === holder && text(names[1]) === field);
+  return row?.slice(2).map(text) ?? [];
 }
 
+// Rows like those of a ranking, for the groups that have pages in these processes.
+function pageGroupsOf(processes) {
+  return [...PAGE_GROUPS].flatMap(([name, state]) => {
+    const pages = pagesOf(processes).filter((page) => page.state === state);
+    const extra = processes.length > 1 ? new Set(pages.map(({ process }) => process)).size : 0;
+    return pages.length ? [{ name, sole: pages.length, touched: pages.length, objects: 0, extra }] : [];
+  });
+}
+
+const lacksDirtyPages = (process) => process.totals.dirty_pages === null;
 const lacksObjects = (process) => process.totals.dirty_objects === null;
 
 function processScope(target, process, label) {
   const { key, description } = process;
-  process.scope = { key, target, label, processes: [process], source: process, description };
+  const isZygote = target.zygotes.includes(process);
+  process.scope = { key, target, label, processes: [process], source: process, description, isZygote };
   return process.scope;
 }
 

@@ -16,7 +16,9 @@ function showPageMap() {
   )));
   fill("maps", ...[...maps.values()].map(({ node }) => node));
   byId("map-shades").hidden = !scope.isDeviceWide;
-  byId("legend-differing").hidden = scope.source.totals.dirty_pages !== null;
+  for (const state of Object.keys(STATES)) {
+    byId(`legend-${state}`).hidden = byId("maps").querySelector(`.pages .${state}`) === null;
+  }
 }
 
 const cellAt = ({ process, page }) => maps.get(process.image).cells.get(page);
@@ -29,18 +31,19 @@ function showMarks() {
   byId("maps").querySelectorAll("[data-marked]").forEach((node) => node.removeAttribute("data-marked"));
   places.forEach((place) => cellAt(place).node.setAttribute("data-marked", ""));
   byId("maps").classList.toggle("has-marks", places.length > 0);
-  byId("marked").hidden = places.length === 0;
+  byId("marked").hidden = view.mark === undefined;
+  const where = places.length ? `is on ${counted(places.length, "marked page")}:` : `marks no page in ${scope.label}`;
   fill("marked",
-    element("b", {}, marked.title), ` is on ${counted(places.length, "marked page")}: `,
+    element("b", {}, marked.title), ` ${where} `,
     ...places.slice(0, MAX_PAGE_LINKS).flatMap((place) => [pageLink(scope, place, mark), " "]),
     places.length > MAX_PAGE_LINKS && "… ",
     "· ", link("Clear marks", placeOf(scope)));
 }
 
-// The page of the address, or else the first that is marked, or else the busiest.
+// The page of the address, or else one that is marked, or else the busiest.
 function chosenCell() {
   const map = maps.get(view.image) ?? [...maps.values()][0];
-  return map.cells.get(Number(view.page)) ?? (marked.places.length ? cellAt(marked.places[0]) : map.busiest);
+  return map.cells.get(Number(view.page)) ?? (marked.places.length ? cellAt(clearestPlace(marked)) : map.busiest);
 }
 
 function showChosenPage() {
@@ -51,9 +54,10 @@ function showChosenPage() {
   showPage(currentScope(), cell, marked);
 }
 
-const worstState = (pageRows) => (
-  Object.keys(STATES).find((state) => pageRows.some((pageRow) => pageRow.state === state)) ?? "clean"
-);
+function worstState(pageRows, processes) {
+  const found = Object.keys(STATES).find((state) => pageRows.some((pageRow) => pageRow.state === state));
+  return found ?? (processes.some(lacksDirtyPages) ? "unchanged" : "clean");
+}
 
 function imageMap(image, processes, idPrefix, isOneOfSeveral) {
   // By page: its row in each process in which it is not clean.
@@ -66,7 +70,7 @@ function imageMap(image, processes, idPrefix, isOneOfSeveral) {
   function pageCell(run, position) {
     const page = run.first + position;
     const pageRows = rowsByPage.get(page) ?? [];
-    const state = worstState(pageRows);
+    const state = worstState(pageRows, processes);
     const where = `${run.section} of ${run.component}`;
     const node = element("i", { id: `${idPrefix}-${page}`, class: state, role: "option" });
     node.title = `page ${page}, ${where}: ${STATES[state]}`;

@@ -7,13 +7,15 @@ function showPage(scope, { page, where, state, pageRows, image, processes }, { e
   const traced = pageRows.filter(({ firstWrite }) => firstWrite);
   fill("page",
     element("h3", {}, `page ${page} `, tag(where)),
-    scope.isDeviceWide ? statesLine(pageRows, processes) : stateLine(state, pageRows[0]?.facts),
+    note(scope.label),
+    scope.isDeviceWide ? statesLine(state, pageRows, processes) : stateLine(state, pageRows[0]?.facts),
+    state === "unchanged" && note("No byte differs, but whether the page is dirty could not be measured."),
     listing("First write", groupsOf(traced, ({ firstWrite }) => firstWrite), (same) => (
-      [same[0].firstWrite, " ", whose(scope, same), ...stackViews(same.map(({ stack }) => stack))]
+      [same[0].firstWrite, " ", threadsTag(same), " ", whose(scope, same), ...stackViews(same.map(({ stack }) => stack))]
     )),
     traced.length > 0 && entries.length > 0 && element("h4", {}, "Changes"),
     entries.length > 0 && entryList(scope, entries, { marked: onPage(markedEntries) }),
-    state !== "clean" && processes.some(lacksObjects) && note("Its objects could not be measured."),
+    pageRows.length > 0 && processes.some(lacksObjects) && note("Its objects could not be measured."),
     listing("Changes outside objects", groupsOf(onPage(tablesOf(processes)), describeTable), (same) => (
       [describeTable(same[0]), " ", whose(scope, same)]
     )),
@@ -31,13 +33,18 @@ function showPage(scope, { page, where, state, pageRows, image, processes }, { e
 
 const describeTable = ({ section, cause, bytes }) => `${section}: ${counted(bytes, "byte")} (${cause})`;
 
+function threadsTag(pageRows) {
+  const threads = distinct(pageRows.map(({ thread }) => thread).filter(Boolean));
+  return threads.length > 0 && tag(`on the ${threads.length > 1 ? "threads" : "thread"} ${threads.join(", ")}`);
+}
+
 function stateLine(state, facts) {
   return element("p", {}, element("span", { class: `state ${state}` }, STATES[state]), Boolean(facts) && ` · ${facts}`);
 }
 
-function statesLine(pageRows, processes) {
+function statesLine(worst, pageRows, processes) {
   const all = counted(processes.length, "process", "processes");
-  if (pageRows.length === 0) return stateLine("clean", `in ${processes.length} of ${all}`);
+  if (pageRows.length === 0) return stateLine(worst, `in ${processes.length} of ${all}`);
   return element("div", {}, [...groupBy(pageRows, ({ state }) => state)].map(([state, same]) => (
     stateLine(state, `in ${same.length} of ${all}`)
   )));

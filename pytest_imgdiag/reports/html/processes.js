@@ -42,10 +42,12 @@ function processCell(process) {
 
 function showProcesses() {
   byId("process-search").value = view["process-search"] ?? "";
+  // A zygote is measured against its image, so its figures would dwarf those of its children.
+  const hasBar = ({ scope }) => !scope.isZygote;
   const columns = [
     { title: "Process", isText: true, value: (process) => process.scope.label, cell: processCell },
     ...TOTALS.map(({ title, metric }, index) => (
-      { title, value: (process) => process.totals[metric], bar: index === 0 }
+      { title, value: (process) => process.totals[metric], hasBar: index === 0 ? hasBar : undefined }
     )),
   ];
   const matches = matcher(view["process-search"]);
@@ -53,20 +55,22 @@ function showProcesses() {
   showTable("process-table", columns, rows, "No process matches.");
 }
 
-// By name: what a process has of it, as a count and as the words for its cell.
+// By name: what a process has of it, as its pages, a count of its parts, and the words for its cell.
 function comparedItems(process, kind) {
-  if (kind !== "objects") {
-    return new Map(readRanking(process[kind]).map(({ name, objects, touched }) => {
-      const count = kind === "causes" ? touched : objects;
-      return [name, { count, words: formatCount(count) }];
-    }));
-  }
-  return new Map([...groupBy(entriesOf([process]), ({ title }) => title)].map(([title, entries]) => {
+  const ofRow = ({ name, objects, touched }) => {
+    const words = [counted(touched, "page"), ...(objects ? [counted(objects, "object")] : [])].join(", ");
+    return [name, { pages: touched, count: objects || touched, words }];
+  };
+  const ofObject = ([title, entries]) => {
     const changes = entries.flatMap((entry) => entry.changes);
     const count = entries.reduce((sum, { omitted }) => sum + omitted, changes.length);
-    const words = count > MAX_COMPARED_CHANGES ? counted(count, "change") : changes.map(shortChange).join(";\n");
-    return [title, { count, words }];
-  }));
+    const pages = distinct(entries.map(({ page }) => page)).length;
+    const what = count > MAX_COMPARED_CHANGES ? counted(count, "change") : changes.map(shortChange).join(";\n");
+    return [title, { pages, count, words: pages > 1 ? `${what} on ${counted(pages, "page")}` : what }];
+  };
+  const named = kind === "objects"
+    ? [...groupBy(entriesOf([process]), ({ title }) => title)].map(ofObject) : readRanking(process[kind]).map(ofRow);
+  return new Map([...pageGroupsOf([process]).map(ofRow), ...named]);
 }
 
 // Without the field's type and class, or the note on its value.
@@ -74,14 +78,17 @@ const shortChange = ({ declaration, after }) => `${declaration.split(/[ .]/).at(
 
 const COMPARED_TITLES = {
   objects: "Object or method",
-  fields: "Field (dirty objects)",
-  classes: "Class (dirty objects)",
-  causes: "Cause (touched pages)",
+  fields: "Field",
+  classes: "Class",
+  causes: "Cause",
 };
+
+const spreadOf = (counts) => Math.max(...counts) - Math.min(...counts);
 
 function showComparison() {
   const kind = chosenKind("compared-kind");
   const processes = comparedProcesses();
+  fill("missing-compared", missingNote(view.compared?.split(" ") ?? [], "The others are compared."));
   for (const box of byId("process-table").querySelectorAll("input")) {
     box.checked = processes.some(({ key }) => key === box.value);
   }
@@ -90,6 +97,7 @@ function showComparison() {
   // A placeholder is another class in another build, and may hide one that the other build names.
   const isKnown = ({ name, image }, index) => {
     const process = processes[index];
+    if (PAGE_GROUPS.has(name)) return lacksDirtyPages(process) === (PAGE_GROUPS.get(name) === "private_dirty");
     if (lacksObjects(process)) return false;
     if (name.includes(UNNAMED)) return process.image === image;
     return !hasPlaceholders[index]
@@ -99,26 +107,30 @@ function showComparison() {
     const image = name.includes(UNNAMED) ? processes[index].image : null;
     return [`${image} ${name}`, { name, image }];
   })));
-  // Objects that only some processes changed come first, and then the largest differences.
+  // The largest difference in pages comes first, and then what only some processes changed.
   const rows = [...subjects.values()].map(({ name, image }) => {
     const measured = items.filter((_, index) => isKnown({ name, image }, index));
     const counts = measured.map((own) => own.get(name)?.count ?? 0);
     const isInAll = kind === "objects" && !counts.includes(0);
     const variants = distinct(measured.map((own) => own.get(name)?.words)).length;
-    return { name, image, isInAll, variants, spread: Math.max(...counts) - Math.min(...counts) };
-  }).sort((a, b) => a.isInAll - b.isInAll || b.spread - a.spread || b.variants - a.variants);
+    const pages = spreadOf(measured.map((own) => own.get(name)?.pages ?? 0));
+    return { name, image, pages, isInAll, variants, spread: spreadOf(counts) };
+  }).sort((a, b) => b.pages - a.pages || a.isInAll - b.isInAll || b.spread - a.spread || b.variants - a.variants);
   const columns = [
     { title: COMPARED_TITLES[kind], isText: true, value: ({ name }) => name },
     ...processes.map((process, index) => ({
       title: process.scope.label,
-      class: kind === "objects" ? "number words" : "number",
-      value: (row) => (isKnown(row, index) ? items[index].get(row.name)?.count ?? 0 : null),
+      key: process.key,
+      subtitle: lacksDirtyPages(process)
+        ? counted(process.totals.differing_pages, "differing page") : counted(process.totals.dirty_pages, "dirty page"),
+      class: "number words",
+      value: (row) => (isKnown(row, index) ? items[index].get(row.name)?.pages ?? 0 : null),
       cell: (row) => {
         if (!isKnown(row, index)) return "n/a";
         const { name } = row;
         const item = items[index].get(name);
-        if (item) return link(item.words, placeOf(process.scope, { mark: kind, name }));
-        return kind === "objects" ? "unchanged" : "0";
+        if (!item) return PAGE_GROUPS.has(name) ? "none" : "unchanged";
+        return isLoad(kind, name) ? item.words : link(item.words, placeOf(process.scope, markOf(kind, name)));
       },
     })),
   ];

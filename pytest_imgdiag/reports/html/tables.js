@@ -4,7 +4,9 @@ const ROWS_AT_A_TIME = 15;
 const sorters = new Map();
 const orderKey = (id) => `${id}-order`;
 
-// Each column is {title, value(row)} and optionally cell(row), format(value), hint, isText, bar.
+// Each column is {title, value(row)} and optionally cell(row), format(value), hint, subtitle, isText,
+// and hasBar(row), which tells whether a row's figure is drawn against those of the others.
+// A key stands for the title in the address.
 // Rows keep their given order until a heading is chosen, which the view then keeps.
 function showTable(id, columns, rows, emptyWords) {
   sorters.delete(id);
@@ -18,7 +20,7 @@ function showTable(id, columns, rows, emptyWords) {
   const body = element("tbody");
   const more = element("button", { class: "more", onclick: () => draw(shown * 4) });
   const peaks = columns.map((column) => (
-    column.bar && rows.reduce((peak, row) => Math.max(peak, column.value(row)), 1)
+    column.hasBar && rows.filter(column.hasBar).reduce((peak, row) => Math.max(peak, column.value(row)), 1)
   ));
 
   const cellClass = (column) => column.class ?? (column.isText ? "name" : "number");
@@ -29,7 +31,7 @@ function showTable(id, columns, rows, emptyWords) {
     const node = element("td", { class: cellClass(column), "data-title": column.title },
       column.cell ? column.cell(row) : format(value));
     node.classList.toggle("zero", value === 0);
-    if (column.bar) {
+    if (column.hasBar?.(row)) {
       node.classList.add("bar");
       node.style.setProperty("--share", value / peaks[index]);
     }
@@ -47,7 +49,7 @@ function showTable(id, columns, rows, emptyWords) {
 
   function sort() {
     const [order, ...words] = (view[sortKey] ?? "").split(" ");
-    const column = columns.find(({ title }) => title === words.join(" "));
+    const column = columns.find(({ key, title }) => (key ?? title) === words.join(" "));
     headings.forEach((heading) => heading.removeAttribute("aria-sort"));
     if (column) {
       headings[columns.indexOf(column)].setAttribute("aria-sort", order);
@@ -64,10 +66,10 @@ function showTable(id, columns, rows, emptyWords) {
 
   const headings = columns.map((column) => {
     const orders = column.isText ? ["ascending", "descending"] : ["descending", "ascending"];
-    const [first, second] = orders.map((order) => `${order} ${column.title}`);
+    const [first, second] = orders.map((order) => `${order} ${column.key ?? column.title}`);
     const onclick = () => amend({ [sortKey]: view[sortKey] === first ? second : first });
     return element("th", { scope: "col", class: cellClass(column) },
-      element("button", { title: column.hint, onclick }, column.title));
+      element("button", { title: column.hint, onclick }, column.title), column.subtitle ? element("small", {}, column.subtitle) : null);
   });
   sort();
   const table = element("table", {}, element("thead", {}, element("tr", {}, headings)), body);
