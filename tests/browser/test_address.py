@@ -127,7 +127,7 @@ def test_a_link_shows_the_same_processes_in_the_next_run(show, regression, tmp_p
     ("step", "part"),
     [
         (lambda page: page.get_by_label("Compare child2").uncheck(), "#comparison th >> nth=0"),
-        (lambda page: page.get_by_label("Search names").fill("BIG"), "#hits h4"),
+        (lambda page: page.get_by_label("Search names").fill("BIG"), "#hits h4 >> nth=0"),
     ],
     ids=["comparison", "search"],
 )

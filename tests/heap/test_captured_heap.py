@@ -197,7 +197,8 @@ def test_a_process_that_has_no_heap_gives_its_image_and_says_so(test_data, runni
 def test_advice_is_ranked_by_what_only_a_write_keeps_alive(known):
     actions = imgdiag_json("advise", "--snapshot", known.snapshot)["actions"]
     retained = {action["holder"]: action["retained_bytes"] for action in actions}
+    # WRITTEN keeps 456 B through ``ref``, and a String of 32 B through ``refs``.
     # Known's own statics hold the 200 kB that hang from ``last``, so only its Object[2] is freed.
-    assert (retained["fixture.Mutable.WRITTEN"], retained["fixture.Counters.last"]) == (456, 20)
+    assert (retained["fixture.Mutable.WRITTEN"], retained["fixture.Counters.last"]) == (488, 20)
     worths = [action["saved_bytes"] + action["retained_bytes"] for action in actions]
     assert worths == sorted(worths, reverse=True)
