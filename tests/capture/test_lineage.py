@@ -223,6 +223,12 @@ def test_two_lone_runtimes_are_not_each_others_zygote(family):
         capture(pids(HELPER, zygote_pid=OTHER), family)
 
 
+def test_one_zygote_is_not_the_reference_of_another(family):
+    family.add(OTHER, INIT, "zygote", flags=0, stack=5)
+    with pytest.raises(MeasurementError, match="would not show"):
+        capture(pids(OTHER, zygote_pid=ZYGOTE), family)
+
+
 def libraries(*names):
     line = "7f00000{0}0000-7f00000{0}1000 r-xp 00000000 fe:00 1 /apex/com.android.art/lib64/{1}\n"
     return "".join(line.format(*each) for each in enumerate(names)).encode()

@@ -228,7 +228,8 @@ class Survey:
         ):
             return
         own = self.lineage.descent(stat.pid).zygote
-        if own or not self.lineage.is_zygote(reference.pid):
+        # Only a fork whose ancestry is lost can descend from a zygote that is not its forebear.
+        if own or not stat.is_fork or not self.lineage.is_zygote(reference.pid):
             kin = "is its sibling" if reference.parent == stat.parent else "did not fork it"
             remedy = f"its zygote is process {own}" if own else "--against image needs no zygote"
             raise without_zygote(
