@@ -73,9 +73,11 @@ def discover_class_layout(memory: AddressSpace, java_lang_class: int) -> ClassLa
         if memory.word(java_lang_class + slot + 4) or not 0 < count <= _MAX_FIELDS:
             continue
         fields = array + 4 + FIELD_SIZE * np.arange(count, dtype=np.int64)
-        if (memory.words(fields) != java_lang_class).any():
+        # From Android 17 QPR1, an entry may name no class.
+        if set(memory.words(fields).tolist()) - {0} != {java_lang_class}:
             continue
-        instance_fields = fields[memory.words(fields + FIELD_FLAGS) & ACC_STATIC == 0]
+        is_instance = memory.words(fields + FIELD_FLAGS) & ACC_STATIC == 0
+        instance_fields = fields[is_instance & (memory.words(fields + FIELD_OFFSET) != 0)]
         if types := _FIELD_TYPES_BY_COUNT.get(len(instance_fields)):
             offsets = memory.words(instance_fields + FIELD_OFFSET).tolist()
             layout = _layout(dict(zip(types, offsets, strict=True)), types)

@@ -4,12 +4,14 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 OLDEST_VERSION = 30
-NEWEST_VERSION = 118
+NEWEST_VERSION = 119
 # The statuses of a class whose initialiser has run.
 INITIALIZED_STATUSES = ("Initialized", "VisiblyInitialized")
 
 # The first image version of each release, for messages.
 _RELEASES = (
+    # It only adds an intrinsic, so the format is the same. This is from the source alone.
+    (119, "17"),
     (118, "15 QPR2 or 16"),
     (110, "15"),
     (108, "14"),

@@ -36,6 +36,8 @@ class TracedWrite(NamedTuple):
     seconds_since_fork: float
     # Innermost first. Linux's perf gives none.
     stack: tuple[Frame, ...]
+    # In a trace that has exact addresses, this one may still be only the start of its page.
+    is_page_only: bool = False
 
 
 @dataclass

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from pytest_imgdiag.art.header import read_header
 from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.art.loading.pointer_slots import pointer_slots
+from pytest_imgdiag.art.records import FIELD_SIZE
 from pytest_imgdiag.art.references import reference_slots
 from pytest_imgdiag.errors import BadFileError
 from tests.support.bundled import write_bundled_image
@@ -115,6 +116,7 @@ def test_older_versions_are_refused_by_name(version, release):
 @pytest.mark.parametrize(
     ("name", "version", "warns"),
     [
+        ("16-nuwa-arm64", b"119", False),
         ("16-nuwa-arm64", b"125", True),
         ("10-aospex-arm64", b"084", True),
         ("14-gsi_uq1a-arm64", b"119", True),
@@ -131,6 +133,19 @@ def test_other_version_numbers_are_tried_and_verified(test_data, tmp_path, name,
     found = imgdiag_json("inspect", tmp_path)
     assert found["totals"]["methods"] == len(original.methods)
     assert any("cross-checks" in warning for warning in found["warnings"]) == warns
+
+
+@pytest.mark.parametrize("row", [0, 5, -1])
+def test_a_field_that_names_no_class_spoils_nothing(bare, row):
+    image = open_image(bare / "x86_64/boot.art")
+    word = image.memory.word
+    array = word(image.size_rules.java_lang_class + image.layout["iFields"])
+    entry = array + 4 + FIELD_SIZE * (row % word(array))
+    before = imgdiag_json("inspect", bare / "x86_64/boot.art")["totals"]
+    with open(bare / "x86_64/boot.art", "r+b") as file:
+        file.seek(entry - image.begin)
+        file.write(bytes(4))
+    assert imgdiag_json("inspect", bare / "x86_64/boot.art")["totals"] == before
 
 
 def test_a_newer_version_whose_header_fits_no_format_is_refused(bare):

@@ -2,8 +2,11 @@
 
 import pytest
 
-from pytest_imgdiag import attach
+from pytest_imgdiag import MeasurementError, attach
 from pytest_imgdiag.art.loading.image_files import open_image
+from pytest_imgdiag.capture.targets.adb import AdbTarget
+from pytest_imgdiag.capture.tracing import fault_probe
+from pytest_imgdiag.capture.tracing.recorder import find_recorder
 from tests.support.planted_writes import int_fields, writes
 from tests.support.tracing import writers
 
@@ -44,6 +47,23 @@ def trace_planted_writes(guest, firmware, folder, **options):
 
 def test_each_page_has_its_first_write(arm64, firmware16, tmp_path):
     assert len(trace_planted_writes(arm64, firmware16, tmp_path)) > 10
+
+
+def test_the_handlers_that_a_kernel_has_are_probed_together(
+    arm64, firmware16, tmp_path, monkeypatch
+):
+    """Here the first is missing, the second takes no fault, and the speculative one takes all."""
+    monkeypatch.setattr(fault_probe, "HANDLERS", ("no_such_function", "ksys_sync"))
+    monkeypatch.setattr(fault_probe, "SPECULATIVE_HANDLERS", ("handle_mm_fault",))
+    assert find_recorder(AdbTarget(), None).probed == ("ksys_sync", "handle_mm_fault")
+    assert len(trace_planted_writes(arm64, firmware16, tmp_path)) > 10
+
+
+def test_a_kernel_that_refuses_the_probe_cannot_trace(arm64, monkeypatch):
+    monkeypatch.setattr(fault_probe, "HANDLERS", ("no_such_function",))
+    with pytest.raises(MeasurementError, match="refuses a kprobe"):
+        find_recorder(AdbTarget(), None)
+    assert arm64.shell(LEFT_BEHIND) == ""
 
 
 def test_an_interrupt_leaves_no_probe(arm64, firmware16, tmp_path):

@@ -166,6 +166,21 @@ def test_a_recorder_that_sees_no_write_says_so(zygote, tmp_path, monkeypatch):
     assert "no write of its own" in process.warnings[0]
 
 
+def test_a_recorder_that_misses_many_writes_says_so(zygote, tmp_path, monkeypatch):
+    assert trace_children(zygote, "ordinary").report.process().warnings == []
+    half_deaf = tmp_path / "perf"
+    words = 'for w; do shift; case $w in address*) w="$w && address & 4096";; esac'
+    half_deaf.write_text(
+        f'#!/bin/sh\n{words}; set -- "$@" "$w"; done\nexec {shutil.which("perf")} "$@"'
+    )
+    half_deaf.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    process = trace_children(zygote, "ordinary").report.process()
+    unseen = sum(page.writer.by is None for page in process.pages if page.state == "dirty")
+    assert "process" in {page.writer.by for page in process.pages}
+    assert f"no write to {unseen} of its changed pages" in process.warnings[0]
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [

@@ -3,7 +3,6 @@
 The scripts keep to what Android's shell and tools have, and serve a Linux host too.
 """
 
-import os
 import re
 import shlex
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ from dataclasses import dataclass
 from pytest_imgdiag.capture.targets.base import CannotTraceError, Output, RunningScript, Target
 from pytest_imgdiag.capture.targets.local import LocalTarget
 from pytest_imgdiag.capture.targets.procfs import decode
-from pytest_imgdiag.capture.tracing import kernel_settings
+from pytest_imgdiag.capture.tracing import fault_probe, kernel_settings
 from pytest_imgdiag.capture.tracing.perf_data import Recording, read_perf_data
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.text import printable
@@ -21,8 +20,6 @@ from pytest_imgdiag.text import printable
 SIMPLEPERF, PERF = "simpleperf", "perf"
 
 _X86_EVENT = "exceptions:page_fault_user"
-# The kprobe takes the address and the flags from their registers.
-_ARM64_PROBE = "handle_mm_fault address=%x1:x64 flags=%x2:x32"
 _STARTED, _STOPPED = b"started\n", b"stopped\n"
 # Android 12's simpleperf keeps this count in no file.
 _LOST_IN_LOG = re.compile(rb"Samples lost: ([\d,]{1,20})")
@@ -42,7 +39,9 @@ exec unshare -m sh -c "mount -t tracefs tracefs $t; $1"
 _FACTS = """[ "$(id -u)" = 0 ] && echo root
 [ -d $t/events ] && echo tracefs
 [ -d $t/events/exceptions/page_fault_user ] && echo x86_event
-case $(uname -m) in aarch64|armv8l) [ -e $t/kprobe_events ] && echo kprobes;; esac
+case $(uname -m) in
+  aarch64|armv8l) [ -e $t/kprobe_events ] && {{ echo kprobes; {trial}; }};;
+esac
 perf version >/dev/null && echo perf
 """
 _SIMPLEPERF_FACTS = """help=$({program} help record) && echo simpleperf
@@ -72,8 +71,8 @@ class Recorder:
     # SIMPLEPERF or PERF, and how to run it.
     name: str
     program: str
-    # arm64 has no trace event for a page fault.
-    uses_kprobe: bool
+    # arm64 has no trace event for a page fault, so there these kernel functions get a kprobe.
+    probed: tuple[str, ...]
 
     @contextmanager
     def attached(self, zygote: int, addresses: range) -> Iterator["RunningRecorder"]:
@@ -84,13 +83,13 @@ class Recorder:
             yield RunningRecorder(self.name, script)
 
     def _script(self, zygote: int, addresses: range) -> str:
-        name = f"imgdiag_{os.urandom(6).hex()}"
+        name = fault_probe.new_event_name()
         event, is_write = _X86_EVENT, "error_code & 2"
         add_probe = remove_probe = "true"
-        if self.uses_kprobe:
+        if self.probed:
             event, is_write = f"kprobes:{name}", "flags & 1"
-            add_probe = f"echo 'p:{name} {_ARM64_PROBE}' >>$t/kprobe_events"
-            remove_probe = f"[ -d $t/events/kprobes/{name} ] && echo -:{name} >>$t/kprobe_events"
+            add_probe = fault_probe.add_script(name, self.probed)
+            remove_probe = fault_probe.remove_script(name)
         wanted = f"address >= {addresses.start:#x} && address < {addresses.stop:#x} && {is_write}"
         words = [self.program, "record", "-c", "1", "-e", event]
         if self.name == SIMPLEPERF:
@@ -138,7 +137,8 @@ def find_recorder(target: Target, simpleperf: str | None) -> Recorder:
     is_local = isinstance(target, LocalTarget)
     where = "this machine" if is_local else printable(target.info.name)
     program = simpleperf or (None if is_local else SIMPLEPERF)
-    script = _FACTS + (_SIMPLEPERF_FACTS.format(program=shlex.quote(program)) if program else "")
+    script = _FACTS.format(trial=fault_probe.trial_script())
+    script += _SIMPLEPERF_FACTS.format(program=shlex.quote(program)) if program else ""
     facts = set(decode(target.run_script(_with_tracefs(script)).stdout).split())
     has_simpleperf = {"simpleperf", "filters"} <= facts
     lacks = _kernel_lacks(facts)
@@ -146,10 +146,10 @@ def find_recorder(target: Target, simpleperf: str | None) -> Recorder:
         lacks.append(_recorder_lack(facts, simpleperf))
     if lacks:
         raise CannotTraceError(f"cannot trace {where}: {'; '.join(lacks)}")
-    uses_kprobe = "x86_event" not in facts
+    probed = fault_probe.functions_in(facts)
     if not (program and has_simpleperf):
-        return Recorder(target, PERF, PERF, uses_kprobe)
-    return Recorder(target, SIMPLEPERF, program, uses_kprobe)
+        return Recorder(target, PERF, PERF, probed)
+    return Recorder(target, SIMPLEPERF, program, probed)
 
 
 def _kernel_lacks(facts: set[str]) -> list[str]:
@@ -159,6 +159,8 @@ def _kernel_lacks(facts: set[str]) -> list[str]:
         return ["tracefs is not mounted at /sys/kernel/tracing, and cannot be"]
     if not facts & {"x86_event", "kprobes"}:
         return [f"the kernel needs the event {_X86_EVENT} (x86-64) or CONFIG_KPROBE_EVENTS (arm64)"]
+    if "x86_event" not in facts and not fault_probe.functions_in(facts):
+        return [f"the kernel refuses a kprobe on {' and on '.join(fault_probe.HANDLERS)}"]
     return []
 
 

@@ -9,16 +9,20 @@ from pytest_imgdiag.capture.discovery.placement import ProcessLayout
 from pytest_imgdiag.capture.discovery.process_list import EmptySweepError
 from pytest_imgdiag.capture.discovery.survey import Survey
 from pytest_imgdiag.capture.options import CaptureOptions
+from pytest_imgdiag.capture.sharing import differs_from_zygote
 from pytest_imgdiag.capture.targets.procfs import ProcessError, parse_stats
+from pytest_imgdiag.capture.tracing.fault_probe import HANDLERS
 from pytest_imgdiag.capture.tracing.first_writes import first_writes
 from pytest_imgdiag.capture.tracing.perf_data import Recording
 from pytest_imgdiag.capture.tracing.recorder import Recorder, RunningRecorder
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.snapshot.model import CapturedProcess, Snapshot
 from pytest_imgdiag.snapshot.selection import Selection
-from pytest_imgdiag.snapshot.trace import TRACE_EXTRA, Trace
+from pytest_imgdiag.snapshot.trace import TRACE_EXTRA, Trace, TracedWrite
 from pytest_imgdiag.text import counted
 
+# A few pages are changed with no fault of their own, such as by the kernel for a system call.
+_FEW_PAGES, _SMALL_SHARE = 2, 0.1
 _ONLY_NEW_PROCESSES = (
     "a trace sees only what a zygote forks meanwhile, so stop an app that runs already "
     "(am force-stop) and turn any USAP pool off"
@@ -91,9 +95,12 @@ def _add_trace(process: CapturedProcess, recorder: Recorder, recordings: list[Re
         if (writes := first_writes(recording, process)) is None:
             continue
         page_size = process.boot_image.table.page_size
-        is_exact = not recorder.uses_kprobe or any(
+        is_exact = not recorder.probed or any(
             fault.address % page_size for faults in recording.faults.values() for fault in faults
         )
+        if recorder.probed not in ((), HANDLERS[:1]):
+            # Either the speculative or the ordinary handling of a fault may tell only the page.
+            writes = [each._replace(is_page_only=not each.address % page_size) for each in writes]
         trace = Trace(recorder.name, recording.lost_samples, is_exact, writes)
         process.extras[TRACE_EXTRA] = trace.to_bytes()
         if trace.lost_samples:
@@ -107,10 +114,25 @@ def _add_trace(process: CapturedProcess, recorder: Recorder, recordings: list[Re
                 "some after each fork; this kernel may take page faults where the recorder "
                 "does not see them"
             )
-        if writes and not is_exact:
+        elif unseen := _changed_without_writer(process, writes):
             process.warnings.append(
-                "this kernel tells only the page of each write, so writers have a stack and no "
+                f"{recorder.name} recorded no write to {unseen:,} of its changed pages, so lists "
+                "and advice from this trace are incomplete; this kernel may take page faults "
+                "where the recorder does not see them"
+            )
+        if writes and (not is_exact or sum(each.is_page_only for each in writes) > _FEW_PAGES):
+            process.warnings.append(
+                "where this kernel tells only the page of a write, its writer has a stack and no "
                 "object; arm64 tells the address from Linux 5.14"
             )
         return
     process.warnings.append("it has no writers: the trace does not show its zygote fork it")
+
+
+def _changed_without_writer(process: CapturedProcess, writes: list[TracedWrite]) -> int:
+    """Return how many changed pages of the boot image have no write, or 0 if they are only few."""
+    mapped = process.boot_image
+    size = mapped.table.page_size
+    changed = mapped.page_addresses[mapped.pages[differs_from_zygote(mapped, mapped.pages)]]
+    count = len(set((changed // size).tolist()) - {write.address // size for write in writes})
+    return count if count > max(_FEW_PAGES, _SMALL_SHARE * len(changed)) else 0

@@ -32,7 +32,7 @@ def add_writers(
             seconds_since_fork=write.seconds_since_fork,
             stack=list(write.stack),
         )
-        if trace.has_exact_addresses:
+        if trace.has_exact_addresses and not write.is_page_only:
             page.writer.address = write.address
             _locate(page.writer, page, write.address - page.address, index, (own, zygote))
             page.suspects = []
