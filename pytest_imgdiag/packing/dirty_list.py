@@ -28,6 +28,8 @@ class ListEntry:
     line: str
     # ``None`` for a line without one.
     sort_key: int | None
+    # Its path starts at a class of the ART module, which keeps a list of its own.
+    is_of_art_module: bool
 
 
 @dataclass(frozen=True)
@@ -63,3 +65,7 @@ class DirtyList:
     def text(self) -> str:
         """The file for ``dex2oat --dirty-image-objects``."""
         return "".join(f"{entry.line}\n" for entry in self.entries)
+
+    def text_of_part(self, *, art_module: bool) -> str:
+        """The ART module's file or the framework's. dex2oat sorts the keys of both together."""
+        return "".join(f"{e.line}\n" for e in self.entries if e.is_of_art_module == art_module)

@@ -16,6 +16,7 @@ CLASS, INSTANCE = "class", "instance"
 _NO_PATH = "<no path from class>"
 # Android 14 QPR3. ART commit fea46116c6a put the location before the path, for Android 15.
 _LAST_VERSION_WITHOUT_DEX_LOCATION = 109
+_ART_MODULE, _PRIMITIVE = "/apex/com.android.art/", "primitive"
 _MAX_INDEX_DIGITS = 10
 _UNNAMED = "a dex file that its name needs is missing; give --sysroot"
 _UNREACHED = "no class leads to it"
@@ -36,11 +37,22 @@ def upstream_line(paths: ImagePaths, address: int, grammar: Grammar | None = Non
         return f"{OFFSET_PREFIX} {_NO_PATH}"
     if int(image.version) <= _LAST_VERSION_WITHOUT_DEX_LOCATION:
         return f"{OFFSET_PREFIX} {path_entry(image, address, steps)}"
-    root = steps[0].holder if steps else address
+    location = _root_location(image, address, steps)
+    return f"{OFFSET_PREFIX} {location} {path_entry(image, address, steps)}"
+
+
+def is_of_art_module(paths: ImagePaths, address: int) -> bool:
+    """Whether AOSP keeps the object's line in the ART module's list, and not the framework's."""
+    steps = paths.steps(address) or []
+    return _root_location(paths.image, address, steps).startswith((_ART_MODULE, _PRIMITIVE))
+
+
+def _root_location(image: Image, address: int, steps: list[Step]) -> str:
+    """The jar of the class that a path starts at."""
+    root = steps[0].holder if steps else kind_and_class(image, address)[1]
     while element := image.classes.element_class(root):
         root = element
-    location = image.classes.dex_location(root) or "primitive"
-    return f"{OFFSET_PREFIX} {location} {path_entry(image, address, steps)}"
+    return image.classes.dex_location(root) or _PRIMITIVE
 
 
 def offset_entry(image: Image, address: int) -> str:

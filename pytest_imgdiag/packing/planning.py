@@ -16,7 +16,13 @@ from pytest_imgdiag.packing.base_image import choose_base, choose_grammar
 from pytest_imgdiag.packing.bins import Bins
 from pytest_imgdiag.packing.candidates import Candidate, Choices, candidates, named_rows
 from pytest_imgdiag.packing.dirty_list import DirtyList, ListedObject, ListEntry, Omission, Outlook
-from pytest_imgdiag.packing.entries import CLASS, Speller, UnspellableError, kind_and_class
+from pytest_imgdiag.packing.entries import (
+    CLASS,
+    Speller,
+    UnspellableError,
+    is_of_art_module,
+    kind_and_class,
+)
 from pytest_imgdiag.packing.footprint import MeasuredImage, measured_images
 from pytest_imgdiag.packing.grammar import Grammar, grammar_of
 from pytest_imgdiag.packing.matching import Matcher
@@ -144,9 +150,9 @@ def _sort_keys(
 
 def _entry(speller: Speller, row: int, listed: _Listed, key: int) -> ListEntry:
     item = _item(speller.bins, row, listed.candidate)
-    return (
-        ListEntry(item, f"{listed.text} {key}", key) if key else ListEntry(item, listed.text, None)
-    )
+    address = int(speller.bins.image.objects.addresses[row])
+    of_art = is_of_art_module(speller.bins.primary_paths, address)
+    return ListEntry(item, f"{listed.text} {key}" if key else listed.text, key or None, of_art)
 
 
 def _item(bins: Bins, row: int, candidate: Candidate) -> ListedObject:

@@ -69,10 +69,13 @@ def _open_boot_image(path: Path, sysroot: Path | None, abi: str | None = None) -
     return image
 
 
-def list_text(dirty_list: DirtyList, output: str | None) -> str:
+def list_text(dirty_list: DirtyList, output: str | None, art_output: str | None = None) -> str:
     entries = counted(len(dirty_list.entries), "entry", "entries")
     size = byte_size(sum(entry.item.size for entry in dirty_list.entries))
     what = f"{entries} ({size} of objects, grammar: {dirty_list.grammar.value})"
+    if art_output:
+        of_art = sum(entry.is_of_art_module for entry in dirty_list.entries)
+        output, what = f"{output} and {art_output}", f"{what}, {of_art:,} of them the ART module's"
     lines = [f"Wrote {printable(output)}: {what}" if output else f"{what}; give -o to write them"]
     reasons = Counter(entry.item.reason for entry in dirty_list.entries)
     lines += [f"{reasons[why]:7,}  {words}" for why, words in _REASONS.items() if reasons[why]]
@@ -95,11 +98,12 @@ def list_text(dirty_list: DirtyList, output: str | None) -> str:
     return "\n".join(lines)
 
 
-def list_json(dirty_list: DirtyList, output: str | None) -> Json:
+def list_json(dirty_list: DirtyList, output: str | None, art_output: str | None = None) -> Json:
     prediction = dirty_list.prediction
     return {
         "schema": 1,
         "file": output,
+        "art_file": art_output,
         "grammar": dirty_list.grammar.value,
         "dirty_pages": dirty_list.dirty_pages,
         "predicted_dirty_pages": prediction and {"low": prediction.low, "high": prediction.high},

@@ -201,6 +201,30 @@ def test_the_command_writes_the_list_and_prints_a_summary(snapshot_file, tmp_pat
     assert f"{summary['dirty_pages']} now, {low} to {high} predicted" in imgdiag(*arguments).stdout
 
 
+def test_the_art_modules_entries_are_written_apart(art14, running, tmp_path):
+    art14.run("make-boot-image", tmp_path / "image", "--no-extension")
+    zygote = running(art14.zygote("text,known", image=tmp_path / "image"))
+    zygote.stop()
+    whole, framework, art = (tmp_path / name for name in ("whole", "framework", "art"))
+    command = ["dirty-list", "--pid", *zygote.children, "--grammar=paths", "-o"]
+    imgdiag_json(*command, whole)
+    assert imgdiag_json(*command, framework, "--art-output", art)["art_file"] == str(art)
+    lines = whole.read_text().splitlines()
+    of_fixture = [line for line in lines if line.startswith("Lfixture/")]
+    assert framework.read_text().splitlines() == of_fixture != []
+    assert art.read_text().splitlines() == [line for line in lines if line not in of_fixture] != []
+
+
+@pytest.mark.parametrize(
+    "flags", [["--grammar=paths"], ["--grammar=paths", "-o", "art"], ["-o", "framework"]]
+)
+def test_lists_that_cannot_be_written_apart_are_refused(snapshot_file, tmp_path, flags):
+    command = ["dirty-list", "--snapshot", snapshot_file(ZYGOTE_14), "--art-output=art", *flags]
+    before = set(tmp_path.iterdir())
+    assert imgdiag(*command, cwd=tmp_path).returncode == 2
+    assert set(tmp_path.iterdir()) == before
+
+
 def test_upstreams_lines_are_printed_for_its_scripts(snapshot_file, test_data):
     arguments = ("dirty-list", "--snapshot", snapshot_file(ZYGOTE_14), "--format", "upstream")
     ours = [line.split() for line in imgdiag(*arguments).stdout.splitlines() if line[0] != "#"]

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import click
 
-from pytest_imgdiag.cli.options import ANY_PATH, input_file, main_output
+from pytest_imgdiag.cli.options import ANY_PATH, input_file, main_output, written_file
 from pytest_imgdiag.cli.output import Printer, emit, format_option, warn
 from pytest_imgdiag.cli.target_options import target_options
 from pytest_imgdiag.errors import EXIT_OVER_BUDGET, MeasurementError, UsageError
-from pytest_imgdiag.files import write_file
+from pytest_imgdiag.files import write_file, write_files
 from pytest_imgdiag.packing.candidates import Choices
+from pytest_imgdiag.packing.dirty_list import DirtyList
 from pytest_imgdiag.packing.grammar import Grammar
 from pytest_imgdiag.text import counted
 from pytest_imgdiag.tools.dirty_list import (
@@ -61,6 +62,11 @@ from pytest_imgdiag.workflows.targets import TargetOptions
 )
 @format_option("text", "json", "upstream")
 @main_output(type=ANY_PATH, help="Write the list here; with --lint, the findings.")
+@written_file(
+    "--art-output",
+    metavar="FILE",
+    help="Write the ART module's entries here, and only the framework's to -o, as AOSP keeps them.",
+)
 def command(
     target: TargetOptions,
     grammar_name: str | None,
@@ -71,12 +77,15 @@ def command(
     lint: Path | None,
     output_format: str,
     output: Path | None,
+    art_output: Path | None,
 ) -> None:
     """Write the list that makes dex2oat pack dirty objects together, and predict its gain."""
     grammar = Grammar(grammar_name) if grammar_name else None
     choices = Choices(add_suspects, paths, only_changed)
+    if art_output and (lint or output is None or "-" in (str(output), str(art_output))):
+        raise UsageError("--art-output needs a file, another file for -o, and no --lint")
     if lint is None:
-        _write(target, choices, grammar, base_image, output_format, output)
+        _write(target, choices, grammar, base_image, output_format, output, art_output)
         return
     if choices != Choices() or output_format == "upstream":
         raise UsageError(
@@ -101,6 +110,7 @@ def _write(
     base_image: Path | None,
     output_format: str,
     output: Path | None,
+    art_output: Path | None,
 ) -> None:
     reports = take_reports(target)
     if output_format == "upstream" and output is None:
@@ -111,11 +121,30 @@ def _write(
     if str(output) == "-":
         emit(dirty_list.text, None)
         return
-    if output is not None:
+    if output and art_output:
+        _write_apart(dirty_list, output, art_output)
+    elif output is not None:
         write_file(output, dirty_list.text)
     if output_format == "upstream":
         emit(upstream_text(reports, grammar), None)
     else:
         name = str(output) if output else None
-        as_text, as_json = partial(list_text, output=name), partial(list_json, output=name)
+        art_name = str(art_output) if art_output else None
+        as_text = partial(list_text, output=name, art_output=art_name)
+        as_json = partial(list_json, output=name, art_output=art_name)
         Printer(output_format).show(dirty_list, as_text, as_json)
+
+
+def _write_apart(dirty_list: DirtyList, framework: Path, art: Path) -> None:
+    if dirty_list.grammar is not Grammar.PATHS:
+        raise UsageError(
+            "--art-output needs the grammar paths: the ART module has a list of its own only from "
+            "Android 15 QPR2, so give older releases the one list of -o"
+        )
+    parts = {framework: False, art: True}
+    write_files(
+        {
+            path: dirty_list.text_of_part(art_module=part).encode("utf-8", "backslashreplace")
+            for path, part in parts.items()
+        }
+    )
