@@ -173,3 +173,15 @@ def test_saving_replaces_no_input(tmp_path):
     path = shutil.copy(DEMO, tmp_path)
     assert imgdiag("doctor", "--snapshot", path, "--save", path).returncode == 2
     assert filecmp.cmp(path, DEMO, shallow=False)
+
+
+@pytest.mark.parametrize(
+    ("plain", "flag", "is_named"),
+    [("", "", False), ("true", "", True), ("", "true", True), ("false", "true", False)],
+)
+def test_a_device_that_profiles_the_boot_class_path_is_named(
+    sandbox, still_zygote, plain, flag, is_named
+):
+    getprop = f"case $1 in dalvik.vm.prof*) echo {plain};; persist.*prof*) echo {flag};; esac"
+    checks = doctor("--serial", sandbox.android_device(getprop=getprop))[2]
+    assert ("profiling" in checks) == is_named

@@ -52,7 +52,7 @@ def _diagnose(diagnosis: Diagnosis, options: TargetOptions, takes_sample: bool) 
             with closing(open_target(options)) as target:
                 checks += [_describe_target(target.info), _check_root(target)]
                 if isinstance(target, AdbTarget):
-                    checks.append(_check_reader(target))
+                    checks += [_check_reader(target), *_check_profiling(target)]
                 checks.append(_check_reads(target))
                 diagnosis.can_trace, diagnosis.tracing = _check_tracing(target, options)
                 stage = "processes"
@@ -104,6 +104,18 @@ def _check_reader(target: AdbTarget) -> Check:
         cost = "dd starts once for each run of pages, so a sweep may take minutes"
         return Check("reader", "limited", f"dd reads instead, since {reason}\n{cost}")
     return Check("reader", "ok", "imgdiag's own, which is sent for the run and leaves no file")
+
+
+def _check_profiling(target: AdbTarget) -> Iterator[Check]:
+    """The zygote goes by the first of two properties that is set."""
+    groups = ("dalvik.vm", "persist.device_config.runtime_native_boot")
+    names = [f"{group}.profilebootclasspath" for group in groups]
+    script = "".join(f"echo $(getprop {name} 2>/dev/null);" for name in names)
+    values = target.run_script(script).stdout.decode(errors="replace").splitlines()
+    for name, value in [each for each in zip(names, values, strict=False) if each[1]][:1]:
+        if value == "true":
+            cost = "the boot class path is profiled, which makes apps several times dirtier"
+            yield Check("profiling", "limited", f"{cost}\nset {name} to false, and restart")
 
 
 def _check_reads(target: Target) -> Check:
