@@ -100,6 +100,12 @@ def _memory(comparison: Comparison) -> Iterator[str]:
         yield f"  New processes add {_size(memory.new_processes_bytes)}"
     if comparison.gone_processes:
         yield f"  Processes that are gone had {_size(memory.gone_processes_bytes)}"
+    old, new = memory.before_pages, memory.after_pages
+    if old and new and max(old.processes, new.processes) > 1:
+        yield (
+            f"  Dirty pages of the boot image in a process that both sides have: "
+            f"mean {old.mean:,.1f} -> {new.mean:,.1f}, median {old.median:,} -> {new.median:,}"
+        )
 
 
 def _size(size: int | None) -> str:

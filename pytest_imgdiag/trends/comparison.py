@@ -24,7 +24,12 @@ from pytest_imgdiag.history.runs import (
 )
 from pytest_imgdiag.metrics.catalog import is_placeholder
 from pytest_imgdiag.metrics.names import Metrics, Number
-from pytest_imgdiag.trends.memory import MemoryChange, dirty_bytes, new_false_dirty_pages
+from pytest_imgdiag.trends.memory import (
+    MemoryChange,
+    dirty_bytes,
+    new_false_dirty_pages,
+    pages_per_process,
+)
 from pytest_imgdiag.trends.series import SeriesKey, series_of
 
 NEW, GONE, GROWN, SHRUNK = "new", "gone", "grown", "shrunk"
@@ -130,6 +135,8 @@ def compare(before: Sequence[Run], after: Sequence[Run]) -> Comparison:
         dirty_bytes(new[key] for key in pairs.values()),
         dirty_bytes(new[key] for key in new.keys() - pairs.values()),
         dirty_bytes(old[key] for key in old.keys() - pairs),
+        pages_per_process(old[key] for key in pairs),
+        pages_per_process(new[key] for key in pairs.values()),
     )
 
     old, new = _samples(before, zygotes=True), _samples(after, zygotes=True)

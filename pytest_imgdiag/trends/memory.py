@@ -3,10 +3,22 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import zip_longest
+from statistics import fmean
 
 from pytest_imgdiag.history.baseline import Samples, middle
 from pytest_imgdiag.history.runs import RecordedPage, RecordedProcess
 from pytest_imgdiag.metrics.catalog import is_placeholder
+from pytest_imgdiag.metrics.names import Number
+
+
+@dataclass
+class PagesPerProcess:
+    """The boot image's dirty pages in a process, by which AOSP judges a change."""
+
+    processes: int
+    mean: float
+    median: Number
 
 
 @dataclass
@@ -18,6 +30,9 @@ class MemoryChange:
     after_bytes: int | None = 0
     new_processes_bytes: int | None = 0
     gone_processes_bytes: int | None = 0
+    # Of the processes that both sides have.
+    before_pages: PagesPerProcess | None = None
+    after_pages: PagesPerProcess | None = None
 
     @property
     def change_bytes(self) -> int | None:
@@ -49,6 +64,18 @@ def dirty_bytes(names: Iterable[Samples]) -> int | None:
             return None
         total += round(middle(sums))
     return total
+
+
+def pages_per_process(names: Iterable[Samples]) -> PagesPerProcess | None:
+    """Of several runs the median counts, and processes of one name are matched by their rank."""
+    pages: list[Number] = []
+    for by_run in names:
+        runs = [[process.totals.get("dirty_pages") for process in run] for run in by_run]
+        ranked = [sorted((n or 0 for n in run), reverse=True) for run in runs if None not in run]
+        if not ranked:
+            return None
+        pages += (middle(n for n in rank if n is not None) for rank in zip_longest(*ranked))
+    return PagesPerProcess(len(pages), round(fmean(pages), 2), middle(pages)) if pages else None
 
 
 def new_false_dirty_pages(

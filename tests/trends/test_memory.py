@@ -43,6 +43,8 @@ def test_new_and_gone_processes_count_apart():
         "net_change_bytes": 4096,
         "new_processes_bytes": 3 * 4096,
         "gone_processes_bytes": 2 * 4096,
+        "before_pages": {"processes": 1, "mean": 1, "median": 1},
+        "after_pages": {"processes": 1, "mean": 1, "median": 1},
     }
     assert render_comparison(comparison).splitlines()[:4] == [
         "4 KiB lost over all processes: 12 KiB -> 16 KiB dirty",
@@ -64,11 +66,24 @@ def test_what_lies_on_fewer_pages_is_not_called_grown():
     assert row(packed, spread) == "fewer objects 2 -> 3 4 -> 3 a.B.x"
 
 
+def test_the_mean_and_median_are_of_the_processes_that_both_sides_have():
+    def phone(mail, *others):
+        apps = [child("app", [1]), child("app", [1, 2])]
+        return run(*apps, child("mail", range(1, mail + 1)), *others)
+
+    before = phone(9, child("old", range(1, 40))) + phone(30) + phone(6)
+    comparison = compare(before, phone(1, child("young", range(1, 50))))
+    memory = comparison_json(comparison)["memory"]
+    assert memory["before_pages"] == {"processes": 3, "mean": 4, "median": 2}
+    assert memory["after_pages"] == {"processes": 3, "mean": 1.33, "median": 1}
+    assert "mean 4.0 -> 1.3, median 2 -> 1" in render_comparison(comparison)
+
+
 def test_what_was_not_measured_is_no_gain():
     blind = child("app", [1])
     blind.totals |= dict.fromkeys(["dirty_pages", "dirty_bytes", "false_dirty_pages"])
     comparison = compare(run(child("app", [1])), run(blind))
-    assert comparison.memory.change_bytes is None
+    assert (comparison.memory.change_bytes, comparison.memory.after_pages) == (None, None)
     assert comparison.processes[0].new_false_dirty_pages is None
     assert render_comparison(comparison).startswith("The memory gained or lost is unknown")
 
