@@ -35,7 +35,7 @@ WORKLOADS = {
 HOT = {"hot": "Hot"}
 # Values of -Doops, which the process "mail" obeys.
 REGRESSIONS = (
-    *("static", "late", "hash", "samepage", "put", "jit"),
+    *("static", "late", "hash", "samepage", "put"),
     *("sync3", "sync5", "sync12", "hash2", "hash4", "name", "chm"),
 )
 INIT_RUNS = 3

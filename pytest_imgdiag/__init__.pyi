@@ -1,6 +1,5 @@
 # The public names. __init__.py reads this list too, and needs the imports to be relative.
 
-from .budgets.judging.check import check as check
 from .budgets.reading.load import load_thresholds as load_thresholds
 from .budgets.rules import Rule as Rule
 from .budgets.rules import Thresholds as Thresholds
@@ -47,5 +46,6 @@ from .snapshot.trace import Frame as Frame
 from .workflows.attachment import Attachment as Attachment
 from .workflows.attachment import TracedBlock as TracedBlock
 from .workflows.attachment import attach as attach
+from .workflows.checking import check as check
 from .workflows.heap import load_heap as load_heap
 from .workflows.targets import TargetOptions as TargetOptions

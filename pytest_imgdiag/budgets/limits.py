@@ -39,7 +39,7 @@ class Limit:
             parts["growth"] = f"{self.growth:g}%"
         if self.noise:
             parts["noise"] = show(metric, self.noise)
-        return ", ".join(f"{key} {amount}" for key, amount in parts.items())
+        return ", ".join(f"{key} {amount}" for key, amount in parts.items()) or "no limit"
 
 
 def ceiling(limit: Limit, baseline: Number | None) -> Number | None:

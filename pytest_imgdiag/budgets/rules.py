@@ -4,20 +4,22 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from enum import Enum
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from pytest_imgdiag.budgets.accepted import AcceptedList
+from pytest_imgdiag.budgets.accepted import Entry
 from pytest_imgdiag.budgets.limits import Limit
 from pytest_imgdiag.budgets.owners import Owners
+from pytest_imgdiag.budgets.process_lists import ProcessPatterns
 from pytest_imgdiag.metrics import names
 from pytest_imgdiag.metrics.findings import Holder
 from pytest_imgdiag.metrics.names import Number
 
 TOTALS, CLASSES, FIELDS, CAUSES, OBJECTS = "totals", "classes", "fields", "causes", "objects"
 UNLISTED, ALL_PROCESSES, NEW = "unlisted", "all_processes", "new"
-KNOWN_PROCESSES = "known_processes"
+PROCESSES, KNOWN_PROCESSES, PROCESS_GROUPS = "processes", "known_processes", "process_groups"
 # The sections whose names are looked up in the image.
 NAMING_SECTIONS = (CLASSES, FIELDS, OBJECTS)
 
@@ -44,6 +46,21 @@ class Subject(NamedTuple):
     of_zygote: bool = False
 
 
+# The rule that a key under ``processes`` stands for if it has no other: the process must run.
+REQUIRED = Subject(PROCESSES, "", "required")
+
+
+class Presence(Enum):
+    """What it means if a key under ``processes`` matches no process."""
+
+    # Its rules are skipped.
+    OPTIONAL = "optional"
+    # It is an error, except where the user has picked other processes from a known set.
+    EXPECTED = "expected"
+    # It is always an error.
+    REQUIRED = "required"
+
+
 class FileEntry(NamedTuple):
     """An entry under ``dex`` or ``image``, and the file that it measures."""
 
@@ -52,11 +69,12 @@ class FileEntry(NamedTuple):
 
 
 class Spelling(NamedTuple):
-    """A number as a file writes it: its text, and the line (from 1) and column at which it ends."""
+    """A number as a file writes it. Through an alias, several rules can have the same ``place``."""
 
     text: str
-    line: int
-    column: int
+    # The file, and the line and column at which the number ends.
+    place: tuple[Path, int, int]
+    keys: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,15 +92,19 @@ class Rule:
     optional: bool = False
     # The key under ``processes``, and whether it may match nothing.
     process: str | None = None
-    process_optional: bool = False
+    presence: Presence = Presence.EXPECTED
+    # The rule is one of a set of page limits, one for each process, with no general rule beside it.
+    is_own_limit: bool = False
     figure_reader: FigureReader | None = field(default=None, repr=False)
     entry: FileEntry | None = field(default=None, repr=False)
+    # The keys that lead to the rule in ``path``, as they are typed there.
+    keys: tuple[str, ...] = field(default=(), repr=False)
     # Of each amount, for rewriting it in place and for telling which rules share it.
     spellings: dict[str, Spelling] = field(default_factory=dict, repr=False)
-    # The rule of an extended file that this one replaces.
-    inherited: Rule | None = field(default=None, repr=False)
-    # For a rule under ``new``: the list against which it is judged.
-    accepted: AcceptedList | None = field(default=None, repr=False)
+    # The keys of a replaced rule that this one sets to ``none``, and so does not take over.
+    lifts: frozenset[str] = frozenset()
+    # Whether it takes the place of an inherited or a general rule.
+    is_override: bool = False
     owners: Owners | None = field(default=None, repr=False)
 
     @cached_property
@@ -112,9 +134,24 @@ class ThresholdFile:
     rules: list[Rule]
     # The resolved paths of the files that it extends, directly or not.
     bases: frozenset[Path] = frozenset()
-    accepted: AcceptedList | None = field(default=None, repr=False)
-    # Names or patterns. Without any, every process is held to the limits.
-    known_processes: tuple[str, ...] = ()
+    # Its own entries, after those of the files that it extends.
+    accepted: tuple[Entry, ...] | None = field(default=None, repr=False)
+    known_processes: ProcessPatterns = field(default_factory=ProcessPatterns)
+    # How many seconds old a process must be to be judged.
+    min_age: float = 0
+    # Whether it or a base repeats a value through a YAML alias.
+    has_aliases: bool = False
+
+    @cached_property
+    def process_keys(self) -> ProcessPatterns:
+        """The keys under ``processes``, without those for zygotes."""
+        own = (rule for rule in self.rules if not rule.subject.of_zygote)
+        return ProcessPatterns(rule.process for rule in own if rule.process is not None)
+
+    def is_newcomer(self, name: str) -> bool:
+        """Tell whether the file lists its processes, and a process of this name is not one."""
+        known = self.known_processes
+        return bool(known) and name not in known and name not in self.process_keys
 
 
 @dataclass(eq=False)
@@ -131,6 +168,10 @@ class Thresholds:
     @property
     def needs_process(self) -> bool:
         return any(rule.needs_process for rule in self.rules)
+
+    @property
+    def min_age(self) -> float:
+        return max((file.min_age for file in self.files), default=0)
 
 
 _FIELD_METRICS = (*names.FIELD_METRICS, names.OWN_CHANGES)
@@ -152,8 +193,13 @@ def counts_clean_objects(subject: Subject) -> bool:
     return subject.section == CLASSES and subject.metric not in WRITE_METRICS
 
 
+def is_page_total(subject: Subject) -> bool:
+    """Tell whether a rule limits how many pages a process dirties in all."""
+    return subject.section == TOTALS and names.metric_type(subject.metric).of == "page"
+
+
 def is_kept_in_history(subject: Subject) -> bool:
     """A history has no clean objects, no single elements of an array and no accepted list."""
-    if subject.section == NEW:
+    if subject.section in (NEW, PROCESSES):
         return False
     return subject.metric != names.OWN_CHANGES and not counts_clean_objects(subject)

@@ -31,6 +31,14 @@ class Outcome(str, Enum):
         return self.value
 
 
+def gravity(outcome: Outcome) -> int:
+    """Return 0 for the mildest outcome, and more for each graver one."""
+    return _GRAVITY[outcome]
+
+
+_GRAVITY = {outcome: position for position, outcome in enumerate(Outcome)}
+
+
 class Reading(NamedTuple):
     """One process's value. A sum, and a rule that needs no process, have no pid."""
 
@@ -39,6 +47,10 @@ class Reading(NamedTuple):
     value: Number
     outcome: Outcome
     baseline: Number | None = None
+    # The highest value that would not have failed.
+    limit: Number | None = None
+    # Under ``unlisted``: the class or field that the value is of.
+    of: str | None = None
 
     @property
     def label(self) -> str:

@@ -51,6 +51,7 @@ class DexNames:
         self.method_classes = ids.method_classes
         self.class_def_types = ids.class_def_types
         self.type_count = len(ids.type_descriptors)
+        self.string_count = len(strings)
 
     def type_descriptor(self, index: int) -> str:
         return self.string(self._entry(self._ids.type_descriptors, index, "type"))

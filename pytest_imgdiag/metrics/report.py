@@ -95,6 +95,8 @@ class Report:
     source: str | None = None
     # The names and patterns by which the user chose the processes, or None for a sweep.
     asked_for: tuple[str, ...] | None = None
+    # Measures the processes that a snapshot has, but that the user did not choose.
+    measure_unselected: Callable[[], Report] | None = field(default=None, repr=False, compare=False)
 
     @cached_property
     def zygotes(self) -> list[ProcessReport]:

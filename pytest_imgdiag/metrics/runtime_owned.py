@@ -10,6 +10,26 @@ _THREAD = "java.lang.Thread"
 _DAEMON = "java.lang.Daemons${}Daemon.INSTANCE".format
 _GROUP = "java.lang.ThreadGroup.{}ThreadGroup".format
 _THREADS_OF_GROUP = (_LOCK, "threads", "nthreads", "nUnstartedThreads")
+# A daemon appends to the queues of libcore's caches when a collection clears their references.
+LIBCORE_QUEUES = (
+    "android.icu.impl.locale.BaseLocale.CACHE._queue",
+    "java.lang.invoke.MethodType.internTable.stale",
+    "java.util.Locale.LOCALECACHE.queue",
+    "java.util.ResourceBundle.referenceQueue",
+    "java.util.ResourceBundle$Control.CANDIDATES_CACHE.queue",
+    "java.util.logging.LogManager.manager.loggerRefQueue",
+    "java.lang.Thread$Caches.subclassAuditsQueue",
+    "java.lang.reflect.Proxy.proxyClassCache.refQueue",
+    "java.io.ObjectStreamClass$Caches.localDescsQueue",
+    "java.io.ObjectStreamClass$Caches.reflectorsQueue",
+    "java.util.concurrent.ForkJoinTask.exceptionTableRefQueue",
+    "libcore.reflect.AnnotationFactory.cache.queue",
+    "sun.misc.Cleaner.dummyQueue",
+    "sun.nio.ch.SharedFileLockTable.queue",
+    "sun.security.provider.X509Factory.certCache.queue",
+    "sun.security.provider.X509Factory.crlCache.queue",
+    "sun.util.locale.BaseLocale.CACHE.queue",
+)
 
 # A path that an image does not have is passed over, so one list serves every release.
 RUNTIME_OWNED: dict[str, tuple[str, ...]] = {
@@ -39,8 +59,6 @@ RUNTIME_OWNED: dict[str, tuple[str, ...]] = {
     _GROUP("system"): _THREADS_OF_GROUP,
     _GROUP("main"): _THREADS_OF_GROUP,
 }
-# ReferenceQueueDaemon appends to any queue, when a collection has cleared one of its references.
-_QUEUE, _QUEUE_ENDS = "java.lang.ref.ReferenceQueue", ("head", "tail")
 
 
 class RuntimeOwned:
@@ -49,11 +67,15 @@ class RuntimeOwned:
 
     def owns(self, address: int, field_name: str) -> bool:
         """Whether this field of the object at a file address is on the list."""
-        image = self._paths.image
-        if field_name in _QUEUE_ENDS and image.classes.name(image.memory.word(address)) == _QUEUE:
+        if field_name in ("head", "tail") and address in self.queues:
             return True
         fields = self.fields_by_object.get(address)
         return fields is not None and (fields == _EVERY_FIELD or field_name in fields)
+
+    @cached_property
+    def queues(self) -> set[int]:
+        """The addresses of libcore's reference queues, of which the runtime owns the two ends."""
+        return set(self._paths.resolve_all(LIBCORE_QUEUES).values())
 
     @cached_property
     def thread(self) -> int:

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_imgdiag.budgets.judging.check import MAX_CULPRITS, check
 from pytest_imgdiag.budgets.reading.load import thresholds_from_mapping
 from pytest_imgdiag.budgets.rules import Thresholds
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
@@ -15,6 +14,7 @@ from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.plugin.fixtures import BROKEN_LIMITS, MARKER, REMARKS, errors_as_failures
 from pytest_imgdiag.plugin.reruns import MeasuredBlock
 from pytest_imgdiag.workflows.attachment import Attachment
+from pytest_imgdiag.workflows.checking import MAX_CULPRITS, check
 
 
 class Budget:

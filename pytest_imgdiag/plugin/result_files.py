@@ -109,8 +109,8 @@ class ResultFiles:
                 "shows what they write; to go by less, use `imgdiag budgets tighten`"
             )
         with locked_thresholds(self._run.settings.thresholds) as current:
-            adjustments = tighten(current, reports)
-        self.notes += [str(adjustment) for adjustment in adjustments] or ["no limit to tighten"]
+            changes = tighten(current, reports)
+        self.notes += list(changes.lines()) or ["no limit to tighten"]
 
     def _write_report(
         self, output_format: str, path: Path, reports: list[Report], verdicts: list[Verdict]

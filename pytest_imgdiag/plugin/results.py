@@ -128,10 +128,7 @@ class Results:
     def _left_unjudged(self, is_cut_short: bool) -> list[str]:
         """List what keeps a run from passing although no item failed."""
         run = self._run
-        problems = [
-            target.unjudged for target in self._gathered.targets.values() if target.unjudged
-        ]
-        problems += self.plan.problems
+        problems = list(self.plan.problems)
         unmeasured = [
             label for label in self._gathered.unmeasured() if label not in self._elsewhere()
         ]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from pytest_imgdiag.budgets.rules import Rule
 from pytest_imgdiag.budgets.verdict import Verdict
 from pytest_imgdiag.errors import ImgdiagError, MeasurementError, UsageError
 from pytest_imgdiag.plugin.fixture_targets import FixtureTarget
+from pytest_imgdiag.plugin.pytest_internals import fixture_value
 from pytest_imgdiag.plugin.settings import NEEDS_A_TARGET, Settings
 from pytest_imgdiag.workflows.attachment import Attachment
 from pytest_imgdiag.workflows.gate import Gate, TargetResult
@@ -87,8 +89,11 @@ class PluginState:
             except MeasurementError as error:
                 self.target_results[label] = self.gate.fail(label, error)
             else:
-                is_tested = label in self.tested
-                self.target_results[label] = self.gate.judge(label, attachment, is_tested=is_tested)
+                # A fixture ends its processes, so the command that a failure offers needs a file.
+                folder = partial(_new_folder, item) if label in self.fixture_targets else None
+                self.target_results[label] = self.gate.judge(
+                    label, attachment, is_tested=label in self.tested, lasting_folder=folder
+                )
         return self.target_results[label].verdicts[self._positions[rule]]
 
     def unreached(self, label: str, reason: str) -> list[Verdict]:
@@ -115,3 +120,10 @@ class PluginState:
     def pytest_unconfigure(self) -> None:
         for attachment in self.attachments.values():
             attachment.close()
+
+
+def _new_folder(item: pytest.Function) -> Path:
+    """Make a temporary folder, which pytest keeps for the next few runs."""
+    factory = fixture_value(item, "tmp_path_factory")
+    assert isinstance(factory, pytest.TempPathFactory)
+    return factory.mktemp("imgdiag")

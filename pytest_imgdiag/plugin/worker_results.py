@@ -40,9 +40,8 @@ class TargetOutcome:
     measured_by_a_test: bool = False
     overview: str = ""
     warnings: list[str] = field(default_factory=list)
-    # What was absent or skipped, and why some process was left unjudged.
+    # What was absent or skipped.
     notes: list[str] = field(default_factory=list)
-    unjudged: str | None = None
     # What ``pack_report`` made of a worker's measurement.
     packed: dict[str, Any] | None = None
 
@@ -193,7 +192,7 @@ class WorkerResults:
         if account := result.account:
             unjudged = account.unjudged_without(self._run.deselected_rules.get(label, ()))
             notes = [*account.notes, *unjudged_note(unjudged, "its rules were deselected")]
-            news.update(notes=notes, unjudged=account.error)
+            news["notes"] = notes
         if result.report:
             news.update(
                 overview=_overview(result.report), warnings=describe_problems(result.report)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pytest_imgdiag.budgets.judging.coverage import require_objects
+from pytest_imgdiag.budgets.judging.rule_values import require_objects
 from pytest_imgdiag.budgets.rules import CAUSES, CLASSES, FIELDS, OBJECTS
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.history.baseline import (

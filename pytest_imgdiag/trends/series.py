@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import NamedTuple
 
-from pytest_imgdiag.budgets.judging.coverage import Coverage, require_objects
+from pytest_imgdiag.budgets.judging.rule_values import RuleValues, require_objects
 from pytest_imgdiag.budgets.limits import Limit
 from pytest_imgdiag.budgets.rules import (
     ALL_PROCESSES,
@@ -90,7 +90,7 @@ def ordered_runs(history: History) -> list[Run]:
 def trends(
     history: History,
     subject: Subject,
-    coverage: Coverage | None = None,
+    values: RuleValues | None = None,
     *,
     is_wanted: Callable[[str], bool] | None = None,
     latest: int | None = None,
@@ -98,7 +98,7 @@ def trends(
 ) -> list[Trend]:
     """The trends of what a rule limits. Where a name repeats in a run, its worst process counts.
 
-    What is ``unlisted`` depends on the ``coverage`` of the rule's file. To save time,
+    What is ``unlisted`` depends on the ``values`` of the rule's file. To save time,
     ``is_wanted`` chooses processes by name, and each process keeps only its ``latest`` points.
     With ``zygote_name``, only the zygotes count that would be the baseline of one of that name.
     """
@@ -116,7 +116,7 @@ def trends(
     rule_id = rule.id
     if any(rule_id in run.figures for run in runs):
         return figure_trends(history, rule_id)
-    value_of = _value_reader(subject, coverage or Coverage([rule]))
+    value_of = _value_reader(subject, values or RuleValues([rule]))
     if subject.section not in PROCESS_SECTIONS:
         return _sum_trends(runs, value_of) if subject.section == ALL_PROCESSES else []
     return [
@@ -127,13 +127,13 @@ def trends(
     ]
 
 
-def _value_reader(subject: Subject, coverage: Coverage) -> Callable[[RecordedProcess], Number]:
+def _value_reader(subject: Subject, values: RuleValues) -> Callable[[RecordedProcess], Number]:
     """A named subject is counted on the columns, which spares building a history's objects."""
     covers = cache(partial(_covers, subject))
 
     def value_of(process: RecordedProcess) -> Number:
         if subject.section not in NAMING_SECTIONS or not subject.name:
-            return coverage.measure(subject, process).value
+            return values.measure(subject, process).low
         require_objects(process)
         columns = process.columns
         if subject.section == FIELDS:
@@ -162,7 +162,7 @@ def _latest_points(
 
 
 def _covers(subject: Subject, name: str | None) -> bool:
-    """Whether a rule counts a field, a path or the objects of a key, as ``Coverage`` does."""
+    """Whether a rule counts a field, a path or the objects of a key, as ``RuleValues`` does."""
     pattern = subject.name
     if subject.section != CLASSES:
         return bool(name and matches(pattern, name))

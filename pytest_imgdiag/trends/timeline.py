@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from pytest_imgdiag.budgets.judging.coverage import require_objects
+from pytest_imgdiag.budgets.judging.rule_values import require_objects
 from pytest_imgdiag.budgets.rules import Subject
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.history.baseline import typical_metrics

@@ -5,15 +5,54 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pytest_imgdiag.budgets.verdict import Outcome, Verdict
+from pytest_imgdiag.budgets.judging.evaluate import Judgement
+from pytest_imgdiag.budgets.rules import Thresholds
+from pytest_imgdiag.errors import ImgdiagError
+from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.workflows.flags import TARGET_FLAGS
 from pytest_imgdiag.workflows.targets import TargetOptions
 
 
-def can_be_accepted(verdict: Verdict) -> bool:
-    """Growth is accepted by recording another baseline, and an error not at all."""
-    highest, value = verdict.limit.max, verdict.value
-    return verdict.outcome is Outcome.FAILED and highest is not None and (value or 0) > highest
+def can_be_accepted(
+    judgements: Sequence[Judgement], thresholds: Thresholds, report: Report | None
+) -> list[bool]:
+    """Tell for each judgement whether it stops the gate, and ``budgets accept`` would mend that."""
+    mendable = list(map(_is_mendable, judgements))
+    is_stuck = any(j.problems and not can for j, can in zip(judgements, mendable, strict=True))
+    if is_stuck or not any(mendable) or not _would_succeed(thresholds, report):
+        return [False] * len(judgements)
+    return mendable
+
+
+def _is_mendable(judgement: Judgement) -> bool:
+    """Growth is accepted by recording another baseline, and what was not measured not at all."""
+    scope, most = judgement.scope, judgement.rule.limit.max
+    if scope.errors or (judgement.errors and not judgement.is_stale):
+        return False
+    if scope.absences:
+        return (
+            scope.is_missing
+            and judgement.judge is not None
+            and judgement.judge.report.asked_for is None
+        )
+    is_over = most is not None and any(reading.value > most for reading, _ in judgement.readings)
+    return is_over or bool(judgement.errors)
+
+
+def _would_succeed(thresholds: Thresholds, report: Report | None) -> bool:
+    """Only an alias or a placeholder can stop the editing, so only then is it tried."""
+    has_placeholders = report is not None and any(each.missing for each in report.images.values())
+    if not has_placeholders and not any(file.has_aliases for file in thresholds.files):
+        return True
+    # Local, since most runs edit nothing.
+    from pytest_imgdiag.budgets.authoring import accepting, editing
+
+    try:
+        changes = accepting.plan(thresholds, [report] if report else [], "a trial")
+        editing.edited_files(changes)
+    except ImgdiagError:
+        return False
+    return all(adjustment.new is not None for adjustment in changes.adjustments)
 
 
 def accept_command(

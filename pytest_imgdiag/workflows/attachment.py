@@ -124,6 +124,11 @@ class Attachment:
         report.source = self.options.label
         if self.options.selects and not (self.options.all_processes or self.options.children_of):
             report.asked_for = self.options.names
+        if self.options.snapshots:
+            chosen = {process.pid for process in now.processes}
+            if others := [p for p in self._recorded.processes if p.pid not in chosen]:
+                unselected = replace(now, processes=others)
+                report.measure_unselected = partial(self._measure, unselected, against, None)
         if self._target or self.options.sysroot:
             self._offer_candidates(report, now)
         return self.options.hooks.finish(report)

@@ -2,21 +2,21 @@
 
 import time
 from collections.abc import Sequence
-from pathlib import Path
 
 from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.art.pages import PageTable
-from pytest_imgdiag.budgets.authoring import accepting, pruning, tightening
-from pytest_imgdiag.budgets.authoring.accepting import Acceptance
-from pytest_imgdiag.budgets.authoring.editing import EntryChange, FileEditor
-from pytest_imgdiag.budgets.authoring.tightening import Adjustment
+from pytest_imgdiag.budgets.authoring import accepting, tightening
+from pytest_imgdiag.budgets.authoring.changes import Changes
+from pytest_imgdiag.budgets.authoring.editing import edited_files
+from pytest_imgdiag.budgets.authoring.evidence import without_growth
 from pytest_imgdiag.budgets.rules import Thresholds
+from pytest_imgdiag.budgets.verdict import Verdict
 from pytest_imgdiag.errors import UsageError
-from pytest_imgdiag.files import write_file
-from pytest_imgdiag.grouping import grouped
+from pytest_imgdiag.files import write_files
 from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
 from pytest_imgdiag.metrics.report import ImageInfo, Report
 from pytest_imgdiag.workflows.attachment import Attachment, take_reports
+from pytest_imgdiag.workflows.checking import check
 from pytest_imgdiag.workflows.targets import TargetOptions
 
 SECONDS_BETWEEN_RUNS = 2
@@ -37,41 +37,25 @@ def take_runs(target: TargetOptions, count: int) -> list[Report]:
 
 def tighten(
     thresholds: Thresholds, reports: Sequence[Report], *, allow_raise: bool = False
-) -> list[Adjustment | EntryChange | str]:
-    """Lower the limits and shorten the lists to what these runs need. No rule is ever dropped."""
-    adjustments = tightening.plan(thresholds, reports, allow_raise)
-    pruned = pruning.plan(thresholds, reports)
-    entries = [each for each in pruned if isinstance(each, EntryChange)]
-    _rewrite(Acceptance(entries, [], adjustments))
-    return [*adjustments, *pruned]
+) -> Changes:
+    """Lower the limits and shorten the lists to what these runs need."""
+    changes = tightening.plan(thresholds, reports, allow_raise)
+    write_files(edited_files(changes))
+    return changes
 
 
-def accept(thresholds: Thresholds, reports: Sequence[Report], reason: str) -> Acceptance:
+def accept(thresholds: Thresholds, reports: Sequence[Report], reason: str) -> Changes:
     """Add to the files what is new in these runs, and raise the limits that they exceed."""
-    acceptance = accepting.plan(thresholds, reports, reason)
-    _rewrite(acceptance)
-    return acceptance
+    changes = accepting.plan(thresholds, reports, reason)
+    write_files(edited_files(changes))
+    return changes
 
 
-def _rewrite(changes: Acceptance) -> None:
-    """No file is replaced until the new text of each is ready."""
-    editors: dict[Path, FileEditor] = {}
-
-    def editor(path: Path) -> FileEditor:
-        if path.resolve() not in editors:
-            editors[path.resolve()] = FileEditor(path)
-        return editors[path.resolve()]
-
-    for path, edits in tightening.limit_edits(changes.adjustments).items():
-        editor(path).change_limits(edits)
-    for path, name in changes.names:
-        editor(path).add_known_process(name)
-    for rule in changes.rules:
-        editor(rule.path).add_rule(rule.keys, rule.text)
-    for path, entries in grouped((change.path, change) for change in changes.entries).items():
-        editor(path).change_entries(entries)
-    for path, content in [(path, each.content()) for path, each in editors.items()]:
-        write_file(path, content)
+def objections(thresholds: Thresholds, reports: Sequence[Report]) -> list[Verdict]:
+    """Return the verdicts that stop these runs. Growth is left out, since it needs a baseline."""
+    runs: Sequence[Report | None] = reports
+    plain = without_growth(thresholds)
+    return [each for report in runs or [None] for each in check(report, plain) if not each.ok]
 
 
 def images_of(target: TargetOptions) -> list[ImageInfo]:

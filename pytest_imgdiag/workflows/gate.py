@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_imgdiag.budgets.judging.accounting import Account
-from pytest_imgdiag.budgets.judging.check import MAX_CULPRITS, check_and_account
 from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.budgets.rules import Rule
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
@@ -22,6 +22,7 @@ from pytest_imgdiag.snapshot.model import Snapshot
 from pytest_imgdiag.text import printable
 from pytest_imgdiag.workflows.accept_command import accept_command, can_be_accepted
 from pytest_imgdiag.workflows.attachment import Attachment
+from pytest_imgdiag.workflows.checking import MAX_CULPRITS, check_and_account
 from pytest_imgdiag.workflows.flags import STEP_SUMMARY
 from pytest_imgdiag.workflows.targets import TargetOptions, short_labels
 
@@ -78,31 +79,40 @@ class Gate:
         return load_history(self._history)
 
     def judge(
-        self, label: str, attachment: Attachment | None, *, is_tested: bool = False
+        self,
+        label: str,
+        attachment: Attachment | None,
+        *,
+        is_tested: bool = False,
+        lasting_folder: Callable[[], Path] | None = None,
     ) -> TargetResult:
         """Capture a target once and judge every rule. What cannot be measured is not raised.
 
-        Each process must meet a rule, unless a test has measured the target.
+        Each process must meet a rule, unless a test has measured the target. For processes that
+        end with the run, ``lasting_folder`` makes a folder in which a failure keeps their snapshot.
         """
         snapshot = report = None
+        target = attachment.options if attachment else None
         try:
             baseline = None
             if self._baseline is not None and self.history is not None:
                 baseline = self.history.baseline(self._baseline)
             if attachment:
+                attachment.options = attachment.options.aged(self.thresholds.min_age)
                 snapshot = attachment.capture()
                 report = attachment.report(snapshot)
-            verdicts, account = check_and_account(
+            verdicts, judgements, account = check_and_account(
                 report, self.thresholds, baseline, self._max_culprits, may_leave_unjudged=is_tested
             )
         except ImgdiagError as error:
             return replace(self.fail(label, error), snapshot=snapshot, report=report)
-        # A rule that could not be judged stops `budgets accept` too.
-        if all(verdict.outcome is not Outcome.ERROR for verdict in verdicts):
-            target = attachment.options if attachment else None
-            command = accept_command(self._paths, target, self._plugins)
-            for verdict in filter(can_be_accepted, verdicts):
-                verdict.details += f"\n{TO_ACCEPT}{printable(command)}"
+        offered = [] if account.error else can_be_accepted(judgements, self.thresholds, report)
+        if any(offered):
+            if lasting_folder and target and snapshot and not target.snapshots:
+                target = _saved(snapshot, lasting_folder() / "target.imgsnap", target)
+            command = printable(accept_command(self._paths, target, self._plugins))
+            for verdict in compress(verdicts, offered):
+                verdict.details += f"\n{TO_ACCEPT}{command}"
         return TargetResult(self._labelled(verdicts, label), snapshot, report, account=account)
 
     def fail(self, label: str, error: ImgdiagError) -> TargetResult:
@@ -111,10 +121,8 @@ class Gate:
         return TargetResult(self._labelled(verdicts, label), error=error)
 
     def _labelled(self, verdicts: Sequence[Verdict], label: str) -> list[Verdict]:
-        return [
-            replace(verdict, file=self.file_labels[rule.file], target=label)
-            for rule, verdict in zip(self.thresholds.rules, verdicts, strict=True)
-        ]
+        labels = {str(path): text for path, text in self.file_labels.items()}
+        return [replace(verdict, file=labels[verdict.file], target=label) for verdict in verdicts]
 
     def judge_all(self, target: TargetOptions) -> list[TargetResult]:
         """Judge each source in turn. One that fails does not stop the others."""
@@ -141,6 +149,14 @@ def append_step_summary(reports: Sequence[Report], verdicts: Sequence[Verdict]) 
                 stream.write(f"\n{summary}\n")
         except OSError as error:
             raise BadFileError(f"cannot write {path} ({STEP_SUMMARY}): {error.strerror}") from error
+
+
+def _saved(snapshot: Snapshot, path: Path, target: TargetOptions) -> TargetOptions:
+    """Save a snapshot, and return the options that select the same processes from it."""
+    from pytest_imgdiag.snapshot.file import save_snapshot  # Local, since few gates save one.
+
+    save_snapshot(snapshot, path)
+    return replace(target, snapshots=(path,), adb=False, serials=(), su=None, timeout=None)
 
 
 def _file_labels(paths: Sequence[Path], root: Path) -> dict[Path, str]:

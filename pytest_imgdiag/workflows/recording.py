@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_imgdiag.budgets.judging.check import check
-from pytest_imgdiag.budgets.judging.coverage import require_objects
+from pytest_imgdiag.budgets.judging.rule_values import require_objects
 from pytest_imgdiag.budgets.rules import Thresholds
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.errors import UsageError
@@ -16,6 +15,7 @@ from pytest_imgdiag.history.runs import run_of_figures, runs_of
 from pytest_imgdiag.metrics.names import Number
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.reports.verdicts import report_of
+from pytest_imgdiag.workflows.checking import check
 
 NO_BASELINE = "a run that failed is kept for trends, but will not serve as a baseline"
 

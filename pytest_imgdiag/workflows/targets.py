@@ -86,6 +86,10 @@ class TargetOptions:
             sources = {"adb" if self.adb else "local": self}
         return {name: replace(each, label=self.label or name) for name, each in sources.items()}
 
+    def aged(self, seconds: float) -> TargetOptions:
+        """Return options that wait for this age, unless the user gave one or nothing is live."""
+        return self if self.min_age or self.snapshots else replace(self, min_age=seconds)
+
     def only_source(self) -> TargetOptions:
         first, *others = self.by_source().values()
         if others:

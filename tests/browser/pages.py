@@ -1,9 +1,9 @@
 """Makes reports, and reads them as a user would."""
 
-from pytest_imgdiag.budgets.judging.check import check
 from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.history.folder import load_history
 from pytest_imgdiag.history.runs import runs_of
+from pytest_imgdiag.workflows.checking import check
 
 DESKTOP, PHONE = {"width": 1280, "height": 900}, {"width": 390, "height": 844}
 FALSE_DIRTY = "<false-dirty pages>"

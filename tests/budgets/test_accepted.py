@@ -10,7 +10,7 @@ import yaml
 
 from pytest_imgdiag import ThresholdError, check, load_thresholds
 from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
-from pytest_imgdiag.budgets.authoring.lint import lint
+from pytest_imgdiag.budgets.linting.lint import lint
 from pytest_imgdiag.errors import BadFileError, MeasurementError, UsageError
 from pytest_imgdiag.snapshot.model import EndedProcess
 from pytest_imgdiag.workflows.budgeting import accept, tighten
@@ -94,13 +94,13 @@ def test_the_schema_takes_what_init_and_accept_write(good, regressed, write):
     jsonschema.validate(yaml.safe_load(path.read_text()), schema)
 
 
-def test_init_gives_the_room_that_its_runs_showed(good, hits, two, write):
-    three = only(good, "fixture.Counters.hits", "java.util.HashMap.size")
-    many = only(good, "java.util.HashMap.size", "java.util.Locale.languageTag")
-    assert "dirty_objects[new]" in stopped(three, write(draft_thresholds([two, two])))
-    varied = write(draft_thresholds([hits, two]))
-    assert not any("dirty_objects[new" in rule_id for rule_id in stopped(three, varied))
-    assert stopped(many, varied)["dirty_objects[new@good]"] == 2
+def test_init_lists_what_any_run_wrote_and_gives_no_room_for_more(good, hits, two, write):
+    path = write(draft_thresholds([hits, two]))
+    assert "{object: fixture.Mutable.WRITTEN, field: i, sometimes: true}" in path.read_text()
+    assert f"{HITS}\n" in path.read_text()
+    assert not stopped(two, path)
+    other = only(good, "fixture.Counters.hits", "java.util.Locale.languageTag")
+    assert stopped(other, path)["dirty_objects[new]"] == 1
 
 
 def test_without_frame_numbers_a_small_process_gets_its_own_totals(good, write):
@@ -108,18 +108,22 @@ def test_without_frame_numbers_a_small_process_gets_its_own_totals(good, write):
         return with_names(with_totals(good, dirty_pages=None, private_dirty_pages=pages), name)
 
     path = write(draft_thresholds([together(blind("small", 20), blind("large", 200))]))
-    assert not stopped(together(blind("small", 26), blind("large", 200)), path)
-    assert stopped(blind("small", 27), path) == {"private_dirty_pages[totals@small]": 27}
+    assert not stopped(together(blind("small", 35), blind("large", 200)), path)
+    grown = together(blind("small", 36), blind("large", 200))
+    assert stopped(grown, path) == {"private_dirty_pages[totals@small]": 36}
 
 
-def test_200_processes_share_their_lines_and_their_rules(good, regressed, write):
+def test_an_entry_is_for_just_those_of_200_processes_that_need_it(good, regressed, write):
     one = write(draft_thresholds([with_names(regressed, "app")]), "one.yaml")
-    sweep = together(with_names(good, *map("app{}".format, range(199))), regressed)
+    names = list(map("com.example.app{}".format, range(200)))
+    sweep = together(with_names(good, *names[::2]), with_names(regressed, *names[1::2]))
     path = write(draft_thresholds([sweep]))
-    assert len(path.read_text().splitlines()) < len(one.read_text().splitlines()) + 10
-    assert len(load_thresholds(path).rules) <= len(load_thresholds(one).rules) + 1
+    entries = [line for line in path.read_text().splitlines() if line.startswith("  - ")]
+    assert len(entries) <= len(load_thresholds(one).files[0].accepted) + 5
+    assert max(map(len, path.read_text().splitlines())) < 120
     assert not stopped(sweep, path)
-    assert "dirty_objects[new]" in stopped(with_names(regressed, "app7"), path)
+    (verdict, *_) = check(with_names(regressed, *names), load_thresholds(path))
+    assert {each.name for each in verdict.readings if each.outcome == "failed"} == set(names[::2])
 
 
 LAYOUTS = {
@@ -173,7 +177,7 @@ def test_accept_leaves_a_base_alone(two, write):
 def test_any_reason_stays_text(two, write, reason):
     path = write(f"{NEW}accepted:\n  - {HITS}\n")
     accept(load_thresholds(path), [two], reason)
-    assert load_thresholds(path).files[0].accepted.entries[1].reason == reason
+    assert load_thresholds(path).files[0].accepted[1].reason == reason
 
 
 def test_accept_changes_nothing_when_it_cannot_do_all(two, write):
@@ -191,11 +195,18 @@ def test_accept_changes_nothing_when_it_cannot_do_all(two, write):
 
 def test_accept_serves_a_file_without_a_list(two, write):
     rule = "  fixture.Counters.hits: {dirty_objects: 0}  # hot\n"
-    path = write(f"fields:\n{rule}unlisted: {{fields: {{dirty_objects: 0}}}}\n")
+    path = write(text := f"fields:\n{rule}unlisted: {{fields: {{dirty_objects: 0}}}}\n")
     accept(load_thresholds(path), [two], "why")
-    added = "  fixture.Mutable.i: {dirty_objects: 1, reason: why}\n"
-    assert path.read_text().startswith(f"fields:\n{rule.replace('0', '1')}{added}unlisted:")
+    assert path.read_text().startswith(text)
+    assert yaml.safe_load(path.read_text())["processes"]["good"] == {
+        "optional": True,
+        "fields": {
+            "fixture.Counters.hits": {"dirty_objects": {"max": 1, "reason": "why"}},
+            "fixture.Mutable.i": {"dirty_objects": 1, "optional": True, "reason": "why"},
+        },
+    }
     assert not stopped(two, path)
+    assert len(stopped(with_names(two, "other"), path)) == 2
 
 
 def test_the_command_prints_the_change(good, write):
@@ -212,16 +223,16 @@ def test_the_command_prints_the_change(good, write):
         "rules": [],
         "adjustments": [],
         "names": [],
+        "notes": [],
         "failing": [],
     }
 
 
 def test_the_command_fails_if_a_rule_still_does(write):
-    base = write("totals: {dirty_pages: 1}", "base.yaml")
-    path = write("extend: base.yaml")
+    path = write("all_processes: {dirty_pages: &few 1, differing_pages: *few}")
     done = imgdiag("budgets", "accept", path, "--snapshot", DEMO, "--reason", "wanted")
     assert done.returncode == 1
-    assert f"{base}:1: still fails: dirty_pages[totals]" in done.stdout
+    assert f"{path}:1: still fails: dirty_pages[all_processes]" in done.stdout
 
 
 def test_tighten_keeps_what_an_unmeasured_process_may_need(hits, write):
@@ -243,7 +254,7 @@ def test_tighten_keeps_what_an_unmeasured_process_may_need(hits, write):
 
 def test_tighten_says_whose_absence_keeps_an_entry(hits, write):
     path = write(text := f"{NEW}known_processes: [good, ui]\naccepted: [{HITS}, {STALE}]")
-    (note,) = tighten(load_thresholds(path), [hits])
+    (note,) = tighten(load_thresholds(path), [hits]).notes
     assert note == f"{path}: kept 1 entry that did not occur; to drop, measure ui"
     assert path.read_text() == text
 
@@ -279,27 +290,37 @@ def with_elements(report, *indices):
     return with_process(report, objects=objects, methods=[])
 
 
-def test_accepted_elements_may_move_but_not_apart(regressed, write):
-    close, apart = with_elements(regressed, 0, 1, 2), with_elements(regressed, 0, 1023, 1024)
+def test_a_holder_accepts_any_elements_on_about_as_many_pages(regressed, write):
+    close, spread = (
+        with_elements(regressed, 0, 1, 2),
+        with_elements(regressed, *range(0, 16384, 1024)),
+    )
     path = write(f"{NEW}accepted: []\n")
     accept(load_thresholds(path), [close], "close")
     before = path.read_text()
-    assert 'field: "[]", count: 3, pages: 1' in before
-    assert 'field: "[]", count: 3, pages: 1' in draft_thresholds([close])
-    # These straddle the edge of a page, as any may after a rebuild.
-    assert not stopped(with_elements(regressed, 5000, 5500, 6023), path)
-    assert stopped(apart, path) == {"dirty_objects[new]": 1}
-    assert not stopped(apart, write(before.replace(" pages: 1,", ""), "any.yaml"))
-    accept(load_thresholds(path), [apart], "apart")
-    tighten(load_thresholds(path), [close, apart])
-    assert not stopped(apart, path)
+    assert "{holder: fixture.Table.BIG, pages: 3" in before
+    assert "{holder: fixture.Table.BIG, pages: 3" in draft_thresholds([close])
+    assert not stopped(with_elements(regressed, *range(5000, 6500)), path)
+    assert stopped(spread, path) == {"dirty_objects[new]": 1}
+    assert not stopped(spread, write(before.replace(" pages: 3,", ""), "any.yaml"))
+    accept(load_thresholds(path), [spread], "spread")
+    tighten(load_thresholds(path), [close, spread])
+    assert not stopped(spread, path)
     tighten(load_thresholds(path), [close])
     assert path.read_text() == before
 
 
+def test_counted_elements_may_move_but_not_apart(regressed, write):
+    path = write(f'{NEW}accepted: [{{object: fixture.Table.BIG, field: "[]", count: 3, pages: 1}}]')
+    # These straddle the edge of a page, as any may after a rebuild.
+    assert not stopped(with_elements(regressed, 5000, 5500, 6023), path)
+    assert stopped(with_elements(regressed, 0, 1023, 1024), path) == {"dirty_objects[new]": 1}
+    assert stopped(with_elements(regressed, 0, 1, 2, 3), path) == {"dirty_objects[new]": 1}
+
+
 @pytest.mark.parametrize("command", ["init", "accept"])
 def test_a_process_does_not_get_the_pages_of_a_sibling(regressed, write, command):
-    close, apart = with_elements(regressed, 0, 1, 2), with_elements(regressed, 0, 2000, 4000)
+    close, apart = with_elements(regressed, 0, 1, 2), with_elements(regressed, 0, 2000, 4000, 6000)
     run = together(with_names(close, "close"), with_names(apart, "apart"))
     path = write(draft_thresholds([run]) if command == "init" else f"{NEW}accepted: []\n")
     accept(load_thresholds(path), [run], "why")
@@ -307,19 +328,16 @@ def test_a_process_does_not_get_the_pages_of_a_sibling(regressed, write, command
     assert "dirty_objects[new]" in stopped(with_names(apart, "close"), path)
 
 
-def test_tighten_lowers_the_pages_of_elements_that_came_together(regressed, write):
-    close, apart = with_elements(regressed, 0, 1, 2), with_elements(regressed, 0, 2000, 4000)
-    text = f'{NEW}accepted:\n  - {{object: fixture.Table.BIG, field: "[]", count: 3, pages: 3}}\n'
-    path = write(text)
-    tighten(load_thresholds(path), [apart, close])
-    assert path.read_text() == text
-    tighten(load_thresholds(path), [close])
-    assert path.read_text() == text.replace("pages: 3", "pages: 1")
-    assert stopped(apart, path) == {"dirty_objects[new]": 1}
+@pytest.mark.parametrize(("pages", "runs", "lowered"), [(5, 1, 5), (5, 3, 3), (6, 1, 3)])
+def test_tighten_lowers_a_holders_pages_on_enough_evidence(regressed, write, pages, runs, lowered):
+    text = f"{NEW}accepted:\n  - {{holder: fixture.Table.BIG, pages: %d}}\n"
+    path = write(text % pages)
+    tighten(load_thresholds(path), [with_elements(regressed, run) for run in range(runs)])
+    assert path.read_text() == text % lowered
 
 
 def test_tighten_keeps_the_pages_for_a_process_that_was_not_measured(regressed, write):
-    entry = '{object: fixture.Table.BIG, field: "[]", count: 3, pages: 3, in: "a, b"}'
+    entry = '{holder: fixture.Table.BIG, pages: 30, in: "a, b"}'
     path = write(f"{NEW}accepted:\n  - {entry}\n")
     tighten(load_thresholds(path), [with_names(with_elements(regressed, 0, 1, 2), "a")])
     assert entry in path.read_text()
@@ -351,24 +369,27 @@ def test_lint_warns_of_a_path_that_leads_nowhere(good, write):
 def test_a_limit_is_not_raised_for_the_rules_that_share_its_number(good, write, other):
     text = f"fields:\n  fixture.Counters.hits: &none {{dirty_objects: &zero 0}}\n  {other}\n"
     path = write(text)
-    (kept,) = accept(load_thresholds(path), [good], "why").adjustments
-    assert "dirty_objects[fields:fixture.Slots$S016.n] shares that number" in str(kept)
-    tighten(load_thresholds(path), [good], allow_raise=True)
-    assert path.read_text() == text
+    accept(load_thresholds(path), [good], "why")
+    limits = {rule.id: rule.limit.max for rule in load_thresholds(path).rules}
+    assert {rule_id for rule_id, most in limits.items() if most} == {
+        "dirty_objects[fields:fixture.Counters.hits@good]"
+    }
+    assert not stopped(good, path)
 
 
 @pytest.mark.parametrize("key", ["growth", "noise"])
 def test_a_limit_is_not_raised_with_the_growth_that_shares_its_number(good, write, key):
-    text = "fields: {fixture.Counters.hits: {dirty_objects: &zero 0}}\n"
+    text = "processes: {good: {fields: {fixture.Counters.hits: {dirty_objects: &zero 0}}}}\n"
     path = write(text := text + f"totals: {{dirty_pages: {{{key}: *zero}}}}\n")
     accept(load_thresholds(path), [good], "why")
     assert path.read_text() == text
 
 
-def test_a_shared_number_is_raised_if_each_of_its_rules_needs_that(good, write):
-    path = write("fields: {fixture.Counters.hits: &a {dirty_objects: 0}, fixture.Counters.b: *a}")
-    accept(load_thresholds(path), [good], "why")
-    assert not stopped(good, path)
+def test_nothing_is_added_to_a_mapping_that_another_process_shares(two, write):
+    text = "processes: {good: &same {unlisted: {fields: {dirty_objects: 0}}}, 'u*': *same}"
+    path = write(text.replace("&same {", "&same {optional: true, "))
+    with pytest.raises(BadFileError, match="would also change"):
+        accept(load_thresholds(path), [two], "why")
 
 
 @pytest.mark.parametrize(
@@ -399,5 +420,5 @@ def test_a_fields_room_for_the_runtime_lets_no_write_of_the_process_in(good, wri
     accept(load_thresholds(path), [accepted := with_process(good, objects=hashed[:1])], "why")
     assert not stopped(accepted, path)
     assert stopped(with_process(good, objects=hashed[:2]), path) == {
-        f"own_changes[fields:{field}]": 2
+        f"own_changes[fields:{field}@good]": 2
     }

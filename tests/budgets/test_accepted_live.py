@@ -21,7 +21,6 @@ NAMED = {
     "static": "acme.Stats.launches",
     "late": "acme.Late",
     "hash": "acme.Config.TOKEN",
-    "jit": "toOctalString",
     "samepage": "acme.Log.lastMessage",
     "put": "acme.Config.PROPS",
     "hash2": "java.util.concurrent.TimeUnit.SECONDS",
@@ -111,21 +110,27 @@ def test_accept_lets_only_that_regression_pass(apps, write, oops):
     assert passing == {oops, *COVERS.get(oops, ())}
 
 
-def test_only_a_process_with_compiled_methods_gets_room_for_another(apps14):
-    def room(oops):
-        return yaml.safe_load(draft_thresholds([report_of(apps14, oops)]))["processes"]["mail"]
+def test_what_the_jit_compiles_is_limited_only_in_pages(apps, write):
+    compiled = report_of(apps, "jit")
+    assert any("toOctalString" in method.name for method in compiled.process().methods)
+    assert "method" not in draft_thresholds([compiled])
+    assert not failures(compiled, write(draft_of(apps)))
+    pages = report_of(apps, "healthy0").process().totals["dirty_pages"]
+    assert "dirty_pages" in failures(compiled, write(f"totals: {{dirty_pages: {pages}}}"))
 
-    assert room("jit")["new"] == {"dirty_methods": 1}
-    assert "new" not in room("healthy0")
+
+def test_a_rule_on_new_methods_still_has_them_named(apps, write):
+    path = write("new: {dirty_methods: 0}\naccepted: []")
+    accept(load_thresholds(path), [report_of(apps, f"healthy{run}") for run in range(3)], "known")
+    assert "toOctalString" in failures(report_of(apps, "jit"), path)
 
 
-def test_tighten_keeps_that_room_and_a_method_that_may_have_been_inlined(apps14, write):
-    inlined = '  - {method: "int java.lang.Integer.reverse(int)"}\n'
-    stale = '  - {method: "long java.lang.Long.reverse(long)"}\n'
-    draft = draft_thresholds([report_of(apps14, "jit")])
-    path = write(draft + inlined + stale)
-    tighten(load_thresholds(path), [report_of(apps14, "jit")])
-    assert path.read_text() == draft + inlined
+@pytest.mark.parametrize(("runs", "stays"), [(1, True), (3, False)])
+def test_tighten_drops_a_method_only_after_several_runs(apps14, write, runs, stays):
+    entry = '{method: "int java.lang.Integer.reverse(int)"}'
+    path = write(f"new: {{dirty_methods: 9}}\naccepted: [{entry}]")
+    tighten(load_thresholds(path), [report_of(apps14, f"healthy{run}") for run in range(runs)])
+    assert (entry in path.read_text()) == stays
 
 
 def test_later_siblings_are_not_the_childs_writes(apps10, write):
@@ -152,7 +157,6 @@ def test_a_known_lock_is_not_new_once_threads_meet_at_it(apps, write):
     assert locks <= {dirty.path for dirty in contended.process().objects}
     assert not failures(contended, write(draft_thresholds([calm])))
     assert not failures(calm, write(draft_thresholds([contended])))
-    assert not yaml.safe_load(draft_thresholds([calm, contended]))["processes"]["app"].get("new")
 
 
 def test_tighten_keeps_a_hash_that_a_monitor_hides(apps14, write):
@@ -163,10 +167,17 @@ def test_tighten_keeps_a_hash_that_a_monitor_hides(apps14, write):
         assert (hashed in path.read_text()) == stays
 
 
-def test_a_contended_lock_on_a_clean_page_fails_by_name(apps, write):
-    path = write("new: {dirty_objects: 0}\naccepted: []")
-    accept(load_thresholds(path), [crowd_report(apps, 9999)], "all but the pages of locks")
-    assert "fixture.Table.BIG" in failures(crowd_report(apps, 0), path)
+def test_a_lock_counts_as_its_page_whether_or_not_threads_meet_at_it(apps, write):
+    thresholds = load_thresholds(write("new: {unexplained_pages: 0}\naccepted: []"))
+    calm, contended = (check(crowd_report(apps, after), thresholds)[0].value for after in (9999, 0))
+    assert calm == contended >= 1
+
+
+def test_init_accepts_a_hash_that_a_monitor_hides_in_every_run(apps14):
+    hashed = "{object: acme.Log.LOCK, cause: identity_hash, sometimes: true}"
+    calm, contended = crowd_report(apps14, 9999), crowd_report(apps14, 0)
+    assert hashed in draft_thresholds([contended])
+    assert hashed not in draft_thresholds([calm, contended])
 
 
 def test_with_a_trace_a_contended_lock_is_new_whatever_the_count_of_pages(apps14, write):
@@ -188,13 +199,13 @@ def test_with_a_trace_a_contended_lock_is_new_whatever_the_count_of_pages(apps14
 
 def test_tighten_drops_what_was_accepted_once_it_is_gone(apps, write):
     path = write(draft_of(apps))
-    for oops in ("late", "jit", "sync12"):
+    for oops in ("late", "sync12"):
         accept(load_thresholds(path), [report_of(apps, oops)], "for now")
     healthy = [report_of(apps, f"healthy{run}") for run in range(3)]
     tighten(load_thresholds(path), healthy)
     assert "acme.Late" not in path.read_text()
     assert not any(failures(report, path) for report in healthy)
-    assert all(failures(report_of(apps, oops), path) for oops in ("late", "jit", "sync12"))
+    assert all(failures(report_of(apps, oops), path) for oops in ("late", "sync12"))
 
 
 def test_with_a_trace_a_new_lock_fails_by_name(apps, write):
@@ -207,7 +218,7 @@ def test_with_a_trace_a_new_lock_fails_by_name(apps, write):
     assert "{object: java.net.URL.handlers, cause: lock}" in path.read_text()
     assert '{object: fixture.Table.RESTORED, field: "[]", count: 0}' in path.read_text()
     assert not failures(healthy, path)
-    text = failures(locking, path, max_culprits=None)
+    text = failures(locking, path, max_culprits=None).partition("other write")[0]
     assert "java.util.zip.CRC32" in text
     assert "java.net.URL.handlers" not in text
     accept(load_thresholds(path), [locking], "wanted")
@@ -221,14 +232,15 @@ def test_with_a_trace_a_new_lock_fails_by_name(apps, write):
     assert "dirty_objects[new]" in failures(locking, path)
 
 
-def test_accept_lists_what_the_zygote_newly_writes(art14, running, write):
+def test_accept_raises_the_totals_of_a_zygote(art14, running, write):
     def report_with(*flags):
         return running(attach(running(art14.zygote(*flags, "idle")).children[0])).report()
 
     path = write(draft_thresholds([report_with()]))
     regressed = report_with("--warm=preload,collections,regress")
     accept(load_thresholds(path), [regressed], "preloaded")
-    assert "    int[]: {dirty_objects: 1, reason: preloaded}\n" in path.read_text()
+    (own,) = yaml.safe_load(path.read_text())["zygote"]["processes"].values()
+    assert {limit["reason"] for limit in own["totals"].values()} == {"preloaded"}
     assert not failures(regressed, path)
 
 
@@ -242,14 +254,13 @@ def rebuilt(art14, tmp_path_factory):
     return Apps(art14, folder, [folder / "Aaa.java"])
 
 
-def test_an_entry_survives_a_rebuild(apps14, rebuilt, write):
+def test_a_list_survives_a_rebuild_that_gives_a_jar_another_first_class(apps14, rebuilt, write):
     path, report = write(draft_of(apps14)), report_of(rebuilt, "healthy")
-    assert OLD_PATH in path.read_text()
+    assert "dexCache" not in path.read_text()
     assert NEW_PATH in {dirty.path for dirty in report.process().objects}
     assert not failures(report, path)
     assert "acme.Stats.launches" in failures(report_of(rebuilt, "static"), path)
-    tighten(load_thresholds(path), [report])
-    assert OLD_PATH in path.read_text()
+    assert not tighten(load_thresholds(path), [report]).entries
 
 
 def test_history_and_compare_follow_an_object_through_a_rebuild(apps14, rebuilt, write, tmp_path):

@@ -11,7 +11,6 @@ SAID = {
     "static": "acme.Stats.launches was written: 0 -> 1",
     "late": "acme.Late was initialised after the fork",
     "hash3": "acme.Config.TOKEN was given an identity hash",
-    "jit": "toOctalString(int) was compiled by the JIT",
     "name": "java.util.TreeMap.class had its name cached",
 }
 

@@ -3,12 +3,12 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_imgdiag.budgets.judging.check import check
 from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.budgets.verdict import Verdict, exit_status
 from pytest_imgdiag.metrics.from_json import report_from_json
 from pytest_imgdiag.metrics.names import CAUSE_METRICS
 from pytest_imgdiag.snapshot.model import EndedProcess, GoneProcess
+from pytest_imgdiag.workflows.checking import check
 from tests.budgets.reports import outcomes, with_image, with_names, with_process, with_totals
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from pytest_imgdiag import attach, check, load_snapshot, load_thresholds, measure, save_snapshot
 from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
+from pytest_imgdiag.budgets.rules import Presence
 from pytest_imgdiag.workflows.budgeting import tighten
 from tests.budgets.reports import DEMO, with_names, with_totals
 from tests.support.command import imgdiag
@@ -19,7 +20,7 @@ def problems(report, path):
 
 def required(path):
     rules = load_thresholds(path).rules
-    return {rule.process for rule in rules if rule.process and not rule.process_optional}
+    return {rule.process for rule in rules if rule.presence is Presence.REQUIRED}
 
 
 @pytest.mark.parametrize(
@@ -48,7 +49,7 @@ def test_the_only_process_is_missed_and_its_entry_replaces_no_rule(write):
     report = attach(snapshot=DEMO, name="good").report()
     path = write(draft_thresholds([report]))
     assert {verdict.outcome for verdict in check(report, load_thresholds(path))} == {"passed"}
-    (message,) = problems(with_names(report, "other"), path).values()
+    message = problems(with_names(report, "other"), path)["dirty_pages[totals@good]"]
     assert "no process matches good" in message
 
 
@@ -56,7 +57,7 @@ def test_a_process_that_one_of_the_runs_lacks_stays_optional(write):
     reports = [attach(snapshot=DEMO, name=name).report() for name in ("good", "regressed")]
     path = write(draft_thresholds(reports))
     assert [problems(report, path) for report in reports] == [{}, {}]
-    assert "some of the runs did not have it" in path.read_text()
+    assert required(path) == set()
 
 
 def test_a_snapshot_remembers_which_processes_were_named(art14, running, write, tmp_path):
@@ -127,8 +128,8 @@ def test_swapped_pages_get_room_since_they_may_be_private(blind, write, rule, ti
 @pytest.mark.parametrize("limit", [16, 99])
 def test_tighten_says_what_a_file_of_differing_pages_misses(blind, write, limit):
     path = write(f"totals: {{differing_pages: {limit}}}")
-    (adjustment,) = tighten(load_thresholds(path), [blind])
-    assert "also limit private_dirty_pages" in str(adjustment)
+    (note,) = tighten(load_thresholds(path), [blind]).notes
+    assert "also limit private_dirty_pages" in note
     assert path.read_text() == "totals: {differing_pages: 16}"
     drafted = write(draft_thresholds([blind]))
-    assert tighten(load_thresholds(drafted), [blind]) == []
+    assert not list(tighten(load_thresholds(drafted), [blind]).lines())

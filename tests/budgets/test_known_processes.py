@@ -1,4 +1,4 @@
-"""A file of a sweep holds the processes that it knows to its limits, and names the others."""
+"""A file of a sweep judges the processes that it knows, and those that it does not."""
 
 from dataclasses import replace
 
@@ -21,17 +21,15 @@ def outcomes(verdict):
     return {reading.name: reading.outcome for reading in verdict.readings}
 
 
-def test_a_newcomer_warns_and_hides_no_known_process(good, judge_one):
+def test_a_newcomer_is_held_to_every_general_rule(good, judge_one):
     verdict = judge_one(with_names(good, "new", "com.a", "ui"), RULES % "ui, com.*")
-    assert outcomes(verdict) == {"new": "warned", "com.a": "failed", "ui": "failed"}
-    assert verdict.outcome == "failed"
-    assert "over the limit of 1 by" in verdict.details
-    assert verdict.message.count("which is not in known_processes") == 1
-    assert verdict.notes == ["cannot fail, since it is not in known_processes: new (pid 1)"]
+    assert outcomes(verdict) == {"new": "failed", "com.a": "failed", "ui": "failed"}
+    (note,) = verdict.notes
+    assert note.endswith(": new (pid 1)")
 
 
-def test_without_a_known_process_nobody_is_excused(good, judge_one):
-    assert judge_one(good, RULES % "ui").outcome == "failed"
+def test_a_sweep_without_a_known_process_is_an_error(good, judge_one):
+    assert judge_one(good, "totals: {dirty_pages: 99}\nknown_processes: [ui]").outcome == "error"
 
 
 def test_a_known_process_that_is_absent_is_named(good, judge_one):
@@ -52,14 +50,9 @@ def test_a_device_with_no_app_yet_is_no_pass(good, judge_one):
     assert judge_one(pool, text % "usap*").outcome == "passed"
 
 
-def test_a_member_of_a_usap_pool_gets_no_rule_of_its_own(good, monkeypatch):
-    room = {"sole_pages": 9}
-    monkeypatch.setattr(
-        "pytest_imgdiag.budgets.authoring.drafting.rooms", lambda _: {"usap64": room, "ui": room}
-    )
+def test_a_member_of_a_usap_pool_gets_no_rule_of_its_own(good, write):
     text = draft_thresholds([with_names(good, "usap64", "ui")], of_sweep=True)
-    assert "\n  ui:\n" in text
-    assert "\n  usap64:\n" not in text
+    assert {rule.process for rule in load_thresholds(write(text)).rules} == {None, "ui"}
 
 
 def test_a_process_that_was_asked_for_is_not_excused(good, judge_one):
@@ -75,7 +68,7 @@ def test_a_rule_for_the_process_itself_holds(good, judge_one):
 def test_a_file_adds_to_the_names_of_its_base(write):
     write(RULES % "ui", "base.yaml")
     (file,) = load_thresholds(write("extend: base.yaml\nknown_processes: [mail]")).files
-    assert file.known_processes == ("ui", "mail")
+    assert file.known_processes.patterns == ("ui", "mail")
 
 
 @pytest.mark.parametrize("value", ["", "[]", "ui, mail", "{ui: 1}", "[[ui]]"])
@@ -95,27 +88,16 @@ def test_a_process_that_exited_is_named(good, judge_one):
 )
 def test_only_the_file_of_a_sweep_lists_them(flags, lists):
     text = imgdiag("budgets", "init", "--snapshot", DEMO, *flags).stdout
-    assert ("known_processes:\n  - good\n  - regressed\n" in text) == lists
+    assert ("known_processes: [good, regressed]\n" in text) == lists
     assert ("known_processes" in text) == lists
 
 
-@pytest.mark.parametrize(
-    ("name", "known", "outcome"),
-    [
-        ("a_zygote", "good", "warned"),
-        ("a_zygote", "good, a_zygote", "failed"),
-        ("zygote64", "good", "failed"),
-    ],
-)
-def test_only_an_unknown_child_zygote_is_excused(judge_one, name, known, outcome):
+@pytest.mark.parametrize("name", ["a_zygote", "zygote64"])
+def test_no_zygote_is_excused_for_being_unknown(judge_one, name):
     snapshot = load_snapshot(DEMO)
     snapshot.processes[0].zygote.name = name
-    text = f"known_processes: [{known}]\nzygote: {{totals: {{dirty_objects: 1}}}}"
-    verdict = judge_one(measure(snapshot), text)
-    assert verdict.outcome == outcome
-    assert any(f"known_processes: {name} (" in note for note in verdict.notes) == (
-        outcome == "warned"
-    )
+    text = "known_processes: [good]\nzygote: {totals: {dirty_objects: 1}}"
+    assert judge_one(measure(snapshot), text).outcome == "failed"
 
 
 @pytest.mark.parametrize(
@@ -126,8 +108,8 @@ def test_accept_makes_a_newcomer_known(write, both, known):
     path = write(f"{known}\ntotals: {{dirty_pages: {both.processes[0].totals['dirty_pages']}}}\n")
     accept(load_thresholds(path), [both], "a new app")
     thresholds = load_thresholds(path)
-    assert sorted(thresholds.files[0].known_processes) == ["good", "regressed"]
-    assert [(v.outcome, v.notes) for v in check(both, thresholds)] == [("passed", [])]
+    assert sorted(thresholds.files[0].known_processes.patterns) == ["good", "regressed"]
+    assert {(v.outcome, *v.notes) for v in check(both, thresholds)} == {("passed",)}
 
 
 @pytest.mark.parametrize(("optional", "errors"), [("true", 0), ("false", 1)])

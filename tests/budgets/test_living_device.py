@@ -18,13 +18,14 @@ def test_every_healthy_sweep_passes_and_every_regression_fails(art14, phone_jar,
         [*ALONE, *script], cwd=Path(__file__).parents[2], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    sweeps = list(map(json.loads, done.stdout.splitlines()))
+    *sweeps, without_system_server = list(map(json.loads, done.stdout.splitlines()))
     assert len(sweeps) == SWEEPS
     for healthy, planted_in, regressed in sweeps:
         assert (healthy["errors"], healthy["failed"], healthy["unnamed"]) == ([], [], [])
         assert healthy["gone"] == REPLACED
         assert (regressed["errors"], regressed["failed"]) == ([], [planted_in])
         assert regressed["measured"] >= CHILDREN
+    assert without_system_server["errors"] == ["dirty_pages[totals@system_server]"]
     (file,) = load_thresholds(tmp_path / "device.yaml").files
     assert "com.debuggable" in file.known_processes
     assert "usap64" not in file.known_processes

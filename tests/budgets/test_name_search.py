@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 import pytest
 
-from pytest_imgdiag.budgets.judging import lookup
+from pytest_imgdiag.budgets import lookup
 from pytest_imgdiag.name_index import NameIndex
 from pytest_imgdiag.patterns import PatternSet, prefix_of
 

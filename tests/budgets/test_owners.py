@@ -5,12 +5,12 @@ import jsonschema
 import pytest
 import yaml
 
-from pytest_imgdiag.budgets.judging.check import check
 from pytest_imgdiag.budgets.owners import Owners
 from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.budgets.verdict import Verdict
 from pytest_imgdiag.errors import ThresholdError
 from pytest_imgdiag.metrics.findings import Holder
+from pytest_imgdiag.workflows.checking import check
 from tests.budgets.reports import DEMO
 from tests.support.command import imgdiag
 from tests.support.project import junit_cases

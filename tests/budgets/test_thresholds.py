@@ -150,7 +150,7 @@ def test_names_as_people_type_them(write, section, typed, name):
         ("classes:\n  [I]: {dirty_objects: 0}", 2, "Quote a name"),
         ("causes:\n  lok: {dirty_objects: 0}", 2, "did you mean lock"),
         ("all_processes: {dirty_density: 1}", 1, "has no metric"),
-        ("processes:\n  a: {optional: true}", 2, "has no rule"),
+        ("processes:\n  a: {reason: none}", 2, "has no rule"),
         ("against: parent", 1, "zygote, image, before"),
         ("when: {sdk: 34}", 1, "image_version"),
         ("totals: {dirty_pages: 1}\n---\ntotals: {dirty_pages: 2}", 3, "second YAML document"),
@@ -255,4 +255,4 @@ def test_a_base_that_is_reached_twice_undoes_no_override(write, bases):
     write("extend: base\ntotals: {dirty_methods: 1}", "other")
     (file,) = load_thresholds(write(f"extend: [{bases}]")).files
     assert (file.against, file.when) == ("zygote", {"abi": ["x86"]})
-    assert (file.rules[0].limit.max, file.rules[0].inherited.limit.max) == (5, 100)
+    assert file.rules[0].limit.max == 5

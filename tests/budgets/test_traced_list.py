@@ -99,15 +99,12 @@ def test_a_loss_that_hides_no_new_page_changes_nothing(write):
     assert outcomes(report, write(file_without())) == ["passed"] * 4
 
 
-def test_a_run_without_a_trace_says_what_it_only_counted(write):
-    def warnings(report, *paths):
-        return verdicts(report, write(file_without(*paths)))["unexplained_pages"].warnings
+def test_a_run_without_a_trace_counts_the_pages_of_locks(write):
+    def pages(report, *paths):
+        return verdicts(report, write(file_without(*paths)))["unexplained_pages"].value
 
     for report in (untraced(), with_trace(has_exact_addresses=False)):
-        (warning,) = warnings(report, LOCKED[0])
-        assert "1 such page more than accepted" in warning
-        assert not warnings(report)
-    assert not warnings(healthy(), LOCKED[0])
+        assert (pages(report, LOCKED[0]), pages(report)) == (1, 0)
 
 
 @pytest.mark.parametrize(("count", "outcome"), [(1, "failed"), (2, "passed")])

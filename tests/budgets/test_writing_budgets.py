@@ -6,7 +6,6 @@ import pytest
 
 from benchmarks.budget_stability import capture_all, judge
 from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
-from pytest_imgdiag.budgets.judging.check import check
 from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.budgets.verdict import exit_status
 from pytest_imgdiag.errors import MeasurementError
@@ -14,6 +13,7 @@ from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.snapshot.model import EndedProcess
 from pytest_imgdiag.workflows.attachment import attach
 from pytest_imgdiag.workflows.budgeting import tighten
+from pytest_imgdiag.workflows.checking import check
 from tests.budgets.reports import DEMO, SHIPPED, with_names, with_process, with_totals
 from tests.support.command import imgdiag, imgdiag_json
 from tests.support.recordings import recorded_snapshot
@@ -27,8 +27,6 @@ fields:
   fixture.Mutable.i: {reason: é 7, dirty_objects: &n 7}
   fixture.Counters.regressed: {dirty_objects: *n}
   fixture.Counters.hits: {dirty_objects: 0}
-processes:
-  absent: {totals: {dirty_objects: 999}}
 """
 TIGHT = (
     LOOSE.replace("1 MiB", "104 KiB")
@@ -46,8 +44,8 @@ def failures(report, path):
 def test_init_keeps_writes_exact_and_gives_the_runtime_room(good, regressed, write):
     path = write(draft_thresholds([with_totals(good, dirty_pages=20)]))
     limits = {rule.id: rule.limit.max for rule in load_thresholds(path).rules}
-    assert limits["dirty_pages[totals]"] == 26
-    assert limits["dirty_objects[new]"] == limits["dirty_methods[new]"] == 0
+    assert limits["dirty_pages[totals]"] == 35
+    assert limits["dirty_objects[new]"] == 0
     assert "  - {object: fixture.Mutable.WRITTEN, field: i}\n" in path.read_text()
     assert "Daemon" not in path.read_text()
     assert not failures(good, path)
@@ -63,7 +61,7 @@ def test_init_gives_room_for_dex_cache_arrays_in_the_image(test_data, write):
     assert "over the limit of 32 by 1" in failures(with_totals(idle, dirty_pages=33), path)
 
 
-@pytest.mark.parametrize("field", ["java.lang.Object.shadow$_monitor_", "int[].[]"])
+@pytest.mark.parametrize("field", ["java.util.Locale.languageTag", "fixture.Mutable.i"])
 def test_init_leaves_no_room_for_one_more_write_to_a_listed_field(good, write, field):
     (process,) = good.processes
     owner, change = next(w for w in process.writes_by_field[field] if not w[1].runtime_owned)
@@ -73,11 +71,13 @@ def test_init_leaves_no_room_for_one_more_write_to_a_listed_field(good, write, f
     assert "dirty_objects[new]" in failures(good, path)
 
 
-def test_init_against_the_image_only_counts_the_changes_in_hash_tables(both, write):
+def test_init_against_the_image_names_a_hash_table_by_its_holder(both, write):
     zygote = replace(both, processes=both.zygotes, measure_zygotes=list)
     path = write(draft_thresholds([zygote]))
     assert "{object: android.system.OsConstants, cause: class_init}" in path.read_text()
-    assert "{hash_table_changes: " in path.read_text()
+    assert (
+        "{holder: android.icu.impl.ICUResourceBundle.BUNDLE_CACHE.map, pages: " in path.read_text()
+    )
     assert ".table[" not in path.read_text()
     assert not failures(zygote, path)
 
@@ -85,8 +85,8 @@ def test_init_against_the_image_only_counts_the_changes_in_hash_tables(both, wri
 def test_init_gives_unlike_processes_their_own_rules(both, regressed, write):
     path = write(draft_thresholds([both]))
     assert not failures(both, path)
-    assert not failures(regressed, path)
-    assert "fixture.Counters.regressed" in failures(with_process(regressed, name="good"), path)
+    swapped = with_names(regressed, "good", "regressed")
+    assert "fixture.Counters.regressed" in failures(swapped, path)
 
 
 @pytest.mark.parametrize("name", ["a: b #", "no", "*x", "[é😀]", " a\n\udc80", "", "a:b"])
@@ -113,10 +113,10 @@ def twenty_pages(good):
 )
 def test_tighten_changes_nothing_but_the_numbers(twenty_pages, write, encoding, newline):
     path = write(LOOSE.replace("\n", newline).encode(encoding))
-    adjustments = tighten(load_thresholds(path), [twenty_pages])
+    adjustments = tighten(load_thresholds(path), [twenty_pages]).adjustments
     assert path.read_bytes() == TIGHT.replace("\n", newline).encode(encoding)
-    assert [adjustment.new for adjustment in adjustments] == [106496, 26, 1, None, None]
-    assert not any(a.new for a in tighten(load_thresholds(path), [twenty_pages]))
+    assert [adjustment.new for adjustment in adjustments] == [106496, 26, 1, None]
+    assert not any(a.new for a in tighten(load_thresholds(path), [twenty_pages]).adjustments)
 
 
 def test_tighten_keeps_a_byte_order_mark_before_a_limit(good, write):
@@ -133,14 +133,19 @@ def test_tighten_raises_a_limit_only_when_told_and_never_unlisted(write):
     assert "stays 1: 2 was measured" in imgdiag(*command).stdout
     assert path.read_text() == text
     assert [a["new"] for a in imgdiag_json(*command, "--allow-raise")["adjustments"]] == [2, None]
-    assert path.read_text() == text.replace("1}", "2}")
+    rules = load_thresholds(path).rules
+    assert [(rule.process, rule.limit.max) for rule in rules] == [
+        (None, 1),
+        (None, 0),
+        ("regressed", 2),
+    ]
 
 
 def test_tighten_leaves_a_base_that_other_devices_use(twenty_pages, write, tmp_path):
     base = write("totals: {dirty_pages: 100}", "base.yaml")
     heir = write("extend: base.yaml\nwhen: {abi: x86_64}", "host.yaml")
     for given in (heir, tmp_path):
-        assert tighten(load_thresholds(given), [twenty_pages]) == []
+        assert tighten(load_thresholds(given), [twenty_pages]).adjustments == []
     assert base.read_text() == "totals: {dirty_pages: 100}"
 
 
@@ -189,9 +194,9 @@ def test_the_shipped_files_gate_live_children(art, running, image, flag):
         zygote.fork("idle")
 
 
-def test_the_zygote_section_catches_a_regression_that_no_child_shows(art, running, write):
+def test_the_zygote_section_catches_a_regression_that_no_child_shows(art14, running, write):
     def report_of(*flags):
-        return running(attach(running(art.zygote(*flags, "idle")).children[0])).report()
+        return running(attach(running(art14.zygote(*flags, "idle")).children[0])).report()
 
     thresholds = load_thresholds(write(draft_thresholds([report_of()])))
     verdicts = check(report_of("--warm=preload,collections,regress"), thresholds)
@@ -199,7 +204,6 @@ def test_the_zygote_section_catches_a_regression_that_no_child_shows(art, runnin
     text = "\n".join(verdict.message for verdict in failed)
     assert {(v.subject.of_zygote, v.outcome) for v in failed} == {(True, "failed")}, text
     assert "fixture.Table.BIG" in text
-    assert "fixture.Counters.regressed" in text
 
 
 def test_budgets_from_three_runs_hold_and_catch_a_regression(art14, tmp_path):

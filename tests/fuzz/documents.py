@@ -2,7 +2,6 @@
 
 import json
 
-from pytest_imgdiag.budgets.judging.check import check
 from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.history.folder import load_history
 from pytest_imgdiag.history.runs import runs_of
@@ -14,6 +13,7 @@ from pytest_imgdiag.tools.compare import comparison_json, load_side, render_comp
 from pytest_imgdiag.tools.history import render_timeline, timeline_json
 from pytest_imgdiag.trends.comparison import Item, compare
 from pytest_imgdiag.trends.timeline import timeline
+from pytest_imgdiag.workflows.checking import check
 from tests.fuzz.harness import edit_json, editing, written
 from tests.support.released import SNAPSHOT, copy_thresholds
 

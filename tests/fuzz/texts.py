@@ -9,8 +9,7 @@ import numpy as np
 import yaml
 
 from pytest_imgdiag.art.paths import ImagePaths
-from pytest_imgdiag.budgets.authoring.lint import lint
-from pytest_imgdiag.budgets.judging.check import check
+from pytest_imgdiag.budgets.linting.lint import lint
 from pytest_imgdiag.budgets.reading.load import KEYS, load_thresholds
 from pytest_imgdiag.capture.capturer import Capturer
 from pytest_imgdiag.capture.pointers import AddressRanges, code_mappings
@@ -27,6 +26,7 @@ from pytest_imgdiag.reports.junit import render_junit
 from pytest_imgdiag.snapshot.file import load_snapshot
 from pytest_imgdiag.tools.dirty_list import lint_json, lint_text
 from pytest_imgdiag.workflows.budgeting import tighten
+from pytest_imgdiag.workflows.checking import check
 from tests.fuzz.harness import Harness, edit_json, editing, samples, written
 from tests.support.recordings import RecordedTarget, stat_line
 from tests.support.released import SNAPSHOT, copy_thresholds

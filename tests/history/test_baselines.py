@@ -151,31 +151,30 @@ def test_hash_tables_that_a_start_fills_in_another_order_have_not_grown(
     assert (name in verdict.headline) == (outcome == "failed")
 
 
-def test_a_sum_warns_of_room_that_absent_processes_left(good, baseline_of, judge_one):
-    baseline = baseline_of(with_names(with_totals(good, dirty_pages=20), "mail", "bank"))
-    text = "all_processes: {dirty_pages: {growth: 0}}"
-    grown = judge_one(with_names(with_totals(good, dirty_pages=21), "mail"), text, baseline)
-    assert grown.outcome == "passed"
-    (warning,) = grown.warnings
-    assert "1.0 also had bank; without that, the limit would be 20" in warning
-    same = judge_one(with_names(with_totals(good, dirty_pages=20), "mail"), text, baseline)
-    assert not same.warnings
+@pytest.mark.parametrize(
+    ("then", "now"), [(["mail", "bank"], ["mail"]), (["app", "app", "app"], ["app", "app"])]
+)
+def test_absent_processes_leave_a_sum_no_room(good, baseline_of, judge_one, then, now):
+    baseline = baseline_of(with_names(with_totals(good, dirty_pages=20), *then))
+
+    def outcome(pages, more=""):
+        report = with_names(with_totals(good, dirty_pages=pages), *now)
+        text = f"all_processes: {{dirty_pages: {{growth: 0{more}}}}}"
+        return judge_one(report, text, baseline).outcome
+
+    assert (outcome(20), outcome(21)) == ("passed", "failed")
+    assert outcome(21, ", optional: true") == "passed"
 
 
-def test_a_sum_warns_of_room_that_absent_namesakes_left(good, baseline_of, judge_one):
-    baseline = baseline_of(with_names(with_totals(good, dirty_pages=20), "app", "app", "app"))
-    text = "all_processes: {dirty_pages: {growth: 0}}"
-    grown = judge_one(with_names(with_totals(good, dirty_pages=30), "app", "app"), text, baseline)
-    (warning,) = grown.warnings
-    assert "1.0 also had 1 more app; without that, the limit would be 40" in warning
-    same = judge_one(with_names(with_totals(good, dirty_pages=20), "app", "app"), text, baseline)
-    assert not same.warnings
-
-
-def test_a_sum_warns_of_another_device_and_age(good, baseline_of, judge_one):
+@pytest.mark.parametrize("section", ["totals", "all_processes"])
+def test_the_baseline_of_another_device_needs_an_optional_rule(
+    good, baseline_of, judge_one, section
+):
     elsewhere = replace(good, target=replace(good.target, name="tablet"))
     baseline = baseline_of(with_process(elsewhere, age_seconds=9000))
-    device, age = judge_one(good, "all_processes: {dirty_pages: {growth: 0}}", baseline).warnings
+    text = f"{section}: {{dirty_pages: {{growth: 0, optional: %s}}}}"
+    assert judge_one(good, text % "false", baseline).outcome == "error"
+    device, age = judge_one(good, text % "true", baseline).warnings
     assert "another device, tablet" in device
     assert "was 9000 s" in age
 

@@ -10,8 +10,7 @@ import pytest
 
 from pytest_imgdiag.advice.worth import advise, best_actions
 from pytest_imgdiag.art.objects import LOCK_WORD
-from pytest_imgdiag.budgets.judging.check import check
-from pytest_imgdiag.budgets.judging.coverage import Coverage, tally
+from pytest_imgdiag.budgets.judging.rule_values import RuleValues
 from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics import change_table
@@ -20,7 +19,9 @@ from pytest_imgdiag.metrics.findings import holder_of
 from pytest_imgdiag.metrics.holders import costliest_holders
 from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.metrics.process_report import writes_in
+from pytest_imgdiag.patterns import matches
 from pytest_imgdiag.reports.formats import render
+from pytest_imgdiag.workflows.checking import check
 from tests.reports.builders import varied
 from tests.support.bundled import bundled_image
 from tests.support.imagined import imagined_snapshot
@@ -127,18 +128,28 @@ def test_sums_by_name_equal_plain_sums(snapshot):
     assert {n: c["touched_pages"] for n, c in costs(report, "fields").items()} == dict(fields)
 
 
+def plain_value(subject, process):
+    def names(dirty, change):
+        by_section = {"fields": [change.field], "objects": [dirty.path]}
+        return filter(None, by_section.get(subject.section, [dirty.class_name, dirty.represents]))
+
+    writes = [
+        write
+        for write in writes_in(process.objects)
+        if any(matches(subject.name, name) for name in names(*write))
+    ]
+    sizes = {"dirty_object_bytes": sum(dirty.size for dirty in {dirty for dirty, _ in writes})}
+    return (plain_sums(process, writes) | sizes)[subject.metric]
+
+
 def test_rules_get_the_sums_of_the_writes_that_they_cover(snapshot, tmp_path, monkeypatch):
     monkeypatch.setattr(change_table, "_BATCH_ROWS", 50)
     (tmp_path / "rules.yaml").write_text(RULES)
     rules, report = load_thresholds(tmp_path / "rules.yaml").rules, measure(snapshot)
-    coverage, values = Coverage(rules), []
+    coverage, values = RuleValues(rules), []
     for process in report.processes:
-        measured = [coverage.measure(rule.subject, process).value for rule in rules]
-        covered = (coverage.covered(process, r.subject.section).get(r.subject.name) for r in rules)
-        assert measured == [
-            tally(process, writes or [], rule.subject.metric)
-            for rule, writes in zip(rules, covered, strict=True)
-        ]
+        measured = [coverage.measure(rule.subject, process).low for rule in rules]
+        assert measured == [plain_value(rule.subject, process) for rule in rules]
         values.append(sum(measured))
     assert [value > 0 for value in values] == [True, False, True, True]
 

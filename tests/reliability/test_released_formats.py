@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_imgdiag.budgets.judging.check import check
 from pytest_imgdiag.budgets.limits import Limit
 from pytest_imgdiag.budgets.reading import load
 from pytest_imgdiag.history import run_file
@@ -14,6 +13,7 @@ from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.snapshot.dex_pages import dex_pages_of
 from pytest_imgdiag.snapshot.file import load_snapshot
 from pytest_imgdiag.snapshot.heap import captured_heap
+from pytest_imgdiag.workflows.checking import check
 from tests.support.released import FIXTURES, SNAPSHOT, copy_thresholds
 
 RELEASE = "14.1 beta"

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_imgdiag.budgets.judging.check import check
 from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.snapshot.file import load_snapshot
+from pytest_imgdiag.workflows.checking import check
 from tests.budgets.reports import DEMO
 
 

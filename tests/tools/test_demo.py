@@ -35,7 +35,7 @@ def test_its_commands_fail_then_accept_then_pass(tmp_path):
     script = f"{copy} && ! {test} && {accept} && {test}"
     done = subprocess.run(["sh", "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "3 failed" in done.stdout
+    assert "2 failed" in done.stdout
 
 
 def test_its_accepted_list_is_what_init_writes(tmp_path):

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from pytest_imgdiag.budgets.judging.coverage import Coverage
+from pytest_imgdiag.budgets.judging.rule_values import RuleValues
 from pytest_imgdiag.budgets.limits import Limit
 from pytest_imgdiag.budgets.rules import METRICS_BY_SECTION, Rule, Subject, is_kept_in_history
 from pytest_imgdiag.history.baseline import typical
@@ -99,11 +99,11 @@ def test_a_trend_has_the_values_that_its_rule_would_judge(runs, tmp_path, sectio
     history = History(tmp_path)
     subjects = [Subject(section, n, m) for n in NAMES[section] for m in METRICS_BY_SECTION[section]]
     for subject in filter(is_kept_in_history, subjects):
-        coverage = Coverage([Rule(subject, Limit(), tmp_path, 0, tmp_path)])
+        coverage = RuleValues([Rule(subject, Limit(), tmp_path, 0, tmp_path)])
         whole = trends(history, subject)
         for trend, series in zip(whole, series_of(runs).values(), strict=True):
             assert [(point.release, point.value) for point in trend.points] == [
-                (release, typical(samples, lambda p, c=coverage, s=subject: c.measure(s, p).value))
+                (release, typical(samples, lambda p, c=coverage, s=subject: c.measure(s, p).low))
                 for release, samples in series.items()
             ]
         latest = trends(history, subject, is_wanted=lambda name: name == "q", latest=2)

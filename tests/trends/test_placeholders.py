@@ -85,7 +85,9 @@ def test_a_growth_rule_on_one_needs_a_baseline_of_the_same_image(reports, tmp_pa
     record([writer], "1", tmp_path / "history")
     baseline = load_history(tmp_path / "history").baseline("1")
     rules = thresholds(
-        tmp_path, f"fields:\n  {the_field(writer)}:\n    dirty_objects: {{growth: 0}}"
+        tmp_path,
+        "when: {image_id: '*'}\n"
+        f"fields:\n  {the_field(writer)}: {{dirty_objects: {{growth: 0}}}}",
     )
     assert check(writer, rules, baseline)[0].outcome == "passed"
     (verdict,) = check(rebuilt(writer), rules, baseline)
@@ -103,7 +105,7 @@ def test_a_draft_that_names_one_holds_for_its_image_only(reports, tmp_path):
     assert {v.outcome for v in check(rebuilt(writer), thresholds(tmp_path, draft))} == {"error"}
     unpinned = "\n".join(line for line in draft.splitlines() if not line.startswith("when:"))
     verdicts = check(rebuilt(writer), thresholds(tmp_path, unpinned))
-    assert any("is a placeholder" in text for verdict in verdicts for text in verdict.warnings)
+    assert {verdict.outcome for verdict in verdicts if not verdict.subject.of_zygote} == {"error"}
 
 
 def test_a_histogram_does_not_subtract_a_class_from_its_own_placeholder(nameless):

@@ -1,184 +1,223 @@
 """Finds the least that threshold files need so that some runs pass them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import NamedTuple
 
-from pytest_imgdiag.art.fields import ELEMENTS
-from pytest_imgdiag.budgets.accepted import AcceptedList, Entry
-from pytest_imgdiag.budgets.authoring import tightening
-from pytest_imgdiag.budgets.authoring.editing import EntryChange
-from pytest_imgdiag.budgets.authoring.headroom import Headroom
-from pytest_imgdiag.budgets.authoring.known_names import AddedName, lasting_names
-from pytest_imgdiag.budgets.authoring.listed_runs import Judged, judged_by_list, new_writes_of
-from pytest_imgdiag.budgets.authoring.listing import (
-    MAX_NAMES,
-    Counts,
-    Sample,
+from pytest_imgdiag.budgets.accepted import LOCK_PAGES, Entry, Written
+from pytest_imgdiag.budgets.authoring.changes import AddedName, Changes, EntryChange, KeyEdit
+from pytest_imgdiag.budgets.authoring.evidence import Evidence, ListedProcess
+from pytest_imgdiag.budgets.authoring.needs import (
+    LimitChooser,
+    Need,
+    Needs,
+    add_needs,
     entries_for,
-    needed_count,
-    needed_pages,
-    note_count,
+    needs_of,
 )
-from pytest_imgdiag.budgets.authoring.spelling import yaml_value
-from pytest_imgdiag.budgets.judging.check import check
-from pytest_imgdiag.budgets.judging.coverage import Coverage, tally
-from pytest_imgdiag.budgets.judging.new_writes import UNEXPLAINED
-from pytest_imgdiag.budgets.judging.scope import Scope, scopes
+from pytest_imgdiag.budgets.authoring.raising import Raiser, process_keys, rule_keys
+from pytest_imgdiag.budgets.authoring.yaml_text import flow_text, yaml_value
+from pytest_imgdiag.budgets.judging.allowances import Allowance
+from pytest_imgdiag.budgets.judging.evaluate import Judgement
+from pytest_imgdiag.budgets.judging.rule_values import RuleValues
+from pytest_imgdiag.budgets.judging.scope import scopes
 from pytest_imgdiag.budgets.limits import spell
-from pytest_imgdiag.budgets.rules import FIELDS, UNLISTED, Rule, Subject, ThresholdFile, Thresholds
-from pytest_imgdiag.budgets.spare import HASH_TABLES
-from pytest_imgdiag.budgets.verdict import Outcome, Verdict
+from pytest_imgdiag.budgets.lookup import missing_names
+from pytest_imgdiag.budgets.process_lists import ProcessPatterns, is_transient_name, spelled_name
+from pytest_imgdiag.budgets.rules import (
+    FIELDS,
+    NEW,
+    UNLISTED,
+    Subject,
+    ThresholdFile,
+    Thresholds,
+)
+from pytest_imgdiag.budgets.verdict import Outcome
 from pytest_imgdiag.errors import MeasurementError, UsageError
-from pytest_imgdiag.metrics.catalog import is_placeholder
-from pytest_imgdiag.metrics.names import IMAGE, OWN_CHANGES, UNEXPLAINED_PAGES, Number
+from pytest_imgdiag.grouping import grouped
+from pytest_imgdiag.metrics.catalog import is_of_one_build
+from pytest_imgdiag.metrics.names import OWN_CHANGES, UNEXPLAINED_PAGES, Number
+from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.report import Report
-from pytest_imgdiag.patterns import is_pattern, matches
-from pytest_imgdiag.text import printable
 
 
-class AddedRule(NamedTuple):
-    """A rule for a class or field that ``unlisted`` refused."""
-
-    path: Path
-    # From the top of the file down to the name.
-    keys: tuple[str, ...]
-    text: str
-
-    def to_json(self) -> dict[str, object]:
-        return {"file": str(self.path), "keys": self.keys, "rule": self.text}
-
-    def __str__(self) -> str:
-        return printable(f"{self.path}: + {': '.join(self.keys)}: {self.text}")
-
-
-class Acceptance(NamedTuple):
-    entries: list[EntryChange]
-    rules: list[AddedRule]
-    adjustments: list[tightening.Adjustment]
-    names: Sequence[AddedName] = ()
-
-
-def plan(thresholds: Thresholds, reports: Sequence[Report], reason: str) -> Acceptance:
-    """Raises ``MeasurementError`` if any rule could not be judged: its writes went unseen."""
+def plan(thresholds: Thresholds, reports: Sequence[Report], reason: str) -> Changes:
+    """Return the changes. It raises ``MeasurementError`` if some writes went unseen."""
     reason = " ".join(reason.split())
     if not reason:
         raise UsageError("--reason is empty; say why these writes are wanted")
-    thresholds, names = _with_newcomers_known(thresholds, reports)
-    found = objections(thresholds, reports)
-    if error := next((verdict for verdict in found if verdict.outcome is Outcome.ERROR), None):
-        raise MeasurementError(f"nothing was accepted: {error.headline}")
-    runs = [(report, scopes(report, thresholds)) for report in reports]
-    entries = [
-        EntryChange(file.path, None, entry)
-        for file in thresholds.files
-        for entry in _new_entries(file, judged_by_list(file, runs), reason)
-    ]
-    rules = [rule for file in thresholds.files for rule in _new_rules(file, runs, reason)]
-    adjustments = tightening.plan(thresholds, reports, allow_raise=True) if found else []
-    raised = [a for a in adjustments if a.is_shared or (a.new or 0) > (a.rule.limit.max or 0)]
-    return Acceptance(entries, rules, raised, names)
-
-
-def _with_newcomers_known(
-    thresholds: Thresholds, reports: Sequence[Report]
-) -> tuple[Thresholds, list[AddedName]]:
-    runs = [scopes(report, thresholds) for report in reports]
-    files, added = [], []
-    for file in thresholds.files:
-        groups = {run[rule].newcomers for run in runs for rule in file.rules if rule in run}
-        names = lasting_names(process for group in groups for process in group)
-        files.append(replace(file, known_processes=(*file.known_processes, *names)))
-        added += [AddedName(file.path, name) for name in names]
-    return Thresholds(files), added
-
-
-def objections(thresholds: Thresholds, reports: Sequence[Report]) -> list[Verdict]:
-    """The verdicts that stop these runs. Growth is left out, since it needs a baseline."""
+    newcomers = _newcomers(thresholds, reports)
     files = [
-        replace(file, rules=[replace(r, limit=replace(r.limit, growth=None)) for r in file.rules])
-        for file in thresholds.files
+        replace(file, known_processes=ProcessPatterns((*file.known_processes.patterns, *names)))
+        for file, names in newcomers.items()
     ]
-    runs: Sequence[Report | None] = reports
-    return [v for report in runs or [None] for v in check(report, Thresholds(files)) if not v.ok]
+    evidence, changes = Evidence(Thresholds(files), reports), Changes()
+    for judgement in (each for own in evidence.of.values() for each in own):
+        if problem := next(iter(obstacles(judgement)), None):
+            raise MeasurementError(f"nothing was accepted: {judgement.rule.id}: {problem}")
+    for file, names in zip(evidence.thresholds.files, newcomers.values(), strict=True):
+        raiser = Raiser(evidence, file, reason)
+        adjustments = list(raiser.adjustments())
+        changes.names += [AddedName(file.path, name) for name in names]
+        changes.entries += [
+            EntryChange(file.path, None, e) for e in _entries(evidence, file, reason)
+        ]
+        changes.adjustments += adjustments
+        raised = {edit.keys for each in adjustments for edit in each.edits}
+        changes.rules += (e for e in _own_limits(evidence, file, names) if e.keys not in raised)
+        changes.rules += _rules_for_unlisted(evidence, file, raiser, reason)
+        changes.rules += _repairs(evidence, file, raiser)
+    return changes
 
 
-def _new_entries(file: ThresholdFile, judged: list[Judged], reason: str) -> list[Entry]:
-    if file.accepted is None:
-        return []
-    counts: Counts = {}
-    found = new_writes_of(file.accepted, judged)
-    samples = [Sample(each.report, each.process, new.by_name) for each, _, new in found]
-    for _, process, by_name in samples:
-        for written, writes in by_name.items():
-            # Another build gives the same placeholder to something else.
-            if not is_placeholder(written.name + written.field):
-                note_count(counts, written, process.name, needed_count(written, writes))
-    names = {each.process.name for each in judged}
-    # Only a sweep stands for every process. A few are named, so that the others gain nothing.
-    everyone = names if len(names) > MAX_NAMES else None
-    spread = needed_pages(samples)
-    entries = list(entries_for(counts, everyone, reason, pages=spread, may_widen=False))
-    longer = AcceptedList((*file.accepted.entries, *entries))
-    # The unexplained pages that remain, by whether the process's entries are from traces.
-    pages: dict[bool, Counts] = {False: {}, True: {}}
-    for each, _, new in new_writes_of(longer, judged):
-        room, name = each.limits.get(UNEXPLAINED_PAGES), each.process.name
-        if room is not None and new.more_unexplained > room:
-            note_count(pages[new.lists_locks], UNEXPLAINED, name, len(new.unexplained))
-    for is_traced, own in pages.items():
-        entries += [replace(e, traced=is_traced) for e in entries_for(own, everyone, reason)]
+def obstacles(judgement: Judgement) -> list[str]:
+    """Return the errors that keep anything from being accepted. It mends the other errors."""
+    return judgement.scope.errors + ([] if judgement.is_stale else judgement.errors)
+
+
+def _newcomers(thresholds: Thresholds, reports: Sequence[Report]) -> dict[ThresholdFile, list[str]]:
+    runs = [scopes(report, thresholds) for report in reports]
+    found = {}
+    for file in thresholds.files:
+        own = (rule for rule in file.rules if not rule.subject.of_zygote)
+        judged = {run[rule] for rule in own for run in runs if rule in run}
+        names = {process.name for scope in judged for process in scope.processes}
+        lasting = (name for name in names if file.is_newcomer(name) and not is_transient_name(name))
+        found[file] = sorted(set(map(spelled_name, lasting)))
+    return found
+
+
+def _own_limits(evidence: Evidence, file: ThresholdFile, names: Sequence[str]) -> Iterator[KeyEdit]:
+    """Give each newcomer page limits of its own, in a file in which the others have theirs."""
+    needs = grouped(
+        ((name, judgement.rule.subject), evidence.limit(judgement, process))
+        for judgement in evidence.judgements(file)
+        if judgement.rule.is_own_limit
+        for process in judgement.judged
+        if (name := spelled_name(process.name)) in names
+    )
+    for (name, subject), limits in sorted(needs.items()):
+        yield KeyEdit(file.path, (*process_keys(False, name), "optional"), "true")
+        yield KeyEdit(file.path, rule_keys(subject, name), spell(subject.metric, max(limits)))
+
+
+def _entries(evidence: Evidence, file: ThresholdFile, reason: str) -> list[Entry]:
+    needs: Needs = {}
+    listed = evidence.listed(file)
+    for each in listed:
+        table = each.values.tables.of(each.process).table
+        own = needs_of(each.values.entry_names(table), each.writes.new)
+        _require_names((w.name + w.field for w in own), file, each.report, each.process)
+        add_needs(needs, spelled_name(each.process.name), own)
+    entries = list(entries_for(needs, reason=reason))
+    entries += _lock_entries(evidence, file, listed, entries, reason)
     return sorted(entries, key=lambda entry: entry.order)
 
 
-def _new_rules(
-    file: ThresholdFile, runs: Sequence[tuple[Report, Mapping[Rule, Scope]]], reason: str
-) -> Iterator[AddedRule]:
-    limits: dict[tuple[str, ...], dict[str, Number]] = {}
-    for report, scope_of in runs:
-        for rule in file.rules:
-            if rule.subject.section != UNLISTED:
-                continue
-            place = _keys_above(rule)
-            for (section, name, metric, _), value in _refused(file, rule, report, scope_of[rule]):
-                own = limits.setdefault((*place, section, name), {})
-                own[metric] = max(value, own.get(metric, 0))
-    for keys, own in sorted(limits.items()):
-        values = "".join(f"{metric}: {spell(metric, value)}, " for metric, value in own.items())
-        yield AddedRule(file.path, keys, f"{{{values}reason: {yaml_value(reason)}}}")
+def _lock_entries(
+    evidence: Evidence,
+    file: ThresholdFile,
+    listed: list[ListedProcess],
+    new: list[Entry],
+    reason: str,
+) -> Iterator[Entry]:
+    """Yield entries for the pages that are still too many once the new entries explain theirs."""
+    rooms = {
+        process: judgement.rule.limit.max or 0
+        for judgement in evidence.judgements(file)
+        if judgement.rule.subject[:3] == (NEW, "", UNEXPLAINED_PAGES)
+        for reading, process in judgement.readings
+        if reading.outcome is Outcome.FAILED
+    }
+    over = (each for each in listed if each.process in rooms)
+    # By whether the process's entries are from traces.
+    needs: dict[bool, Needs] = {False: {}, True: {}}
+    for table, own in grouped(
+        (each.values.tables.of(each.process).table, each) for each in over
+    ).items():
+        names, catalog = (
+            own[0].values.entry_names(table),
+            own[0].report.images[own[0].process.image].require_catalog(),
+        )
+        allowance = Allowance([*(file.accepted or ()), *new], names, catalog)
+        for _, process, values in own:
+            left = allowance.subtract(values.tables.of(process).number)
+            if left.more_pages > rooms[process]:
+                need = {Written(LOCK_PAGES): Need(len(left.unexplained_pages))}
+                add_needs(needs[left.lists_locks], spelled_name(process.name), need)
+    for is_traced, own_needs in needs.items():
+        yield from (replace(e, traced=is_traced) for e in entries_for(own_needs, reason=reason))
 
 
-def _keys_above(rule: Rule) -> tuple[str, ...]:
-    """The keys under which a rule's section stands."""
-    if rule.subject.of_zygote:
-        return ("zygote",)
-    return ("processes", rule.process) if rule.process else ()
+def _rules_for_unlisted(
+    evidence: Evidence, file: ThresholdFile, raiser: Raiser, reason: str
+) -> Iterator[KeyEdit]:
+    """Give each class or field that ``unlisted`` refuses a rule, in the processes that wrote it."""
+    limits: dict[tuple[bool, str, str, str], dict[str, Number]] = {}
+    for judgement in evidence.judgements(file):
+        for process, subject, limit in _refused(judgement, file):
+            key = raiser.key_of(spelled_name(process.name), subject.of_zygote)
+            own = limits.setdefault((subject.of_zygote, key, subject.section, subject.name), {})
+            own[subject.metric] = max(limit, own.get(subject.metric, 0))
+    for (of_zygote, key, section, name), own in sorted(limits.items()):
+        values = {metric: spell(metric, limit) for metric, limit in own.items()}
+        # A rule that only allows something does no harm once its name is gone.
+        text = flow_text(values | {"optional": "true", "reason": yaml_value(reason)})
+        yield from raiser.keep_presence(key, of_zygote)
+        yield KeyEdit(file.path, (*process_keys(of_zygote, key), section, name), text)
 
 
 def _refused(
-    file: ThresholdFile, rule: Rule, report: Report, scope: Scope
-) -> Iterator[tuple[Subject, Number]]:
-    """What is over an ``unlisted`` limit, and the limit that each needs in a rule of its own."""
+    judgement: Judgement, file: ThresholdFile
+) -> Iterator[tuple[ProcessReport, Subject, Number]]:
+    rule, judge = judgement.rule, judgement.judge
     _, section, metric, of_zygote = rule.subject
-    if rule.limit.max is None:
+    if rule.subject.section != UNLISTED or judge is None:
         return
-    peers = [other for other in file.rules if other.subject.of_zygote == of_zygote]
-    coverages = {key: Coverage(peers, image) for key, image in report.images.items()}
-    refused = [
-        (Subject(section, name, metric, of_zygote), process, writes)
-        for process in scope.processes
-        for name, writes in coverages[process.image].unlisted(process, section).items()
-        if tally(process, writes, metric) > rule.limit.max
-        and not (is_placeholder(name) or is_pattern(name))
-    ]
-    headroom = Headroom(report, (replace(rule, subject=subject) for subject, *_ in refused))
-    for subject, process, writes in refused:
-        allowance = headroom.allowance(subject, process)
-        yield subject, allowance
-        # The room is for the runtime's writes to this field, so the process's own stay exact.
-        is_steady = not subject.name.endswith(ELEMENTS) and not (
-            process.against == IMAGE and matches(HASH_TABLES, subject.name)
+    for process in (
+        p for reading, p in judgement.readings if p and reading.outcome is Outcome.FAILED
+    ):
+        _require_names(judgement.offenders[process], file, judge.report, process)
+        subjects = [
+            Subject(section, name, metric, of_zygote) for name in judgement.offenders[process]
+        ]
+        image = judge.report.images[process.image]
+        values = RuleValues((replace(rule, subject=s) for s in subjects), judge.tables, image)
+        chooser = LimitChooser(values, image, has_list=False)
+        for subject in subjects:
+            limit = chooser.limit(subject, process)
+            yield process, subject, limit
+            # Where the room is for the runtime's writes, the process's own stay exact.
+            own = subject._replace(metric=OWN_CHANGES)
+            exact = values.measure(own, process).low
+            if (
+                section == FIELDS
+                and limit > values.measure(subject, process).low
+                and chooser.limit(own, process) == exact
+            ):
+                yield process, own, exact
+
+
+def _require_names(
+    names: Iterable[str], file: ThresholdFile, report: Report, process: ProcessReport
+) -> None:
+    """Another build gives the same placeholder to something else."""
+    if not file.when.keys() & {"image_id", "fingerprint"} and any(map(is_of_one_build, names)):
+        raise MeasurementError(
+            f"nothing was accepted: {missing_names(report.images[process.image].missing)}"
         )
-        if section == FIELDS and is_steady and allowance > tally(process, writes, metric):
-            yield subject._replace(metric=OWN_CHANGES), tally(process, writes, OWN_CHANGES)
+
+
+def _repairs(evidence: Evidence, file: ThresholdFile, raiser: Raiser) -> Iterator[KeyEdit]:
+    """Mend the rules whose class, field or process is gone: remove them, or make them optional."""
+    removed = evidence.stale_allowances(file)
+    yield from (KeyEdit(rule.path, rule.keys, None) for rule in removed)
+    absent: dict[tuple[str, ...], None] = {}
+    for judgement in evidence.judgements(file):
+        rule, scope = judgement.rule, judgement.scope
+        if judgement.is_stale and judgement.errors and rule not in removed:
+            yield from raiser.edits(rule, rule.process, optional="true")
+        if scope.is_missing and judgement.judge and judgement.judge.report.asked_for is None:
+            absent[process_keys(rule.subject.of_zygote, scope.absent_key)] = None
+    for keys in absent:
+        yield KeyEdit(file.path, (*keys, "required"), None)
+        yield KeyEdit(file.path, (*keys, "optional"), "true")

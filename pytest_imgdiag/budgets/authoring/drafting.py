@@ -1,166 +1,280 @@
 """Writes a first threshold file from healthy runs."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-from pytest_imgdiag.budgets.accepted import AcceptedList
-from pytest_imgdiag.budgets.authoring.headroom import Headroom
-from pytest_imgdiag.budgets.authoring.known_names import lasting_names
-from pytest_imgdiag.budgets.authoring.listing import (
-    LEAST_ROOM,
-    Sample,
-    first_entries,
-    rooms,
-    samples_of,
+from pytest_imgdiag.budgets.accepted import (
+    HOLDER,
+    LOCK_PAGES,
+    OBJECT,
+    Entry,
+    Written,
+    without_numbers,
 )
-from pytest_imgdiag.budgets.authoring.spelling import entry_text, yaml_key
-from pytest_imgdiag.budgets.judging.coverage import require_objects
-from pytest_imgdiag.budgets.judging.lookup import Lookup
-from pytest_imgdiag.budgets.judging.scope import is_child_zygote, is_transient_name
-from pytest_imgdiag.budgets.limits import Limit, spell
+from pytest_imgdiag.budgets.authoring.needs import (
+    LimitChooser,
+    Need,
+    Needs,
+    add_needs,
+    entries_for,
+    hashes_behind_locks,
+    highest,
+    needs_of,
+    usual_lock_pages,
+)
+from pytest_imgdiag.budgets.authoring.yaml_text import (
+    GroupNames,
+    Tree,
+    entry_text,
+    flow_text,
+    list_text,
+    yaml_key,
+)
+from pytest_imgdiag.budgets.judging.allowances import Allowance
+from pytest_imgdiag.budgets.judging.rule_values import RuleValues, require_objects
+from pytest_imgdiag.budgets.limits import spell
+from pytest_imgdiag.budgets.noise_margins import SPARE_LOCK_PAGES
+from pytest_imgdiag.budgets.process_lists import is_transient_name, spelled_name
 from pytest_imgdiag.budgets.reading.accepted_list import ACCEPTED
 from pytest_imgdiag.budgets.reading.conditions import IMAGE_ID
-from pytest_imgdiag.budgets.reading.load import VERSION
-from pytest_imgdiag.budgets.rules import CLASSES, NEW, TOTALS, Rule, Subject
-from pytest_imgdiag.budgets.spare import HASH_TABLES, SPARE_COUNT
-from pytest_imgdiag.dex.descriptors import class_object_key
+from pytest_imgdiag.budgets.reading.load import MIN_AGE, VERSION
+from pytest_imgdiag.budgets.rules import (
+    KNOWN_PROCESSES,
+    NEW,
+    PROCESS_GROUPS,
+    PROCESSES,
+    TOTALS,
+    Subject,
+)
 from pytest_imgdiag.errors import UsageError
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.catalog import is_of_one_build
-from pytest_imgdiag.metrics.findings import DirtyObject
-from pytest_imgdiag.metrics.measuring.debuggable import is_debuggable
 from pytest_imgdiag.metrics.names import IMAGE, UNEXPLAINED_PAGES, Number
 from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.report import ImageInfo, Report
-from pytest_imgdiag.patterns import matches
+from pytest_imgdiag.metrics.write_sites import Origin, is_traced_in_full
+from pytest_imgdiag.metrics.writes import ProcessRows, WriteTables
 from pytest_imgdiag.text import counted
 
-Limits = dict[Subject, Number]
+# By metric, and then by the name of the process.
+_Limits = dict[str, dict[str, Number]]
 
-_COMMENTS = {
-    NEW: "What a process may write beyond the accepted list, and the pages that this may cost.",
-    TOTALS: "With room for the pages and objects that ART dirties by itself as a process ages.",
-    CLASSES: "Class<...> counts Class objects. Hash tables change order at each start.",
-}
-# Only a rule under ``processes`` notices that its process is absent. This one replaces no base
-# rule. It counts objects and not bytes, which jump when a lock on one large array shows.
-_PRESENCE = Subject(TOTALS, "", "dirty_objects")
+
+class _RunProcess(NamedTuple):
+    """One process of one run."""
+
+    run: int
+    name: str
+    process: ProcessReport
+    image: ImageInfo
+    values: RuleValues
+
+    @property
+    def rows(self) -> ProcessRows:
+        return self.values.tables.of(self.process)
 
 
 def draft_thresholds(reports: Sequence[Report], *, of_sweep: bool = False) -> str:
-    """A commented threshold file that all these runs pass. That of a sweep expects newcomers."""
+    """Return a commented threshold file that all these runs pass.
+
+    That of a sweep names its processes even if they all have one name.
+    """
     references = sorted({process.against for report in reports for process in report.processes})
     if len(references) > 1:
         raise UsageError(
             "some of the processes have a zygote and some have none; "
             "write a file for each kind, or give --against image"
         )
-    images = [image for report in reports for image in report.images.values()]
-    writer, samples = _SectionWriter(images), samples_of(reports)
-    entries = first_entries(samples)
-    shared, own = _process_limits(samples, AcceptedList(tuple(entries)))
-    if of_sweep and lasting_names(sample.process for sample in samples):
-        # A rule of its own would fail a member of a USAP pool for becoming an app.
-        own = {
-            name: limits
-            for name, limits in own.items()
-            if _PRESENCE in limits or not is_transient_name(name)
-        }
-    head = [
-        f"# Written by `imgdiag budgets init` from {counted(len(samples), 'measurement')}.",
-        "# Equal to a limit passes. `imgdiag budgets tighten` lowers the limits as things improve.",
-        f"version: {VERSION}",
-        f"against: {references[0]}",
-    ]
+    samples = _samples(reports, [report.processes for report in reports])
+    counts_locks = all(map(_shows_locks, samples))
+    groups = GroupNames()
+    entries = [entry_text(entry, groups) for entry in _entries(samples, counts_locks)]
+    room = {"dirty_objects": "0"} | (
+        {UNEXPLAINED_PAGES: str(SPARE_LOCK_PAGES)} if counts_locks else {}
+    )
     lines = [
-        *writer.commented(shared),
-        *_processes(writer, own, reports),
-        *(_known_processes(reports) if of_sweep else ()),
-        *_zygote(writer, reports),
+        "",
+        "# A write that is not under `accepted` fails. A released lock leaves only a dirty page.",
+        f"{NEW}: {flow_text(room)}",
+        *_page_limits(samples, len(reports), of_sweep),
+        *_zygote_limits(_samples(reports, [report.zygotes for report in reports])),
+        *(("", f"{PROCESS_GROUPS}:") if groups.added else ()),
+        *(f"  {name}: {list_text(members, 4)}" for name, members in groups.added.items()),
         "",
         "# What the processes are known to write. `imgdiag budgets accept` adds what is new.",
         f"{ACCEPTED}:" if entries else f"{ACCEPTED}: []",
-        *(f"  - {entry_text(entry)}" for entry in entries),
+        *(f"  - {entry}" for entry in entries),
     ]
-    if not any(map(is_of_one_build, lines)):
-        return "\n".join([*head, _when(images, set()), *lines]) + "\n"
-    head.append(
-        "# Placeholders hold for one build. With --sysroot, a draft has real names instead."
-    )
-    ids = {sample.process.image for sample in samples}
-    return "\n".join([*head, _when(images, ids), *lines]) + "\n"
+    head = [
+        f"# Written by `imgdiag budgets init` from {counted(len(reports), 'run')}.",
+        f"version: {VERSION}",
+        f"against: {references[0]}",
+    ]
+    if min_age := min(report.conditions.min_age_seconds for report in reports):
+        head.append(f"{MIN_AGE}: {min_age:g}")
+    has_placeholders = any(map(is_of_one_build, entries))
+    if has_placeholders:
+        head.append("# Placeholders hold for one build. With --sysroot, a draft has real names.")
+    return "\n".join([*head, _when(samples, has_placeholders), *lines]) + "\n"
 
 
-def _process_limits(
-    samples: list[Sample], accepted: AcceptedList
-) -> tuple[Limits, dict[str, Limits]]:
-    """The limits of every process, and by name those that a process needs of its own."""
-    page_metrics = _page_metrics([sample.process for sample in samples])
-    shared: Limits = {Subject(NEW, "", metric): room for metric, room in LEAST_ROOM.items()}
-    unexplained = Subject(NEW, "", UNEXPLAINED_PAGES)
-    if not any(entry.written.kind == UNEXPLAINED_PAGES for entry in accepted.entries):
-        del shared[unexplained]
-    rules = [Rule(subject, Limit(), Path(), 0, Path(), accepted=accepted) for subject in shared]
-    headrooms = {report: Headroom(report, rules) for report in {s.report for s in samples}}
-    own: dict[str, Limits] = {
-        name: {Subject(NEW, "", m): value for m, value in room.items() if value > LEAST_ROOM[m]}
-        for name, room in rooms(samples).items()
+def _samples(reports: Sequence[Report], by_run: Sequence[list[ProcessReport]]) -> list[_RunProcess]:
+    samples = []
+    for run, (report, processes) in enumerate(zip(reports, by_run, strict=True)):
+        tables = WriteTables(report)
+        values = {key: RuleValues((), tables, image) for key, image in report.images.items()}
+        for each in processes:
+            require_objects(each)
+            name, image = spelled_name(each.name), report.images[each.image]
+            samples.append(_RunProcess(run, name, each, image, values[each.image]))
+    return samples
+
+
+def _shows_locks(sample: _RunProcess) -> bool:
+    """Where loading alone has copied most pages, a page with no change tells of no lock."""
+    dirty = sample.process.totals["dirty_pages"]
+    pages = sum(component.page_count for component in sample.image.components)
+    return dirty is not None and (sample.process.against != IMAGE or dirty * 2 < pages)
+
+
+def _entries(samples: Sequence[_RunProcess], counts_locks: bool) -> list[Entry]:
+    # One run without a trace would make every lock look like something that varies.
+    is_traced = counts_locks and all(is_traced_in_full(sample.process) for sample in samples)
+    # A member of a USAP pool is never left out by name, since it may be an app by now.
+    everyone = {sample.name for sample in samples if not is_transient_name(sample.name)}
+    entries = list(entries_for(_needs(samples, is_traced), everyone))
+    if counts_locks:
+        counts = grouped(
+            (sample.name, len(allowance.subtract(sample.rows.number).unexplained_pages))
+            for allowance, own in _allowances(samples, entries)
+            for sample in own
+        )
+        usual = {name: Need(usual_lock_pages(own)) for name, own in counts.items()}
+        pages = {name: need for name, need in usual.items() if need.count or is_traced}
+        lock_entries = entries_for({Written(LOCK_PAGES): pages}, everyone)
+        entries += [replace(entry, traced=is_traced) for entry in lock_entries]
+    return sorted(entries, key=lambda entry: entry.order)
+
+
+def _allowances(
+    samples: Sequence[_RunProcess], entries: Sequence[Entry]
+) -> Iterator[tuple[Allowance, list[_RunProcess]]]:
+    for table, own in grouped((sample.rows.table, sample) for sample in samples).items():
+        names = own[0].values.entry_names(table)
+        yield Allowance(entries, names, own[0].image.require_catalog()), own
+
+
+def _needs(samples: Sequence[_RunProcess], is_traced: bool) -> Needs:
+    """Collect what each process writes. What only some of its runs wrote is marked as such."""
+    needs: Needs = {}
+    seen, locked = Counter[tuple[Written, str]](), Counter[tuple[Written, str]]()
+    runtimes = set[Written]()
+    for allowance, own in _allowances(samples, ()):
+        first_names = _first_names(needs, own[0].image)
+        for sample in own:
+            rows = allowance.rows_to_name(sample.rows.number, with_traced=is_traced)
+            found = needs_of(allowance.names, rows).items()
+            named = {first_names.get(written, written): need for written, need in found}
+            add_needs(needs, sample.name, named)
+            seen.update((written, sample.name) for written in named)
+            hidden = hashes_behind_locks(sample.rows)
+            locked.update((written, sample.name) for written in hidden if written.cause)
+            runtimes.update(each for each, origin in hidden.items() if origin is Origin.RUNTIME)
+    counts = Counter(sample.name for sample in samples)
+    for (written, name), count in locked.items():
+        # A monitor in every run may hide a hash in every run, which a later run then shows.
+        if written in needs or (count == counts[name] and written not in runtimes):
+            add_needs(needs, name, {written: Need()})
+    return {
+        written: {
+            name: replace(need, sometimes=seen[written, name] < counts[name])
+            for name, need in by_process.items()
+        }
+        for written, by_process in needs.items()
     }
-    pages = [Subject(TOTALS, "", metric) for metric in page_metrics]
-    # A debuggable app is many times dirtier, which must not loosen the others' limits.
-    debuggable = {sample.process.name for sample in samples if is_debuggable(sample.process)}
-    apart = debuggable if debuggable != own.keys() else set()
-    by_name: dict[str, Limits] = {}
-    for report, process, _ in samples:
-        allowance = headrooms[report].allowance
-        totals = {subject: allowance(subject, process) for subject in pages}
-        by_name[process.name] = _highest([by_name.get(process.name, {}), totals])
-        if process.name in apart:
-            own[process.name] = _highest([own[process.name], totals])
-        else:
-            shared = _highest([shared, totals])
-        if process.selected_by_name:
-            presence = {_PRESENCE: allowance(_PRESENCE, process)}
-            own[process.name] = _highest([own[process.name], presence])
-    # If only the totals can see a lock, a small process must not have a large one's room.
-    if unexplained not in shared:
-        for name, totals in by_name.items():
-            own[name] |= {s: n for s, n in totals.items() if n + SPARE_COUNT < shared[s]}
-    return shared, {name: limits for name, limits in own.items() if limits}
 
 
-def _known_processes(reports: Sequence[Report]) -> Iterator[str]:
-    processes = (p for r in reports for p in (*r.processes, *filter(is_child_zygote, r.zygotes)))
-    if known := lasting_names(processes):
-        yield from ("", "# A process of any other name is judged too, but only warns.")
-        yield from ("known_processes:", *(f"  - {yaml_key(name)}" for name in known))
+def _first_names(needs: Needs, image: ImageInfo) -> dict[Written, Written]:
+    """Keep one name for an object whose shortest path differs between the builds of the runs."""
+    with_path = [written for written in needs if written.kind in (OBJECT, HOLDER)]
+    paths = image.require_catalog().respelled({written.name for written in with_path})
+    return {
+        written._replace(name=without_numbers(paths[written.name])): written
+        for written in with_path
+        if written.name in paths
+    }
 
 
-def _zygote(writer: "_SectionWriter", reports: Sequence[Report]) -> Iterator[str]:
-    zygotes = [(report, zygote) for report in reports for zygote in report.zygotes]
+def _page_limits(samples: Sequence[_RunProcess], run_count: int, of_sweep: bool) -> Iterator[str]:
+    limits = _limits(samples, _page_metrics(samples), has_list=True)
+    by_name = grouped(
+        (sample.name, sample) for sample in samples if not is_transient_name(sample.name)
+    )
+    yield from ("", "# These limits leave room for the pages that ART dirties by chance.")
+    is_chosen = any(sample.process.selected_by_name for sample in samples)
+    if not by_name or not (len(by_name) > 1 or of_sweep or is_chosen):
+        yield f"{TOTALS}: {flow_text(_of_all(limits))}"
+        return
+    yield "# A process that is absent is an error, unless it is optional."
+    yield f"{PROCESSES}:"
+    for name, own in sorted(by_name.items()):
+        totals = {metric: spell(metric, by[name]) for metric, by in limits.items()}
+        yield f"  {yaml_key(name)}: {flow_text({**_presence(own, run_count), TOTALS: totals})}"
+    yield "# Any other process gets the highest page limit, and the entries of all of these."
+    yield f"{KNOWN_PROCESSES}: {list_text(sorted(by_name), 2)}"
+
+
+def _presence(own: Sequence[_RunProcess], run_count: int) -> dict[str, Tree]:
+    if len({sample.run for sample in own}) < run_count:
+        return {"optional": "true"}
+    if any(sample.process.selected_by_name for sample in own):
+        return {"required": "true"}
+    # Android kills a process with a score above 0 whenever it needs the memory.
+    may_be_killed = any((sample.process.oom_score_adj or 0) > 0 for sample in own)
+    return {"optional": "true"} if may_be_killed else {}
+
+
+def _zygote_limits(zygotes: Sequence[_RunProcess]) -> Iterator[str]:
     if not zygotes:
         return
-    subjects = {Subject(TOTALS, "", metric) for metric in _page_metrics([z for _, z in zygotes])}
-    for report, zygote in zygotes:
-        subjects.update(_zygote_subjects(zygote, report.images[zygote.image]))
-    rules = [Rule(subject, Limit(), Path(), 0, Path()) for subject in subjects]
-    headrooms = {report: Headroom(report, rules) for report in {report for report, _ in zygotes}}
-    limits = _highest({s: headrooms[r].allowance(s, z) for s in subjects} for r, z in zygotes)
-    yield from ("", "# The zygote against the image file. Its writes show in no child.", "zygote:")
-    yield from (f"  {line}" for line in writer.commented(limits) if line)
-    yield "  # No other class may be written."
-    yield from ("  unlisted:", f"    {CLASSES}: {{dirty_objects: 0}}")
+    limits = _limits(zygotes, [*_page_metrics(zygotes), "dirty_objects"], has_list=False)
+    general = _of_all(limits)
+    yield from ("", "# The zygote against the image file. Its writes show in no child.")
+    yield from ("zygote:", f"  {TOTALS}: {flow_text(general)}")
+    names = sorted({zygote.name for zygote in zygotes})
+    own = {name: {m: spell(m, by[name]) for m, by in limits.items()} for name in names}
+    if lower := {name: totals for name, totals in own.items() if totals != general}:
+        yield f"  {PROCESSES}:"
+        for name, totals in lower.items():
+            yield f"    {yaml_key(name)}: {flow_text({'optional': 'true', TOTALS: totals})}"
 
 
-def _page_metrics(processes: list[ProcessReport]) -> list[str]:
-    """The best page totals that every run has."""
+def _limits(samples: Sequence[_RunProcess], metrics: Sequence[str], *, has_list: bool) -> _Limits:
+    choosers = {s.values: LimitChooser(s.values, s.image, has_list=has_list) for s in samples}
+    return {
+        metric: highest(
+            (each.name, choosers[each.values].limit(Subject(TOTALS, "", metric), each.process))
+            for each in samples
+        )
+        for metric in metrics
+    }
+
+
+def _of_all(limits: _Limits) -> dict[str, str]:
+    return {metric: spell(metric, max(by_name.values())) for metric, by_name in limits.items()}
+
+
+def _page_metrics(samples: Sequence[_RunProcess]) -> list[str]:
+    """Return the best page totals that every run has."""
 
     def is_measured(metric: str) -> bool:
-        return all(process.totals[metric] is not None for process in processes)
+        return all(sample.process.totals[metric] is not None for sample in samples)
 
     # Against the image, loading alone can copy nearly every page.
-    if processes[0].against == IMAGE:
+    if samples[0].process.against == IMAGE:
         return ["differing_pages"]
     if is_measured("dirty_pages"):
         return ["dirty_pages"]
@@ -168,79 +282,13 @@ def _page_metrics(processes: list[ProcessReport]) -> list[str]:
     return ["differing_pages", *filter(is_measured, ["private_dirty_pages"])]
 
 
-def _zygote_subjects(zygote: ProcessReport, image: ImageInfo) -> Iterator[Subject]:
-    require_objects(zygote)
-    yield Subject(TOTALS, "", "dirty_objects")
-    for dirty in (dirty for dirty in zygote.objects if not dirty.runtime_owned):
-        name = dirty.class_name
-        # With names missing, a pattern could not be decided.
-        if not image.missing:
-            name = HASH_TABLES if matches(HASH_TABLES, name) else _class_group(dirty)
-        yield Subject(CLASSES, name, "dirty_objects")
-
-
-def _class_group(dirty: DirtyObject) -> str:
-    """Preloading writes to hundreds of Class objects, so they share a rule for each library."""
-    if dirty.represents is None:
-        return dirty.class_name
-    parts = dirty.represents.split(".")
-    return class_object_key(f"{parts[0]}.{parts[1]}.*" if len(parts) > 2 else dirty.represents)
-
-
-def _highest(many: Iterable[Limits]) -> Limits:
-    highest: Limits = {}
-    for limits in many:
-        highest.update((s, max(value, highest.get(s, 0))) for s, value in limits.items())
-    return highest
-
-
-def _when(images: list[ImageInfo], ids: set[str]) -> str:
-    facts = {"image_version": {image.image_version for image in images}}
-    if all(image.abi for image in images):
-        facts["abi"] = {str(image.abi) for image in images}
-    if ids:
-        facts[IMAGE_ID] = ids
-    conditions = (
-        f"{key}: {json.dumps(sorted(values) if len(values) > 1 else min(values))}"
-        for key, values in facts.items()
-    )
-    return f"when: {{{', '.join(conditions)}}}"
-
-
-def _processes(
-    writer: "_SectionWriter", by_name: dict[str, Limits], reports: Sequence[Report]
-) -> Iterator[str]:
-    own = {yaml_key(name): limits for name, limits in sorted(by_name.items())}
-    if own:
-        yield from ("", "# A process that is absent is an error, unless it is optional.")
-        yield "processes:"
-    named = {yaml_key(p.name) for report in reports for p in report.processes if p.selected_by_name}
-    runs = [{yaml_key(process.name) for process in report.processes} for report in reports]
-    for key, limits in own.items():
-        yield f"  {key}:"
-        if key not in named:
-            yield "    optional: true"
-        elif not all(key in run for run in runs):
-            yield "    optional: true  # selected by name, but some of the runs did not have it"
-        yield from (f"    {line}" for lines in writer.sections(limits).values() for line in lines)
-
-
-class _SectionWriter:
-    def __init__(self, images: list[ImageInfo]) -> None:
-        self._lookups = [Lookup(image) for image in images]
-
-    def commented(self, limits: Limits) -> Iterator[str]:
-        for section, lines in self.sections(limits).items():
-            yield from ("", f"# {_COMMENTS[section]}", *lines)
-
-    def sections(self, limits: Limits) -> dict[str, list[str]]:
-        sections: dict[str, list[str]] = {}
-        ordered = sorted(limits, key=lambda s: (list(_COMMENTS).index(s.section), s))
-        for (section, name), subjects in groupby(ordered, key=lambda s: (s.section, s.name)):
-            entries = [f"{s.metric}: {spell(s.metric, limits[s])}" for s in subjects]
-            if name:
-                if not all(lookup.has(section, name) for lookup in self._lookups):
-                    entries.append("optional: true")
-                entries = [f"{yaml_key(name)}: {{{', '.join(entries)}}}"]
-            sections.setdefault(section, [f"{section}:"]).extend(f"  {e}" for e in entries)
-        return sections
+def _when(samples: Sequence[_RunProcess], for_these_builds: bool) -> str:
+    facts = {"image_version": {sample.image.image_version for sample in samples}}
+    if all(sample.image.abi for sample in samples):
+        facts["abi"] = {str(sample.image.abi) for sample in samples}
+    if for_these_builds:
+        facts[IMAGE_ID] = {sample.process.image for sample in samples}
+    texts = {
+        key: json.dumps(sorted(own) if len(own) > 1 else min(own)) for key, own in facts.items()
+    }
+    return f"when: {flow_text(texts)}"

@@ -6,42 +6,58 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from pytest_imgdiag.budgets.accepted import Entry
-from pytest_imgdiag.budgets.authoring.spelling import entry_text, yaml_key, yaml_value
-from pytest_imgdiag.budgets.reading.accepted_list import ACCEPTED, read_accepted
+from pytest_imgdiag.budgets.authoring.changes import AddedName, Changes, EntryChange, KeyEdit
+from pytest_imgdiag.budgets.authoring.yaml_text import (
+    GroupNames,
+    Tree,
+    entry_text,
+    flow_text,
+    list_text,
+    yaml_key,
+    yaml_value,
+)
+from pytest_imgdiag.budgets.reading.accepted_list import ACCEPTED, read_accepted, read_groups
 from pytest_imgdiag.budgets.reading.yaml_tree import MAX_FILE_BYTES, Node, parse_yaml
-from pytest_imgdiag.budgets.rules import KNOWN_PROCESSES, Spelling
+from pytest_imgdiag.budgets.rules import KNOWN_PROCESSES, PROCESS_GROUPS, PROCESSES
 from pytest_imgdiag.errors import BadFileError, ThresholdError
 from pytest_imgdiag.files import read_file
-from pytest_imgdiag.text import printable
+from pytest_imgdiag.grouping import grouped
 
+T = TypeVar("T", KeyEdit, AddedName, EntryChange)
+
+_NOTES = ("reason", "optional")
 _COMMA = re.compile(" *, *")
+_ANCHOR_AND_TAG = re.compile(r"(?:[&!]\S+\s+)*")
 _COMMENT = re.compile(r"#[^\r\n]*")
-
-
-class EntryChange(NamedTuple):
-    """An entry that a file's list gains, loses, or gets in a narrower form."""
-
-    path: Path
-    old: Entry | None
-    new: Entry | None
-
-    def to_json(self) -> dict[str, object]:
-        old, new = (entry and entry_text(entry) for entry in (self.old, self.new))
-        return {"file": str(self.path), "old": old, "new": new}
-
-    def __str__(self) -> str:
-        sides = (("-", self.old), ("+", self.new))
-        lines = (f"{self.path}: {sign} {entry_text(entry)}" for sign, entry in sides if entry)
-        return "\n".join(map(printable, lines))
 
 
 class _Splice(NamedTuple):
     start: int
     end: int
     text: str
+
+
+def edited_files(changes: Changes) -> dict[Path, bytes]:
+    """Return the new content of each file that changes. Nothing is written."""
+    editors: dict[Path, FileEditor] = {}
+
+    def by_editor(edits: Iterable[T]) -> Iterator[tuple[FileEditor, list[T]]]:
+        by_path = grouped((edit.path, edit) for edit in edits)
+        for path, own in grouped((path.resolve(), path) for path in by_path).items():
+            if path not in editors:
+                editors[path] = FileEditor(own[0])
+            yield editors[path], [edit for each in own for edit in by_path[each]]
+
+    for editor, key_edits in by_editor(changes.key_edits):
+        editor.change_keys(key_edits)
+    for editor, names in by_editor(changes.names):
+        editor.add_known_processes([each.name for each in names])
+    for editor, entries in by_editor(changes.entries):
+        editor.change_entries(entries)
+    return {path: editor.content() for path, editor in editors.items()}
 
 
 class FileEditor:
@@ -52,10 +68,11 @@ class FileEditor:
 
         self.path = path
         data = read_file(path, limit=MAX_FILE_BYTES)
-        parse_yaml(data, path)
+        self._tree = parse_yaml(data, path).mapping("the file", "")
         self._encoding = str(yaml.reader.Reader(data).encoding)
         text = data.decode(self._encoding)
         self._byte_order_mark = text[:1] if text.startswith("\ufeff") else ""
+        self._groups = GroupNames()
         self._newline = "\r\n" if "\r\n" in text else "\n"
         self._set(text.removeprefix("\ufeff"))
 
@@ -65,37 +82,56 @@ class FileEditor:
             raise BadFileError(f"{self.path} would pass the limit of {MAX_FILE_BYTES:,} bytes")
         return data
 
-    def change_limits(self, edits: Mapping[Spelling, str]) -> None:
-        """Call it before other changes, since a ``Spelling`` is a place in the file as loaded."""
-        self._splice([self._limit(old, new) for old, new in edits.items()])
+    def change_keys(self, edits: Sequence[KeyEdit]) -> None:
+        """Set and remove values. It refuses if that would also change another, as an alias can."""
+        root, before = self._compose(), dict(_leaves(self._tree))
+        removed = {edit.keys for edit in edits if edit.text is None}
+        wanted: dict[str, Any] = {}
+        for edit in edits:
+            inner = wanted
+            for key in edit.keys[:-1]:
+                inner = inner.setdefault(key, {})
+            inner[edit.keys[-1]] = edit.text
+        self._splice(set(self._edits_in(root, wanted, ())))
+        edited = {edit.keys for edit in edits}
+        shared = {before[edit.keys].end for edit in edits if edit.is_shared and edit.keys in before}
+        after = dict(_leaves(self._checked_tree()))
+        for keys in before.keys() | after.keys():
+            old, new = before.get(keys), after.get(keys)
+            is_meant = any(keys[:depth] in edited for depth in range(len(keys) + 1))
+            is_meant |= old is not None and old.end in shared
+            is_meant |= (
+                new is None and keys[-1] in _NOTES and any(r[:-1] == keys[:-1] for r in removed)
+            )
+            if not is_meant and (old and old.value) != (new and new.value):
+                raise self._refusal(f" (that would also change {': '.join(keys)})")
 
-    def add_rule(self, keys: Sequence[str], text: str) -> None:
-        """Put ``text`` under these nested keys, of which at least the last is new."""
-        mapping, keys = self._compose(), list(keys)
-        while len(keys) > 1 and (found := _find(mapping, keys[0])):
-            mapping, keys = found[1], keys[1:]
-        for key in reversed(keys[1:]):
-            text = f"{{{yaml_key(key)}: {text}}}"
-        self._splice([self._pair(mapping, keys[0], text)])
-        self._checked_tree()
-
-    def add_known_process(self, name: str) -> None:
-        root, text = self._compose(), yaml_value(name)
+    def add_known_processes(self, names: Sequence[str]) -> None:
+        root, texts = self._compose(), list(map(yaml_value, names))
         _, items = _find(root, KNOWN_PROCESSES) or (None, None)
         if items is None:
-            splice = self._pair(root, KNOWN_PROCESSES, f"[{text}]", last=True)
+            splices = [self._pairs(root, {KNOWN_PROCESSES: list_text(names)})]
         elif items.flow_style:
-            splice = self._at_front(items, "[", [text])
+            end = self._at(items.value[-1].end_mark)
+            is_wrapped = items.start_mark.line != items.end_mark.line
+            gap = f"{self._newline}{' ' * items.value[0].start_mark.column}" if is_wrapped else " "
+            splices = [_Splice(end, end, "".join(f",{gap}{text}" for text in texts))]
         else:
-            after = _insertion_lines(items)[bisect([item.value for item in items.value], name)]
-            splice = self._lines_after(after, [f"{' ' * items.start_mark.column}- {text}"])
-        self._splice([splice])
+            ends, known = _insertion_lines(items), [item.value for item in items.value]
+            indent = " " * items.start_mark.column
+            lines = zip(names, texts, strict=True)
+            by_end = grouped(
+                (ends[bisect(known, name)], f"{indent}- {text}") for name, text in lines
+            )
+            splices = [self._lines_after(end, own) for end, own in by_end.items()]
+        self._splice(splices)
         self._checked_tree()
 
     def change_entries(self, changes: Sequence[EntryChange]) -> None:
         before = self._entries()
+        self._groups = GroupNames(read_groups(self._tree.get(PROCESS_GROUPS)))
         if not _find(root := self._compose(), ACCEPTED):
-            self._splice([self._pair(root, ACCEPTED, "[]", last=True)])
+            self._splice([self._pairs(root, {ACCEPTED: "[]"})])
             root = self._compose()
         key, items = _find(root, ACCEPTED)
         # A base that is reached twice is read twice, so entries are known by what they say.
@@ -112,32 +148,72 @@ class FileEditor:
         if not after and not items.flow_style:
             colon = self._text.index(":", self._at(key.end_mark)) + 1
             splices.append(_Splice(colon, colon, " []"))
-        self._splice([*splices, *self._additions(root, items, before, added)])
+        splices += self._additions(root, items, before, added)
+        if groups := {name: list_text(own) for name, own in self._groups.added.items()}:
+            splices += self._edits_in(root, {PROCESS_GROUPS: groups}, ())
+        self._splice(splices)
+        self._checked_tree()
         if Counter(e.order for e in self._entries()) != Counter(e.order for e in after):
             raise self._refusal()
 
-    def _limit(self, old: Spelling, new: str) -> _Splice:
-        line = "".join(self._lines[old.line - 1 : old.line])
-        before, found, after = line[: old.column].rpartition(old.text)
-        if not found or after.strip(" \"'"):
-            raise BadFileError(
-                f"{self.path}:{old.line}: cannot find {old.text} to change it; if the file has not "
-                "changed meanwhile, write that limit on one line"
-            )
-        start = self._starts[old.line - 1] + len(before)
-        return _Splice(start, start + len(found), new)
+    def _edits_in(
+        self, mapping: Any, wanted: Mapping[str, Any], above: tuple[str, ...]
+    ) -> Iterator[_Splice]:
+        pairs = {key.value.strip(): (key, value) for key, value in mapping.value}
+        for name in wanted.keys() & pairs.keys():
+            (key, value), own = pairs[name], wanted[name]
+            if _is_emptied(value, own) and (own is None or not above or above[-1] != PROCESSES):
+                yield self._removal(mapping, key, value)
+            elif isinstance(own, dict) and value.id == "mapping":
+                yield from self._edits_in(value, own, (*above, name))
+            elif isinstance(own, str) and value.id == "scalar":
+                start = self._at(value.start_mark)
+                start += len(
+                    _ANCHOR_AND_TAG.findall(self._text, start, self._at(value.end_mark))[0]
+                )
+                if value.style in ("'", '"') and not own.startswith(("{", '"')):
+                    own = f"{value.style}{own}{value.style}"
+                yield _Splice(
+                    start,
+                    self._at(value.end_mark),
+                    own + ("" if value.end_mark.column else self._newline),
+                )
+            else:
+                raise self._refusal(f" ({name} is not what it was)")
+        if new := _without_removals({k: own for k, own in wanted.items() if k not in pairs}):
+            yield self._pairs(mapping, new, is_top=not above)
 
-    def _pair(self, mapping: Any, name: str, text: str, *, last: bool = False) -> _Splice:
-        pair = f"{yaml_key(name)}: {text}"
+    def _removal(self, mapping: Any, key: Any, value: Any) -> _Splice:
+        if not mapping.flow_style:
+            return _Splice(
+                self._starts[key.start_mark.line],
+                self._starts[_last_line_of_pair(key, value) + 1],
+                "",
+            )
+        end = self._at(_end(value))
+        comma = _COMMA.match(self._text, end)
+        return _Splice(self._at(key.start_mark), comma.end() if comma else end, "")
+
+    def _pairs(self, mapping: Any, new: Mapping[str, Tree], *, is_top: bool = True) -> _Splice:
+        """Add keys to the end of a mapping. At the top of a file they go before the long list."""
         if mapping.flow_style:
-            return self._at_front(mapping, "{", [pair])
-        keys = [key for key, _ in mapping.value]
-        line = " " * keys[0].start_mark.column + pair
-        earlier = len(keys) if last else bisect([key.value for key in keys], name)
-        after = (
-            _last_line(mapping.value[earlier - 1][1]) if earlier else mapping.start_mark.line - 1
+            at = self._text.rindex("}", 0, self._at(mapping.end_mark))
+            kept = self._text[:at].rstrip(" ")
+            comma = "" if kept.endswith(("{", ",")) else ", "
+            return _Splice(len(kept), len(kept), comma + flow_text(new)[1:-1])
+        indent, lines = " " * mapping.value[0][0].start_mark.column, []
+        for name, own in new.items():
+            if is_top and not isinstance(own, str):
+                lines.append(f"{indent}{yaml_key(name)}:")
+                lines += [f"{indent}  {yaml_key(k)}: {flow_text(v)}" for k, v in own.items()]
+            else:
+                lines.append(f"{indent}{yaml_key(name)}: {flow_text(own)}")
+        last = max(
+            (p for p in mapping.value if p[0].value != ACCEPTED),
+            default=mapping.value[-1],
+            key=lambda pair: pair[0].start_mark.line,
         )
-        return self._lines_after(after, [line])
+        return self._lines_after(_last_line_of_pair(*last), lines)
 
     def _replacement(self, items: Any, item: Any, new: Entry | None) -> _Splice:
         start, end = self._at(item.start_mark), self._at(_end(item))
@@ -150,7 +226,9 @@ class FileEditor:
             above = "".join(f"{indent}{text}{self._newline}" for text in self._comments_in(item))
             above += indent if above and items.flow_style else ""
             ending = "" if _end(item).column else self._newline
-            return _Splice(top, end, above + self._text[top:start] + entry_text(new) + ending)
+            return _Splice(
+                top, end, above + self._text[top:start] + entry_text(new, self._groups) + ending
+            )
         if items.flow_style:
             comma = _COMMA.match(self._text, end)
             return _Splice(start, comma.end() if comma else end, "")
@@ -172,19 +250,19 @@ class FileEditor:
         if not added:
             return
         if items.flow_style and (before or root.flow_style):
-            yield self._at_front(items, "[", list(map(entry_text, added)))
+            yield self._at_front(items, "[", [entry_text(each, self._groups) for each in added])
         elif items.flow_style:
             start = len(self._text[: self._at(items.start_mark)].rstrip(" "))
             yield _Splice(start, self._at(items.end_mark), "")
             indent = " " * (root.value[0][0].start_mark.column + 2)
-            lines = [f"{indent}- {entry_text(entry)}" for entry in added]
+            lines = [f"{indent}- {entry_text(entry, self._groups)}" for entry in added]
             yield self._lines_after(items.end_mark.line, lines)
         else:
             indent, orders = " " * items.start_mark.column, [entry.order for entry in before]
             ends = _insertion_lines(items)
             by_end: dict[int, list[str]] = {}
             for entry in added:
-                line = f"{indent}- {entry_text(entry)}"
+                line = f"{indent}- {entry_text(entry, self._groups)}"
                 by_end.setdefault(ends[bisect(orders, entry.order)], []).append(line)
             yield from (self._lines_after(end, lines) for end, lines in by_end.items())
 
@@ -199,7 +277,10 @@ class FileEditor:
 
     def _splice(self, splices: Iterable[_Splice]) -> None:
         parts, done = [], 0
-        for start, end, text in sorted(splices):
+        # Of two insertions at one place, the more deeply indented one belongs to what ends there.
+        for start, end, text in sorted(
+            splices, key=lambda s: (*s[:2], len(s.text.lstrip()) - len(s.text))
+        ):
             parts += [self._text[done:start], text]
             done = end
         self._set("".join(parts) + self._text[done:])
@@ -220,26 +301,56 @@ class FileEditor:
         return next(document for document in documents if document.value)
 
     def _checked_tree(self) -> dict[str, Node]:
-        """Refuses a text that a change has made unreadable."""
+        """Read the text again, and refuse it if a change has made it unreadable."""
         try:
-            return parse_yaml(self.content(), self.path).mapping("the file", "")
+            self._tree = parse_yaml(self.content(), self.path).mapping("the file", "")
         except ThresholdError as error:
             raise self._refusal(f" ({error})") from error
+        return self._tree
 
     def _entries(self) -> list[Entry]:
-        tree = self._checked_tree()
-        return read_accepted(tree[ACCEPTED]) if ACCEPTED in tree else []
+        groups = read_groups(self._tree.get(PROCESS_GROUPS))
+        return read_accepted(self._tree[ACCEPTED], groups) if ACCEPTED in self._tree else []
 
     def _refusal(self, cause: str = "") -> BadFileError:
         return BadFileError(
             f"{self.path} cannot be changed safely{cause}, so it was left as it is; if it has not "
-            "changed meanwhile, write its entries one to a line and without aliases"
+            "changed meanwhile, write that part without aliases, and its entries one to a line"
         )
 
 
 def _find(mapping: Any, name: str) -> Any:
     """The nodes of a key and its value, or ``None``."""
     return next((pair for pair in mapping.value if pair[0].value.strip() == name), None)
+
+
+def _leaves(
+    tree: Mapping[str, Node], keys: tuple[str, ...] = ()
+) -> Iterator[tuple[tuple[str, ...], Node]]:
+    """Yield each single value that is in no list, with the keys that lead to it."""
+    for key, node in tree.items():
+        if isinstance(node.value, dict):
+            yield from _leaves(node.value, (*keys, key))
+        elif isinstance(node.value, str):
+            yield (*keys, key), node
+
+
+def _without_removals(wanted: Any) -> Any:
+    if not isinstance(wanted, dict):
+        return wanted
+    return {key: kept for key, own in wanted.items() if (kept := _without_removals(own))}
+
+
+def _is_emptied(node: Any, wanted: Any) -> bool:
+    """Tell whether some removals leave nothing of a value but notes on what was there."""
+    if not isinstance(wanted, dict):
+        return wanted is None
+    if node.id != "mapping" or _without_removals(wanted):
+        return False
+    pairs = ((key.value.strip(), value) for key, value in node.value)
+    return all(
+        _is_emptied(own, wanted[key]) if key in wanted else key in _NOTES for key, own in pairs
+    )
 
 
 def _scalars(node: Any) -> Iterator[Any]:
@@ -260,6 +371,17 @@ def _end(node: Any) -> Any:
 def _insertion_lines(items: Any) -> list[int]:
     """For each position in a block list, the line after which a new item goes."""
     return [items.start_mark.line - 1, *map(_last_line, items.value)]
+
+
+def _last_line_of_pair(key: Any, value: Any) -> int:
+    """An alias has the place of its anchor, so its own line is that of its key."""
+    if (
+        value.id == "mapping"
+        and not value.flow_style
+        and value.start_mark.line >= key.start_mark.line
+    ):
+        return _last_line_of_pair(*value.value[-1])
+    return max(_last_line(value), int(key.start_mark.line))
 
 
 def _last_line(node: Any) -> int:

@@ -1,190 +1,201 @@
-"""Finds the entries that no longer occur. An entry stays for any process that was not measured."""
+"""Finds the entries that no longer occur, and those that allow more than they have to."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from math import inf
 from pathlib import Path
 
+from pytest_imgdiag.art.fields import ELEMENTS
 from pytest_imgdiag.budgets.accepted import (
+    HASH_TABLE_CHANGES,
+    HOLDER,
     METHOD,
-    OBJECT,
-    AcceptedList,
+    PAGE_KINDS,
     Entry,
-    ProcessNames,
-    Written,
+    EntryProcesses,
 )
-from pytest_imgdiag.budgets.authoring.editing import EntryChange
-from pytest_imgdiag.budgets.authoring.listed_runs import Judged, judged_by_list, new_writes_of
-from pytest_imgdiag.budgets.authoring.listing import compiled_by_chance, needed_count
-from pytest_imgdiag.budgets.judging.new_writes import (
-    UNEXPLAINED,
-    NewWrites,
-    ResolvedList,
-    pages_of,
-    traced_by_name,
-    writes_by_name,
+from pytest_imgdiag.budgets.authoring.changes import Changes, EntryChange
+from pytest_imgdiag.budgets.authoring.evidence import Evidence, ListedProcess
+from pytest_imgdiag.budgets.authoring.needs import hashes_behind_locks
+from pytest_imgdiag.budgets.authoring.unmeasured import Unmeasured
+from pytest_imgdiag.budgets.noise_margins import (
+    ENOUGH_RUNS,
+    SPARE_COUNT,
+    SPARE_LOCK_PAGES,
+    holder_pages,
+    with_margin,
 )
-from pytest_imgdiag.budgets.judging.scope import scopes
-from pytest_imgdiag.budgets.judging.traced_writes import is_traced_in_full
-from pytest_imgdiag.budgets.rules import ThresholdFile, Thresholds
-from pytest_imgdiag.errors import MeasurementError
-from pytest_imgdiag.metrics.names import UNEXPLAINED_PAGES, Cause
-from pytest_imgdiag.metrics.report import Report
-from pytest_imgdiag.patterns import PatternSet
+from pytest_imgdiag.budgets.rules import NEW, ThresholdFile
+from pytest_imgdiag.columns import rows_of
+from pytest_imgdiag.grouping import grouped
+from pytest_imgdiag.metrics.names import Cause
+from pytest_imgdiag.metrics.write_sites import is_traced_in_full
 from pytest_imgdiag.text import capped, counted, printable
 
 
 @dataclass
-class _Needs:
-    """What the runs need of the entries, over all the files that share them."""
+class _Use:
+    """What the runs need of one line, in all the files that have it."""
 
-    # By entry, and then by process name: the count that it needs.
-    counts: dict[object, dict[str, int]] = field(default_factory=dict)
-    # By entry: the most pages that any process's elements need.
-    _pages: dict[object, int] = field(default_factory=dict)
-    _paths: dict[Path, Path] = field(default_factory=dict)
-
-    def of(self, entry: Entry) -> dict[str, int]:
-        return self.counts.setdefault(self._key(entry), {})
-
-    def pages(self, entry: Entry) -> int:
-        return self._pages.get(self._key(entry), 0)
-
-    def note(self, entry: Entry, process: str, count: int, pages: int = 0) -> None:
-        own = self.of(entry)
-        own[process] = max(count, own.get(process, 0))
-        if pages:
-            self._pages[self._key(entry)] = max(pages, self.pages(entry))
-
-    def _key(self, entry: Entry) -> object:
-        if entry.path not in self._paths:
-            self._paths[entry.path] = entry.path.resolve()
-        return self._paths[entry.path], entry.order
+    names: set[str] = field(default_factory=set)
+    count: int = 0
+    pages: int = 0
+    # Some process needs the line, though no run showed how much of it.
+    is_needed_whole: bool = False
+    is_in_some_image: bool = False
+    unmeasured: set[str] = field(default_factory=set)
 
 
-def plan(thresholds: Thresholds, reports: Sequence[Report]) -> list[EntryChange | str]:
-    """The changes, and notes on what stays.
-
-    A base that was not itself measured keeps its list, since it may serve other devices.
-    """
-    runs = [(report, scopes(report, thresholds)) for report in reports]
-    needs, measured = _Needs(), {}
-    for file in thresholds.files:
-        if file.accepted and (judged := judged_by_list(file, runs)):
-            try:
-                _gather(needs, file.accepted, judged)
-            except MeasurementError:
-                return []
-            measured[file] = judged
-    return [change for file, own in measured.items() for change in _changes(file, own, needs)]
-
-
-def _gather(needs: _Needs, accepted: AcceptedList, judged: list[Judged]) -> None:
-    first = list(new_writes_of(accepted, judged))
-    for each, resolved, _ in first:
-        _note_writes(needs, each, resolved)
-        for written in _absent_by_chance(each, resolved):
-            for entry in resolved.entries_for(written, each.process.name):
-                needs.note(entry, each.process.name, entry.count)
-    kept = (e for e in accepted.entries if e.written == UNEXPLAINED or needs.of(e))
-    second = new_writes_of(AcceptedList(tuple(kept)), judged)
-    for (each, resolved, before), (_, _, after) in zip(first, second, strict=True):
-        _note_pages(needs, each, resolved, before, after)
-
-
-def _note_writes(needs: _Needs, each: Judged, resolved: ResolvedList) -> None:
-    process, name = each.process, each.process.name
-    seen = traced_by_name(process, process.pages) | writes_by_name(process)
-    for written, writes in seen.items():
-        entries, count = resolved.entries_for(written, name), needed_count(written, writes)
-        pages = pages_of(written, writes, each.report.target.page_size)
-        _note_lowest(needs, entries, name, count, pages)
-    # A lock leaves no change, and a trace misses it behind another write to its page.
-    unseen = [entry for page in process.pages for entry in resolved.entries_on(page.page)]
-    if not is_traced_in_full(process):
-        unseen += resolved.without_place
-    for entry in unseen:
-        if (entry.written.cause == Cause.LOCK or not entry.count) and name in entry.processes:
-            needs.note(entry, name, entry.count)
-
-
-def _absent_by_chance(each: Judged, resolved: ResolvedList) -> Iterator[Written]:
-    """A monitor hides its object's hash, and a method that was only inlined shows no change."""
-    for dirty in each.process.objects:
-        if dirty.path and any(change.cause == Cause.LOCK for change in dirty.changes):
-            yield Written(OBJECT, printable(dirty.path), cause=Cause.IDENTITY_HASH)
-    if classes := compiled_by_chance(each.report, each.process):
-        methods = (written for written in resolved.entries if written.kind == METHOD)
-        yield from (method for method in methods if _declaring_class(method.name) in classes)
-
-
-def _declaring_class(method: str) -> str:
-    """``a.B`` for ``int a.B.c(long)``."""
-    return method.partition("(")[0].rpartition(" ")[2].rpartition(".")[0]
-
-
-def _note_pages(
-    needs: _Needs, each: Judged, resolved: ResolvedList, before: NewWrites, after: NewWrites
-) -> None:
-    """``before`` is against the whole list, and ``after`` against the entries that occurred."""
-    process, name = each.process, each.process.name
-    entries, count = resolved.entries_for(UNEXPLAINED, name), len(after.unexplained)
-    if process.totals["dirty_pages"] is None or process.totals.get("uncertain_pages"):
-        count = before.accepted_unexplained
-    _note_lowest(needs, entries, name, count)
-    if UNEXPLAINED_PAGES in each.limits and after.more_unexplained > before.more_unexplained:
-        # Their pages are still dirty, so these writes may only have been undone.
-        for page in after.unexplained:
-            for entry in resolved.entries_on(page.page):
-                if name in entry.processes:
-                    needs.note(entry, name, entry.count)
-
-
-def _note_lowest(
-    needs: _Needs, entries: list[Entry], process: str, count: int, pages: int = 0
-) -> None:
-    """Of several entries for one thing, the lowest that is enough is the one that is needed."""
-    entries = sorted(entries, key=lambda entry: (entry.count, entry.pages or inf, not entry.traced))
-    if entries:
-        enough = (entry for entry in entries if entry.allows(count, pages))
-        needs.note(next(enough, entries[-1]), process, count, pages)
-
-
-def _changes(
-    file: ThresholdFile, judged: list[Judged], needs: _Needs
-) -> Iterator[EntryChange | str]:
-    # A placeholder may stand for any entry.
-    if file.accepted is None or any(j.report.images[j.process.image].missing for j in judged):
-        return
-    names = {each.process.name for each in judged}
-    lists = {entry.processes for entry in file.accepted.entries}
-    known = {name for processes in lists for name in processes.names}
-    known.update(file.known_processes, (rule.process for rule in file.rules if rule.process))
-    matching = PatternSet(known).matching
-    absent = known - {pattern for name in names for pattern in matching(name)}
-    absent.update(process.name for each in judged for process in each.report.gone)
-    all_measured = {
-        processes: any(name in processes for name in names)
-        and not any(name in processes for name in absent)
-        for processes in lists
+def prune(evidence: Evidence, unmeasured: Mapping[Path, Unmeasured]) -> Changes:
+    """Return the changes. A base that was not itself measured keeps its list for other devices."""
+    changes, uses = Changes(), dict[object, _Use]()
+    measured: dict[ThresholdFile, list[ListedProcess]] = {}
+    for file in evidence.thresholds.files:
+        of_new = [each for each in evidence.judgements(file) if each.rule.subject.section == NEW]
+        listed = evidence.listed(file)
+        # A placeholder may stand for any entry.
+        is_unnamed = any(each.report.images[each.process.image].missing for each in listed)
+        if is_unnamed or any(each.errors or each.scope.errors for each in of_new):
+            return changes
+        if listed:
+            measured[file] = listed
+    paths = {
+        path: path.resolve() for file in measured for path in {e.path for e in file.accepted or ()}
     }
-    entries = [entry for entry in file.accepted.entries if entry.path == file.path]
-    if unseen := sum(not (all_measured[entry.processes] or needs.of(entry)) for entry in entries):
-        missed = ", ".join(capped(sorted(absent), 5)) or "their processes"
-        kept = counted(unseen, "entry", "entries")
-        yield printable(f"{file.path}: kept {kept} that did not occur; to drop, measure {missed}")
-    for entry in entries:
-        own, new = needs.of(entry), entry
-        if all_measured[entry.processes] and not own:
-            yield EntryChange(file.path, entry, None)
-            continue
-        if all_measured[entry.processes] and max(own.values()) < entry.count:
-            new = replace(new, count=max(own.values()))
-        if all_measured[entry.processes] and 0 < needs.pages(entry) < entry.pages:
-            new = replace(new, pages=needs.pages(entry))
-        if not entry.processes.excluded:
-            used = absent.union(*map(matching, own))
-            left = tuple(pattern for pattern in entry.processes.names if pattern in used)
-            new = replace(new, processes=ProcessNames(left, excluded=False)) if left else new
-        if new.order != entry.order:
-            yield EntryChange(file.path, entry, new)
+    by_file = {
+        file: {e: uses.setdefault((paths[e.path], e.order), _Use()) for e in file.accepted or ()}
+        for file in measured
+    }
+    for file, listed in measured.items():
+        _note_uses(by_file[file], listed, unmeasured[file.path])
+    for file, listed in measured.items():
+        own = {entry: use for entry, use in by_file[file].items() if entry.path == file.path}
+        runs = grouped((each.process.name, each.report) for each in listed)
+        few = {name for name, reports in runs.items() if len(set(reports)) < ENOUGH_RUNS}
+        has_few = {each: any(map(each.includes, few)) for each in {e.processes for e in own}}
+        for entry, use in own.items():
+            new = _tightened(entry, use, has_few[entry.processes])
+            if new is None or new.order != entry.order:
+                changes.entries.append(EntryChange(file.path, entry, new))
+        if kept := [use for use in own.values() if use.unmeasured and not use.names]:
+            missed = ", ".join(capped(sorted(set[str]().union(*(u.unmeasured for u in kept))), 5))
+            entries = counted(len(kept), "entry", "entries")
+            note = f"{file.path}: kept {entries} that did not occur; to drop, measure {missed}"
+            changes.notes.append(printable(note))
+    return changes
+
+
+def _note_uses(
+    uses: Mapping[Entry, _Use], listed: list[ListedProcess], unmeasured: Unmeasured
+) -> None:
+    names = {each.process.name for each in listed}
+    lists = {entry.processes for entry in uses}
+    is_judged = {processes: any(map(processes.includes, names)) for processes in lists}
+    for entry, use in uses.items():
+        use.unmeasured.update(unmeasured.of_entry(entry.processes))
+        use.unmeasured.update(() if is_judged[entry.processes] else entry.processes.patterns or "*")
+    tables = {each.values.tables.of(each.process).table: each.values for each in listed}
+    for table, values in tables.items():
+        targets = values.allowance(table).targets
+        for entry, use in uses.items():
+            use.is_in_some_image = use.is_in_some_image or not targets.is_gone(entry)
+    for each in listed:
+        for entry, size in (*_written(each), *_unseen(each), *_page_counts(each)):
+            use = uses[entry]
+            use.names.add(each.process.name)
+            use.is_needed_whole |= size is None
+            use.count, use.pages = map(max, (use.count, use.pages), size or (0, 0))
+
+
+_Size = tuple[int, int] | None
+
+
+def _written(listed: ListedProcess) -> Iterator[tuple[Entry, _Size]]:
+    """Keep the smallest entry that covers each write, or all for it if none does alone."""
+    usage = listed.writes.usage
+    for position, entries in grouped((at, e) for e, at in listed.writes.used.items()).items():
+        size = int(usage.counts[position]), int(usage.pages[position])
+        bounds = {e: (inf if e.count is None else e.count, e.pages or inf) for e in entries}
+        enough = [e for e in entries if size[0] <= bounds[e][0] and size[1] <= bounds[e][1]]
+        if not enough:
+            yield from ((entry, None) for entry in entries)
+        else:
+            # A larger one that was accepted later stays for the runs that needed it.
+            yield from (
+                (e, size) for e in enough if e.sometimes or e is min(enough, key=bounds.__getitem__)
+            )
+
+
+def _unseen(listed: ListedProcess) -> Iterator[tuple[Entry, _Size]]:
+    """Yield the entries whose write may have been made without leaving a change."""
+    process, own = listed.process, listed.values.tables.of(listed.process)
+    allowance = listed.values.allowance(own.table)
+    is_dirty = rows_of(own.table.pages[own.where(own.table.is_page)], allowance.entry_pages) >= 0
+    is_dirty |= (allowance.entry_pages < 0) & (not is_traced_in_full(process))
+    is_quiet = rows_of(own.table.pages[listed.writes.quiet_pages], allowance.entry_pages) >= 0
+    # Where such pages are counted, one would look like a new lock without its entry.
+    is_quiet &= listed.values.counts_lock_pages
+    hidden = hashes_behind_locks(own)
+    for entry, dirty, quiet in zip(
+        allowance.entries, is_dirty.tolist(), is_quiet.tolist(), strict=True
+    ):
+        leaves_no_change = entry.written.cause == Cause.LOCK or entry.count == 0
+        is_hidden = (
+            entry.written.cause == Cause.IDENTITY_HASH
+            and allowance.targets.spelled(entry) in hidden
+        )
+        if (quiet or (dirty and leaves_no_change) or is_hidden) and entry.processes.includes(
+            process.name
+        ):
+            yield entry, None
+
+
+def _page_counts(listed: ListedProcess) -> Iterator[tuple[Entry, _Size]]:
+    process, own = listed.process, listed.values.tables.of(listed.process)
+    is_known = process.totals["dirty_pages"] is not None and not process.totals.get(
+        "uncertain_pages"
+    )
+    allowance = listed.values.allowance(own.table)
+    for entry in allowance.page_entries:
+        if entry.processes.includes(process.name):
+            is_best = entry is listed.writes.page_entry
+            if is_best or entry.traced or not is_known:
+                yield (
+                    entry,
+                    (len(listed.writes.unexplained_pages), 0) if is_best and is_known else None,
+                )
+
+
+def _tightened(entry: Entry, use: _Use, has_few_runs: bool) -> Entry | None:
+    """Return the entry as narrow as the runs allow, or ``None`` if it can go."""
+    kind, name, written_field, _ = entry.written
+    # Which methods the JIT picks and which elements a process hits differ from run to run.
+    is_by_chance = kind == METHOD or "[" in name or written_field == ELEMENTS
+    is_absence_sure = not (entry.sometimes or (is_by_chance and has_few_runs))
+    if not (use.names or use.unmeasured) and (is_absence_sure or not use.is_in_some_image):
+        return None
+    processes = entry.processes
+    if is_absence_sure and not processes.excluded:
+        idle = set(processes.unmatched(use.names)) - use.unmeasured
+        idle -= {pattern for each in use.unmeasured for pattern in processes.matching(each)}
+        if idle and len(idle) < len(processes.patterns):
+            left = tuple(each for each in processes.patterns if each not in idle)
+            entry = replace(entry, processes=EntryProcesses(left, excluded=False))
+    if use.unmeasured or use.is_needed_whole or not use.names or entry.sometimes:
+        return entry
+    if kind == HOLDER and entry.pages:
+        pages = holder_pages(use.pages)
+        return (
+            replace(entry, pages=pages)
+            if entry.pages > (holder_pages(pages) if has_few_runs else pages)
+            else entry
+        )
+    if entry.count is None:
+        return entry
+    count = (
+        with_margin(use.count)
+        if kind == HASH_TABLE_CHANGES
+        else max(use.count, not written_field and kind not in PAGE_KINDS)
+    )
+    noise = SPARE_LOCK_PAGES if kind in PAGE_KINDS else SPARE_COUNT * is_by_chance
+    return replace(entry, count=int(count)) if entry.count > count + noise * has_few_runs else entry

@@ -1,192 +1,115 @@
-"""Finds the limits that some runs need, so that a file can be ratcheted down."""
+"""Lowers limits to what some runs need. It lowers nothing that an unmeasured process may need."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pytest_imgdiag.budgets.authoring.headroom import Headroom
-from pytest_imgdiag.budgets.judging.check import check
-from pytest_imgdiag.budgets.judging.scope import scopes
-from pytest_imgdiag.budgets.limits import Limit, spell
-from pytest_imgdiag.budgets.rules import (
-    ALL_PROCESSES,
-    NEW,
-    TOTALS,
-    UNLISTED,
-    Rule,
-    Spelling,
-    Thresholds,
-)
-from pytest_imgdiag.budgets.verdict import Outcome, Verdict
+from pytest_imgdiag.budgets.authoring.changes import Adjustment, Changes, KeyEdit
+from pytest_imgdiag.budgets.authoring.evidence import Evidence
+from pytest_imgdiag.budgets.authoring.pruning import prune
+from pytest_imgdiag.budgets.authoring.raising import Raiser
+from pytest_imgdiag.budgets.authoring.unmeasured import Unmeasured, with_bystanders
+from pytest_imgdiag.budgets.limits import spell
+from pytest_imgdiag.budgets.noise_margins import ENOUGH_RUNS
+from pytest_imgdiag.budgets.rules import NEW, TOTALS, UNLISTED, Rule, ThresholdFile, Thresholds
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.names import COPY_METRICS, ZYGOTE, Number
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.text import printable
 
-_MISSES_REWRITES = (
-    "it misses pages rewritten with their own values, so also limit private_dirty_pages"
-)
 
-
-@dataclass(frozen=True)
-class Adjustment:
-    """A limit that was changed or, if ``new`` is ``None``, why one was kept."""
-
-    rule: Rule
-    new: Number | None
-    note: str = ""
-    # It is exceeded, but its number stands for other rules too.
-    is_shared: bool = False
-
-    def to_json(self) -> dict[str, object]:
-        place = {"rule_id": self.rule.id, "location": self.rule.location}
-        return {**place, "old": self.rule.limit.max, "new": self.new, "note": self.note}
-
-    def __str__(self) -> str:
-        rule, old = self.rule, self.rule.spellings["max"].text
-        if self.new is None:
-            return printable(f"{rule.location}: {rule.id} stays {old}: {self.note}")
-        change = f"{rule.location}: {rule.id} {old} -> {spell(rule.subject.metric, self.new)}"
-        return printable(f"{change}: {self.note}" if self.note else change)
-
-
-@dataclass
-class _Evidence:
-    """What all the runs say of one rule."""
-
-    value: Number | None = None
-    allowance: Number = 0
-    error: str = ""
-
-
-def plan(thresholds: Thresholds, reports: Sequence[Report], allow_raise: bool) -> list[Adjustment]:
-    """A limit moves only if every rule that shares its number was measured in full."""
-    evidence = _gather(thresholds, reports)
-    if all(found.value is None or found.error for found in evidence.values()):
-        errors = (found.error for found in evidence.values() if found.error)
+def plan(thresholds: Thresholds, reports: Sequence[Report], allow_raise: bool = False) -> Changes:
+    """Return the changes. It raises ``MeasurementError`` if no rule could be judged."""
+    reports = [with_bystanders(report, thresholds) for report in reports]
+    evidence = Evidence(thresholds, reports)
+    files = evidence.thresholds.files
+    stale = [rule for file in files for rule in evidence.stale_allowances(file)]
+    if not stale and all(_value(evidence, r) is None or _error(evidence, r) for r in evidence.of):
+        errors = filter(None, (_error(evidence, rule) for rule in evidence.of))
         raise MeasurementError(f"no limit was changed: {next(errors, 'no rule applies')}")
-    # Through aliases and ``extend``, several rules can share one number in a file.
-    sharers = grouped(
-        ((rule.path.resolve(), spelling), rule)
-        for rule in thresholds.rules
-        for spelling in rule.spellings.values()
-    )
-    adjustments = []
-    for (_, spelling), rules in sharers.items():
-        if all(rule.spellings.get("max") == spelling for rule in rules):
-            adjustments += _adjust(rules, [evidence[rule] for rule in rules], allow_raise)
-    for rule in _rules_that_miss_rewrites(thresholds, evidence):
-        own = next((each for each in adjustments if each.rule is rule), Adjustment(rule, None))
-        adjustments = [each for each in adjustments if each is not own]
-        adjustments.append(replace(own, note="; ".join(filter(None, (own.note, _MISSES_REWRITES)))))
-    return adjustments
-
-
-def limit_edits(adjustments: Sequence[Adjustment]) -> dict[Path, dict[Spelling, str]]:
-    """By file: the new text of each number that changes."""
-    edits: dict[Path, dict[Spelling, str]] = {}
-    for adjustment in adjustments:
-        rule, new = adjustment.rule, adjustment.new
-        if new is not None:
-            own = edits.setdefault(rule.path, {})
-            own[rule.spellings["max"]] = spell(rule.subject.metric, new)
-            if rule.limit.warn is not None and rule.limit.warn > new:
-                own[rule.spellings["warn"]] = spell(rule.subject.metric, new)
-    return edits
-
-
-def _rules_that_miss_rewrites(
-    thresholds: Thresholds, evidence: dict[Rule, _Evidence]
-) -> Iterator[Rule]:
-    """The ``differing_pages`` of each file in which no rule counts the pages that were copied."""
-    for file in thresholds.files:
-        totals = [r for r in file.rules if r.subject.section == TOTALS and not r.subject.of_zygote]
-        if file.against != ZYGOTE or any(rule.subject.metric in COPY_METRICS for rule in totals):
-            continue
-        for rule in totals:
-            is_judged = rule.limit.max is not None and evidence[rule].value is not None
-            if rule.subject.metric == "differing_pages" and is_judged:
-                yield rule
-                break
-
-
-def _adjust(rules: list[Rule], evidence: list[_Evidence], allow_raise: bool) -> list[Adjustment]:
-    # A base that was not itself given may serve devices that were not measured.
-    rule = next((rule for rule in rules if rule.file == rule.path), None)
-    if rule is None or rule.limit.max is None:
-        return []
-    if error := next((found.error for found in evidence if found.error), None):
-        return [Adjustment(rule, None, error)]
-    values = [found.value for found in evidence if found.value is not None]
-    if len(values) < len(evidence):
-        return []
-    allowance = max(found.allowance for found in evidence)
-    if any(other.subject.section == NEW for other in rules):
-        # Its room is for what varies, which these runs may not show.
-        note = "`imgdiag budgets accept` adds what is new to the list"
-        return [Adjustment(rule, None, note)] if max(values) > rule.limit.max else []
-    if max(values) <= rule.limit.max:
-        return [Adjustment(rule, allowance)] if allowance < rule.limit.max else []
-    over = f"{spell(rule.subject.metric, max(values))} was measured"
-    if any(other.subject.section == UNLISTED for other in rules):
-        return [Adjustment(rule, None, f"{over}; `imgdiag budgets accept` gives it a rule")]
-    # An alias gives one number to several rules, and each would get the room that any needs.
-    needy = {
-        other.id: other
-        for other, found in zip(rules, evidence, strict=True)
-        if (found.value or 0) > rule.limit.max and found.allowance == allowance
-    }
-    if bystander := next((other for other in rules if other.id not in needy), None):
-        note = f"{over}, but {bystander.id} shares that number; give each a number of its own"
-        return [Adjustment(next(iter(needy.values()), rule), None, note, is_shared=True)]
+    unmeasured = {file.path: Unmeasured(file, reports) for file in files}
+    changes = prune(evidence, unmeasured)
+    changes.rules += [KeyEdit(rule.path, rule.keys, None) for rule in stale]
     if allow_raise:
-        return [Adjustment(rule, allowance)]
-    return [Adjustment(rule, None, f"{over}; `imgdiag budgets tighten --allow-raise` accepts that")]
-
-
-def _gather(thresholds: Thresholds, reports: Sequence[Report]) -> dict[Rule, _Evidence]:
-    # Only the values matter here, and a growth rule would ask for a baseline.
-    unlimited = Thresholds(
-        [
-            replace(file, rules=[replace(rule, limit=Limit()) for rule in file.rules])
-            for file in thresholds.files
+        changes.adjustments += [
+            a for file in files for a in Raiser(evidence, file, None).adjustments()
         ]
+    settled = {*stale, *(adjustment.rule for adjustment in changes.adjustments)}
+    # Through aliases, overrides and ``extend``, several rules can share one number in a file.
+    sharers = grouped(
+        ((spelling.place[0].resolve(), *spelling.place[1:]), (rule, key))
+        for rule in evidence.of
+        for key, spelling in rule.spellings.items()
     )
-    evidence = {rule: _Evidence() for rule in thresholds.rules}
-    runs: Sequence[Report | None] = reports
-    for report in runs or [None]:
-        verdicts = check(report, unlimited)
-        allowances = _allowances(report, unlimited, verdicts)
-        for rule, verdict, allowance in zip(evidence, verdicts, allowances, strict=True):
-            found = evidence[rule]
-            is_for_all = rule.needs_process and not (rule.process or rule.subject.of_zygote)
-            if verdict.outcome is Outcome.ERROR:
-                found.error = verdict.finding
-            elif verdict.value is not None and is_for_all and report and report.gone:
-                found.error = f"{report.gone[0].name} was gone, and may need more"
-            elif verdict.value is not None:
-                found.value = max(verdict.value, found.value or 0)
-                found.allowance = max(allowance, found.allowance)
-    return evidence
+    for pairs in sharers.values():
+        if all(key == "max" and rule not in settled for rule, key in pairs):
+            changes.adjustments += _lowered(evidence, [rule for rule, _ in pairs], unmeasured)
+    changes.notes += [note for file in files for note in _missed_rewrites(evidence, file)]
+    return changes
 
 
-def _allowances(
-    report: Report | None, thresholds: Thresholds, verdicts: list[Verdict]
-) -> Iterator[Number]:
-    scope_of = scopes(report, thresholds)
-    verdict_of = dict(zip(thresholds.rules, verdicts, strict=True))
-    for file in thresholds.files:
-        headrooms = {
-            kind: Headroom(report, (rule for rule in file.rules if rule.subject.of_zygote == kind))
-            for kind in (False, True)
-            if report is not None
-        }
-        for rule in file.rules:
-            verdict = verdict_of[rule]
-            if rule.figure_reader is not None or verdict.outcome is not Outcome.PASSED:
-                yield verdict.value or 0
-                continue
-            headroom = headrooms[rule.subject.of_zygote]
-            each = [headroom.allowance(rule.subject, p) for p in scope_of[rule].processes]
-            yield sum(each) if rule.subject.section == ALL_PROCESSES else max(each)
+def _value(evidence: Evidence, rule: Rule) -> Number | None:
+    """Return the highest value that a rule had, or ``None`` if it judged nothing."""
+    runs = [each for each in evidence.of[rule] if each.judged or each.readings]
+    return max((max((r.value for r, _ in each.readings), default=0) for each in runs), default=None)
+
+
+def _error(evidence: Evidence, rule: Rule) -> str | None:
+    return next((problem for each in evidence.of[rule] for problem in each.problems), None)
+
+
+def _lowered(
+    evidence: Evidence, rules: list[Rule], unmeasured: dict[Path, Unmeasured]
+) -> list[Adjustment]:
+    """Lower one number, if every rule that has it was measured in full."""
+    # A base that was not itself given may serve devices that were not measured.
+    rule = next(
+        (
+            r
+            for r in rules
+            if r.file == r.spellings["max"].place[0]
+            and r.spellings["max"].keys[: len(r.keys)] == r.keys
+        ),
+        None,
+    )
+    if rule is None or (old := rule.limit.max) is None:
+        return []
+    if error := next(filter(None, (_error(evidence, each) for each in rules)), None):
+        return [Adjustment(rule, None, error)]
+    values = [value for each in rules if (value := _value(evidence, each)) is not None]
+    if len(values) < len(rules):
+        return []
+    if max(values) > old:
+        measured = spell(rule.subject.metric, max(values))
+        return [Adjustment(rule, None, f"{measured} was measured; `budgets accept` allows that")]
+    if any(each.subject.section == NEW for each in rules):
+        # Its room is for what varies, which these runs may not show.
+        return []
+    try:
+        is_unlisted = rule.subject.section == UNLISTED
+        new = max(values if is_unlisted else map(evidence.limit_for_all, rules))
+    except MeasurementError as raised:
+        return [Adjustment(rule, None, str(raised))]
+    runs = min(sum(bool(j.judged or j.readings) for j in evidence.of[each]) for each in rules)
+    # A few runs may all have been clean by chance, so their gain must exceed the margin.
+    if old - new <= (new - max(values)) * (runs < ENOUGH_RUNS):
+        return []
+    if reason := next(filter(None, (unmeasured[r.file].why_rule_stays(r) for r in rules)), None):
+        return [Adjustment(rule, None, reason)]
+    keys = ["max", *(["warn"] if (rule.limit.warn or 0) > new else [])]
+    text = spell(rule.subject.metric, new)
+    edits = (KeyEdit(rule.path, rule.spellings[key].keys, text, key == "max") for key in keys)
+    return [Adjustment(rule, new, edits=tuple(edits))]
+
+
+def _missed_rewrites(evidence: Evidence, file: ThresholdFile) -> Iterator[str]:
+    """Yield a note if a file limits ``differing_pages``, and no rule counts the copied pages."""
+    totals = [r for r in file.rules if r.subject.section == TOTALS and not r.subject.of_zygote]
+    if file.against == ZYGOTE and not any(rule.subject.metric in COPY_METRICS for rule in totals):
+        for rule in totals:
+            if rule.subject.metric == "differing_pages" and _value(evidence, rule) is not None:
+                yield printable(
+                    f"{rule.location}: {rule.id} misses pages that were rewritten with their own "
+                    "values, so also limit private_dirty_pages"
+                )
+                return

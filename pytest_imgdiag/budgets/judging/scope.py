@@ -1,20 +1,27 @@
-"""Decides which processes each rule judges: by ``when``, ``extend`` and ``processes``."""
+"""Decides which processes each rule judges, and which gaps in a run make the rule an error."""
 
-import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
-from pytest_imgdiag.budgets.reading.conditions import IMAGE_ID, Facts, mismatch
-from pytest_imgdiag.budgets.rules import ALL_PROCESSES, Rule, Subject, ThresholdFile, Thresholds
-from pytest_imgdiag.errors import ImgdiagError, MeasurementError
+from pytest_imgdiag.budgets.judging.applicable_files import applicable_files
+from pytest_imgdiag.budgets.process_lists import ProcessPatterns, is_transient_name
+from pytest_imgdiag.budgets.rules import (
+    ALL_PROCESSES,
+    NEW,
+    Presence,
+    Rule,
+    Subject,
+    ThresholdFile,
+    Thresholds,
+)
+from pytest_imgdiag.errors import ImgdiagError
 from pytest_imgdiag.grouping import grouped
+from pytest_imgdiag.metrics.catalog import is_of_one_build
 from pytest_imgdiag.metrics.process_report import ProcessReport
-from pytest_imgdiag.metrics.report import ImageInfo, Report
-from pytest_imgdiag.patterns import PatternSet, closest, is_pattern, matches
-from pytest_imgdiag.snapshot.model import GoneProcess, is_child_zygote_name
+from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.patterns import closest, is_pattern, matches
+from pytest_imgdiag.snapshot.model import GoneProcess
 from pytest_imgdiag.text import and_more, counted, did_you_mean, with_pid
-
-_TRANSIENT_NAME = re.compile(r"(usap|zygote)(32|64)?|<pre-initialized>")
 
 
 @dataclass(eq=False)
@@ -25,153 +32,119 @@ class Scope:
     errors: list[str] = field(default_factory=list)
     # Why it is no error that there is no process.
     skipped: str = ""
-    # The optional key under ``processes`` that matches none.
+    # The key under ``processes`` that matches none.
     absent_key: str | None = None
-    # Why the file's ``when`` excludes each image that it does.
-    mismatches: dict[str, str] = field(default_factory=dict)
-    # Those that the file's ``known_processes`` lacks. Over a limit, they only warn.
-    newcomers: frozenset[ProcessReport] = frozenset()
+    # Errors about processes that should have been there, which spoil no other process's figures.
+    absences: list[str] = field(default_factory=list)
+    # That key's process should be running, and was not even seen to exit.
+    is_missing: bool = False
 
 
 def scopes(report: Report | None, thresholds: Thresholds) -> dict[Rule, Scope]:
-    """The scope of every rule that needs a process."""
+    """Return the scope of every rule that needs a process."""
     rules = [rule for rule in thresholds.rules if rule.needs_process]
     if report is None or not report.processes:
         return dict.fromkeys(rules, Scope(errors=["no process was measured"]))
     files = [file for file in thresholds.files if any(rule.needs_process for rule in file.rules)]
-    result = {}
-    for file, scope in _file_scopes(report, files).items():
-        own = [rule for rule in file.rules if rule.needs_process]
-        result.update(dict.fromkeys(own, scope))
-        if scope.processes:
-            narrowed = _narrowed(report, file, own, scope)
-            newcomers = _newcomers(file, scope.processes)
-            for rule, each in narrowed.items():
-                each.mismatches = scope.mismatches
-                if rule.process is None and not rule.subject.of_zygote:
-                    each.newcomers = newcomers
-            result.update(narrowed)
+    errors = _gone([each for each in report.gone if not each.has_ended], "running but not measured")
+    everyone = {file: Scope(errors=errors) for file in files}
+    for image, processes in grouped((each.image, each) for each in report.processes).items():
+        skipped, problem = applicable_files(report, image, files)
+        errors += [problem.replace("{}", labels(processes), 1)] if problem else []
+        for file in files:
+            if file in skipped:
+                everyone[file].skipped = skipped[file]
+            else:
+                everyone[file].processes += processes
+    result: dict[Rule, Scope] = {}
+    for file, scope in everyone.items():
+        result.update((rule, scope) for rule in file.rules if rule.needs_process)
+        result.update(_scopes_in(report, file, scope) if scope.processes else {})
     return result
 
 
-def idle_files(report: Report | None, thresholds: Thresholds) -> dict[ThresholdFile, str]:
-    """Why each file is known to apply to nothing, which decides its rules that need no process."""
-    if report is None or not report.processes:
-        return _exclusions([file for file in thresholds.files if not file.when], {})
-    try:
-        each = [_exclusions(thresholds.files, _facts(report, i)) for i in report.images.values()]
-    except MeasurementError:
-        return {}
-    return {file: why for file, why in each[0].items() if all(file in other for other in each)}
-
-
 def labels(processes: Sequence[ProcessReport]) -> str:
-    """``app (pid 7), app (pid 9), ui (pid 12) and 40 more``."""
+    """Return ``app (pid 7), app (pid 9), ui (pid 12) and 40 more``."""
     named = ", ".join(with_pid(process.name, process.pid) for process in processes[:3])
     return " ".join([named, *and_more(len(processes) - 3)])
 
 
-def image_facts(image: ImageInfo) -> dict[str, object]:
-    return {
-        "image_version": image.image_version,
-        "abi": image.abi,
-        "pointer_size": image.pointer_size,
-    }
+def is_asked_for(report: Report, key: str) -> bool:
+    """Tell whether a run looked for a process, as a sweep does for every one."""
+    if report.asked_for is None:
+        return not all(process.selected_by_name for process in report.processes)
+    return any(matches(pattern, key) or matches(key, pattern) for pattern in report.asked_for)
 
 
-def _facts(report: Report, image: ImageInfo) -> Facts:
-    target = report.target
-    return {
-        **image_facts(image),
-        IMAGE_ID: next((key for key, each in report.images.items() if each is image), None),
-        "page_size": target.page_size,
-        "fingerprint": target.fingerprint,
-    }
-
-
-def _file_scopes(report: Report, files: list[ThresholdFile]) -> dict[ThresholdFile, Scope]:
-    unread = [process for process in report.gone if not process.has_ended]
-    errors = _absences(unread, "running but not measured")
-    result = {file: Scope(errors=errors) for file in files}
-    for image_id, image in report.images.items():
-        processes = [process for process in report.processes if process.image == image_id]
-        if not processes:
-            continue
-        try:
-            reasons = _exclusions(files, _facts(report, image))
-        except MeasurementError as error:
-            errors.append(f"{error}, for {labels(processes)}")
-            continue
-        for file, scope in result.items():
-            if file in reasons:
-                scope.skipped = reasons[file]
-                if reason := mismatch(file.when, _facts(report, image)):
-                    scope.mismatches[image_id] = reason
-            else:
-                scope.processes += processes
-        if files and len(reasons) == len(files):
-            why = "; ".join(f"{file.path.name}: {reasons[file]}" for file in files[:5])
-            errors.append(
-                f"no threshold file applies to {labels(processes)} ({why}); "
-                "write one with `imgdiag budgets init`"
-            )
+def _scopes_in(report: Report, file: ThresholdFile, everyone: Scope) -> dict[Rule, Scope]:
+    rules = grouped((rule.subject.of_zygote, rule) for rule in file.rules if rule.needs_process)
+    errors = [*everyone.errors, *_doubts(report, file, everyone.processes)]
+    measured = Scope([each for each in everyone.processes if each.against == file.against], errors)
+    measured.absences = list(_no_known_process(report, file, everyone.processes))
+    result = _ProcessRules(report, file, rules.get(False, []), measured).scopes()
+    ended = _gone([each for each in report.gone if each.has_ended], "gone")
+    misspelt = list(_misspelt_exclusions(file))
+    for rule, scope in result.items():
+        if rule.subject.section == ALL_PROCESSES and ended and not rule.optional:
+            result[rule] = replace(scope, absences=scope.absences + ended)
+        elif rule.subject.section == NEW and misspelt:
+            result[rule] = replace(scope, errors=scope.errors + misspelt)
+    if True in rules:
+        result |= _ProcessRules(report, file, rules[True], _zygotes(report, everyone)).scopes()
     return result
 
 
-def _exclusions(files: list[ThresholdFile], facts: Facts) -> dict[ThresholdFile, str]:
-    """Why each file that does not apply does not. A file replaces those that it extends."""
-    reasons = {file: reason for file in files if (reason := mismatch(file.when, facts))}
-    replaced = {base: file for file in files if file not in reasons for base in file.bases}
-    for file in files if replaced else ():
-        if heir := replaced.get(file.path.resolve()):
-            reasons[file] = f"{heir.path.name} extends this file and applies instead"
-    return reasons
-
-
-def _narrowed(
-    report: Report, file: ThresholdFile, rules: list[Rule], everyone: Scope
-) -> dict[Rule, Scope]:
-    """The scopes of a file that applies."""
-    others = [process for process in everyone.processes if process.against != file.against]
-    errors = list(everyone.errors)
-    if others:
-        errors.append(
+def _doubts(report: Report, file: ThresholdFile, processes: list[ProcessReport]) -> Iterator[str]:
+    """Yield the reasons why a file that applies was not written for what was measured."""
+    if others := [process for process in processes if process.against != file.against]:
+        yield (
             f"the rules are for `against: {file.against}`, but {labels(others)} "
             f"was measured against the {others[0].against}; change one of the two"
         )
-    if file.known_processes and all(_is_no_app_yet(file, p) for p in everyone.processes):
-        errors.append(
-            f"none of known_processes was measured, only {labels(everyone.processes)}, which no "
-            "app runs in yet; wait until the device has started, or check that it has not crashed"
+    young = [process for process in processes if process.age_seconds < file.min_age]
+    if young and report.conditions.min_age_seconds < file.min_age:
+        yield (
+            f"{labels(young)} was {young[0].age_seconds:.1f} s old, but the file has "
+            f"`min_age: {file.min_age:g}`; capture with --min-age {file.min_age:g}"
         )
-    measured = Scope([p for p in everyone.processes if p.against == file.against], errors)
-    result = dict.fromkeys(rules, measured)
-    if zygote_rules := [rule for rule in rules if rule.subject.of_zygote]:
-        result.update(dict.fromkeys(zygote_rules, _zygotes(report, file, everyone)))
-    if report.gone:
-        incomplete = Scope(measured.processes, [*errors, *_lost(report, "*")])
-        sums = [rule for rule in rules if rule.subject.section == ALL_PROCESSES]
-        result.update((rule, incomplete) for rule in sums if not rule.optional)
-    result.update(_ProcessRules(report, rules, measured).scopes())
-    return result
+    names = [(rule.location, rule.subject.name) for rule in file.rules]
+    names += [(f"{e.path}:{e.line}", e.written.name + e.written.field) for e in file.accepted or ()]
+    # Only ``when`` can tell which build a file's placeholders were written for.
+    if not file.when.keys() & {"image_id", "fingerprint"}:
+        yield from [
+            f"{location}: {name} is a placeholder, which stands for something else in another "
+            "build; give --sysroot and write its real name, or add image_id under `when`"
+            for location, name in names
+            if is_of_one_build(name)
+        ][:1]
 
 
-def _is_no_app_yet(file: ThresholdFile, process: ProcessReport) -> bool:
-    if process.selected_by_name or not is_transient_name(process.name):
-        return False
-    return not any(matches(known, process.name) for known in file.known_processes)
+def _no_known_process(
+    report: Report, file: ThresholdFile, processes: list[ProcessReport]
+) -> Iterator[str]:
+    is_expected = any(is_asked_for(report, name) for name in file.known_processes.patterns)
+    if is_expected and all(file.is_newcomer(process.name) for process in processes):
+        yield (
+            f"none of known_processes was measured, only {labels(processes)}; wait until the "
+            "device has started, or check that it has not crashed"
+        )
 
 
-def _newcomers(file: ThresholdFile, processes: list[ProcessReport]) -> frozenset[ProcessReport]:
-    """With no known process there is none, since the file could then fail nothing."""
-    known = PatternSet(file.known_processes)
-    unknown = [process for process in processes if not known.matching(process.name)]
-    if len(unknown) == len(processes):
-        return frozenset()
-    return frozenset(process for process in unknown if not process.selected_by_name)
+def _misspelt_exclusions(file: ThresholdFile) -> Iterator[str]:
+    """A misspelt name under ``not_in`` accepts a write in the process that it should keep out."""
+    known = file.known_processes.patterns
+    lists = {e.processes: e for e in file.accepted or () if e.processes.excluded}
+    for processes, entry in lists.items():
+        for name in filter(file.is_newcomer, processes.unmatched(known)):
+            close = closest(name, known, cutoff=0.75)
+            if close and close not in processes and not is_transient_name(name):
+                yield (
+                    f"{entry.path}:{entry.line}: not_in has {name}, which is not in "
+                    f"known_processes; {did_you_mean(close)} Correct one of the two"
+                )
 
 
-def _zygotes(report: Report, file: ThresholdFile, children: Scope) -> Scope:
+def _zygotes(report: Report, children: Scope) -> Scope:
     errors = list(children.errors)
     try:
         zygotes = {zygote.pid: zygote for zygote in report.zygotes}
@@ -180,103 +153,102 @@ def _zygotes(report: Report, file: ThresholdFile, children: Scope) -> Scope:
     if orphans := [child for child in children.processes if child.zygote_pid not in zygotes]:
         errors.append(f"no zygote was measured for {labels(orphans)}")
     pids = {child.zygote_pid for child in children.processes}
-    judged = [zygote for pid, zygote in zygotes.items() if pid in pids]
-    # A child zygote comes and goes with its app.
-    unknown = _newcomers(file, [*children.processes, *judged]).intersection(judged)
-    return Scope(judged, errors, newcomers=frozenset(filter(is_child_zygote, unknown)))
+    return Scope([zygote for pid, zygote in zygotes.items() if pid in pids], errors)
 
 
-def is_child_zygote(zygote: ProcessReport) -> bool:
-    return is_child_zygote_name(zygote.name)
-
-
-def is_transient_name(name: str) -> bool:
-    """A process of such a name may become any app between the look at its name and the read."""
-    return bool(_TRANSIENT_NAME.fullmatch(name))
-
-
-def _lost(report: Report, pattern: str) -> list[str]:
-    ended = [process for process in report.gone if process.has_ended]
-    return _absences([process for process in ended if matches(pattern, process.name)], "gone")
-
-
-def _absences(gone: list[GoneProcess], state: str) -> list[str]:
+def _gone(gone: list[GoneProcess], state: str) -> list[str]:
     named = "; ".join(f"{with_pid(p.name, p.pid)}: {p.reason}" for p in gone[:3])
     return [f"{counted(len(gone), 'process', 'processes')} {state}: {named}"] if gone else []
 
 
 class _ProcessRules:
-    """The rules under ``processes``, and the base rules that they replace."""
+    """Divides some processes between the rules under ``processes`` and the general rules."""
 
-    def __init__(self, report: Report, rules: list[Rule], everyone: Scope) -> None:
-        self._report = report
-        self._everyone = everyone
-        self._base = {rule.subject: rule for rule in rules if rule.process is None}
+    def __init__(
+        self, report: Report, file: ThresholdFile, rules: list[Rule], everyone: Scope
+    ) -> None:
+        self._report, self._file, self._rules, self._everyone = report, file, rules, everyone
         self._by_key = grouped((rule.process, rule) for rule in rules if rule.process is not None)
-        keys = PatternSet(self._by_key)
+        self._keys = ProcessPatterns(self._by_key)
         # Processes that match the same keys are treated alike.
-        self._groups = grouped((tuple(keys.matching(p.name)), p) for p in everyone.processes)
+        self._groups = grouped((tuple(self._keys.matching(p.name)), p) for p in everyone.processes)
         self._matched = {key for group in self._groups for key in group}
 
     def scopes(self) -> dict[Rule, Scope]:
         won: dict[Rule, list[tuple[str, ...]]] = {}
-        replaced: dict[Subject, list[tuple[str, ...]]] = {}
+        overridden: dict[Subject, set[tuple[str, ...]]] = {}
         conflicts: dict[Rule, list[str]] = {}
+        own_limits = (rule for rule in self._rules if rule.is_own_limit)
+        highest = {r.subject: r for r in sorted(own_limits, key=lambda r: r.limit.max or 0)}
         for group, processes in self._groups.items():
-            for subject, rivals in self._rivals(group).items():
-                replaced.setdefault(subject, []).append(group)
-                if len(rivals) == 1:
-                    won.setdefault(rivals[0], []).append(group)
-                    continue
-                for rule in rivals:
-                    conflicts.setdefault(rule, []).append(_conflict(rivals, processes))
+            # A process with no page limit of its own is held to the highest.
+            rivals = {subject: [rule] for subject, rule in highest.items()} | self._rivals(group)
+            for subject, rules in rivals.items():
+                if not rules[0].is_own_limit:
+                    overridden.setdefault(subject, set()).add(group)
+                if len(rules) == 1:
+                    won.setdefault(rules[0], []).append(group)
+                for rule in rules if len(rules) > 1 else ():
+                    conflicts.setdefault(rule, []).append(_conflict(rules, processes))
 
         shared: dict[object, Scope] = {}
         result = {}
-        for key, rules in self._by_key.items():
-            errors = self._everyone.errors + self._key_errors(key, rules[0].process_optional)
-            for rule in rules:
-                groups, own = won.get(rule, []), errors + conflicts.get(rule, [])
-                identity = (key, *groups, *own)
-                if identity not in shared:
-                    absent = None if key in self._matched else key
-                    members = self._members(groups)
-                    shared[identity] = Scope(members, own, self._why_none(key), absent)
-                result[rule] = shared[identity]
-        for subject in replaced.keys() & self._base.keys():
-            taken = frozenset(replaced[subject])
-            if taken not in shared:
-                left = self._members(group for group in self._groups if group not in taken)
-                shared[taken] = Scope(left, self._everyone.errors, "every process overrides it")
-            result[self._base[subject]] = shared[taken]
+        for rule in self._rules:
+            taken, errors = overridden.get(rule.subject, ()), conflicts.get(rule, [])
+            groups: tuple[tuple[str, ...], ...] | None = tuple(won.get(rule, ()))
+            if rule.process is None:
+                groups = (
+                    tuple(each for each in self._groups if each not in taken) if taken else None
+                )
+            identity = (rule.process, groups, *errors)
+            if identity not in shared:
+                shared[identity] = self._scope(rule, groups, errors)
+            result[rule] = shared[identity]
         return result
 
+    def _scope(
+        self, rule: Rule, groups: Iterable[tuple[str, ...]] | None, errors: list[str]
+    ) -> Scope:
+        everyone, key = self._everyone, rule.process
+        if groups is None:
+            return everyone
+        members = [process for group in groups for process in self._groups[group]]
+        scope = replace(everyone, processes=members, errors=everyone.errors + errors)
+        if key is None:
+            return replace(scope, skipped="every process overrides it")
+        own = self._absences(key, rule.presence)
+        scope.absences = own or everyone.absences
+        if key in self._matched:
+            return replace(scope, skipped="an exact name overrides it")
+        scope.is_missing = bool(own) and not self._lost(key)
+        why = "is optional" if rule.presence is Presence.OPTIONAL else "was not selected"
+        return replace(scope, skipped=f"no process matches {key}, which {why}", absent_key=key)
+
     def _rivals(self, group: tuple[str, ...]) -> dict[Subject, list[Rule]]:
-        """The rules that set each subject. An exact name beats the patterns."""
+        """Return the rules that set each subject. An exact name beats the patterns."""
         patterned = (rule for key in filter(is_pattern, group) for rule in self._by_key[key])
         rivals = grouped((rule.subject, rule) for rule in patterned)
         for key in (key for key in group if not is_pattern(key)):
             rivals.update((rule.subject, [rule]) for rule in self._by_key[key])
         return rivals
 
-    def _members(self, groups: Iterable[tuple[str, ...]]) -> list[ProcessReport]:
-        return [process for group in groups for process in self._groups[group]]
+    def _lost(self, key: str) -> list[GoneProcess]:
+        return [p for p in self._report.gone if p.has_ended and key in self._keys.matching(p.name)]
 
-    def _why_none(self, key: str) -> str:
-        if key in self._matched:
-            return "an exact name overrides it"
-        return f"no process matches {key}, which is optional"
-
-    def _key_errors(self, key: str, optional: bool) -> list[str]:
-        # A process that may be absent may also exit a moment later.
-        lost = [] if optional else _lost(self._report, key)
-        if lost or key in self._matched or optional or self._everyone.errors:
-            return lost
+    def _absences(self, key: str, presence: Presence) -> list[str]:
+        is_one_of_many = presence is Presence.EXPECTED and bool(self._file.known_processes)
+        if presence is Presence.OPTIONAL or (
+            is_one_of_many and not is_asked_for(self._report, key)
+        ):
+            return []
+        lost = self._lost(key)
+        if lost or key in self._matched or self._everyone.errors:
+            return _gone(lost, "gone")
         names = list(dict.fromkeys(process.name for process in self._everyone.processes))
         advice = did_you_mean(closest(key, names)) or f"there is {', '.join(names[:5])}."
         return [
             f"no process matches {key}; {advice} If it should be running, it has crashed or not "
-            "started; otherwise correct the name, or add `optional: true`"
+            "started; otherwise correct the name, or add `optional: true` as `budgets accept` does"
         ]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pytest_imgdiag.budgets.limits import parse_amount
 from pytest_imgdiag.budgets.reading.yaml_tree import Node
 from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.metrics.report import ImageInfo, Report
 from pytest_imgdiag.patterns import matches
 
 IMAGE_ID = "image_id"
@@ -41,6 +42,37 @@ def mismatch(when: Mapping[str, list[str]], facts: Facts) -> str | None:
         if facts[key] is None:
             raise MeasurementError(f"the {key} is not known, so `when` cannot be decided")
     return None
+
+
+def build_condition(when: Mapping[str, list[str]], facts: Facts) -> str | None:
+    """Return the key by which a file is for another build of this device, if it is."""
+
+    def holds(key: str, patterns: list[str], value: object) -> bool:
+        return any(matches(pattern, _normal(key, str(value))) for pattern in patterns)
+
+    failing = [key for key, patterns in when.items() if not holds(key, patterns, facts[key])]
+    if "fingerprint" in failing:
+        # A fingerprint is BRAND/PRODUCT/DEVICE:RELEASE/BUILD...
+        devices = [pattern.partition(":")[0] for pattern in when["fingerprint"]]
+        if not holds("fingerprint", devices, str(facts["fingerprint"]).partition(":")[0]):
+            return None
+    is_other_build = failing and set(failing) <= {"image_version", "fingerprint", IMAGE_ID}
+    return failing[0] if is_other_build else None
+
+
+def image_facts(image: ImageInfo) -> Facts:
+    return {
+        "image_version": image.image_version,
+        "abi": image.abi,
+        "pointer_size": image.pointer_size,
+    }
+
+
+def facts_of(report: Report, image: str) -> Facts:
+    """Return what ``when`` is compared with, for one image of a report."""
+    target = report.target
+    own = {IMAGE_ID: image, "page_size": target.page_size, "fingerprint": target.fingerprint}
+    return {**image_facts(report.images[image]), **own}
 
 
 def _normal(key: str, text: str) -> str:

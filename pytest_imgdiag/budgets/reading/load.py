@@ -5,14 +5,24 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pytest_imgdiag.budgets.accepted import AcceptedList, Entry
+from pytest_imgdiag.budgets.accepted import Entry
+from pytest_imgdiag.budgets.limits import parse_amount
 from pytest_imgdiag.budgets.owners import Owners, Teams
-from pytest_imgdiag.budgets.reading.accepted_list import ACCEPTED, read_accepted
+from pytest_imgdiag.budgets.process_lists import ProcessPatterns
+from pytest_imgdiag.budgets.reading.accepted_list import ACCEPTED, read_accepted, read_groups
 from pytest_imgdiag.budgets.reading.conditions import read_conditions
+from pytest_imgdiag.budgets.reading.overrides import as_own_limits, merged_rules
 from pytest_imgdiag.budgets.reading.owner_names import OWNERS, read_owners
 from pytest_imgdiag.budgets.reading.sections import SECTIONS, Context, read_section
 from pytest_imgdiag.budgets.reading.yaml_tree import Node, from_python, read_yaml, remedy
-from pytest_imgdiag.budgets.rules import KNOWN_PROCESSES, NEW, Rule, ThresholdFile, Thresholds
+from pytest_imgdiag.budgets.rules import (
+    KNOWN_PROCESSES,
+    NEW,
+    PROCESS_GROUPS,
+    Rule,
+    ThresholdFile,
+    Thresholds,
+)
 from pytest_imgdiag.errors import BadFileError, ThresholdError, require_argument
 from pytest_imgdiag.files import StrPath
 from pytest_imgdiag.folders import files_below, is_yaml
@@ -22,12 +32,15 @@ from pytest_imgdiag.text import printable
 VERSION = 1
 MAX_EXTEND_DEPTH = 16
 MAX_BASES = 100
+MIN_AGE = "min_age"
 KEYS = (
     "version",
     "extend",
     "against",
     "when",
+    MIN_AGE,
     KNOWN_PROCESSES,
+    PROCESS_GROUPS,
     *SECTIONS,
     "dex",
     "image",
@@ -106,7 +119,8 @@ def _with_rules(files: list[ThresholdFile]) -> Thresholds:
         if not file.rules and file.path.resolve() not in bases:
             message = f"{file.path}:1: there is no rule; add one, such as '{_EXAMPLE}'"
             raise ThresholdError(printable(f"{message}, or name this file under extend in another"))
-        if file.accepted and file.path.resolve() not in bases and not _rules_under_new(file.rules):
+        has_list = file.accepted is not None
+        if has_list and file.path.resolve() not in bases and not _rules_under_new(file.rules):
             message = f"{file.path}: no rule uses its {ACCEPTED} list; add '{_NEW_EXAMPLE}'"
             raise ThresholdError(printable(message))
     return Thresholds([file for file in files if file.rules])
@@ -122,20 +136,23 @@ class _Layer:
 
     against: str | None = None
     when: dict[str, list[str]] = field(default_factory=dict)
-    rules: dict[str, Rule] = field(default_factory=dict)
+    min_age: float | None = None
+    # Those of a base come first.
+    rules: list[Rule] = field(default_factory=list)
     # None without a list.
     accepted: dict[Entry, None] | None = None
     known: dict[str, None] = field(default_factory=dict)
     owners: dict[str, Teams] = field(default_factory=dict)
+    has_aliases: bool = False
 
     def overlay(self, other: "_Layer") -> None:
         self.against = other.against or self.against
         self.when.update(other.when)
-        for rule_id, rule in other.rules.items():
-            earlier = self.rules.get(rule_id)
-            self.rules[rule_id] = replace(rule, inherited=earlier) if earlier else rule
+        self.min_age = self.min_age if other.min_age is None else other.min_age
         self.known |= other.known
+        self.rules += as_own_limits(other.rules, self.rules) if self.known else other.rules
         self.owners.update(other.owners)
+        self.has_aliases |= other.has_aliases
         if other.accepted is not None:
             self.accepted = (self.accepted or {}) | other.accepted
 
@@ -159,9 +176,9 @@ class _Loader:
             layer.overlay(each)
         rules = [
             rule if rule.file == root.path else replace(rule, file=root.path)
-            for rule in layer.rules.values()
+            for rule in merged_rules(layer.rules)
         ]
-        accepted = None if layer.accepted is None else AcceptedList(tuple(layer.accepted))
+        accepted = None if layer.accepted is None else tuple(layer.accepted)
         if accepted is None and (needing_list := _rules_under_new(rules)):
             raise ThresholdError(
                 printable(
@@ -169,13 +186,21 @@ class _Loader:
                     f"{ACCEPTED}; restore it, or write one with `imgdiag budgets init`"
                 )
             )
-        rules = [replace(r, accepted=accepted) if r.subject.section == NEW else r for r in rules]
         if layer.owners:
             owners = Owners(layer.owners)
             rules = [replace(rule, owners=owners) for rule in rules]
         against = layer.against or default_against
+        known, min_age = ProcessPatterns(layer.known), layer.min_age or 0
         return ThresholdFile(
-            root.path, against, layer.when, rules, frozenset(bases), accepted, tuple(layer.known)
+            root.path,
+            against,
+            layer.when,
+            rules,
+            frozenset(bases),
+            accepted,
+            known,
+            min_age,
+            layer.has_aliases,
         )
 
     def _read(self, root: Node, chain: tuple[Path, ...]) -> tuple[_Lineage, _Layer]:
@@ -183,7 +208,7 @@ class _Loader:
             _check_version(root.value["version"])
         entries = root.entries("the file", _EXAMPLE, KEYS)
         bases: _Lineage = {}
-        own = _Layer()
+        own, groups = _Layer(has_aliases=root.has_anchors), read_groups(entries.get(PROCESS_GROUPS))
         for key, node in entries.items():
             if key == "extend":
                 for name in _base_names(node):
@@ -192,24 +217,26 @@ class _Loader:
                 own.against = _read_against(node)
             elif key == "when":
                 own.when = read_conditions(node)
+            elif key == MIN_AGE:
+                own.min_age = _read_min_age(node)
             elif key == KNOWN_PROCESSES:
                 own.known = dict.fromkeys(_known_names(node))
             elif key == ACCEPTED:
-                own.accepted = dict.fromkeys(read_accepted(node))
+                own.accepted = dict.fromkeys(read_accepted(node, groups))
             elif key == OWNERS:
                 own.owners = read_owners(node)
             elif key == "dex":
                 # Local, since it loads the whole dex reader.
                 from pytest_imgdiag.budgets.reading.dex_rules import read_dex_rules
 
-                own.rules.update((rule.id, rule) for rule in read_dex_rules(node, self._context))
+                own.rules += read_dex_rules(node, self._context)
             elif key == "image":
                 # Local, since it loads the whole image reader.
                 from pytest_imgdiag.budgets.reading.image_rules import read_image_rules
 
-                own.rules.update((rule.id, rule) for rule in read_image_rules(node, self._context))
-            elif key != "version":
-                own.rules.update((rule.id, rule) for rule in read_section(key, node, self._context))
+                own.rules += read_image_rules(node, self._context)
+            elif key in SECTIONS:
+                own.rules += read_section(key, node, self._context)
         return bases, own
 
     def _base(self, node: Node, name: str, chain: tuple[Path, ...]) -> _Lineage:
@@ -236,12 +263,20 @@ def _base_names(node: Node) -> list[str]:
 
 
 def _known_names(node: Node) -> list[str]:
-    """A slip here would excuse a process, so a list is asked for."""
+    """Return the names. One text with commas in it would match nothing, so a list is asked for."""
     if not isinstance(node.value, list) or not node.value:
         raise node.error(
             f"{KNOWN_PROCESSES} must be a list of names, as in '[mail, com.example.*]'"
         )
     return node.texts(KNOWN_PROCESSES)
+
+
+def _read_min_age(node: Node) -> float:
+    text = node.text(MIN_AGE)
+    try:
+        return parse_amount(MIN_AGE, text.removesuffix("s").strip())
+    except ValueError as error:
+        raise node.error(f"{MIN_AGE} is {text[:60]!r}; write seconds, such as 10") from error
 
 
 def _check_version(node: Node) -> None:

@@ -19,9 +19,12 @@ from pytest_imgdiag.budgets.rules import (
     NEW_METRICS,
     OBJECTS,
     PROCESS_SECTIONS,
+    PROCESSES,
+    REQUIRED,
     TOTALS,
     UNLISTED,
     WRITE_METRICS,
+    Presence,
     Rule,
     Spelling,
     Subject,
@@ -33,7 +36,10 @@ from pytest_imgdiag.metrics.names import Number
 MAX_NAME_LENGTH = 1000
 
 _NOTES = ("reason", "optional")
+_PRESENCE_KEYS = {"optional", "required"}
 _AMOUNTS = ("max", "warn", "growth", "noise")
+# A rule takes these from one that it replaces, unless it sets them to ``none``.
+LIFTABLE, _NO_LIMIT = ("max", "growth"), "none"
 _NAME_READERS = {
     CLASSES: typed_names.class_name,
     FIELDS: typed_names.member_name,
@@ -58,7 +64,6 @@ class Context:
     extra_metrics: Collection[str] | None = ()
     of_zygote: bool = False
     process: str | None = None
-    process_optional: bool = False
     reason: str | None = None
     optional: bool = False
 
@@ -154,22 +159,44 @@ def _read_new(section: str, node: Node, context: Context) -> Iterator[Rule]:
 
 
 def _read_zygote(section: str, node: Node, context: Context) -> Iterator[Rule]:
-    entries = node.entries(section, "zygote: {totals: {dirty_objects: 2500}}", PROCESS_SECTIONS)
+    sections = (*PROCESS_SECTIONS, PROCESSES)
+    entries = node.entries(section, "zygote: {totals: {dirty_objects: 2500}}", sections)
     for inner, entry in entries.items():
         yield from read_section(inner, entry, replace(context, of_zygote=True))
 
 
 def _read_processes(section: str, node: Node, context: Context) -> Iterator[Rule]:
+    """Yield each key's rules, and one more that says whether the key must match a process."""
     example = "system_server: {totals: {dirty_bytes: 1 MiB}}"
+    sections = PROCESS_SECTIONS if context.of_zygote else (*PROCESS_SECTIONS, NEW)
     for key, process in node.mapping(section, example).items():
-        entries = process.entries(f"the process {key}", example, (*PROCESS_SECTIONS, NEW, *_NOTES))
-        if entries.keys() <= set(_NOTES):
+        entries = process.entries(f"the process {key}", example, (*sections, *_NOTES, "required"))
+        if entries.keys() <= {"reason"}:
             raise process.error(f"the process {key} has no rule; write it as in '{example}'")
-        noted = context.with_notes(entries)
-        inside = replace(noted, process=key, process_optional=noted.optional, optional=False)
+        inside = replace(context.with_notes(entries), process=key, optional=False)
+        yield Rule(
+            REQUIRED._replace(of_zygote=context.of_zygote),
+            Limit(),
+            path=node.path,
+            line=process.line,
+            file=node.path,
+            reason=inside.reason,
+            process=key,
+            keys=process.keys,
+            presence=_read_presence(process, entries),
+        )
         for inner, entry in entries.items():
-            if inner not in _NOTES:
+            if inner in sections:
                 yield from read_section(inner, entry, inside)
+
+
+def _read_presence(process: Node, entries: dict[str, Node]) -> Presence:
+    said = {read_flag(entries[k], k) == (k == "required") for k in entries.keys() & _PRESENCE_KEYS}
+    if len(said) > 1:
+        raise process.error("optional and required contradict each other; keep one of the two")
+    if not said:
+        return Presence.EXPECTED
+    return Presence.REQUIRED if said.pop() else Presence.OPTIONAL
 
 
 def _read_rule(node: Node, subject: Subject, context: Context) -> Rule:
@@ -177,8 +204,10 @@ def _read_rule(node: Node, subject: Subject, context: Context) -> Rule:
     if isinstance(node.value, dict):
         entries = node.entries(subject.metric, "{max: 60, warn: 50}", (*_AMOUNTS, *_NOTES))
         context = context.with_notes(entries)
+    lifts = frozenset(key for key in LIFTABLE if key in entries and entries[key].value == _NO_LIMIT)
+    entries = {key: entry for key, entry in entries.items() if key not in lifts}
     limit = _read_limit(subject.metric, entries)
-    if limit.max is None and limit.warn is None and limit.growth is None:
+    if limit == Limit() and not lifts:
         raise node.error(f"{subject.metric} sets no limit; add max, warn or growth")
     if limit.max is not None and limit.warn is not None and limit.warn > limit.max:
         raise node.error(f"warn is above max in {subject.metric}, so it never warns; lower it")
@@ -194,9 +223,10 @@ def _read_rule(node: Node, subject: Subject, context: Context) -> Rule:
         reason=context.reason,
         optional=context.optional,
         process=context.process,
-        process_optional=context.process_optional,
+        lifts=lifts,
+        keys=node.keys,
         spellings={
-            key: Spelling(entries[key].text(key), *entries[key].end)
+            key: Spelling(entries[key].text(key), (node.path, *entries[key].end), entries[key].keys)
             for key in _AMOUNTS
             if key in entries and not (key == "growth" and limit.is_percent)
         },
@@ -231,7 +261,7 @@ _READERS: dict[str, Callable[[str, Node, Context], Iterator[Rule]]] = {
     **dict.fromkeys(_NAME_READERS, _read_named),
     UNLISTED: _read_unlisted,
     NEW: _read_new,
-    "processes": _read_processes,
+    PROCESSES: _read_processes,
     ALL_PROCESSES: _read_totals,
     "zygote": _read_zygote,
 }

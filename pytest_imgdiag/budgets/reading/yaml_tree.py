@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pytest_imgdiag.errors import ThresholdError
+from pytest_imgdiag.errors import MergeConflictError, ThresholdError
 from pytest_imgdiag.files import read_file
 from pytest_imgdiag.patterns import closest
 from pytest_imgdiag.text import did_you_mean, printable
@@ -37,6 +37,10 @@ class Node:
     # The line and column at which text ends.
     end: tuple[int, int] = (0, 0)
     size: int = 1
+    # The keys that lead to it from the top. What an alias repeats has those of its anchor.
+    keys: tuple[str, ...] = ()
+    # Set on the top of a document.
+    has_anchors: bool = False
 
     def error(self, message: str) -> ThresholdError:
         return _error(self.path, self.line, message)
@@ -73,7 +77,10 @@ def remedy(word: str, choices: Collection[str]) -> str:
 
 
 def read_yaml(path: Path) -> Node:
-    return parse_yaml(read_file(path, limit=MAX_FILE_BYTES), path)
+    try:
+        return parse_yaml(read_file(path, limit=MAX_FILE_BYTES), path)
+    except MergeConflictError as error:
+        raise ThresholdError(str(error)) from error
 
 
 def parse_yaml(data: bytes, path: Path) -> Node:
@@ -81,7 +88,7 @@ def parse_yaml(data: bytes, path: Path) -> Node:
 
     events = yaml.parse(data, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
     try:
-        return _Composer(path, events).document()
+        return _with_keys(_Composer(path, events).document())
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         problem = " ".join(filter(None, (error.problem, error.context)))
@@ -92,6 +99,14 @@ def parse_yaml(data: bytes, path: Path) -> Node:
         raise _error(path, line, f"this is not text ({error.reason}); save it as UTF-8") from error
     except UnicodeDecodeError as error:
         raise _error(path, 1, f"a tag is not text ({error.reason}); remove it") from error
+
+
+def _with_keys(node: Node) -> Node:
+    for key, child in node.value.items() if isinstance(node.value, dict) else ():
+        if not child.keys:
+            child.keys = (*node.keys, key)
+            _with_keys(child)
+    return node
 
 
 def from_python(value: object, origin: Path, depth: int = 0) -> Node:
@@ -125,6 +140,7 @@ class _Composer:
                 if node.value and root.value:
                     raise node.error("a second YAML document starts here; give it its own file")
                 root = node if node.value else root
+        root.has_anchors = bool(self._anchors)
         return root
 
     def _node(self, kind: str, event: Any, depth: int) -> Node:

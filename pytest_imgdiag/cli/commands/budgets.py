@@ -7,11 +7,8 @@ from pathlib import Path
 
 import click
 
-from pytest_imgdiag.budgets.authoring.accepting import objections
 from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
-from pytest_imgdiag.budgets.authoring.editing import EntryChange
-from pytest_imgdiag.budgets.authoring.lint import ERROR, Problem, lint
-from pytest_imgdiag.budgets.authoring.tightening import Adjustment
+from pytest_imgdiag.budgets.linting.lint import ERROR, Problem, lint
 from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.budgets.rules import Thresholds
 from pytest_imgdiag.budgets.verdict import exit_status
@@ -23,7 +20,7 @@ from pytest_imgdiag.errors import EXIT_BAD_INPUT, UsageError
 from pytest_imgdiag.files import is_stream
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.text import counted, printable
-from pytest_imgdiag.workflows.budgeting import accept, images_of, take_runs, tighten
+from pytest_imgdiag.workflows.budgeting import accept, images_of, objections, take_runs, tighten
 from pytest_imgdiag.workflows.file_kinds import THRESHOLD_FILE
 from pytest_imgdiag.workflows.locked_thresholds import locked_thresholds
 from pytest_imgdiag.workflows.targets import TargetOptions
@@ -47,7 +44,7 @@ def _load(paths: tuple[str, ...], target: TargetOptions) -> Thresholds:
 
 
 def _runs_for(thresholds: Thresholds, target: TargetOptions, runs: int) -> list[Report]:
-    reports = take_runs(target, runs) if thresholds.needs_process else []
+    reports = take_runs(target.aged(thresholds.min_age), runs) if thresholds.needs_process else []
     warn_of_runs(reports)
     return reports
 
@@ -107,13 +104,8 @@ def tighten_command(
         tightened = tighten(current, reports, allow_raise=allow_raise)
     printer.show(
         tightened,
-        lambda changes: "\n".join(map(str, changes)) or "no limit to tighten",
-        lambda changes: {
-            "schema": 1,
-            "adjustments": [each.to_json() for each in changes if isinstance(each, Adjustment)],
-            "entries": [each.to_json() for each in changes if isinstance(each, EntryChange)],
-            "notes": [each for each in changes if isinstance(each, str)],
-        },
+        lambda changes: "\n".join(changes.lines()) or "no limit to tighten",
+        lambda changes: {"schema": 1, **changes.to_json()},
     )
 
 
@@ -138,9 +130,9 @@ def accept_command(
     with locked_thresholds(_paths(files + paths)) as current:
         acceptance = accept(current, reports, reason)
         left = objections(_load(files + paths, target), reports)
-    lines = [str(change) for changes in acceptance for change in changes]
+    lines = list(acceptance.lines())
     lines += [f"{printable(verdict.location)}: still fails: {verdict.headline}" for verdict in left]
-    document = {key: [each.to_json() for each in own] for key, own in acceptance._asdict().items()}
+    document = acceptance.to_json()
     printer.show(
         left,
         lambda _: "\n".join(lines) or "nothing is new",

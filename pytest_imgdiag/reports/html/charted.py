@@ -7,7 +7,7 @@ from operator import eq
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_imgdiag.budgets.judging.coverage import Coverage
+from pytest_imgdiag.budgets.judging.rule_values import RuleValues
 from pytest_imgdiag.budgets.limits import Limit
 from pytest_imgdiag.budgets.rules import ALL_PROCESSES, TOTALS, UNLISTED, Rule, Subject
 from pytest_imgdiag.budgets.verdict import Outcome, Reading, Verdict
@@ -102,7 +102,7 @@ class _Past:
             return self._of_unlisted(figure)
         return self._points(figure)
 
-    def _points(self, figure: Figure, file: Coverage | None = None) -> list[Point]:
+    def _points(self, figure: Figure, file: RuleValues | None = None) -> list[Point]:
         subject = figure.subject
         if figure.report is None or figure.reading.pid is None:
             return _points(figure, trends(self._history, subject, file))
@@ -119,12 +119,12 @@ class _Past:
     def _of_unlisted(self, figure: Figure) -> list[Point]:
         """Past runs are judged by today's file."""
         subject, path = figure.subject, Path(figure.file)
-        file = Coverage(
+        file = RuleValues(
             Rule(other.subject, other.limit, path, 0, path, process=other.process_key)
             for other in self._by_file[figure.target, figure.file, subject.of_zygote]
         )
         # Where pytest selected only some rules, the rest may have listed more.
-        now = [file.measure(subject, process).value for process in _processes(figure)]
+        now = [file.measure(subject, process).low for process in _processes(figure)]
         if now != [figure.reading.value]:
             return []
         return self._points(figure, file)

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 from urllib.parse import urlencode
 
-from pytest_imgdiag.budgets.judging.locating import together
 from pytest_imgdiag.budgets.rules import ALL_PROCESSES
 from pytest_imgdiag.budgets.verdict import Culprit, Outcome, Verdict
 from pytest_imgdiag.grouping import grouped
+from pytest_imgdiag.reports.failures.locating import together
 from pytest_imgdiag.reports.html.scope_keys import scope_keys
 from pytest_imgdiag.reports.request import RenderRequest
 from pytest_imgdiag.reports.verdicts import report_of

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import takewhile
 
-from pytest_imgdiag.budgets.judging.coverage import missing_names
 from pytest_imgdiag.budgets.rules import CLASSES, FIELDS, NAMING_SECTIONS, Rule
 from pytest_imgdiag.dex.descriptors import class_object_key, represented_class
 from pytest_imgdiag.errors import MeasurementError
@@ -13,7 +12,7 @@ from pytest_imgdiag.metrics.catalog import Catalog
 from pytest_imgdiag.metrics.report import ImageInfo
 from pytest_imgdiag.name_index import NameIndex
 from pytest_imgdiag.patterns import closest, is_pattern, matches, prefix_of
-from pytest_imgdiag.text import did_you_mean
+from pytest_imgdiag.text import and_more, did_you_mean
 
 # A suggestion can compare every class of the image, and a file of another product misses them all.
 MAX_SUGGESTIONS = 30
@@ -21,7 +20,19 @@ MAX_SUGGESTIONS = 30
 _NAMES_TRIED = 2000
 
 
+def missing_names(missing: list[str]) -> str:
+    """Say which files' names an image lacks, and how to supply them."""
+    files = " ".join([", ".join(missing[:5]), *and_more(len(missing) - 5)])
+    return f"the names in {files or 'a dex file'} are missing (supply them with --sysroot)"
+
+
+class UnknownNameError(MeasurementError):
+    """A rule names something that the image does not have."""
+
+
 class Lookup:
+    """Looks up the names of rules in one image."""
+
     def __init__(self, image: ImageInfo) -> None:
         self._image = image
         self._found: dict[tuple[str, str], bool] = {}
@@ -48,7 +59,7 @@ class Lookup:
         self._suggestions_left -= 1
         close = self._suggest(section, name) if self._suggestions_left >= 0 else None
         advice = f"{did_you_mean(close)} Correct it" if close else "correct it"
-        raise MeasurementError(f"{problem}; {advice}, or add `optional: true`")
+        raise UnknownNameError(f"{problem}; {advice}, or add `optional: true`")
 
     @property
     def _catalog(self) -> Catalog:

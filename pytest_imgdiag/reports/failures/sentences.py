@@ -2,10 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import IntEnum
 
+import numpy as np
+
+from pytest_imgdiag.budgets.judging.blame import Relevance
+from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.candidates import describe_candidates
@@ -13,12 +16,16 @@ from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, Va
 from pytest_imgdiag.metrics.names import ZYGOTE, Cause
 from pytest_imgdiag.metrics.process_report import ProcessReport, Write
 from pytest_imgdiag.metrics.stacks import describe_stack
+from pytest_imgdiag.metrics.write_sites import DEX_CACHE, Site
+from pytest_imgdiag.metrics.writes import ProcessRows
 from pytest_imgdiag.text import and_more, capped, counted
 
 _FIELDS_SHOWN = 3
 _VALUE_LENGTH = 60
 # More names than this that differ only in digits share a line, so that they crowd out no other.
 _MOST_ALIKE = 3
+# Stands for the cause of any write to the fields and elements in an array or a collection.
+_CONTENT = "content"
 _DEEDS: dict[str, str] = {
     Cause.IDENTITY_HASH.value: "was given an identity hash",
     Cause.LOCK.value: "was locked",
@@ -32,18 +39,6 @@ _DEEDS: dict[str, str] = {
 }
 
 
-class Relevance(IntEnum):
-    """How likely a write is to be the cause of a failure, from the most to the least."""
-
-    # Unlisted, and over the limit for that.
-    REFUSED = 0
-    OVER_LIMIT = 1
-    NEW = 2
-    UNLISTED = 3
-    ORDINARY = 4
-    RUNTIME_OWNED = 5
-
-
 _NOTES = {
     Relevance.REFUSED: "unlisted",
     Relevance.OVER_LIMIT: "over its limit",
@@ -54,45 +49,58 @@ _NOTES = {
 
 @dataclass
 class WriteGroup:
-    """The writes of one cause to one static field, object, class or method."""
+    """The writes of one cause to one static field, object, collection, class or method."""
 
     name: str
     cause: str
+    # The rows in the process's table of writes, and the same writes as objects.
+    rows: list[int]
     writes: list[Write]
     relevance: Relevance
     pages: int
     sole_pages: int
-    # How many others it stands for, whose writes follow its own.
-    alike: int = 0
+    # How many others it stands for. Their writes follow the ``own_count`` that are its own.
+    alike: int
+    own_count: int
 
 
-def by_cause(
-    process: ProcessReport,
-    writes: Iterable[Write],
-    relevance_of: Callable[[Write], Relevance],
-    *,
-    whole: bool,
-) -> list[WriteGroup]:
-    """The likeliest first, and of those the ones whose fix would give back the most pages."""
+def by_cause(own: ProcessRows, rows: Ints, relevances: Ints, *, whole: bool) -> list[WriteGroup]:
+    """Group rows for a reader: the likeliest first, and of those the ones with most pages."""
+    writes: dict[int, Write] = {row: own.table.write(row) for row in rows.tolist()}
 
-    def group(name: str, cause: str, own: list[Write], alike: int = 0) -> WriteGroup:
-        metrics = process.tally_writes(own)
-        pages, sole = (int(metrics[key] or 0) for key in ("touched_pages", "sole_pages"))
-        return WriteGroup(name, cause, own, min(map(relevance_of, own)), pages, sole, alike)
+    def summed(parts: Sequence[tuple[str, str, list[list[int]]]]) -> list[WriteGroup]:
+        members = [[row for each in lists for row in each] for *_, lists in parts]
+        numbers = np.arange(len(parts)).repeat([len(each) for each in members])
+        flat = np.array([row for each in members for row in each], np.int64)
+        sums = own.table.sums(flat, numbers, range(len(parts))).of(own.number)
+        groups = (
+            WriteGroup(
+                name,
+                cause,
+                each,
+                [writes[row] for row in each],
+                Relevance(relevances[each].min()),
+                int(sums[number]["touched_pages"] or 0),
+                int(sums[number]["sole_pages"] or 0),
+                len(lists) - 1,
+                len(lists[0]),
+            )
+            for number, ((name, cause, lists), each) in enumerate(zip(parts, members, strict=True))
+        )
+        return sorted(groups, key=_rank)
 
-    each = grouped(((_written_name(*write), _main_cause(*write)), write) for write in writes)
-    groups = sorted((group(*key, own) for key, own in each.items()), key=_rank)
+    sites = own.table.sites
+    by_key = grouped((_key(sites.values[sites.codes[row]], *w), row) for row, w in writes.items())
+    groups = summed([(*key, [each]) for key, each in by_key.items()])
     if whole:
         return groups
-    folded = []
-    for alike in grouped(
-        ((re.sub(r"\d+", "", g.name), g.cause, g.relevance), g) for g in groups
-    ).values():
-        if len(alike) > _MOST_ALIKE:
-            own = [write for other in alike for write in other.writes]
-            alike = [group(alike[0].name, alike[0].cause, own, len(alike) - 1)]
-        folded += alike
-    return sorted(folded, key=_rank)
+    similar = grouped(((re.sub(r"\d+", "", g.name), g.cause, g.relevance), g) for g in groups)
+    folded = (
+        part
+        for alike in similar.values()
+        for part in ([alike] if len(alike) > _MOST_ALIKE else ([each] for each in alike))
+    )
+    return summed([(part[0].name, part[0].cause, [g.rows for g in part]) for part in folded])
 
 
 def describe_causes(
@@ -101,7 +109,7 @@ def describe_causes(
     """A sentence for each, with its code. Without a cap, also each changed word as it is."""
     lines: list[str] = []
     for group in groups[:cap]:
-        own = [write for write in group.writes if _written_name(*write) == group.name]
+        own = group.writes[: group.own_count]
         below = _raw_changes(process, own) if cap is None else _first_stack(process, own)
         # The initialiser is the only candidate for a class's initialisation.
         if with_candidates and (cap is None or not (below or group.cause == Cause.CLASS_INIT)):
@@ -117,6 +125,13 @@ def _rank(group: WriteGroup) -> tuple[Relevance, bool, int, bool, int, str]:
     return tier, is_side_effect, -group.sole_pages, not is_static, -group.pages, group.name
 
 
+def _key(site: Site, owner: DirtyObject | DirtyMethod, change: Change) -> tuple[str, str]:
+    """Return the name and the cause under which a write is shown."""
+    if site.collection and change.cause in (Cause.INSTANCE_WRITE, Cause.ARRAY_WRITE):
+        return site.collection, _CONTENT
+    return _written_name(owner, change), _main_cause(owner, change)
+
+
 def _main_cause(owner: DirtyObject | DirtyMethod, change: Change) -> str:
     """On its way to the JIT a method also changes its counter and its flags."""
     if isinstance(owner, DirtyMethod) and change.cause in (Cause.HOTNESS, Cause.ACCESS_FLAGS):
@@ -130,6 +145,8 @@ def _written_name(owner: DirtyObject | DirtyMethod, change: Change) -> str:
         return owner.declaring_class if change.cause == Cause.CLASS_INIT else owner.name
     if change.cause == Cause.STATIC_WRITE:
         return change.field
+    if owner.class_name == DEX_CACHE and owner.holder.jar:
+        return f"the DexCache of {owner.holder.jar}"
     if owner.represents is not None:
         return owner.represents + ("" if change.cause == Cause.CLASS_INIT else ".class")
     return owner.path or f"an unnamed {owner.class_name}"
@@ -153,7 +170,9 @@ def _deed(process: ProcessReport, cause: str, writes: list[Write]) -> str:
     if all(change.zygote_moved for change in changes):
         return "was changed by the zygote after the fork"
     if cause == Cause.CLASS_INIT:
-        return _class_deed(writes) + (" after the fork" if process.against == ZYGOTE else "")
+        statics = capped([_member(change) for change in changes if change.static], _FIELDS_SHOWN)
+        when = " after the fork" if process.against == ZYGOTE else ""
+        return _class_deed(writes) + when + (f", which set {', '.join(statics)}" if statics else "")
     # Only a trace sees these.
     if not any(change.differing_offsets for change in changes):
         return "was locked and released" if cause == Cause.LOCK else "was written and restored"
@@ -163,7 +182,7 @@ def _deed(process: ProcessReport, cause: str, writes: list[Write]) -> str:
         return "had its name cached, as getName() does"
     if cause == Cause.STATIC_WRITE:
         return f"was written: {_in_short(changes[0])}"
-    if changes[0].index is not None and len(changes) > 1:
+    if all(change.index is not None for change in changes) and len(changes) > 1:
         return f"had {len(changes):,} elements written"
     parts = {_member(change): change for change in changes}
     if len(parts) > 1:

@@ -1,17 +1,14 @@
 """Finds what would make a valid threshold file an error, or useless, at the gate."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
-from itertools import filterfalse
 from typing import NamedTuple
 
 from pytest_imgdiag.art.component import INSTRUCTION_SETS
-from pytest_imgdiag.budgets.accepted import OBJECT
-from pytest_imgdiag.budgets.judging.futility import Futility, always_zero
-from pytest_imgdiag.budgets.judging.lookup import Lookup
-from pytest_imgdiag.budgets.judging.overrides import Overrides
-from pytest_imgdiag.budgets.judging.scope import image_facts, is_transient_name
-from pytest_imgdiag.budgets.reading.conditions import mismatch
+from pytest_imgdiag.budgets.entry_targets import EntryTargets
+from pytest_imgdiag.budgets.linting.ineffective_rules import IneffectiveRules, always_zero
+from pytest_imgdiag.budgets.lookup import Lookup
+from pytest_imgdiag.budgets.process_lists import is_transient_name
+from pytest_imgdiag.budgets.reading.conditions import image_facts, mismatch
 from pytest_imgdiag.budgets.rules import NAMING_SECTIONS, Rule, ThresholdFile, Thresholds
 from pytest_imgdiag.errors import ImgdiagError
 from pytest_imgdiag.metrics.names import COPY_METRICS, IMAGE
@@ -45,13 +42,11 @@ def _without_image(file: ThresholdFile) -> Iterator[Problem]:
             choices = ", ".join(INSTRUCTION_SETS)
             yield Problem(WARNING, str(file.path), f"no image has the abi {abi}; use {choices}")
     yield from _unknown_exclusions(file)
-    overrides = Overrides(file.rules)
     for rule in file.rules:
         against_image = rule.subject.of_zygote or file.against == IMAGE
         if against_image and rule.subject.metric in COPY_METRICS:
             advice = "against the image, loading alone copies most pages; use differing_pages"
             yield from _warnings(rule, [advice])
-        yield from _warnings(rule, overrides.losses(rule))
         yield from _warnings(rule, always_zero(rule, IMAGE if against_image else file.against))
         try:
             if rule.figure_reader is not None:
@@ -62,16 +57,9 @@ def _without_image(file: ThresholdFile) -> Iterator[Problem]:
 
 def _unknown_exclusions(file: ThresholdFile) -> Iterator[Problem]:
     """A misspelt name under ``not_in`` accepts a write in the process that it should keep out."""
-    if not (file.accepted and file.known_processes):
-        return
-
-    @cache
-    def is_known(name: str) -> bool:
-        known = (matches(each, name) or matches(name, each) for each in file.known_processes)
-        return is_transient_name(name) or any(known)
-
-    for entry in (entry for entry in file.accepted.entries if entry.processes.excluded):
-        for name in filterfalse(is_known, entry.processes.names):
+    for entry in (entry for entry in file.accepted or () if entry.processes.excluded):
+        unknown = entry.processes.unmatched(file.known_processes.patterns)
+        for name in (n for n in unknown if file.is_newcomer(n) and not is_transient_name(n)):
             message = f"not_in has {name}, which is not in known_processes; correct one of the two"
             yield Problem(WARNING, f"{entry.path}:{entry.line}", message)
 
@@ -88,12 +76,12 @@ def _with_image(thresholds: Thresholds, image: ImageInfo) -> Iterator[Problem]:
             yield Problem(ERROR, str(file.path), f"no file applies to this image: {reason}")
     for file in (file for file in thresholds.files if not reasons[file]):
         yield from _stale_entries(file, image)
-        futility = Futility(file.rules, image, lookup)
+        ineffective = IneffectiveRules(file.rules, image, lookup)
         for rule in file.rules:
             try:
                 if rule.subject.section in NAMING_SECTIONS and not lookup.applies(rule):
                     yield Problem(WARNING, rule.location, f"nothing matches {rule.subject.name}")
-                yield from _warnings(rule, futility.reasons(rule))
+                yield from _warnings(rule, ineffective.reasons(rule))
             except ImgdiagError as error:
                 yield Problem(ERROR, rule.location, str(error))
 
@@ -101,12 +89,11 @@ def _with_image(thresholds: Thresholds, image: ImageInfo) -> Iterator[Problem]:
 def _stale_entries(file: ThresholdFile, image: ImageInfo) -> Iterator[Problem]:
     if not (file.accepted and image.catalog) or image.missing:
         return
-    entries = [entry for entry in file.accepted.entries if entry.written.kind == OBJECT]
-    found = image.catalog.paths.resolve_all({entry.written.name for entry in entries})
-    for entry in entries:
-        if (name := entry.written.name) not in found:
-            message = f"the image has nothing at {name}; `imgdiag budgets tighten` drops the entry"
-            yield Problem(WARNING, f"{entry.path}:{entry.line}", message)
+    targets = EntryTargets(file.accepted, image.catalog)
+    for entry in filter(targets.is_gone, file.accepted):
+        name = ".".join(filter(None, (entry.written.name, entry.written.field)))
+        message = f"the image has nothing at {name}; `imgdiag budgets tighten` drops the entry"
+        yield Problem(WARNING, f"{entry.path}:{entry.line}", message)
 
 
 def _warnings(rule: Rule, messages: list[str]) -> list[Problem]:

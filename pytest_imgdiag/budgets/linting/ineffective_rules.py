@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from pytest_imgdiag.budgets.judging.lookup import Lookup
-from pytest_imgdiag.budgets.judging.overrides import Overrides
-from pytest_imgdiag.budgets.judging.reach import Reach, Reaches
 from pytest_imgdiag.budgets.limits import Limit, show
+from pytest_imgdiag.budgets.linting.rule_bounds import Bounds, RuleBounds
+from pytest_imgdiag.budgets.lookup import Lookup
 from pytest_imgdiag.budgets.rules import (
     ALL_PROCESSES,
     CAUSES,
@@ -49,20 +48,19 @@ def always_zero(rule: Rule, against: str) -> list[str]:
     return [f"{why}, so it is always 0 and cannot fail; {advice}"]
 
 
-class Futility:
+class IneffectiveRules:
     """Finds the rules of one file that cannot fail in one image."""
 
     def __init__(self, rules: Sequence[Rule], image: ImageInfo, lookup: Lookup) -> None:
         self._image = image
         self._lookup = lookup
-        self._overrides = Overrides(rules)
         self._unlisted = {
             (rule.subject.name, rule.subject.of_zygote)
             for rule in rules
             if rule.subject.section == UNLISTED
         }
-        self._reaches = image.catalog and Reaches(image.catalog)
-        self._found: dict[tuple[str, str], Reach] = {}
+        self._rule_bounds = image.catalog and RuleBounds(image.catalog)
+        self._found: dict[tuple[str, str], Bounds] = {}
 
     def reasons(self, rule: Rule) -> list[str]:
         """A warning if ordinary code cannot take the rule over its limit."""
@@ -74,17 +72,17 @@ class Futility:
         allows = bool(lowest) and (section, of_zygote) in self._unlisted
         if allows and metric in ("dirty_objects", OWN_CHANGES):
             return []
-        reach = self._reach(section, name)
-        if reach.blind:
-            return [reach.blind]
-        most = reach.most.get(metric, self._most_in_image.get(metric))
+        bounds = self._bounds(section, name)
+        if bounds.blind:
+            return [bounds.blind]
+        most = bounds.most.get(metric, self._most_in_image.get(metric))
         if most == 0 and metric == OWN_CHANGES:
             why = "the runtime owns it, so own_changes is always 0 and cannot fail"
             return [f"{why}; write differing_bytes"]
         if not most or lowest < most or allows:
             return []
         # An override may be there to lift a limit.
-        if any(_lowest(other.limit) < most for other in self._overrides.replaced_by(rule)):
+        if rule.is_override:
             return []
         advice = "0" if most == 1 else f"a limit below {show(metric, most)}"
         return [
@@ -92,25 +90,25 @@ class Futility:
             f"write {advice}, or remove the rule"
         ]
 
-    def _reach(self, section: str, name: str) -> Reach:
-        if section not in NAMING_SECTIONS or not self._reaches:
-            return Reach()
+    def _bounds(self, section: str, name: str) -> Bounds:
+        if section not in NAMING_SECTIONS or not self._rule_bounds:
+            return Bounds()
         if (section, name) not in self._found:
-            self._found[section, name] = self._search(self._reaches, section, name)
+            self._found[section, name] = self._search(self._rule_bounds, section, name)
         return self._found[section, name]
 
-    def _search(self, reaches: Reaches, section: str, name: str) -> Reach:
+    def _search(self, rule_bounds: RuleBounds, section: str, name: str) -> Bounds:
         if not is_pattern(name):
-            return reaches.of(section, name) if self._lookup.has(section, name) else Reach()
+            return rule_bounds.of(section, name) if self._lookup.has(section, name) else Bounds()
         # A placeholder may stand for another match.
         if self._image.missing or (section == CLASSES and represented_class(name)):
-            return Reach()
+            return Bounds()
         first = ""
         for match in self._lookup.matching(section, name):
-            if not (blind := reaches.of(section, match).blind):
-                return Reach()
+            if not (blind := rule_bounds.of(section, match).blind):
+                return Bounds()
             first = first or blind
-        return Reach(first and f"no match counts an ordinary write. For one, {first}")
+        return Bounds(first and f"no match counts an ordinary write. For one, {first}")
 
     @cached_property
     def _most_in_image(self) -> dict[str, int]:
@@ -127,5 +125,4 @@ class Futility:
 def _lowest(limit: Limit) -> Number:
     """No value up to this one fails or warns, whatever the baseline."""
     growth = None if limit.growth is None else limit.ceiling_over(0)
-    # Tightening measures with rules that have no limit.
     return min((value for value in (limit.max, limit.warn, growth) if value is not None), default=0)

@@ -5,13 +5,15 @@ from dataclasses import replace
 import pytest
 
 from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
-from pytest_imgdiag.budgets.authoring.lint import lint
-from pytest_imgdiag.budgets.judging.check import check
-from pytest_imgdiag.budgets.judging.futility import always_zero
-from pytest_imgdiag.budgets.judging.reach import Reaches
+from pytest_imgdiag.budgets.limits import Limit
+from pytest_imgdiag.budgets.linting.ineffective_rules import always_zero
+from pytest_imgdiag.budgets.linting.lint import lint
+from pytest_imgdiag.budgets.linting.rule_bounds import RuleBounds
 from pytest_imgdiag.budgets.reading.load import load_thresholds, thresholds_from_mapping
+from pytest_imgdiag.errors import ThresholdError
 from pytest_imgdiag.metrics.measuring.measure import measure
 from pytest_imgdiag.snapshot.file import load_snapshot
+from pytest_imgdiag.workflows.checking import check
 from tests.budgets.reports import DEMO, SHIPPED
 from tests.dex.builders import tiny_dex
 from tests.support.bundled import write_bundled_image
@@ -101,32 +103,25 @@ def test_a_rule_that_can_work_gets_no_warning(regressed, write, text):
 
 
 @pytest.mark.parametrize(
-    ("text", "expected"),
+    ("text", "limit"),
     [
-        (
-            override(40, good="{warn: 30}"),
-            ":1 and drops its `max: 40`, so it cannot fail; write dirty_pages: {max: 40, warn: 30}",
-        ),
-        (override(4, good="{warn: 30}"), "so it cannot fail; add a max of 30 or more"),
-        (override(40, good="{growth: 5%}"), "`max: 40`; write dirty_pages: {max: 40, growth: 5%}"),
-        (override("{growth: 5%, noise: 2}", good="{warn: 30}"), "{growth: 5%, noise: 2, warn: 30}"),
-        (override("{max: 40, growth: 2}", good=50), "write dirty_pages: {growth: 2, max: 50}"),
-        (override("{warn: 9}", **{"g*": 40, "good": "{warn: 30}"}), ":3 and drops its `max: 40`"),
+        (override(40, good="{warn: 30}"), Limit(max=40, warn=30)),
+        (override(40, good="{growth: 5%}"), Limit(max=40, growth=5, is_percent=True)),
+        (override("{growth: 1, noise: 2}", good="{warn: 30}"), Limit(None, 30, 1, noise=2)),
+        (override("{max: 40, growth: 2}", good=50), Limit(max=50, growth=2)),
+        (override("{warn: 9}", **{"g*": 40, "good": "{warn: 30}"}), Limit(max=40, warn=30)),
+        (override(40, good="{max: none, warn: 30}"), Limit(warn=30)),
+        (override("{max: 40, growth: 2}", good="{growth: none}"), Limit(max=40)),
     ],
 )
-def test_an_override_names_the_limit_that_it_drops(good, write, text, expected):
-    (warning,) = warnings_of(good, write(text))
-    assert "dirty_pages[totals@good]" in warning
-    assert expected in warning
-    assert len(lint(load_thresholds(write(text)))) == 1
+def test_an_override_keeps_each_limit_that_it_does_not_set(write, text, limit):
+    assert load_thresholds(write(text)).rules[-1].limit == limit
 
 
-def test_a_file_that_extends_names_the_limit_that_it_drops(good, write):
-    write("totals: {dirty_pages: 40}", "base.yaml")
-    write("extend: base.yaml\ntotals: {dirty_pages: {max: 39, growth: 2}}", "strict.yaml")
-    (warning,) = warnings_of(good, write("extend: strict.yaml\ntotals: {dirty_pages: {warn: 30}}"))
-    assert "strict.yaml:2 and drops its `max: 39, growth: 2`, so it cannot fail" in warning
-    assert not warnings_of(good, write("extend: base.yaml\ntotals: {dirty_pages: 41}"))
+def test_a_file_that_extends_keeps_each_limit_that_it_does_not_set(good, write):
+    write("totals: {dirty_pages: 1}", "base.yaml")
+    path = write("extend: base.yaml\ntotals: {dirty_pages: {warn: 30}}")
+    assert [verdict.outcome for verdict in check(good, load_thresholds(path))] == ["failed"]
 
 
 def test_shipped_and_drafted_files_get_no_warning(both, good, write):
@@ -139,7 +134,7 @@ def test_shipped_and_drafted_files_get_no_warning(both, good, write):
 
 def assert_no_real_write_is_called_impossible(report):
     (image,) = report.images.values()
-    reaches = Reaches(image.catalog)
+    reaches = RuleBounds(image.catalog)
     for process in (*report.processes, *report.zygotes):
         for name, metrics in process.fields.items():
             reach = reaches.of("fields", name)
@@ -198,7 +193,7 @@ def test_pytest_shows_the_warning_of_a_rule_that_passes(pytester):
 
 
 @pytest.mark.parametrize("section", ["dex", "image"])
-def test_an_inherited_rule_warns_that_it_measures_the_bases_file(write, tmp_path, section):
+def test_an_inherited_rule_may_not_measure_another_file(write, tmp_path, section):
     (tmp_path / "next").mkdir()
     for folder in (tmp_path, tmp_path / "next"):
         if section == "dex":
@@ -208,13 +203,10 @@ def test_an_inherited_rule_warns_that_it_measures_the_bases_file(write, tmp_path
     write(f"{section}: {{it: {{file: out, totals: {{bytes: 1 GiB}}}}}}", "base.yaml")
     part = "CodeItem" if section == "dex" else "Objects"
 
-    def warnings_with(file):
+    def load(file):
         entry = f"{{file: {file}, sections: {{{part}: {{bytes: 1 GiB}}}}}}"
-        thresholds = load_thresholds(write(f"extend: base.yaml\n{section}: {{it: {entry}}}"))
-        gated = [warning for verdict in check(None, thresholds) for warning in verdict.warnings]
-        assert [f"{each.location}: {each.message}" for each in lint(thresholds)] == gated
-        return gated
+        return load_thresholds(write(f"extend: base.yaml\n{section}: {{it: {entry}}}"))
 
-    (warning,) = warnings_with("next/out")
-    assert f"bytes[{section}:it]: it measures {tmp_path / 'out'}, but " in warning
-    assert not warnings_with("next/../out")
+    with pytest.raises(ThresholdError, match="repeat that rule here"):
+        load("next/out")
+    assert [verdict.outcome for verdict in check(None, load("next/../out"))] == ["passed"] * 2

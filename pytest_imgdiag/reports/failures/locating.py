@@ -1,8 +1,7 @@
-"""Finds the pages of what a verdict blames."""
+"""Finds the pages of what a verdict blames, so that a report can lead to them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from pytest_imgdiag.budgets.judging.new_writes import NewWrites, writes_by_name
 from pytest_imgdiag.budgets.verdict import Culprit
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.findings import DirtyPage, TableChange
@@ -23,15 +22,6 @@ def locate(
     shown = culprits[:cap]
     rest = culprits[len(shown) :]
     return shown + [together(name, rest) for name in and_more(len(rest))]
-
-
-def locate_accepted(process: ProcessReport, new: NewWrites) -> list[Culprit]:
-    """One for all the visible writes that the list accepts, if there are any."""
-    unlisted = new.by_name.keys() | new.costless_locks.keys()
-    accepted = [own for name, own in writes_by_name(process).items() if name not in unlisted]
-    writes = [write for own in accepted for write in own]
-    groups = {f"{new.accepted_count:,} accepted": writes} if writes else {}
-    return [culprit._replace(is_accepted=True) for culprit in locate(process, None, groups)]
 
 
 def together(name: str, culprits: Sequence[Culprit]) -> Culprit:

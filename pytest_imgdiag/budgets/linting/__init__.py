@@ -1,0 +1,1 @@
+"""Finds rules and entries that are valid but cannot do what they seem to."""

@@ -1,0 +1,1 @@
+"""Puts the judgement of each rule into words."""
