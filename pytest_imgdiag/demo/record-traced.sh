@@ -1,7 +1,7 @@
 #!/bin/bash
 # Usage, as root: record-traced.sh HOST_ART_14 SIMPLEPERF
 # Records traced.imgsnap, and drafts accepted.yaml from it. See NOTICE.
-# SIMPLEPERF is a confined one, as docs/support.md describes.
+# SIMPLEPERF is a confined one, as docs/reference/support.md describes.
 set -euo pipefail
 
 if [[ $$ != 1 ]]; then

@@ -1,7 +1,7 @@
 """Reports through a shipped device's own shell and tools, which cannot be committed.
 
 DEVICE is a command that serves them through a confined adbd until its input ends. It prints the
-nsenter line that leads to its adb server. docs/support.md says more.
+nsenter line that leads to its adb server. docs/reference/support.md says more.
 """
 
 import os

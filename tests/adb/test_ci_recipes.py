@@ -1,4 +1,4 @@
-"""The recipes of docs/ci.md."""
+"""The recipes of docs/how-to/ci.md."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-PAGE = (Path(__file__).parents[2] / "docs/ci.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/how-to/ci.md").read_text()
 
 
 def blocks(language):

@@ -1,6 +1,6 @@
 """A real simpleperf, which CI cannot have. pytest collects this file only when it is named.
 
-docs/support.md has the command, and says what the three variables hold.
+docs/reference/support.md has the command, and says what the three variables hold.
 """
 
 import os

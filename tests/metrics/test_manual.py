@@ -4,7 +4,7 @@ from pathlib import Path
 from pytest_imgdiag.metrics.names import CAUSE_METRICS, CLASS_METRICS, TOTAL_METRICS, Cause
 from pytest_imgdiag.metrics.runtime_owned import RUNTIME_OWNED
 
-MANUAL = (Path(__file__).parents[2] / "docs/metrics.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/reference/metrics.md").read_text()
 
 
 def test_the_manual_lists_exactly_the_runtime_owned_paths():

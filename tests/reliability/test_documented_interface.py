@@ -15,7 +15,7 @@ from pytest_imgdiag.workflows.flags import TARGET_FLAGS
 
 ROOT = Path(__file__).parents[2]
 MANUAL = "\n".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
-LIBRARY = (ROOT / "docs/library.md").read_text()
+LIBRARY = (ROOT / "docs/reference/library.md").read_text()
 
 
 def rows(heading):

@@ -10,7 +10,7 @@ from pytest_imgdiag.workflows.targets import parse_target, short_labels
 
 
 def test_every_public_name_loads_and_is_documented():
-    manual = (Path(__file__).parents[2] / "docs/library.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/library.md").read_text()
     for name in pytest_imgdiag.__all__:
         assert getattr(pytest_imgdiag, name).__name__ == name
         assert f"`{name}" in manual
