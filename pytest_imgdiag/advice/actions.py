@@ -30,6 +30,9 @@ class Action:
     sole_bytes: int = 0
     # With a captured heap: what only its writes keep alive there, over all processes.
     retained_bytes: int = 0
+    # Of preloading: what the class's objects may then dirty in the zygote's heap. It has been
+    # taken off the figures above.
+    zygote_heap_bytes: int = 0
     processes: int = 0
     # For preloaded-classes, the boot image profile or dirty-image-objects.
     lines: set[str] = field(default_factory=set)
@@ -51,8 +54,10 @@ class Advice:
     # The one that gives back most comes first.
     actions: list[Action]
     processes: int
-    # Where dirty pages could not be measured, differing pages stand in.
+    # Of the boot image, and of every space that has advice. Where dirty pages could not be
+    # measured, differing pages stand in.
     dirty_bytes: int
+    runtime_dirty_bytes: int
     # False-dirty pages without a writer, for which only a trace can find an action.
     unexplained_pages: int
     # Why each class that the processes initialise may not be preloaded.

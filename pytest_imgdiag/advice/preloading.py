@@ -2,12 +2,13 @@
 
 from collections.abc import Collection
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cache, cached_property
 
 from pytest_imgdiag.art.class_lookup import find_class
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.mutability import Mutability
 from pytest_imgdiag.metrics.catalog import is_placeholder
+from pytest_imgdiag.metrics.findings import Change
 
 # dex2oat leaves a class of this name uninitialised, and AOSP's lists leave it out.
 _OPT_OUT = "$NoPreloadHolder"
@@ -38,6 +39,11 @@ AOSP_DENYLIST = frozenset(
     }
 )
 
+_IMMUTABLE = {
+    f"java.lang.{name}"
+    for name in ("String", "Class", "Boolean", "Character", "Integer", "Long", "Float", "Double")
+}
+
 # A line resembles a name if about this many letters differ, and this share of them is the same.
 _MISTYPED_LETTERS, _LEAST_LIKENESS = 2, 0.85
 
@@ -49,6 +55,7 @@ class Preloading:
         self._image = image
         self._denylist = denylist
         self._obstacles: dict[str, str | None] = {}
+        self.is_on_boot_class_path = cache(self._is_on_boot_class_path)
         self._mutability = Mutability(image) if image else None
 
     def obstacle(self, name: str) -> str | None:
@@ -63,9 +70,27 @@ class Preloading:
             return set()
         return self._mutability.final_offsets(self._image.begin + image_offset, static=True)
 
+    def _is_on_boot_class_path(self, name: str) -> bool:
+        """A zygote can also load classes as an app does, and no list of the build takes those."""
+        if self._image is None or (klass := find_class(self._image, name)) is None:
+            return True
+        return not self._image.memory.word(klass + self._image.layout["classLoader"])
+
+    def may_be_written(self, change: Change) -> bool:
+        """Tell whether an initialiser has stored an object that later code can change."""
+        is_object = change.static and change.after and change.after_note
+        if not is_object or change.type in _IMMUTABLE or change.field.endswith(".$VALUES"):
+            return False
+        if self._image is None or (klass := find_class(self._image, change.type)) is None:
+            return True
+        classes = self._image.classes
+        return "java.lang.Enum" not in map(classes.name, classes.hierarchy(klass))
+
     def _own_obstacle(self, name: str) -> str | None:
         if name.endswith(_OPT_OUT):
             return "opts out by its name"
+        if not self.is_on_boot_class_path(name):
+            return "is not on the boot class path"
         if name in self._denylist or name in AOSP_DENYLIST:
             return "is on the denylist"
         if line := self._mistyped_as(name):

@@ -28,6 +28,7 @@ from pytest_imgdiag.metrics.names import IMAGE, Cause
 from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.runtime_owned import RUNTIME_OWNED
 from pytest_imgdiag.metrics.stacks import caller_of, initializer_of
+from pytest_imgdiag.metrics.zygote_owned import ZYGOTE_OWNED
 
 # What Java code does itself. ART does the rest.
 _BY_CODE = {
@@ -41,7 +42,7 @@ _BY_INTERPRETER = {Cause.JIT.value, Cause.HOTNESS.value}
 _CLASS_INIT = Cause.CLASS_INIT.value
 _OF_CLASS = (_CLASS_INIT, Cause.STATIC_WRITE.value)
 _STATUS = f"{JAVA_LANG_CLASS}.status"
-_DAEMONS_OWN = {*RUNTIME_OWNED, *REWRITTEN_AT_FORK}
+_DAEMONS_OWN = {*RUNTIME_OWNED, *ZYGOTE_OWNED, *REWRITTEN_AT_FORK}
 
 # Actions are numbered from 0, one for each kind and holder's name. This stands for a write that
 # no action prevents.
@@ -94,7 +95,9 @@ class Remedies:
         for dirty, change in map(table.write, rows[~is_plain].tolist()):
             if isinstance(dirty, DirtyMethod):
                 preload = preloads.get(dirty.declaring_class)
-                needs[change.page].add(self._number(self._of_method(dirty, change, preload)))
+                needs[change.page].add(
+                    self._number(self._of_method(dirty, change, preload, preloading))
+                )
             elif change.runtime_owned:
                 needs[change.page].add(NO_ACTION)
             elif change.cause == _CLASS_INIT:
@@ -108,6 +111,17 @@ class Remedies:
             needs[page].add(NO_ACTION)
         self._add_writers(needs, writers, by_initializer)
         return [needs[page.page] or {NO_ACTION} for page in process.pages]
+
+    def moving_objects(self, process: ProcessReport, preloading: Preloading) -> set[int]:
+        """Return the preloads after which the zygote would make objects that apps can write to."""
+        preloads = self._preloads(process, preloading)
+        table, span = process.changes.table, process.changes.rows(last=IN_OBJECT)
+        rows = span.start + np.flatnonzero(table.causes.where(_CLASS_INIT.__eq__)[span])
+        return {
+            self._number(preloads[dirty.represents])
+            for dirty, change in map(table.write, rows.tolist())
+            if dirty.represents in preloads and preloading.may_be_written(change)
+        }
 
     def freeing(self, holder: Holder, needed: set[int]) -> int | None:
         """Return the one of these actions that frees what a holder's writes keep alive."""
@@ -203,14 +217,15 @@ class Remedies:
         return self._action(ActionKind.CHANGE_CODE, holder_of(dirty, change), change.cause)
 
     def _of_method(
-        self, method: DirtyMethod, change: Change, preload: Action | None
+        self, method: DirtyMethod, change: Change, preload: Action | None, preloading: Preloading
     ) -> Action | None:
         # dex2oat compiles no initialiser.
         if change.cause == _CLASS_INIT or method.name.endswith(".<clinit>()"):
             return preload
         if change.cause not in _BY_INTERPRETER:
             return self._in_code(method, change)
-        if is_placeholder(method.name):
+        is_boot = preloading.is_on_boot_class_path(method.declaring_class)
+        if is_placeholder(method.name) or not is_boot:
             return None
         if method.name not in self._profile_lines:
             self._profile_lines[method.name] = profile_line(method)

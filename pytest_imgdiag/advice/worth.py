@@ -14,6 +14,7 @@ from pytest_imgdiag.metrics.findings import DirtyPage
 from pytest_imgdiag.metrics.names import IMAGE
 from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.snapshot.spaces import ZYGOTE_HEAP
 from pytest_imgdiag.text import counted
 
 
@@ -24,24 +25,32 @@ class _Worth:
         self.remedies = Remedies()
         self.processes: Counter[int] = Counter()
         self.retained_bytes: Counter[int] = Counter()
+        self.heap_bytes: Counter[int] = Counter()
         self._first_processes: dict[int, ProcessReport] = {}
         bytes_by_needs: Counter[frozenset[int]] = Counter()
         for report in reports:
             preloadings = {
                 key: Preloading(image.catalog.image if image.catalog else None, denylist)
-                for key, image in report.images.items()
+                for key, image in report.runtime.images.items()
             }
-            for process in report.processes:
+            for process in report.runtime.processes:
                 pages = self.remedies.needs(process, preloadings[process.image])
                 for page, needs in zip(process.pages, pages, strict=True):
                     if process.against == IMAGE and _is_copied_at_load(report, process, page):
                         needs.add(NO_ACTION)
                     bytes_by_needs[frozenset(needs)] += report.target.page_size
                 self._count(process, set().union(*pages))
+                # Only where the zygote's heap counts is it a loss to move a write there.
+                if ZYGOTE_HEAP in process.components:
+                    moved = self.remedies.moving_objects(process, preloadings[process.image])
+                    self.heap_bytes.update(dict.fromkeys(moved, report.target.page_size))
         self.dirty_bytes = sum(bytes_by_needs.values())
         avoidable = {each: size for each, size in bytes_by_needs.items() if NO_ACTION not in each}
         self.saved_bytes = self._shares(avoidable)
         self.sole_bytes = Counter({min(each): n for each, n in avoidable.items() if len(each) == 1})
+        for number, size in self.heap_bytes.items():
+            self.saved_bytes[number] = max(self.saved_bytes[number] - size, 0)
+            self.sole_bytes[number] = max(self.sole_bytes[number] - size, 0)
 
     def _count(self, process: ProcessReport, needed: set[int]) -> None:
         self._first_processes |= dict.fromkeys(needed - self._first_processes.keys(), process)
@@ -56,6 +65,7 @@ class _Worth:
             action.saved_bytes = self.saved_bytes.item(number)
             action.sole_bytes = self.sole_bytes[number]
             action.retained_bytes = self.retained_bytes[number]
+            action.zygote_heap_bytes = self.heap_bytes[number]
             action.processes = self.processes[number]
             action.first_process = self._first_processes.get(number)
         return ranked_actions(actions)
@@ -100,6 +110,7 @@ def advise(reports: Sequence[Report], denylist: Collection[str] = ()) -> Advice:
     return Advice(
         worth.ranked(np.array(sorted(worth.processes.keys() - {NO_ACTION}), np.int64)),
         len(processes),
+        sum(len(p.pages) * report.target.page_size for report in reports for p in report.processes),
         worth.dirty_bytes,
         sum(pages_without_writer),
         dict(sorted(worth.remedies.not_preloaded.items())),

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from pytest_imgdiag.art.address_space import AddressSpace
+from pytest_imgdiag.art.address_space import Memory
 from pytest_imgdiag.art.class_layout import CLASS_ROOT_NAMES, ClassLayout
 from pytest_imgdiag.art.component import Component
 from pytest_imgdiag.art.fields import ANY_REFERENCE, EMBEDDED_TABLES, UNNAMED, Field, element_at
@@ -58,12 +58,13 @@ class DexCache(NamedTuple):
     component: Component
     # The String can lie in a missing component. The location is then made of the component's name.
     has_location: bool = True
+    # A zygote has also opened dex files that no image was compiled from.
+    is_in_image: bool = True
 
 
 class _Image(Protocol):
     """What classes are read from. An ``Image`` is one, and holds its ``Classes`` in turn."""
 
-    memory: AddressSpace
     format: ImageFormat
     layout: ClassLayout
     size_rules: SizeRules
@@ -71,6 +72,9 @@ class _Image(Protocol):
     class_roots: Ints
     classes: Classes
     dex_names: dict[str, DexNames]
+
+    @property
+    def memory(self) -> Memory: ...
 
     @property
     def boot(self) -> _Image | None: ...
@@ -83,6 +87,8 @@ class _Image(Protocol):
     @property
     def dex_caches(self) -> tuple[DexCache, ...]: ...
     def class_root(self, name: str) -> int: ...
+
+    def native_address(self, slot: int) -> int: ...
 
 
 @dataclass
@@ -332,7 +338,7 @@ class Classes:
         return sorted(
             (bool(flags & ACC_STATIC), offset, index)
             for slot in self._layout.field_arrays
-            if (array := self._word(klass + slot))
+            if (array := self._image.native_address(klass + slot))
             for flags, index, offset in read_fields(self._image.memory, array)
         )
 

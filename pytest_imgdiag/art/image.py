@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from pytest_imgdiag.art.address_space import AddressSpace
+from pytest_imgdiag.art.address_space import AddressSpace, Memory
 from pytest_imgdiag.art.class_layout import CLASS_ROOT_NAMES, ClassLayout, discover_class_layout
 from pytest_imgdiag.art.classes import Classes, DexCache
 from pytest_imgdiag.art.component import Component
@@ -53,7 +53,9 @@ class Image:
         # By dex location, as the DexCaches give it.
         self.dex_names: dict[str, DexNames] = {}
         self._check_components()
-        self.memory: AddressSpace = AddressSpace(self.components, boot.memory if boot else None)
+        below = boot.file_memory if boot else None
+        self.file_memory: AddressSpace = AddressSpace(self.components, below)
+        self.memory: Memory = self.file_memory
         self.class_roots: Ints = boot.class_roots if boot else self._read_class_roots()
         self.layout: ClassLayout = boot.layout if boot else self._discover_layout()
         self.size_rules = SizeRules(
@@ -90,13 +92,16 @@ class Image:
     @cached_property
     def fields(self) -> Ints:
         """The address of every ArtField, in order."""
-        return np.concatenate([field_addresses(part, self.memory) for part in self.components])
+        return np.concatenate([field_addresses(part, self.file_memory) for part in self.components])
 
     @cached_property
     def methods(self) -> Ints:
         """The address of every ArtMethod that has a class, in order."""
         return np.concatenate(
-            [method_addresses(part, self.memory, self.method_layout) for part in self.components]
+            [
+                method_addresses(part, self.file_memory, self.method_layout)
+                for part in self.components
+            ]
         )
 
     @cached_property
@@ -147,6 +152,14 @@ class Image:
                 )
         return [warning for warning in warnings if warning]
 
+    def native_address(self, slot: int) -> int:
+        """Return where a long field, such as a class's ``sFields``, points to in ``memory``."""
+        return self.memory.word(slot)
+
+    def range_of(self, cache: DexCache) -> tuple[int, int]:
+        """Return the addresses between which the classes of a dex and their records lie."""
+        return cache.component.begin, cache.component.end
+
     def component_at(self, address: int) -> Component:
         """The component that holds an address of this image."""
         return next(part for part in reversed(self.components) if part.begin <= address)
@@ -188,7 +201,7 @@ class Image:
 
     def _discover_layout(self) -> ClassLayout:
         java_lang_class = self.class_root("java.lang.Class")
-        layout = discover_class_layout(self.memory, java_lang_class)
+        layout = discover_class_layout(self.file_memory, java_lang_class)
         if layout is None:
             raise self.component_at(java_lang_class).damage("java.lang.Class has an unknown layout")
         return layout

@@ -4,11 +4,17 @@ from pytest_imgdiag.columns import Flags, Ints
 
 _THIN, _FAT, _HASH = 0, 1, 2
 _GC_BITS = 0x3000_0000
+_MARK = 0x2000_0000
 _PAYLOAD = 0x0FFF_FFFF
 
 
 def is_hash(words: Ints) -> Flags:
     found: Flags = words >> 30 == _HASH
+    return found
+
+
+def is_marked(words: Ints) -> Flags:
+    found: Flags = words & _MARK != 0
     return found
 
 

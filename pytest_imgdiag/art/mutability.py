@@ -48,7 +48,9 @@ class Mutability:
             self._finals[klass, static] = {
                 offset
                 for slot in self._image.layout.field_arrays
-                for flags, _, offset in read_fields(memory, memory.word(klass + slot))
+                for flags, _, offset in read_fields(
+                    memory, self._image.native_address(klass + slot)
+                )
                 if flags & ACC_FINAL and bool(flags & ACC_STATIC) == static
             }
         return self._finals[klass, static]

@@ -87,6 +87,17 @@ def padded(sizes: Ints) -> Ints:
     return (sizes + (OBJECT_ALIGNMENT - 1)) & -OBJECT_ALIGNMENT
 
 
+def outermost(addresses: Ints, sizes: Ints) -> Flags:
+    """Tell which of these would-be objects begin after the end of the last real one."""
+    following = np.searchsorted(addresses, addresses + sizes)
+    is_object, reached = np.ones(len(addresses), bool), 0
+    for row in np.flatnonzero(following > np.arange(1, len(addresses) + 1)).tolist():
+        if row >= reached:
+            reached = following.item(row)
+            is_object[row + 1 : reached] = False
+    return is_object
+
+
 def read_string(memory: Memory, address: int, compresses_strings: bool) -> str:
     """The value of the String at an address."""
     count = memory.word(address + STRING_COUNT)

@@ -38,9 +38,13 @@ class PageTable:
         return (self.addresses[pages] - self.image.begin) // self.page_size
 
     def as_rows(self, data: Bytes) -> Bytes:
-        """A view of bytes that are laid out like ``image.memory.data``, one page to a row."""
+        """A view of bytes that are laid out like ``image.file_memory.data``, one page to a row."""
         return data.reshape(-1, self.page_size)
 
     def file_content(self, pages: Ints) -> Bytes:
         """The pages as the image files have them, one to a row."""
-        return self.as_rows(self.image.memory.data)[self.rows(pages)]
+        return self.as_rows(self.image.file_memory.data)[self.rows(pages)]
+
+    def file_words(self, addresses: Ints) -> Ints:
+        """The u32 that the image files have at each address."""
+        return self.image.memory.words(addresses)

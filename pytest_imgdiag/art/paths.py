@@ -24,6 +24,14 @@ class Step(NamedTuple):
     target: int
 
 
+class PathEdges(NamedTuple):
+    """References, by the address of their slot. The holders and targets are rows of objects."""
+
+    holders: Ints
+    slots: Ints
+    targets: Ints
+
+
 class _Tree(NamedTuple):
     arrivals: Ints
     edge_holders: Ints
@@ -145,15 +153,25 @@ class ImagePaths:
                 return found
         return None
 
-    @cached_property
-    def _tree(self) -> _Tree:
+    def shortest_edges(self) -> PathEdges:
+        """Return the last reference on the path of each object that has one."""
+        targets = np.flatnonzero(self._tree.arrivals >= 0)
+        edges = self._tree.arrivals[targets]
+        return PathEdges(self._tree.edge_holders[edges], self._tree.edge_slots[edges], targets)
+
+    def _edges(self) -> PathEdges:
         image = self.image
         holders, slots, _ = reference_slots(image)
         values = image.memory.words(slots)
         filled = np.flatnonzero(values)
         targets = image.objects.rows_at(values[filled])
         edges = filled[targets >= 0]
-        holders, slots, targets = holders[edges], slots[edges], targets[targets >= 0]
+        return PathEdges(holders[edges], slots[edges], targets[targets >= 0])
+
+    @cached_property
+    def _tree(self) -> _Tree:
+        image = self.image
+        holders, slots, targets = self._edges()
         starts = np.concatenate(([0], np.bincount(holders, minlength=len(image.objects)).cumsum()))
         roots = image.objects.rows_at(classes_in_order(image))
         return _Tree(first_edges(starts, targets, roots), holders, slots)
@@ -203,7 +221,9 @@ def classes_in_order(image: Image) -> Ints:
     dex_caches = image.memory.words(classes + image.layout["dexCache"])
     # Arrays and primitive types have no dex and come last.
     dex_order = np.full(len(classes), len(image.dex_caches))
-    in_order = sorted(image.dex_caches, key=lambda cache: (cache.component.begin, cache.location))
+    in_order = sorted(
+        image.dex_caches, key=lambda c: (not c.is_in_image, c.component.begin, c.location)
+    )
     for position, each in enumerate(in_order):
         dex_order[dex_caches == each.address] = position
     # A dex sorts its types by name.

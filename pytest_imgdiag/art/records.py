@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pytest_imgdiag.art.address_space import AddressSpace
+from pytest_imgdiag.art.address_space import AddressSpace, Memory
 from pytest_imgdiag.art.component import Component
 from pytest_imgdiag.art.versions import ImageFormat
 from pytest_imgdiag.columns import Ints, expand, round_up
@@ -17,6 +17,7 @@ ACC_VOLATILE = 0x40
 ACC_NATIVE = 0x100
 ACC_INTERFACE = 0x200
 ACC_ABSTRACT = 0x400
+ACC_PROXY = 0x4_0000
 # The first is for native methods; dex marks the others as "declared synchronized".
 ACC_SYNCHRONIZED = 0x20 | 0x20000
 # f9ae8e35fe9: the hotness counter of such a method is never written.
@@ -55,7 +56,7 @@ def method_layout(image_format: ImageFormat, pointer_size: int) -> MethodLayout:
     return MethodLayout(members, end)
 
 
-def read_fields(memory: AddressSpace, array: int) -> Iterator[tuple[int, int, int]]:
+def read_fields(memory: Memory, array: int) -> Iterator[tuple[int, int, int]]:
     """The flags, dex index and offset of each ArtField in a LengthPrefixedArray."""
     data = memory.read(array + 4, FIELD_SIZE * min(memory.word(array), MAX_FIELDS))
     return _FIELD.iter_unpack(data[: len(data) - len(data) % FIELD_SIZE])

@@ -7,6 +7,8 @@ OLDEST_VERSION = 30
 NEWEST_VERSION = 119
 # The statuses of a class whose initialiser has run.
 INITIALIZED_STATUSES = ("Initialized", "VisiblyInitialized")
+# Those of a class without a layout, and of the first copy that ART discards while it links one.
+UNLINKED_STATUSES = ("NotReady", "Retired", "ErrorUnresolved", "Idx", "Loaded", "Resolving")
 
 # The first image version of each release, for messages.
 _RELEASES = (

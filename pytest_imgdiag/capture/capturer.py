@@ -14,6 +14,7 @@ from pytest_imgdiag.capture.discovery.survey import LiveProcess, Survey
 from pytest_imgdiag.capture.options import CaptureOptions
 from pytest_imgdiag.capture.page_reader import ImageRead, PageReader
 from pytest_imgdiag.capture.pointers import AddressRanges, changed_method_pointers, code_mappings
+from pytest_imgdiag.capture.spaces.reader import SpaceReader
 from pytest_imgdiag.capture.sparing_reader import SparingReader
 from pytest_imgdiag.capture.targets.base import ReadFailure, ReadFile, Target
 from pytest_imgdiag.capture.targets.procfs import (
@@ -53,7 +54,7 @@ class Capturer:
         survey = partial(self.survey, selection, options)
         process_list = ProcessList(survey(), selection)
         collected = waiting.prepare(target, process_list, survey, options)
-        processes = _Capture(target, process_list, options).read()
+        processes = _Capture(target, process_list, options, self._store(options)).read()
         return Snapshot(
             info,
             selection.marked(processes),
@@ -77,7 +78,9 @@ class Capturer:
 class _Capture:
     """Reads the processes of a process list, once."""
 
-    def __init__(self, target: Target, process_list: ProcessList, options: CaptureOptions) -> None:
+    def __init__(
+        self, target: Target, process_list: ProcessList, options: CaptureOptions, store: ImageStore
+    ) -> None:
         self._target = target
         self._process_list = process_list
         self._options = options
@@ -92,6 +95,7 @@ class _Capture:
             if target.copies_what_is_read()
             else PageReader(target, process_list.drop)
         )
+        self._spaces = SpaceReader(target, self._reader, store, options, process_list)
 
     def read(self) -> list[CapturedProcess]:
         zygotes = {zygote.pid: zygote for zygote in self._process_list.zygotes}
@@ -131,6 +135,7 @@ class _Capture:
             boot.image,
             zygote=self._processes[zygote] if zygote else None,
             warnings=[*layout.warnings, *live_process.warnings],
+            parent_pid=live_process.stat.parent,
         )
 
     def _groups(
@@ -146,13 +151,15 @@ class _Capture:
     def _read_group(self, group: list[LiveProcess]) -> None:
         own = [each for each in self._survivors(group) if each not in self._as_zygote]
         self._reader.read_pagemaps(self._readings_of(own))
+        self._spaces.read_smaps(own)
         zygotes = self._process_list.zygotes
         self._read_content([each for each in own if each in zygotes])
         self._read_content([each for each in own if each not in zygotes])
-        self._add_mappings(own)
-        # Before the heap, since naming its classes reads dex pages in.
+        # Before the heaps, since finding their classes reads dex pages in.
         if self._options.dex_pages:
             self._add_to_each(self._dex_page_reader.add_to, group)
+        self._spaces.add_to({each: self._processes[each] for each in self._survivors(own)})
+        self._add_mappings(own)
         if self._options.heap:
             self._add_heaps(group)
         self._finish([*own, *zygotes])

@@ -19,6 +19,9 @@ class CaptureOptions:
     heap: bool = False
     dex_pages: bool = False
     app_images: bool = True
+    # The zygote's heap and LinearAlloc, and the kernel's count of the rest of each process.
+    zygote_spaces: bool = True
+    other_spaces: bool = True
     # Further places to find image files and jars.
     sysroot: StrPath | None = None
     image: StrPath | None = None

@@ -20,6 +20,7 @@ from pytest_imgdiag.columns import NO_INTS, Flags, Ints, block_runs, distinct, r
 from pytest_imgdiag.snapshot import pagemap
 from pytest_imgdiag.snapshot.model import MappedImage, Sharing
 from pytest_imgdiag.snapshot.pagemap import ENTRY_SIZE, Entries
+from pytest_imgdiag.snapshot.spaces import SpaceTable
 
 MAX_READS_OF_A_PAGE = 4
 BATCH_BYTES = 8 << 20
@@ -37,7 +38,7 @@ class ImageRead:
     image: MappedImage
     # The pages that changed their frame while they were read.
     moved: Flags
-    # Why an app image could not be read. A boot image's failure is its process's.
+    # Why it could not be read. Only a boot image's failure is its process's.
     fault: str | None = None
 
     @classmethod
@@ -236,9 +237,8 @@ class PageReader:
         return list(filter(self._is_live, readings))
 
     def _is_live(self, reading: ImageRead) -> bool:
-        return not reading.fault and self._lost.isdisjoint(
-            (reading.pid, (reading.base or reading).pid)
-        )
+        sides = (reading, reading.base or reading)
+        return not any(side.fault or side.pid in self._lost for side in sides)
 
     def _read(
         self, requests: dict[ImageRead, list[ReadBlocks]]
@@ -250,7 +250,7 @@ class PageReader:
             try:
                 contents = [content_of(reading.pid, result) for result in own]
             except ProcessError as error:
-                if reading.image.image.boot:
+                if reading.image.image.boot or isinstance(reading.image.table, SpaceTable):
                     reading.fault = (
                         error.detail if isinstance(error, VanishedError) else error.reason
                     )

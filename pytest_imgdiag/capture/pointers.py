@@ -6,10 +6,7 @@ import numpy as np
 
 from pytest_imgdiag.art.records import DATA, ENTRY_POINT
 from pytest_imgdiag.columns import NO_INTS, Flags, Ints, rows_holding, rows_of
-from pytest_imgdiag.snapshot.model import MappedImage, Mapping
-
-# The bits of a pointer that are its address: arm64 keeps a tag in the top byte.
-UNTAGGED = (1 << 56) - 1
+from pytest_imgdiag.snapshot.model import UNTAGGED, MappedImage, Mapping
 
 
 class AddressRanges:

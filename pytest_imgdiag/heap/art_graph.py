@@ -15,10 +15,12 @@ from pytest_imgdiag.art.objects import (
     ARRAY_DATA,
     REFERENCE_SIZE,
     WIDE_ARRAY_DATA,
+    outermost,
     read_string,
 )
 from pytest_imgdiag.art.paths import classes_in_order
 from pytest_imgdiag.art.references import reference_slots
+from pytest_imgdiag.art.zygote_space import may_be_live, non_moving_begin
 from pytest_imgdiag.columns import NO_INTS, Flags, Ints, distinct, rows_holding, rows_of
 from pytest_imgdiag.heap.graph import (
     APP_IMAGE_SPACE,
@@ -29,6 +31,8 @@ from pytest_imgdiag.heap.graph import (
 )
 from pytest_imgdiag.snapshot.heap import (
     LARGE_OBJECT,
+    NON_MOVING,
+    ZYGOTE,
     Area,
     CapturedHeap,
     HeapClass,
@@ -217,14 +221,29 @@ def walk_heap(memory: ProcessMemory, heap: CapturedHeap) -> tuple[Ints, Ints]:
     by its first word, which is the address of a class, and by fitting in among its neighbours.
     """
     addresses, sizes = _candidates(memory, heap)
+    in_zygote_space = _is_in_zygote_space(memory, heap, addresses)
+    is_live = ~in_zygote_space
+    is_live[in_zygote_space] = may_be_live(memory.size_rules, addresses[in_zygote_space])
+    addresses, sizes, in_zygote_space = addresses[is_live], sizes[is_live], in_zygote_space[is_live]
     # Amid the remains of dead objects a field can pass for an object that overlaps a live one.
     is_held = _is_pointed_to(memory, addresses)
     held_before = np.append(0, is_held.cumsum())
     ends = np.searchsorted(addresses, addresses + sizes)
-    is_plausible = is_held | (held_before[ends] == held_before[1:])
+    is_plausible = in_zygote_space | is_held | (held_before[ends] == held_before[1:])
     addresses, sizes = addresses[is_plausible], sizes[is_plausible]
-    is_object = _outermost(addresses, sizes)
+    is_object = outermost(addresses, sizes)
     return addresses[is_object], sizes[is_object]
+
+
+def _is_in_zygote_space(memory: ProcessMemory, heap: CapturedHeap, addresses: Ints) -> Flags:
+    spans = [(area.begin, area.end) for area in heap.areas if area.space == ZYGOTE]
+    if not spans and (begins := [area.begin for area in heap.areas if area.space == NON_MOVING]):
+        # Without names, the zygote space passes for the start of the non-moving space.
+        later = slice(int(heap.pages.searchsorted(begins[0])), None)
+        end = non_moving_begin(heap.pages[later], heap.content[later], memory.boot.pointer_size)
+        spans = [(begins[0], end or begins[0])]
+    starts, ends = np.array(spans, np.int64).reshape(-1, 2).T
+    return rows_holding(starts, ends - starts, addresses) >= 0
 
 
 def _candidates(memory: ProcessMemory, heap: CapturedHeap) -> tuple[Ints, Ints]:
@@ -257,14 +276,3 @@ def _is_pointed_to(memory: ProcessMemory, addresses: Ints) -> Flags:
         pointers = words[(words != 0) & (words % OBJECT_ALIGNMENT == 0)].astype(np.int64)
         is_target[memory.word_indexes(pointers)] = True
     return is_target[memory.word_indexes(addresses)]
-
-
-def _outermost(addresses: Ints, sizes: Ints) -> Flags:
-    """From the first on, each that begins after the end of the one before."""
-    following = np.searchsorted(addresses, addresses + sizes)
-    is_object, reached = np.ones(len(addresses), bool), 0
-    for row in np.flatnonzero(following > np.arange(1, len(addresses) + 1)).tolist():
-        if row >= reached:
-            reached = following.item(row)
-            is_object[row + 1 : reached] = False
-    return is_object

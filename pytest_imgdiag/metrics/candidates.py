@@ -33,7 +33,9 @@ def fields_to_seek(process: ProcessReport) -> set[str]:
     """Return the fields whose accesses can explain a process's writes, or its app images'."""
     return {
         field
-        for changes in (part.changes for part in (process, *process.app_images.values()))
+        for changes in (
+            p.changes for p in (process.runtime or process, *process.app_images.values())
+        )
         for clues in changes.table.labels(_clues).values_in(changes.rows())
         for field in filter(None, clues)
     }
@@ -65,7 +67,7 @@ def candidates_for(
 
 
 def find_every_candidate(process: ProcessReport) -> None:
-    candidates_for(process, *writes_in(process.objects))
+    candidates_for(process, *writes_in((process.runtime or process).objects))
 
 
 def describe_candidates(

@@ -119,6 +119,13 @@ class ChangeTable(ABC):
             self._sums[labels] = self.sums(rows, labels.codes[rows], labels.values)
         return self._sums[labels]
 
+    def of_kinds(self, labels: Labels[K], kinds: range) -> Labels[K]:
+        """Return the labels of the rows of some kinds, and none for the others."""
+        if (labels, kinds) not in self._labels:
+            codes = np.where(np.isin(self.kinds, kinds), labels.codes, -1)
+            self._labels[labels, kinds] = Labels(labels.values, codes)
+        return self._labels[labels, kinds]
+
     def sums_of_unions(
         self, labels: Labels[Any], unions: Sequence[tuple[int, ...]]
     ) -> "Sums[tuple[int, ...]]":

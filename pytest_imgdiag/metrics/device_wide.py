@@ -8,7 +8,15 @@ from typing import Literal, Protocol
 from pytest_imgdiag.metrics.change_table import summed
 from pytest_imgdiag.metrics.findings import Holder
 from pytest_imgdiag.metrics.holders import HolderCost, costs_by
-from pytest_imgdiag.metrics.names import INFORMATIONAL_METRICS, PAGE_METRICS, Cause, Metrics
+from pytest_imgdiag.metrics.names import (
+    INFORMATIONAL_METRICS,
+    PAGE_METRICS,
+    RUNTIME_DIRTY_PAGES,
+    RUNTIME_METRICS,
+    Cause,
+    Metric,
+    Metrics,
+)
 from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.stacks import caller_of
 from pytest_imgdiag.snapshot.model import TargetInfo
@@ -18,6 +26,7 @@ from pytest_imgdiag.stored import Json
 _SUMMED = (
     *(name for name in PAGE_METRICS if name not in INFORMATIONAL_METRICS),
     *("dirty_objects", "dirty_object_bytes", "dirty_methods"),
+    *RUNTIME_METRICS,
 )
 _OF_COSTS = ("processes", "dirty_objects", "touched_pages", "sole_pages")
 
@@ -25,6 +34,7 @@ _OF_COSTS = ("processes", "dirty_objects", "touched_pages", "sole_pages")
 class _Report(Protocol):
     target: TargetInfo
     processes: list[ProcessReport]
+    zygote_pages: dict[int, int | None]
 
 
 def device_wide(report: _Report) -> Json:
@@ -32,6 +42,7 @@ def device_wide(report: _Report) -> Json:
     page_size = report.target.page_size
     return {
         "totals": summed_totals(report),
+        "pages_with_zygotes": pages_with_zygotes(report),
         "holders": {
             holder.name: _cost_json(cost, page_size) | holder_json(holder)
             for holder, cost in holder_costs(report.processes).items()
@@ -52,6 +63,17 @@ def summed_totals(report: _Report) -> Metrics:
         values = [process.totals.get(name) for process in report.processes]
         sums[name] = None if None in values else sum(value or 0 for value in values)
     return sums
+
+
+def pages_with_zygotes(report: _Report) -> int | None:
+    """Return the runtime's dirty pages in all the processes and, once each, in their zygotes."""
+    pages: dict[int, Metric] = dict(report.zygote_pages)
+    for process in report.processes:
+        # One that no zygote forked has inherited nothing but the boot image.
+        metric = RUNTIME_DIRTY_PAGES if process.zygote_pid else "dirty_pages"
+        if process.zygote_pid or process.pid not in pages:
+            pages[process.pid] = process.totals.get(metric)
+    return None if None in pages.values() else int(sum(count or 0 for count in pages.values()))
 
 
 def holder_costs(processes: Iterable[ProcessReport]) -> dict[Holder, HolderCost]:

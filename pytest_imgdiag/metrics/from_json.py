@@ -1,5 +1,7 @@
 """Reads back what ``to_json`` wrote. The result has no catalog or census: those need the image."""
 
+from dataclasses import replace
+
 from pytest_imgdiag.dex.field_accesses import FieldAccess
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.metrics.findings import (
@@ -12,17 +14,20 @@ from pytest_imgdiag.metrics.findings import (
     TableChange,
     Writer,
 )
-from pytest_imgdiag.metrics.names import CAUSE_METRICS, TOTAL_METRICS, Cause
+from pytest_imgdiag.metrics.names import CAUSE_METRICS, PROCESS_METRICS, TOTAL_METRICS, Cause
 from pytest_imgdiag.metrics.process_report import (
     ComponentReport,
     ListedFindings,
     ProcessReport,
+    SpaceFigures,
     TraceInfo,
 )
 from pytest_imgdiag.metrics.report import ComponentInfo, ImageInfo, Report, SectionInfo
+from pytest_imgdiag.metrics.runtime import join_spaces, joined_totals
 from pytest_imgdiag.metrics.stored_metrics import stored_metrics, stored_reasons, stored_totals
 from pytest_imgdiag.metrics.to_json import SCHEMA_VERSION
 from pytest_imgdiag.snapshot.model import stored_gone
+from pytest_imgdiag.snapshot.spaces import ZYGOTE_HEAP, ZYGOTE_SPACES
 from pytest_imgdiag.stored import Json, StoredReader
 
 # A Java double that a process wrote can have any size.
@@ -50,7 +55,8 @@ def report_from_json(document: object, name: str) -> Report:
 
 def _report(document: Json) -> Report:
     images = {key: _image(image) for key, image in document["images"].items()}
-    processes = [_process(process, images) for process in document["processes"]]
+    extended = {key: _image(each) for key, each in document.get("zygote_images", {}).items()}
+    processes = [_process(process, images | extended) for process in document["processes"]]
     mapped = {process.image: images[process.image] for process in processes}
     zygotes = [_process(zygote, mapped) for zygote in document.get("zygotes", ())]
     return _read.record(
@@ -61,6 +67,13 @@ def _report(document: Json) -> Report:
         gone=list(stored_gone(_read, document)),
         measure_zygotes=lambda: zygotes,
         source=None,
+        zygote_images=extended,
+        zygote_pages={
+            int(pid): pages
+            for pid, pages in _read.value(
+                dict[str, int | None], document.get("zygote_pages", {}), "zygote_pages"
+            ).items()
+        },
     )
 
 
@@ -87,16 +100,30 @@ def _process(process: Json, images: dict[str, ImageInfo]) -> ProcessReport:
         if name not in boot:
             app = {**process, **part, "warnings": [], "trace": None}
             report.app_images[name] = _findings(app, _totals_in(part), {name: part}, images)
+    spaces = process.get("spaces", {})
+    report.spaces = _read.value(dict[str, SpaceFigures], spaces, "spaces")
+    if "image" in spaces.get(ZYGOTE_HEAP, ()):
+        join_spaces({report: _zygote_spaces(report, spaces, images)})
     return report
 
 
-def _findings(
-    process: Json, totals: Json, components: Json, images: dict[str, ImageInfo]
+def _zygote_spaces(
+    boot: ProcessReport, spaces: Json, images: dict[str, ImageInfo]
 ) -> ProcessReport:
-    if process["image"] not in images:
-        raise KeyError(process["image"])
-    load, trace = process["causes"].get(Cause.LOAD.value), process.get("trace")
-    findings = ListedFindings(
+    parts = {name: spaces[name] for name in ZYGOTE_SPACES}
+    if (image := parts[ZYGOTE_HEAP]["image"]) not in images:
+        raise KeyError(image)
+    lists = {
+        key: [item for part in parts.values() for item in part[key]]
+        for key in ("objects", "methods", "tables", "pages")
+    }
+    findings = _listed(lists, {name: part | part["totals"] for name, part in parts.items()})
+    totals = joined_totals(*(part.totals for part in findings.components.values()))
+    return replace(boot, image=image, totals=totals, findings=findings)
+
+
+def _listed(process: Json, components: Json) -> ListedFindings:
+    return ListedFindings(
         components={name: _component(part) for name, part in components.items()},
         objects=[
             _read.record(DirtyObject, dirty, class_name=_class(dirty), holder=_holder(dirty))
@@ -114,12 +141,24 @@ def _findings(
             for page in process["pages"]
         ],
     )
+
+
+def _findings(
+    process: Json, totals: Json, components: Json, images: dict[str, ImageInfo]
+) -> ProcessReport:
+    if process["image"] not in images:
+        raise KeyError(process["image"])
+    load, trace = process["causes"].get(Cause.LOAD.value), process.get("trace")
+    # An app image has only the totals of a component.
+    expected = PROCESS_METRICS if totals is process["totals"] else TOTAL_METRICS
     report = _read.record(
         ProcessReport,
         process,
-        totals=stored_totals(totals),
-        unavailable=stored_reasons(process["unavailable"], totals),
-        findings=findings,
+        totals=stored_totals(totals, expected),
+        unavailable=stored_reasons(process["unavailable"], totals, expected),
+        findings=_listed(process, components),
+        spaces={},
+        runtime=None,
         load=None if load is None else stored_metrics(load, CAUSE_METRICS),
         app_images={},
         census=None,
@@ -139,7 +178,7 @@ def _findings(
 
 def _component(part: Json) -> ComponentReport:
     sections = {name: stored_metrics(row, TOTAL_METRICS) for name, row in part["sections"].items()}
-    totals = stored_totals(_totals_in(part))
+    totals = stored_totals(_totals_in(part), TOTAL_METRICS)
     return _read.record(ComponentReport, part, totals=totals, sections=sections)
 
 

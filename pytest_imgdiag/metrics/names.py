@@ -29,6 +29,11 @@ class MetricType(NamedTuple):
 
 
 _ITEMS = ("class", "field", "cause")
+# The dirty pages of the boot image, the zygote's heap and LinearAlloc together.
+RUNTIME_DIRTY_PAGES, RUNTIME_DIRTY_BYTES = RUNTIME_METRICS = (
+    "runtime_dirty_pages",
+    "runtime_dirty_bytes",
+)
 METRICS = {
     "dirty_pages": MetricType("pages", "page", "dirty"),
     "dirty_bytes": MetricType("bytes", "page", "dirty"),
@@ -52,6 +57,8 @@ METRICS = {
     "dirty_methods": MetricType("methods", "method", "dirty", ("total", "cause")),
     "dirty_method_bytes": MetricType("bytes", "method", "dirty"),
     "false_dirty_methods": MetricType("methods", "method", "false dirty"),
+    RUNTIME_DIRTY_PAGES: MetricType("pages", "page", "dirty", ("process",)),
+    RUNTIME_DIRTY_BYTES: MetricType("bytes", "page", "dirty", ("process",)),
     OWN_CHANGES: MetricType("changes", applies_to=()),
     UNEXPLAINED_PAGES: MetricType("pages", applies_to=()),
     # The sizes of a dex section.
@@ -72,6 +79,8 @@ def _metrics_of(item: str) -> tuple[str, ...]:
 
 
 TOTAL_METRICS, CLASS_METRICS, FIELD_METRICS, CAUSE_METRICS = map(_metrics_of, ("total", *_ITEMS))
+# A process's totals. The others are those of the boot image, and of each of its parts.
+PROCESS_METRICS = (*TOTAL_METRICS, *RUNTIME_METRICS)
 PAGE_METRICS = tuple(m for m in TOTAL_METRICS if METRICS[m].of == "page")
 # They count the pages that the kernel copied, whatever those hold.
 COPY_METRICS = tuple(m for m in PAGE_METRICS if METRICS[m].state in ("dirty", "private dirty"))

@@ -50,6 +50,15 @@ class TraceInfo(NamedTuple):
     lost_samples: int
 
 
+class SpaceFigures(NamedTuple):
+    """What a process has dirtied in one part of its memory."""
+
+    dirty_pages: int | None
+    private_dirty_pages: int | None
+    # Why a figure is None.
+    unavailable: str | None = None
+
+
 @dataclass
 class ComponentReport:
     totals: Metrics
@@ -220,6 +229,11 @@ class ProcessReport(ProcessWrites[Write]):
     # With a captured heap: the bytes of it that only each holder's writes keep alive. JSON does
     # not keep this.
     retained_bytes: dict[Holder, int] = field(default_factory=dict)
+    # All of the process's memory, by name. The private pages add up to the kernel's count.
+    spaces: dict[str, SpaceFigures] = field(default_factory=dict)
+    # The same report over the boot image, the zygote's heap and LinearAlloc together. It is None
+    # where the writes in those two are not known.
+    runtime: ProcessReport | None = field(default=None, repr=False)
 
     @cached_property
     def changes(self) -> ProcessChanges:

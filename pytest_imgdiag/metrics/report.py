@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -97,6 +97,16 @@ class Report:
     asked_for: tuple[str, ...] | None = None
     # Measures the processes that a snapshot has, but that the user did not choose.
     measure_unselected: Callable[[], Report] | None = field(default=None, repr=False, compare=False)
+    # By pid, the pages of the boot image, heap and LinearAlloc that each zygote has made.
+    zygote_pages: dict[int, int | None] = field(default_factory=dict)
+    # By the ``image`` of a process's ``runtime``: a boot image as one zygote has extended it.
+    zygote_images: dict[str, ImageInfo] = field(default_factory=dict)
+
+    @cached_property
+    def runtime(self) -> Report:
+        """The report with each process's ``runtime`` in its place, where it has one."""
+        processes = [each.runtime or each for each in self.processes]
+        return replace(self, processes=processes, images=self.images | self.zygote_images)
 
     @cached_property
     def zygotes(self) -> list[ProcessReport]:
@@ -133,8 +143,10 @@ def report_json(
         "gone": [gone.to_json() for gone in report.gone],
         "processes": [process_json(process, detail, shared) for process in report.processes],
         "device_wide": device_wide(report),
+        "zygote_pages": {str(pid): pages for pid, pages in report.zygote_pages.items()},
     }
     if zygotes:
         document["zygotes"] = [process_json(zygote, detail, shared) for zygote in report.zygotes]
     document["images"] = {key: image.to_json() for key, image in report.images.items()}
+    document["zygote_images"] = {key: each.to_json() for key, each in report.zygote_images.items()}
     return document

@@ -62,6 +62,9 @@ RUNTIME_OWNED: dict[str, tuple[str, ...]] = {
 
 
 class RuntimeOwned:
+    listed = RUNTIME_OWNED
+    owns_unlisted_objects = False
+
     def __init__(self, paths: ImagePaths) -> None:
         self._paths = paths
 
@@ -87,5 +90,5 @@ class RuntimeOwned:
 
     @cached_property
     def fields_by_object(self) -> dict[int, tuple[str, ...]]:
-        resolved = ((self._paths.resolve(path), fields) for path, fields in RUNTIME_OWNED.items())
+        resolved = ((self._paths.resolve(path), fields) for path, fields in self.listed.items())
         return {address: fields for address, fields in resolved if address is not None}

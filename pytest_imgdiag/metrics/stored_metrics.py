@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable
 
-from pytest_imgdiag.metrics.names import TOTAL_METRICS, Metrics
+from pytest_imgdiag.metrics.names import PROCESS_METRICS, TOTAL_METRICS, Metrics
 from pytest_imgdiag.stored import StoredReader
 
 NOT_STORED = "the file was written by a release of pytest-imgdiag that did not measure it"
@@ -16,15 +16,17 @@ def stored_metrics(values: object, expected: Iterable[str] = ()) -> Metrics:
     return dict.fromkeys(expected) | metrics
 
 
-def stored_totals(values: object) -> Metrics:
+def stored_totals(values: object, expected: Iterable[str] = PROCESS_METRICS) -> Metrics:
     metrics = stored_metrics(values)
     if metrics.keys().isdisjoint(TOTAL_METRICS):
         # No release wrote such a file.
         raise KeyError(TOTAL_METRICS[0])
-    return dict.fromkeys(TOTAL_METRICS) | metrics
+    return dict.fromkeys(expected) | metrics
 
 
-def stored_reasons(unavailable: object, totals: Container[str]) -> dict[str, str]:
+def stored_reasons(
+    unavailable: object, totals: Container[str], expected: Iterable[str] = PROCESS_METRICS
+) -> dict[str, str]:
     """Why each total is ``None``. ``totals`` are the names that the file has."""
     reasons: dict[str, str] = _read.value(dict[str, str], unavailable, "unavailable")
-    return reasons | {name: NOT_STORED for name in TOTAL_METRICS if name not in totals}
+    return reasons | {name: NOT_STORED for name in expected if name not in totals}

@@ -9,7 +9,7 @@ from typing import Any
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.candidates import find_every_candidate
 from pytest_imgdiag.metrics.census import Census
-from pytest_imgdiag.metrics.change_table import IN_METHOD, IN_OBJECT, ProcessChanges
+from pytest_imgdiag.metrics.change_table import IN_METHOD, IN_OBJECT, KINDS, ProcessChanges
 from pytest_imgdiag.metrics.device_wide import holder_costs, holder_json
 from pytest_imgdiag.metrics.findings import (
     NO_HOLDER,
@@ -22,11 +22,20 @@ from pytest_imgdiag.metrics.findings import (
     Writer,
     own_class,
 )
+from pytest_imgdiag.metrics.holders import HolderCost, costs_by
 from pytest_imgdiag.metrics.json_text import Encoded, encode, encoded_list, encoded_object
-from pytest_imgdiag.metrics.process_report import ProcessReport, writes_in
+from pytest_imgdiag.metrics.names import CAUSE_METRICS, FIELD_METRICS
+from pytest_imgdiag.metrics.process_report import Findings, ProcessReport, ranked, writes_in
+from pytest_imgdiag.metrics.runtime import JoinedFindings
+from pytest_imgdiag.snapshot.spaces import ZYGOTE_HEAP, ZYGOTE_SPACES
 from pytest_imgdiag.stored import Json
 
 SCHEMA_VERSION = 1
+_SPACE_SUMS = {
+    "classes": (*FIELD_METRICS, "dirty_object_bytes"),
+    "fields": FIELD_METRICS,
+    "causes": CAUSE_METRICS,
+}
 _PAGE_FIGURES = attrgetter(*(f.name for f in fields(DirtyPage) if f.name != "suspects"))
 
 
@@ -49,9 +58,12 @@ class SharedText:
 
     def _encode_part(self, process: ProcessReport, name: str) -> Encoded:
         if name == "pages":
-            return encoded_list(map(self._page, process.pages))
+            return self.pages(process.pages)
         encode_part = self._components if name == "components" else self.rows
         return encode_part(_PARTS[name](process))
+
+    def pages(self, pages: Iterable[DirtyPage]) -> Encoded:
+        return encoded_list(map(self._page, pages))
 
     def owners(self, changes: ProcessChanges, kind: int) -> tuple[Encoded, list[int]]:
         texts, offsets = [], []
@@ -106,6 +118,7 @@ def process_json(process: ProcessReport, detail: bool, shared: SharedText | None
         "warnings": process.warnings,
         "trace": process.trace and process.trace._asdict(),
         "totals": process.totals,
+        "spaces": _spaces(process, shared),
         "components": components,
         **_findings(process, detail, shared),
     }
@@ -115,7 +128,7 @@ def _findings(process: ProcessReport, detail: bool, shared: SharedText | None = 
     if detail:
         find_every_candidate(process)
     (objects, class_offsets), (methods, method_offsets) = (
-        _owners(process, kind, shared) for kind in (IN_OBJECT, IN_METHOD)
+        _owners(process.findings, kind, shared) for kind in (IN_OBJECT, IN_METHOD)
     )
     findings: Json = {
         "image": process.image,
@@ -157,17 +170,57 @@ def _detail(process: ProcessReport, census: Census) -> Json:
     }
 
 
-def _owners(
-    process: ProcessReport, kind: int, shared: SharedText | None
-) -> tuple[object, list[int]]:
+def _spaces(process: ProcessReport, shared: SharedText | None) -> object:
+    spaces: Json = {name: figures._asdict() for name, figures in process.spaces.items()}
+    if not (process.runtime and isinstance(process.runtime.findings, JoinedFindings)):
+        return spaces
+    for name in ZYGOTE_SPACES:
+        space = spaces[name] | {"image": process.runtime.image}
+        space |= _space(process.runtime.findings.zygote_spaces, name, shared)
+        spaces[name] = encoded_object(space) if shared else space
+    return encoded_object(spaces) if shared else spaces
+
+
+def _space(findings: Findings, name: str, shared: SharedText | None) -> Json:
+    """Objects lie in the zygote's heap, and all else in LinearAlloc."""
+    changes, part = findings.changes, findings.components[name]
+    table, is_heap = changes.table, name == ZYGOTE_HEAP
+    kinds = KINDS[:IN_METHOD] if is_heap else KINDS[IN_METHOD:]
+    holders = costs_by([changes], lambda _: table.of_kinds(table.holders, kinds))
+    rows = {
+        "sections": part.sections,
+        "holders": {
+            each.name: cost.figures() | holder_json(each) for each, cost in holders.items()
+        },
+        **{
+            key: ranked(changes.sums_by(table.of_kinds(getattr(table, key), kinds), metrics))
+            for key, metrics in _SPACE_SUMS.items()
+        },
+    }
+    pages = [page for page in findings.pages if page.component == name]
+    owners, _ = _owners(findings, kinds[0], shared)
+    return {
+        "totals": part.totals,
+        **{key: shared.rows(each) if shared else each for key, each in rows.items()},
+        "objects": owners if is_heap else [],
+        "methods": [] if is_heap else owners,
+        "tables": [] if is_heap else list(map(asdict, findings.tables)),
+        "pages": shared.pages(pages) if shared else list(map(_page, pages)),
+    }
+
+
+def _owners(findings: Findings, kind: int, shared: SharedText | None) -> tuple[object, list[int]]:
     if shared:
-        return shared.owners(process.changes, kind)
-    owners = process.objects if kind == IN_OBJECT else process.methods
+        return shared.owners(findings.changes, kind)
+    owners = findings.objects if kind == IN_OBJECT else findings.methods
     return list(map(_owner, owners)), _counted_offsets(owners)
 
 
 def _holders(process: ProcessReport) -> Json:
-    costs = holder_costs([process])
+    return _holders_json(holder_costs([process]))
+
+
+def _holders_json(costs: Mapping[Holder, HolderCost]) -> Json:
     return {holder.name: cost.figures() | holder_json(holder) for holder, cost in costs.items()}
 
 

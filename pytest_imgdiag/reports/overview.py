@@ -10,6 +10,7 @@ from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.reports import rankings, wording
 from pytest_imgdiag.reports.action_table import action_ranking
 from pytest_imgdiag.reports.rankings import Ranking
+from pytest_imgdiag.reports.space_summary import space_summary
 from pytest_imgdiag.table import table
 from pytest_imgdiag.text import and_more, byte_size, capped, counted, with_pid
 
@@ -20,24 +21,32 @@ _MORE = "`imgdiag advise` has every action, with packing; --detail has every pro
 def overview(report: Report, zygotes: Sequence[ProcessReport]) -> Iterator[list[str]]:
     """Blocks of lines."""
     yield [*_how_much(report), *(_in_one_line(wording.describe_process(z), z) for z in zygotes)]
-    yield [*_holders(report), *_groups(report)]
+    yield [*_holders(report.runtime), *_groups(report.runtime)]
     yield [*_table(action_ranking(best_actions(report, _ROWS), "What next")), _MORE]
 
 
 def _how_much(report: Report) -> Iterator[str]:
+    spaces = [f"  {line}" for line in space_summary(report, report.processes)]
+    # The figures that follow are of that space alone.
+    of_image = "Boot image: " if any(process.runtime for process in report.processes) else ""
     if len(report.processes) == 1:
         (process,) = report.processes
         yield wording.describe_process(process)
-        yield from (f"  {line}" for line in rankings.summary(process.totals))
+        pages, *others = rankings.summary(process.totals)
+        yield from (*spaces, f"  {of_image}{pages}", *(f"  {line}" for line in others))
         for name, app_image in process.app_images.items():
             yield _in_one_line(f"App image {name} against its file", app_image)
     elif report.processes:
         pages, content = rankings.summary(summed_totals(report))
-        yield f"{counted(len(report.processes), 'process', 'processes')} together: {pages}"
+        together = f"{counted(len(report.processes), 'process', 'processes')} together:"
+        if of_image and spaces:
+            yield from (f"{together} {spaces[0].lstrip()}", *spaces[1:], f"  {of_image}{pages}")
+        else:
+            yield from (f"{together} {pages}", *spaces)
         yield f"  {content}"
         worst = [
             f"{with_pid(process.name, process.pid)} {_dirty(process)}"
-            for process in wording.worst_processes(report)
+            for process in wording.worst_processes(report.runtime)
         ]
         yield f"  Worst: {', '.join(capped(worst, _ROWS))}"
 

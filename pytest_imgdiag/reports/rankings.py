@@ -13,7 +13,7 @@ from pytest_imgdiag.metrics.device_wide import (
 )
 from pytest_imgdiag.metrics.findings import Holder
 from pytest_imgdiag.metrics.holders import HolderCost
-from pytest_imgdiag.metrics.names import TOTAL_METRICS, Metric, Metrics
+from pytest_imgdiag.metrics.names import PROCESS_METRICS, Metric, Metrics
 from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.reports import wording
@@ -66,6 +66,11 @@ def of_components(process: ProcessReport) -> Ranking:
     return _ranking("Component", totals, _TOTALS)
 
 
+def of_spaces(process: ProcessReport) -> Ranking:
+    rows: list[list[Cell]] = [[*figures[:2], name] for name, figures in process.spaces.items()]
+    return Ranking(["Dirty pages", "Private dirty", "Space"], rows)
+
+
 def of_device(report: Report) -> list[Ranking]:
     """Its processes, and what each holder, field and class costs over all of them."""
     processes: list[list[Cell]] = [
@@ -108,6 +113,10 @@ def metrics_by_section(process: ProcessReport) -> dict[str, dict[str, Metrics]]:
     """Every figure of a process, by section and name."""
     return {
         "totals": {"": process.totals},
+        "spaces": {
+            name: {"dirty_pages": dirty, "private_dirty_pages": private}
+            for name, (dirty, private, _) in process.spaces.items()
+        },
         "components": {name: part.totals for name, part in process.components.items()},
         "app_images": {name: app.totals for name, app in process.app_images.items()},
         "classes": process.classes,
@@ -142,7 +151,7 @@ def summary(totals: Metrics) -> list[str]:
         f"{_amount(totals['differing_bytes'], 'differing byte')}"
         f" on {_amount(totals['differing_pages'], 'page')}",
     ]
-    added = [f"{name} {cell_text(n)}" for name, n in totals.items() if name not in TOTAL_METRICS]
+    added = [f"{name} {cell_text(n)}" for name, n in totals.items() if name not in PROCESS_METRICS]
     return [", ".join(phrases) for phrases in (pages, content, added) if phrases]
 
 

@@ -14,6 +14,7 @@ from pytest_imgdiag.reports import rankings, verdicts, wording
 from pytest_imgdiag.reports.overview import overview
 from pytest_imgdiag.reports.rankings import Ranking
 from pytest_imgdiag.reports.request import RenderRequest
+from pytest_imgdiag.reports.space_summary import space_summary
 from pytest_imgdiag.table import Cell, table
 from pytest_imgdiag.text import printable
 
@@ -54,19 +55,22 @@ def _verdicts(judged: Sequence[Verdict]) -> Iterator[Block]:
 
 def _measurements(report: Report, request: RenderRequest) -> Iterator[Block]:
     if len(report.processes) > 1:
-        yield [rankings.device_summary(report)]
-        yield from map(_table, rankings.of_device(report))
-    yield from map(_table, rankings.of_groups(report))
-    yield _table(rankings.of_callers(report))
+        yield [*space_summary(report, report.processes), rankings.device_summary(report.runtime)]
+        yield from map(_table, rankings.of_device(report.runtime))
+    yield from map(_table, rankings.of_groups(report.runtime))
+    yield _table(rankings.of_callers(report.runtime))
     for process in [*wording.worst_processes(report), *request.zygotes_of(report)]:
-        yield from _process(wording.describe_process(process), process)
+        spaces = space_summary(report, [process])
+        title = [wording.describe_process(process), *(f"  {line}" for line in spaces)]
+        yield from _process(title, process.runtime or process)
+        yield _table(rankings.of_spaces(process))
         yield from _unchanged(process)
         for name, app_image in process.app_images.items():
-            yield from _process(f"App image {name} against its file", app_image)
+            yield from _process([f"App image {name} against its file"], app_image)
 
 
-def _process(title: str, process: ProcessReport) -> Iterator[Block]:
-    yield [title, *(f"  {line}" for line in rankings.summary(process.totals))]
+def _process(title: Block, process: ProcessReport) -> Iterator[Block]:
+    yield [*title, *(f"  {line}" for line in rankings.summary(process.totals))]
     yield from map(_table, rankings.of_process(process))
     yield _listing("Dirty objects", (_object(process, o) for o in wording.worst_objects(process)))
     yield _listing("Dirty methods", (_changes(process, m, m.name) for m in process.methods))
@@ -118,7 +122,7 @@ def _page(page: DirtyPage) -> Block:
 
 
 def _unchanged(process: ProcessReport) -> Iterator[Block]:
-    yield _table(rankings.of_components(process))
+    yield _table(rankings.of_components(process.runtime or process))
     if process.census is not None:
         yield _table(_unchanged_classes(process.census))
         names = process.census.false_dirty_method_names() or []

@@ -26,6 +26,7 @@ from pytest_imgdiag.snapshot.model import (
     stored_gone,
 )
 from pytest_imgdiag.snapshot.pagemap import ENTRY_SIZE
+from pytest_imgdiag.snapshot.spaces import SpaceBounds, SpaceTable
 from pytest_imgdiag.stored import Json, StoredReader
 
 T = TypeVar("T")
@@ -67,6 +68,8 @@ class _Encoder:
         self._image_rows: dict[PageTable, int] = {}
         self._mapped: list[Json] = []
         self._mapped_rows: dict[MappedImage, int] = {}
+        self._space_tables: list[Json] = []
+        self._space_table_rows: dict[PageTable, int] = {}
         self._processes: list[Json] = []
         self._process_rows: dict[CapturedProcess, int] = {}
 
@@ -80,6 +83,7 @@ class _Encoder:
             "selected": [self._process(process) for process in snapshot.processes],
             "images": self._images,
             "mapped_images": self._mapped,
+            "space_tables": self._space_tables,
             "processes": self._processes,
         }
 
@@ -96,6 +100,11 @@ class _Encoder:
                 "zygote": self._process(process.zygote) if process.zygote else None,
                 "boot_image": self._mapped_image(process.boot_image, None),
                 "app_images": [self._mapped_image(app, boot) for app in process.app_images],
+                "parent_pid": process.parent_pid,
+                "zygote_spaces": process.zygote_spaces and self._spaces(process.zygote_spaces),
+                "zygote_spaces_fault": process.zygote_spaces_fault,
+                "other_pages": process.other_pages,
+                "private_dirty_pages": process.private_dirty_pages,
                 "mappings": process.mappings,
                 "warnings": process.warnings,
                 "extras": {name: self._archive.add(data) for name, data in process.extras.items()},
@@ -107,22 +116,12 @@ class _Encoder:
     def _mapped_image(self, mapped: MappedImage, boot: PageTable | None) -> int:
         if mapped not in self._mapped_rows:
             base = mapped.base
-            held = np.zeros(len(mapped.table), np.bool_)
-            held[mapped.pages] = True
-            reference = (base.read_pages if base else mapped.table.file_content)(mapped.pages)
-            difference = mapped.content.view("<u4") - reference.view("<u4")
-            entries = mapped.pagemap ^ base.pagemap if base else mapped.pagemap
             entry = {
                 "image": self._image(mapped.table, boot),
                 "base": self._mapped_image(base, boot) if base else None,
                 "begins": mapped.begins,
-                "knows_exclusive": mapped.knows_exclusive,
-                "pagemap": self._archive.add(entries.tobytes()),
-                "pages": self._archive.add(held.tobytes()),
-                "content": self._archive.add(difference.tobytes()),
+                **self._pages(mapped),
             }
-            if mapped.sharing.any():
-                entry["sharing"] = self._archive.add(mapped.sharing.tobytes())
             if mapped.unread.any():
                 entry["unread"] = self._archive.add(mapped.unread.tobytes())
             if mapped.was_read_before:
@@ -130,6 +129,32 @@ class _Encoder:
             self._mapped_rows[mapped] = len(self._mapped)
             self._mapped.append(entry)
         return self._mapped_rows[mapped]
+
+    def _pages(self, mapped: MappedImage) -> Json:
+        base = mapped.base
+        held = np.zeros(len(mapped.table), np.bool_)
+        held[mapped.pages] = True
+        reference = (base.read_pages if base else mapped.table.file_content)(mapped.pages)
+        difference = mapped.content.view("<u4") - reference.view("<u4")
+        entries = mapped.pagemap ^ base.pagemap if base else mapped.pagemap
+        entry = {
+            "knows_exclusive": mapped.knows_exclusive,
+            "pagemap": self._archive.add(entries.tobytes()),
+            "pages": self._archive.add(held.tobytes()),
+            "content": self._archive.add(difference.tobytes()),
+        }
+        if mapped.sharing.any():
+            entry["sharing"] = self._archive.add(mapped.sharing.tobytes())
+        return entry
+
+    def _spaces(self, mapped: MappedImage) -> Json:
+        table, add = mapped.table, self._archive.add
+        assert isinstance(table, SpaceTable)
+        if table not in self._space_table_rows:
+            names = {at: add(names.to_bytes()) for at, names in table.dex_names.items()}
+            self._space_table_rows[table] = len(self._space_tables)
+            self._space_tables.append({**vars(table.bounds), "dex_names": names})
+        return {"table": self._space_table_rows[table], **self._pages(mapped)}
 
     def _image(self, table: PageTable, boot: PageTable | None) -> int:
         if table not in self._image_rows:
@@ -158,6 +183,7 @@ class _Decoder:
         self._archive = archive
         self._tables: list[PageTable] = []
         self._mapped: list[MappedImage] = []
+        self._space_tables: dict[tuple[int, PageTable], SpaceTable] = {}
         self._processes: list[CapturedProcess] = []
 
     def snapshot(self, manifest: Json) -> Snapshot:
@@ -171,7 +197,10 @@ class _Decoder:
         for entry in manifest["mapped_images"]:
             self._mapped.append(self._mapped_image(entry, target))
         for entry in manifest["processes"]:
-            self._processes.append(self._process(entry))
+            process = self._process(entry)
+            if spaces := entry.get("zygote_spaces"):
+                process.zygote_spaces = self._spaces(spaces, manifest, process, target)
+            self._processes.append(process)
         selected = [_row(self._processes, row) for row in manifest["selected"]]
         _require(len(set(selected)) == len(selected) > 0, "selection")
         gone = list(stored_gone(_read, manifest))
@@ -205,6 +234,31 @@ class _Decoder:
         _require(
             base is None or (base.table, base.begins, base.base) == (table, begins, None), "base"
         )
+        return self._pages(entry, table, begins, base, target)
+
+    def _spaces(
+        self, entry: Json, manifest: Json, process: CapturedProcess, target: TargetInfo
+    ) -> MappedImage:
+        key = row, boot = _read.key(int, entry, "table"), process.boot_image.table
+        if key not in self._space_tables:
+            stored = manifest["space_tables"][row]
+            table = self._space_tables[key] = SpaceTable(boot, _read.record(SpaceBounds, stored))
+            self._archive.charge(len(table) * table.page_size)
+            for location, member in stored["dex_names"].items():
+                table.dex_names[location] = DexNames.from_bytes(self._member(member), location)
+        table = self._space_tables[key]
+        base = process.zygote.zygote_spaces if process.zygote else None
+        _require(not process.zygote or (base and base.table is table and not base.base), "spaces")
+        return self._pages(entry, table, table.begins, base, target)
+
+    def _pages(
+        self,
+        entry: Json,
+        table: PageTable,
+        begins: tuple[int, ...],
+        base: MappedImage | None,
+        target: TargetInfo,
+    ) -> MappedImage:
         entries = np.frombuffer(self._member(entry["pagemap"], len(table) * ENTRY_SIZE), "<u8")
         pages = np.flatnonzero(np.frombuffer(self._member(entry["pages"], len(table)), np.uint8))
         difference = self._member(entry["content"], len(pages) * table.page_size)
@@ -239,6 +293,7 @@ class _Decoder:
             zygote=zygote,
             app_images=apps,
             extras=extras,
+            zygote_spaces=None,
             oom_score_adj=_read_oom_score_adj.value(
                 int | None, entry.get("oom_score_adj"), "oom_score_adj"
             ),

@@ -12,11 +12,10 @@ from pytest_imgdiag.art.loading.relocation import Relocation
 from pytest_imgdiag.columns import Bytes, Flags, Ints
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.snapshot.model import HEAP_EXTRA, CapturedProcess, MappedImage
+from pytest_imgdiag.snapshot.spaces import ADDRESS_LIMIT
 from pytest_imgdiag.stored import StoredReader
 
 MAIN, ZYGOTE, NON_MOVING, LARGE_OBJECT = "main", "zygote", "non-moving", "large-object"
-# References are 32 bits wide, so every object lies below this.
-ADDRESS_LIMIT = 1 << 32
 
 _VERSION = 1
 # The version, the bytes of JSON and the number of pages. Then come the JSON, addresses and content.
@@ -123,8 +122,8 @@ class ProcessMemory:
         self._pages = np.concatenate((np.zeros((1, self.page_size), np.uint8), *contents))
         self.all_words = self._pages.reshape(-1).view("<u4")
         # By page number, its row. Row 0 is the zero page, and so is all beyond the last entry.
-        self._rows = np.zeros(ADDRESS_LIMIT // self.page_size + 1, np.int64)
-        numbers = np.concatenate(pages) % ADDRESS_LIMIT // self.page_size
+        numbers = np.concatenate(pages) // self.page_size
+        self._rows = np.zeros(numbers.max() + 2, np.int64)
         self._rows[numbers] = np.arange(1, len(self._pages))
 
     def class_root(self, name: str) -> int:
@@ -148,7 +147,10 @@ class ProcessMemory:
         return self.all_words[self.word_indexes(addresses)].astype(np.int64)
 
     def word(self, address: int) -> int:
-        return int.from_bytes(self.read(address, 4), "little")
+        number, offset = divmod(address, self.page_size)
+        row = self._rows.item(number) if number < len(self._rows) else 0
+        word: int = self.all_words.item(row * self.page_size + offset >> 2)
+        return word
 
     def read(self, address: int, size: int) -> bytes:
         first, offset = divmod(address, self.page_size)

@@ -12,12 +12,14 @@ import numpy as np
 
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.pages import PageTable
-from pytest_imgdiag.columns import Bytes, Flags, Ints, rows_of
+from pytest_imgdiag.columns import Bytes, Flags, Ints, expand, rows_of
 from pytest_imgdiag.snapshot.pagemap import Entries, same_location
 from pytest_imgdiag.stored import StoredReader
 
 # The key of ``CapturedProcess.extras`` under which ``--heap`` stores the heap.
 HEAP_EXTRA = "heap"
+# The bits of a pointer that are its address: arm64 keeps a tag in the top byte.
+UNTAGGED = (1 << 56) - 1
 # webview_zygote, and an app's own com.example_zygote.
 _CHILD_ZYGOTE_NAME = re.compile(r".*_zygote(32|64)?")
 
@@ -87,9 +89,7 @@ class MappedImage:
     @property
     def page_addresses(self) -> Ints:
         """Where the process has each page. ``table.addresses`` are those of the files."""
-        file_begins = [component.begin for component in self.image.components]
-        deltas: Ints = np.subtract(self.begins, file_begins, dtype=np.int64)
-        return self.table.addresses + deltas[self.table.components]
+        return expand(np.array(self.begins, np.int64), self.table.counts, self.table.page_size)
 
     def shares_with_zygote(self) -> Flags:
         """The pages that are known to be the zygote's own, in memory or in swap."""
@@ -123,7 +123,8 @@ class MappedImage:
         columns = (addresses - self.table.addresses[pages])[is_own] // 4
         words[is_own] = self.content.view(np.uint32)[rows[is_own], columns]
         if not is_own.all():
-            words[~is_own] = (self.base or self.image.memory).words(addresses[~is_own])
+            read = self.base.words if self.base else self.table.file_words
+            words[~is_own] = read(addresses[~is_own])
         return words
 
 
@@ -148,6 +149,14 @@ class CapturedProcess:
     # From -1000 to 1000. Android may kill a process at will while this is above 0. It is None
     # if the target did not show it, and in a snapshot of the first release.
     oom_score_adj: int | None = None
+    parent_pid: int | None = None
+    # The zygote's heap and LinearAlloc, on a ``SpaceTable``, and otherwise why they were not read.
+    zygote_spaces: MappedImage | None = None
+    zygote_spaces_fault: str | None = None
+    # By kind of mapping, the private dirty pages that lie in no image and in neither of those.
+    other_pages: dict[str, int] = field(default_factory=dict)
+    # The kernel's count for the whole process.
+    private_dirty_pages: int | None = None
 
 
 class GoneProcess(NamedTuple):

@@ -48,7 +48,7 @@ class Trace:
     lost_samples: int
     # Before Linux 5.14, arm64 tells only the page of a fault.
     has_exact_addresses: bool
-    # One for each page of the boot image that was written, by address.
+    # One for each page of the runtime's three spaces that was written, by address.
     writes: list[TracedWrite]
 
     def to_bytes(self) -> bytes:

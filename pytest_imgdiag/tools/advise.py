@@ -108,7 +108,7 @@ def _summary(advice: Advice) -> list[str]:
     if retained := sum(action.retained_bytes for action in advice.actions):
         gains["of the heap as well, which only those writes keep alive"] = retained
     processes = counted(advice.processes, "process", "processes")
-    start = f"Of {byte_size(advice.dirty_bytes)} dirty in {processes},"
+    start = f"Of {byte_size(advice.runtime_dirty_bytes)} dirty in {processes},"
     if not any(gains.values()):
         return [f"{start} no action is known to give any back."]
     lines = [f"{'not judged' if n is None else byte_size(n):>12} {how}" for how, n in gains.items()]
@@ -120,6 +120,7 @@ def advice_json(advice: Advice) -> Json:
         "schema": 1,
         "processes": advice.processes,
         "dirty_bytes": advice.dirty_bytes,
+        "runtime_dirty_bytes": advice.runtime_dirty_bytes,
         "saved_bytes": {kind.value: advice.saved_bytes(kind) for kind in ActionKind},
         "actions": list(map(_action, advice.actions)),
         "preloaded_classes": advice.lines(ActionKind.PRELOAD),
@@ -139,6 +140,7 @@ def _action(action: Action) -> Json:
         "saved_bytes": round(action.saved_bytes),
         "sole_bytes": action.sole_bytes,
         "retained_bytes": action.retained_bytes,
+        "zygote_heap_bytes": action.zygote_heap_bytes,
         "processes": action.processes,
         "causes": sorted(action.causes),
         "callers": dict(action.callers.most_common()),

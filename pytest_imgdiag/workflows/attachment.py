@@ -151,7 +151,7 @@ class Attachment:
 
         def offer(processes: list[ProcessReport]) -> list[ProcessReport]:
             for process in processes:
-                for part in (process, *process.app_images.values()):
+                for part in (process, process.runtime or process, *process.app_images.values()):
                     part.find_accesses = partial(find, by_pid[process.pid])
             return processes
 

@@ -5,9 +5,11 @@ import os
 import shutil
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
 from pytest_imgdiag import load_snapshot, measure
+from pytest_imgdiag.snapshot.spaces import RUNTIME_SPACES
 from tests.adb.sandbox import FINGERPRINT
 from tests.support.command import imgdiag, imgdiag_json
 from tests.support.residency import without_eviction
@@ -24,6 +26,9 @@ def measurements(report):
     processes = json.loads(json.dumps(report["processes"]))
     for process in processes:
         del process["age_seconds"]
+        # A sweep of many does not split the rest of a process by kind.
+        rest = [name for name in process["spaces"] if name not in RUNTIME_SPACES]
+        process["rest"] = sum(process["spaces"].pop(name)["private_dirty_pages"] for name in rest)
         # Clean pages are private or not according to who else maps the file.
         for metrics in (process["totals"], *process["components"].values()):
             del metrics["private_pages"]
@@ -93,7 +98,7 @@ def test_an_image_path_stays_text(sandbox, magisk, art14, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_a_further_process_costs_little_traffic(relay, debian, still_zygote, tmp_path):
+def test_a_further_process_costs_little_traffic(sandbox, relay, debian, still_zygote, tmp_path):
     def capture(pids):
         relay.links.clear()
         done = imgdiag(
@@ -109,15 +114,24 @@ def test_a_further_process_costs_little_traffic(relay, debian, still_zygote, tmp
     for further in others:
         more_trips, more_traffic = capture([first, further])
         snapshot = load_snapshot(tmp_path / "f.imgsnap")
-        dirty_bytes = measure(snapshot).process(further).totals["dirty_bytes"]
+        dirty_bytes = measure(snapshot).process(further).totals["runtime_dirty_bytes"]
         # It is read before and after the pages, each time in one run across the components.
         mapped = snapshot.processes[1].boot_image
         page_map_bytes = 8 * ((mapped.begins[-1] - mapped.begins[0]) // PAGE_SIZE)
         page_map_bytes += 8 * mapped.table.counts[-1]
+        # The other spaces are scattered, and dd reads across the gaps between near ones.
+        pages = np.sort(snapshot.processes[1].zygote_spaces.page_addresses) // PAGE_SIZE
+        page_map_bytes += 8 * sum(step if step <= 4096 else 1 for step in np.diff(pages))
+        smaps = (sandbox.proc(further) / "smaps").read_text().splitlines(keepends=True)
+        smaps_bytes = sum(len(line) for line in smaps if "-" in line or "Private_Dirty" in line)
         print(f"{more_trips} round trips, {more_traffic:,} bytes; without it {trips}, {traffic:,}")
         assert not any(b"sync:" in link.sent for link in relay.links)
         assert more_trips - trips <= 2
-        assert dirty_bytes < more_traffic - traffic <= dirty_bytes + 2 * page_map_bytes + 4096
+        assert (
+            dirty_bytes
+            < more_traffic - traffic
+            <= dirty_bytes + 2 * page_map_bytes + smaps_bytes + 4096
+        )
 
 
 def test_a_dropped_link_is_retried(relay, debian, still_zygote, local_report):

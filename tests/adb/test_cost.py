@@ -111,7 +111,7 @@ def test_a_paused_sweep(sandbox, relay, quick_device, crowd):
                 mapped.table.addresses[mapped.pages], mapped.content, strict=True
             ):
                 assert os.pread(memory.fileno(), PAGE, address + DELTA) == page.tobytes()
-    assert CHILDREN * DIRTY_PAGES < commands <= CHILDREN * (DIRTY_PAGES + 6)
+    assert CHILDREN * DIRTY_PAGES < commands <= CHILDREN * (DIRTY_PAGES + 7)
     assert len(relay.links) < 150
     assert len(seen) > 2 * len(read_while_stopped), "a group's processes are read side by side"
     # Each was stopped in one group alone, while only that group's memory was read.

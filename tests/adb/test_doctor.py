@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from pytest_imgdiag.capture.targets.local import LocalTarget
-from pytest_imgdiag.metrics.names import TOTAL_METRICS
+from pytest_imgdiag.metrics.names import PROCESS_METRICS
 from pytest_imgdiag.snapshot.pagemap import EXCLUSIVE, SWAPPED
 from pytest_imgdiag.tools.doctor.checks import render_text
 from pytest_imgdiag.tools.doctor.diagnosis import diagnose
@@ -61,7 +61,7 @@ def test_a_lone_process_is_found(sandbox, art14):
 
 def test_a_healthy_device(sandbox, magisk, still_zygote):
     status, target, checks = doctor("--serial", magisk)
-    assert (status, target["measurable"], target["unavailable"]) == (0, list(TOTAL_METRICS), {})
+    assert (status, target["measurable"], target["unavailable"]) == (0, list(PROCESS_METRICS), {})
     assert {check["status"] for check in checks.values()} == {"ok"}
     assert FINGERPRINT in checks["target"]["detail"]
     assert "su -c" in checks["root"]["detail"]

@@ -50,7 +50,7 @@ def test_relocation_misses_no_pointer_and_moves_nothing_else(image):
     assert ((values == 0) | ((values >= image.begin) & (values <= end))).all()
 
     # What still looks like an address must be Java data: a character, a hash or a number.
-    words = image.memory.data.view(np.uint32)
+    words = image.file_memory.data.view(np.uint32)
     lookalikes = np.flatnonzero((words >= image.begin) & (words < end)) * 4 + image.begin
     # For this many slots, the default kind takes seconds.
     lookalikes = lookalikes[~np.isin(lookalikes, np.concatenate(slots), kind="table")]

@@ -13,7 +13,7 @@ from pytest_imgdiag.capture.targets.local import LocalTarget
 from pytest_imgdiag.capture.targets.procfs import parse_maps
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.metrics.measuring.totals import READ_BEFORE
-from pytest_imgdiag.metrics.names import COPY_METRICS
+from pytest_imgdiag.metrics.names import COPY_METRICS, TOTAL_METRICS
 from pytest_imgdiag.metrics.to_json import process_json
 from tests.capture.helpers import capture, pids
 from tests.support.command import imgdiag, imgdiag_json
@@ -63,7 +63,7 @@ def flags(*numbers):
 def findings(process):
     """A report's JSON, without what depends on the moment or on other users of the files."""
     document = process_json(process, detail=False)
-    totals = {name: value for name, value in process.totals.items() if name != "private_pages"}
+    totals = {name: process.totals[name] for name in TOTAL_METRICS if name != "private_pages"}
     return totals, document["pages"], *writes(process)
 
 
@@ -88,6 +88,7 @@ def test_the_first_capture_is_exact_and_the_second_counts_no_pages(kernel, famil
     first = measure(saved(kernel, tmp_path / "1.imgsnap", *flags(*selected), "--pause"))
     assert list(map(findings, first.processes)) == list(map(findings, truth))
     assert first.zygotes == []
+    assert "this kernel" in first.processes[0].unavailable["runtime_dirty_pages"]
     for pid in family.children:
         assert len(before[pid] - shared(pid, family.pid) - dirty) <= MARKS
     assert shared(idle, other_idle) == siblings

@@ -103,7 +103,7 @@ def test_the_cost_of_a_further_child(scenario, further, test_data):
     costs = []
     for roles in (["child3"], ["child3", further]):
         target = Target(test_data, f"recordings-14/{scenario}")
-        capture(pids(*map(target.pids.get, roles)), target)
+        capture(pids(*map(target.pids.get, roles)), target, other_spaces=False)
         costs.append(target.traffic())
     expected = json.loads((target.folder / "expected.json").read_text())[further]
     dirty_bytes = PAGE * sum(component["dirty_pages"] for component in expected.values())

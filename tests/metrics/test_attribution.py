@@ -1,5 +1,6 @@
 import pytest
 
+from pytest_imgdiag.metrics.names import RUNTIME_METRICS
 from tests.metrics.scenarios import LONE, ZYGOTES
 from tests.support.bundled import BUNDLED
 
@@ -189,6 +190,6 @@ def test_every_changed_byte_has_a_cause_and_the_parts_add_up(recorded, scenario)
         for metric in ("dirty_objects", "dirty_object_bytes"):
             assert sum(figures[metric] for figures in process.classes.values()) == totals[metric]
         sections = [s for part in process.components.values() for s in part.sections.values()]
-        for metric in totals.keys() - {"dirty_density"}:
+        for metric in totals.keys() - {"dirty_density", *RUNTIME_METRICS}:
             assert sum(section[metric] for section in sections) == totals[metric]
         assert len(process.pages) == totals["dirty_pages"]

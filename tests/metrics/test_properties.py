@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.metrics.measuring.measure import measure
+from pytest_imgdiag.metrics.names import RUNTIME_METRICS
 from pytest_imgdiag.snapshot.file import load_snapshot, save_snapshot
 from tests.support.bundled import BUNDLED, bundled_image
 from tests.support.imagined import imagined_snapshot
@@ -60,7 +61,7 @@ def test_planted_bytes_come_back_exactly_and_the_parts_add_up(image, delta, frac
     assert set(np.array(sorted(planted))[in_objects]) <= set(attributed) <= planted
     assert len(attributed) + sum(t.differing_bytes for t in process.tables) == len(planted)
     assert totals["dirty_bytes"] == page_size * len({at // page_size for at in planted})
-    for metric in totals.keys() - {"dirty_density"}:
+    for metric in totals.keys() - {"dirty_density", *RUNTIME_METRICS}:
         assert sum(part.totals[metric] for part in process.components.values()) == totals[metric]
     for metric in ("dirty_objects", "dirty_object_bytes"):
         assert sum(figures[metric] for figures in process.classes.values()) == totals[metric]

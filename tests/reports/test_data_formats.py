@@ -56,7 +56,7 @@ def test_csv_has_a_row_for_each_thing_measured(both):
     assert own["totals", ""]["dirty_pages"] == str(child.totals["dirty_pages"])
     assert own["fields", "fixture.Counters.regressed"]["dirty_objects"] == "1"
     assert len(own) == 1 + sum(
-        map(len, (child.components, child.classes, child.fields, child.causes))
+        map(len, (child.spaces, child.components, child.classes, child.fields, child.causes))
     )
 
 

@@ -58,7 +58,9 @@ def test_on_art_14_every_dirty_page_has_exactly_one_writer(zygote, scratch):
     assert_explains_known_and_sync12(traced.report.to_json())
     for captured, process in zip(traced.snapshot.processes, traced.report.processes, strict=True):
         own = [write.address >> 12 for write in trace_of(captured).writes if not write.by_zygote]
-        assert own == [page.address >> 12 for page in process.pages]
+        assert own == sorted(
+            p.address >> 12 for p in process.runtime.pages if p.writer.by != "zygote"
+        )
         assert all(0 < page.writer.seconds_since_fork < 60 for page in process.pages)
     assert not any(scratch.iterdir())
 

@@ -46,7 +46,7 @@ def names_fit(image: Image, cache: DexCache, names: DexNames) -> bool:
         return bool((indexes < len(types)).all()) and np.array_equal(types[indexes], expected)
 
     def in_component(records: Ints) -> Ints:
-        return records[slice(*records.searchsorted([cache.component.begin, cache.component.end]))]
+        return records[slice(*records.searchsorted(image.range_of(cache)))]
 
     classes, fields, methods = map(
         in_component, (image.class_addresses, image.fields, image.methods)
@@ -75,7 +75,7 @@ class _DexSearch:
         )
         refusals = self._refusals = []
         checksums: list[int] = []
-        compiled = next(self._compiled_files(cache), None)
+        compiled = next(self._compiled_files(cache), None) if cache.is_in_image else None
         if compiled is not None:
             path, data = compiled
             checksums = read_vdex_checksums(data, path) if path.endswith(".vdex") else []

@@ -51,12 +51,12 @@ class Relocation:
         return None
 
     def apply(self, slots: PointerSlots, live: Bytes | None = None) -> Bytes:
-        """A copy of ``image.memory.data`` with every pointer moved.
+        """A copy of ``image.file_memory.data`` with every pointer moved.
 
         With ``live``, the process's bytes in the same layout, an undetermined word counts as a
         pointer if it moved there by exactly the delta.
         """
-        memory = self.image.memory
+        memory = self.image.file_memory
         relocated = memory.data.copy()
         words = relocated.view(np.uint32)
         words[(slots.exact - memory.begin) >> 2] = self.to_live(memory.words(slots.exact))

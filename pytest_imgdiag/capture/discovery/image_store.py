@@ -12,6 +12,7 @@ from pytest_imgdiag.capture.discovery.header_search import LiveHeader, image_nam
 from pytest_imgdiag.capture.targets.base import Target
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.files import StrPath
+from pytest_imgdiag.snapshot.spaces import SpaceTable
 
 # A device reports its first ABI only; its second zygote runs the 32-bit one of the same family.
 _ABI_FAMILIES = (("arm", "arm64"), ("x86", "x86_64"), ("mips", "mips64"))
@@ -31,6 +32,8 @@ class ImageStore:
         self._info = target.info
         self._search = FileSearch(target, sysroot, image)
         self._tables: dict[tuple[object, ...], PageTable] = {}
+        # By a zygote's pid and start time. They hold still from its first fork on.
+        self.space_tables: dict[tuple[int, int], SpaceTable] = {}
 
     def boot_image(
         self, headers: Sequence[LiveHeader], files: ProcessFiles
@@ -71,11 +74,14 @@ class ImageStore:
         return found
 
     def _index(self, image: Image, files: ProcessFiles) -> PageTable:
+        self.find_names(image, files)
+        return PageTable(image, self._info.page_size)
+
+    def find_names(self, image: Image, files: ProcessFiles) -> None:
         mapped = files.dex_tables if image.boot else files.dex_containers
         find_names(image, [mapped, self._search.host])
         if image.missing_dex_files and image.boot is None:
             find_names(image, [files.neighbours])
-        return PageTable(image, self._info.page_size)
 
 
 def _without_file(live: LiveHeader, delta: int, files: ProcessFiles) -> FoundFile:

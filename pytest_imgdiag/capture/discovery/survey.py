@@ -36,6 +36,7 @@ class LiveProcess:
     layout: ProcessLayout
     zygote: "LiveProcess | None" = None
     warnings: list[str] = field(default_factory=list)
+    is_zygote: bool = False
 
     @property
     def pid(self) -> int:
@@ -143,6 +144,7 @@ class Survey:
                 live_processes[pid] = layout
             else:
                 live_process = LiveProcess(self.stats[pid], self.name(pid), layout)
+                live_process.is_zygote = self.lineage.is_zygote(pid)
                 live_processes[pid] = self._with_zygote(live_process, descents[pid])
         return live_processes
 
@@ -208,7 +210,9 @@ class Survey:
             elif layout.boot.is_same_as(live_process.layout.boot):
                 self._refuse_stranger(live_process.stat, self.stats[pid])
                 if pid not in self._zygotes:
-                    self._zygotes[pid] = LiveProcess(self.stats[pid], self.name(pid), layout)
+                    self._zygotes[pid] = LiveProcess(
+                        self.stats[pid], self.name(pid), layout, is_zygote=True
+                    )
                 live_process.zygote = self._zygotes[pid]
                 live_process.warnings += self._doubts(live_process.stat, self.stats[pid])
             else:

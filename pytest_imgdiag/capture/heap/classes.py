@@ -12,7 +12,8 @@ from pytest_imgdiag.art.classes import MAX_HIERARCHY_DEPTH
 from pytest_imgdiag.art.fields import UNNAMED, Field
 from pytest_imgdiag.art.header import OBJECT_ALIGNMENT
 from pytest_imgdiag.art.objects import read_string
-from pytest_imgdiag.art.records import ACC_STATIC, FIELD_SIZE, MAX_FIELDS
+from pytest_imgdiag.art.records import ACC_PROXY, ACC_STATIC, FIELD_SIZE, MAX_FIELDS
+from pytest_imgdiag.art.versions import UNLINKED_STATUSES
 from pytest_imgdiag.capture.heap.native import (
     LiveDex,
     NativeMemory,
@@ -25,13 +26,10 @@ from pytest_imgdiag.dex.descriptors import java_name
 from pytest_imgdiag.snapshot.heap import HeapClass, ProcessMemory
 from pytest_imgdiag.text import counted
 
-_ACC_PROXY = 0x0004_0000
 # ART gives each proxy class these static fields, which no dex declares.
 _PROXY_FIELDS = (("interfaces", "[Ljava/lang/Class;"), ("throws", "[[Ljava/lang/Class;"))
 # In every release, DexCache.dexFile is the first long after two 4-byte fields.
 _DEX_FILE = 16
-# Classes without a layout, and the first copy that ART discards while it links a class.
-_UNLINKED = ("NotReady", "Retired", "ErrorUnresolved", "Idx", "Loaded", "Resolving")
 _MAX_CLASS_SIZE = 1 << 22
 
 
@@ -67,10 +65,11 @@ def _find_classes(memory: ProcessMemory, pages: Ints, content: Bytes) -> list[in
     has_dex = words(words(found + layout["dexCache"])) == memory.class_root("java.lang.DexCache")
     has_parent = words(words(found + layout["superClass"])) == java_lang_class
     is_sized = (sizes >= layout.fixed_size) & (sizes < _MAX_CLASS_SIZE)
+    status_name = memory.boot.classes.status_name
     return [
         klass
         for klass in found[is_sized & has_parent & (is_array | has_dex)].tolist()
-        if memory.boot.classes.status_name(memory.word(klass + layout["status"])) not in _UNLINKED
+        if status_name(memory.word(klass + layout["status"])) not in UNLINKED_STATUSES
     ]
 
 
@@ -78,7 +77,7 @@ class _Namer:
     def __init__(self, memory: ProcessMemory, native: NativeMemory, classes: list[int]) -> None:
         self._memory, self._native, self._classes = memory, native, classes
         plain = [klass for klass in classes if not self._field(klass, "componentType")]
-        self._proxies = {klass for klass in plain if self._field(klass, "accessFlags") & _ACC_PROXY}
+        self._proxies = {klass for klass in plain if self._field(klass, "accessFlags") & ACC_PROXY}
         pointers = [self._long(self._field(klass, "dexCache") + _DEX_FILE) for klass in plain]
         self._dex: dict[int, LiveDex] = {
             klass: dex

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_imgdiag.capture.pointers import UNTAGGED, AddressRanges
+from pytest_imgdiag.capture.pointers import AddressRanges
 from pytest_imgdiag.capture.targets.base import ReadBlocks, Target
 from pytest_imgdiag.capture.targets.procfs import content_of, proc_path
 from pytest_imgdiag.columns import block_runs, distinct
 from pytest_imgdiag.dex.dex_file import DEX_MAGICS
 from pytest_imgdiag.dex.names import decode_mutf8
-from pytest_imgdiag.snapshot.model import Mapping
+from pytest_imgdiag.snapshot.model import UNTAGGED, Mapping
 
 # The magic, the offsets of the string, type and field ids and of the data, and in version 041 the
 # offset of this header in its container.

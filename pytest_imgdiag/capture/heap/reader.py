@@ -12,7 +12,6 @@ from pytest_imgdiag.capture.targets.procfs import ProcessError, content_of, maps
 from pytest_imgdiag.columns import NO_INTS, Bytes, Flags, Ints, block_runs, round_up, rows_holding
 from pytest_imgdiag.snapshot import pagemap
 from pytest_imgdiag.snapshot.heap import (
-    ADDRESS_LIMIT,
     LARGE_OBJECT,
     MAIN,
     NON_MOVING,
@@ -22,6 +21,7 @@ from pytest_imgdiag.snapshot.heap import (
     ProcessMemory,
 )
 from pytest_imgdiag.snapshot.model import HEAP_EXTRA, CapturedProcess, MappedImage, Mapping
+from pytest_imgdiag.snapshot.spaces import ADDRESS_LIMIT
 
 # [anon:dalvik-main space (region space)], and up to Android 9 /dev/ashmem/dalvik-main space.
 _NAMED = re.compile(r"(?:\[anon(?:_shmem)?:|/dev/ashmem/|/memfd:)dalvik-(.*?)\]?")
@@ -35,7 +35,7 @@ _SPACES = {
     ),
 }
 # Heap::kDefaultNonMovingSpaceCapacity. The zygote space is cut from its start.
-_NON_MOVING_CAPACITY = 64 << 20
+NON_MOVING_CAPACITY = 64 << 20
 
 
 def add_heap(target: Target, process: CapturedProcess) -> None:
@@ -99,16 +99,17 @@ def _pages_in(area: Area, pages: Ints) -> Ints:
     return pages[slice(*pages.searchsorted([area.begin, area.end]))]
 
 
-def _is_heap(memory: ProcessMemory, areas: Sequence[Area], pages: Ints) -> Flags:
-    """Of what may be the large object space, only the pages that large objects cover are kept.
-
-    A large object is a String or an array of primitives, at the start of a page.
-    """
-    rules, layout = memory.size_rules, memory.boot.layout
-    classes = memory.image_classes()
+def large_object_classes(memory: ProcessMemory) -> list[int]:
+    """A large object is a String or an array of primitives, at the start of a page."""
+    classes, layout = memory.image_classes(), memory.boot.layout
     elements = memory.words(classes + layout["componentType"])
     is_primitive = memory.words(elements + layout["primitiveType"]) & 0xFFFF != 0
-    large_classes = [*classes[is_primitive].tolist(), rules.java_lang_string]
+    return [*classes[is_primitive].tolist(), memory.size_rules.java_lang_string]
+
+
+def _is_heap(memory: ProcessMemory, areas: Sequence[Area], pages: Ints) -> Flags:
+    """Of what may be the large object space, only the pages that large objects cover are kept."""
+    rules, large_classes = memory.size_rules, large_object_classes(memory)
     is_heap = np.ones(len(pages), bool)
     for area in areas:
         if area.space == LARGE_OBJECT:
@@ -128,8 +129,14 @@ def find_spaces(mappings: Sequence[Mapping], images: Sequence[MappedImage]) -> l
     return [
         Area(space, space, mapping.start, mapping.end)
         for mapping in filter(_is_data, low)
-        if (name := _NAMED.fullmatch(mapping.name)) and (space := _SPACES.get(name[1]))
+        if (space := space_name(mapping))
     ]
+
+
+def space_name(mapping: Mapping) -> str | None:
+    """Return the space of the heap that ART has named a mapping after, if any."""
+    name = _NAMED.fullmatch(mapping.name)
+    return _SPACES.get(name[1]) if name else None
 
 
 def _unnamed_spaces(anonymous: list[Mapping], images: Sequence[MappedImage]) -> list[Area]:
@@ -138,8 +145,8 @@ def _unnamed_spaces(anonymous: list[Mapping], images: Sequence[MappedImage]) -> 
     Any other mapping may hold large objects, or something else.
     """
     boot, *apps = images
-    boot_end = _end_of_oat_files(boot)
-    non_moving = range(boot_end, boot_end + _NON_MOVING_CAPACITY)
+    boot_end = end_of_oat_files(boot)
+    non_moving = range(boot_end, boot_end + NON_MOVING_CAPACITY)
     taken = [range(boot.begins[0], boot_end)]
     for app in apps:
         taken.append(range(app.begins[0], app.begins[0] + len(app.table) * app.table.page_size))
@@ -167,7 +174,7 @@ def _runs(mappings: list[Mapping]) -> list[range]:
     return runs
 
 
-def _end_of_oat_files(boot: MappedImage) -> int:
+def end_of_oat_files(boot: MappedImage) -> int:
     ends = (
         max(component.header.fields["oat_file_end"], component.end) - component.begin + begin
         for component, begin in zip(boot.image.components, boot.begins, strict=True)

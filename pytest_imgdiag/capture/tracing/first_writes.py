@@ -21,11 +21,12 @@ def first_writes(recording: Recording, process: CapturedProcess) -> list[TracedW
     spans = [*zip(line, forks, [*forks[1:], _FOREVER], strict=True)]
     spans.append((process.zygote.pid, forks[0], _FOREVER))
     page_size = process.boot_image.table.page_size
-    image_pages = set((process.boot_image.page_addresses // page_size).tolist())
+    spaces = filter(None, (process.boot_image, process.zygote_spaces))
+    pages = {page for each in spaces for page in (each.page_addresses // page_size).tolist()}
     writes: dict[int, TracedWrite] = {}
     for fault in (fault for span in spans for fault in _faults_between(recording, *span)):
         page = fault.address // page_size
-        if page in image_pages and page not in writes:
+        if page in pages and page not in writes:
             by_zygote = fault.pid == process.zygote.pid
             seconds = round((fault.nanoseconds - forks[0]) / 1e9, 6)
             writes[page] = TracedWrite(fault.address, by_zygote, fault.thread, seconds, fault.stack)

@@ -75,14 +75,14 @@ class Recorder:
     probed: tuple[str, ...]
 
     @contextmanager
-    def attached(self, zygote: int, addresses: range) -> Iterator["RunningRecorder"]:
+    def attached(self, zygote: int, addresses: list[range]) -> Iterator["RunningRecorder"]:
         """Record the write faults at these addresses, in the zygote and in all that it forks."""
         with self.target.start_script(_with_tracefs(self._script(zygote, addresses))) as script:
             if script.first_line() != _STARTED:
                 raise _failure(f"{self.name} could not attach to process {zygote}", script.finish())
             yield RunningRecorder(self.name, script)
 
-    def _script(self, zygote: int, addresses: range) -> str:
+    def _script(self, zygote: int, addresses: list[range]) -> str:
         name = fault_probe.new_event_name()
         event, is_write = _X86_EVENT, "error_code & 2"
         add_probe = remove_probe = "true"
@@ -90,7 +90,8 @@ class Recorder:
             event, is_write = f"kprobes:{name}", "flags & 1"
             add_probe = fault_probe.add_script(name, self.probed)
             remove_probe = fault_probe.remove_script(name)
-        wanted = f"address >= {addresses.start:#x} && address < {addresses.stop:#x} && {is_write}"
+        inside = (f"(address >= {each.start:#x} && address < {each.stop:#x})" for each in addresses)
+        wanted = f"address >= {addresses[0].start:#x} && ({' || '.join(inside)}) && {is_write}"
         words = [self.program, "record", "-c", "1", "-e", event]
         if self.name == SIMPLEPERF:
             # The joiner completes a stack from others that look alike, which is a guess.

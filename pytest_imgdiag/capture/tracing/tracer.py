@@ -15,6 +15,7 @@ from pytest_imgdiag.capture.tracing.fault_probe import HANDLERS
 from pytest_imgdiag.capture.tracing.first_writes import first_writes
 from pytest_imgdiag.capture.tracing.perf_data import Recording
 from pytest_imgdiag.capture.tracing.recorder import Recorder, RunningRecorder
+from pytest_imgdiag.capture.tracing.traced_addresses import traced_addresses
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.snapshot.model import CapturedProcess, Snapshot
 from pytest_imgdiag.snapshot.selection import Selection
@@ -38,9 +39,10 @@ def attach_recorders(
 ) -> Callable[[], Snapshot]:
     """Record until ``stack`` closes, or until the function that is returned has captured."""
     # Each zygote has the image at another address, and the others' heaps can lie there.
+    zygotes = _zygotes(capturer.survey(selection, options), selection)
     running = {
-        pid: stack.enter_context(recorder.attached(pid, layout.boot.extent))
-        for pid, layout in _zygotes(capturer.survey(selection, options), selection).items()
+        pid: stack.enter_context(recorder.attached(pid, addresses))
+        for pid, addresses in traced_addresses(capturer, zygotes, options).items()
     }
     stats = parse_stats(capturer.target.read_process_table()).values()
     new_only = replace(selection, passed_over=frozenset((s.pid, s.start_time) for s in stats))

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_imgdiag.art.loading.relocation import Relocation
-from pytest_imgdiag.columns import Ints, rows_of
+from pytest_imgdiag.columns import NO_INTS, Ints, rows_of
 from pytest_imgdiag.metrics.census import Census
 from pytest_imgdiag.metrics.change_table import IN_METHOD, IN_OBJECT, ProcessChanges
 from pytest_imgdiag.metrics.findings import DirtyMethod, DirtyObject, DirtyPage, TableChange
@@ -34,12 +33,14 @@ class Pairing(NamedTuple):
     process: CapturedProcess
     mapped: MappedImage
     reference: MappedImage | None
+    # As in ``ImageDifferences``.
+    zygotes_pages: Ints = NO_INTS
 
 
 def attribute(index: ImageIndex, against: str, pairings: Sequence[Pairing]) -> list[ProcessReport]:
     """The reports share one table of changes."""
     # Siblings share one Relocation, so that a reference which they all hold is described once.
-    moved_to = cache(partial(Relocation, index.image))
+    moved_to = cache(index.relocation)
     compared = [
         compare(
             index,
@@ -49,14 +50,16 @@ def attribute(index: ImageIndex, against: str, pairings: Sequence[Pairing]) -> l
             against,
             other,
         )
-        for process, mapped, other in pairings
+        for process, mapped, other, _ in pairings
     ]
+    for differences, pairing in zip(compared, pairings, strict=True):
+        differences.zygotes_pages = pairing.zygotes_pages
     images = [pairing.mapped for pairing in pairings]
     table = MeasuredChanges(index, compared, images, against_zygote=against == ZYGOTE)
     reports = []
     censuses: dict[tuple[object, ...], Census] = {}
     for number, figures in enumerate(by_section(index, compared, table)):
-        process, mapped, _ = pairings[number]
+        process, mapped, *_ = pairings[number]
         differences = compared[number]
         totals = ProcessTotals(index, figures, differences, against_image=against == IMAGE)
         report = ProcessReport(
@@ -71,7 +74,10 @@ def attribute(index: ImageIndex, against: str, pairings: Sequence[Pairing]) -> l
             unavailable=totals.unavailable,
             findings=_MeasuredFindings(index, differences, table, number, totals, against == IMAGE),
             load=differences.load,
-            unlisted_pages=differences.unlisted_pages,
+            unlisted_pages={
+                state: pages + index.first_page
+                for state, pages in differences.unlisted_pages.items()
+            },
             maybe_private_pages=differences.maybe_private_pages,
             census=_census(index, differences, table, number, censuses),
         )
@@ -135,7 +141,7 @@ class _MeasuredFindings:
 
     @property
     def page_numbers(self) -> Ints:
-        return self._differences.pages.numbers
+        return self._differences.pages.numbers + self._index.first_page
 
     @cached_property
     def figures_key(self) -> Hashable:
@@ -146,7 +152,7 @@ class _MeasuredFindings:
         words, pages, rows = differences.words, differences.pages, table.rows_of(self._number)
         columns = (
             *(self._totals.figures, words.addresses, words.masks),
-            *(pages.numbers, pages.private, pages.swapped),
+            *(pages.numbers, pages.private, pages.swapped, differences.zygotes_pages),
             *(table.causes.codes[rows], table.runtime_owned[rows]),
         )
         unknown = (counts is None for counts in differences.page_counts.values())
@@ -207,8 +213,9 @@ def _list_pages(
     ):
         state = "differing" if not are_dirty else "dirty" if count else "false_dirty"
         component, section_name = index.section_components[section], index.section_names[section]
-        entry = DirtyPage(page, live, component, section_name, state, count, is_private, is_swapped)
-        if has_suspects and not count:
+        place = (page + index.first_page, live, component, section_name)
+        entry = DirtyPage(*place, state, count, is_private, is_swapped)
+        if has_suspects and not count and page not in differences.zygotes_pages:
             entry.suspects = index.suspects.among(index.objects.on_page(page), live - address)
         listed.append(entry)
     return listed

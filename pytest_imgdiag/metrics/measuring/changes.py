@@ -39,8 +39,7 @@ class RawChange(NamedTuple):
     before: int
     after: int
     runtime_owned: int
-    # For a method only.
-    has_file_value: int
+    zygote_moved: int
     # For a Class object only.
     class_status: int
 
@@ -71,6 +70,7 @@ class ChangeDescriber:
         self._index = index
         self._image = index.image
         self._against_zygote = against_zygote
+        self._place = "image" if index.has_files else "zygote"
         self._object_at = cache(self._find_object)
         self._method_at = cache(self._find_method)
         self._field_at = cache(self._find_field)
@@ -139,10 +139,11 @@ class ChangeDescriber:
 
     def _field_change(self, owner: int, raw: RawChange, differences: ImageDifferences) -> Change:
         relocation = differences.relocation
-        address, mask, page, cause, before, after, runtime_owned, _, _ = raw
+        address, mask, page, cause, before, after, runtime_owned, zygote_moved, _ = raw
         offsets = [address - owner + bit for bit in _SET_BITS[mask]]
         field, name, type_name, in_file = self._field_at(owner, offsets[0])
         unrelocated = relocation.to_file(after) if in_file and field.is_reference else after
+        has_file_value = self._index.has_files and unrelocated == in_file
         old, old_note = self._value(field, before, relocation)
         new, new_note = self._value(field, after, relocation)
         if field.is_reference:
@@ -161,7 +162,7 @@ class ChangeDescriber:
             before_note=old_note,
             after_note=new_note,
             runtime_owned=bool(runtime_owned),
-            zygote_moved=self._against_zygote and unrelocated == in_file,
+            zygote_moved=self._against_zygote and bool(zygote_moved or has_file_value),
         )
 
     def _describe_value(
@@ -181,15 +182,16 @@ class ChangeDescriber:
     def _describe_reference(self, reference: int, relocation: Relocation) -> str:
         address = relocation.to_file(reference)
         if address is None:
-            return "an object outside the image"
+            return "an object outside the image" if self._index.has_files else "a newer object"
         classes = self._image.classes
         class_name = classes.name(self._image.memory.word(address))
         if class_name == JAVA_LANG_CLASS:
             return f"class {classes.name(address)}"
-        if class_name == "java.lang.String":
+        # What is in no image file may be a secret.
+        if class_name == "java.lang.String" and self._index.has_files:
             return quoted(classes.string(address))
         path = self._index.paths.path(address)
-        return f"{class_name} at {path}" if path else f"{class_name} in the image"
+        return f"{class_name} at {path}" if path else f"{class_name} in the {self._place}"
 
     def _member_change(self, method: int, raw: RawChange, pointers: NativePointers) -> Change:
         offset = raw.address - method
@@ -213,5 +215,5 @@ class ChangeDescriber:
             before_note=pointers.describe(raw.before) if is_pointer else None,
             after_note=pointers.describe(raw.after) if is_pointer else None,
             runtime_owned=bool(raw.runtime_owned),
-            zygote_moved=self._against_zygote and bool(raw.has_file_value),
+            zygote_moved=self._against_zygote and bool(raw.zygote_moved),
         )

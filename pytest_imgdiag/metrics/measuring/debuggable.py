@@ -1,10 +1,8 @@
 """Recognises a debuggable app, whose fork runs ART's ``Runtime::DeoptimizeBootImage``."""
 
-import numpy as np
-
 from pytest_imgdiag.art.records import ENTRY_POINT
 from pytest_imgdiag.columns import distinct
-from pytest_imgdiag.metrics.change_table import IN_METHOD
+from pytest_imgdiag.metrics.change_table import IN_METHOD, ChangeTable
 from pytest_imgdiag.metrics.measuring.causes import CAUSES
 from pytest_imgdiag.metrics.measuring.measured_changes import MeasuredChanges
 from pytest_imgdiag.metrics.measuring.native_pointers import NativePointers
@@ -35,12 +33,17 @@ def explain_deoptimization(
     )
     if moved < _LEAST_METHODS:
         return []
-    table.runtime_owned[rows] = np.array([cause in _OF_INTERPRETING for cause in CAUSES])[causes]
+    own_interpreting(table, rows)
     pages = len(distinct(table.pages[rows][is_relinked]))
     return [
         f"it runs as a debuggable app: ART took {moved:,} methods off their compiled code, "
         f"which dirtied {pages:,} pages; measure a release build"
     ]
+
+
+def own_interpreting(table: ChangeTable, rows: slice) -> None:
+    """Put down to the runtime those changes in methods that come of interpreting them."""
+    table.runtime_owned[rows] = table.causes.where(_OF_INTERPRETING.__contains__)[rows]
 
 
 def is_debuggable(report: ProcessReport) -> bool:

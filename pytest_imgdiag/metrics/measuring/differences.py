@@ -52,6 +52,8 @@ class ImageDifferences:
     page_counts: dict[str, Ints | None]
     maybe_private_pages: int | None
     was_read_before: bool
+    # The table's pages on which every change is known to be the zygote's.
+    zygotes_pages: Ints = field(default_factory=lambda: NO_INTS)
     # With a captured heap: what lies at each address that a changed reference now holds.
     heap_notes: dict[int, str] = field(default_factory=dict)
 

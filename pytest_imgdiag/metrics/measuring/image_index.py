@@ -7,9 +7,10 @@ import numpy as np
 
 from pytest_imgdiag.art.header import BITMAP
 from pytest_imgdiag.art.loading.pointer_slots import PointerSlots, pointer_slots
+from pytest_imgdiag.art.loading.relocation import Relocation
 from pytest_imgdiag.art.pages import PageTable
 from pytest_imgdiag.art.paths import ImagePaths
-from pytest_imgdiag.columns import Ints, expand, rows_holding
+from pytest_imgdiag.columns import Ints, Labels, expand, rows_holding
 from pytest_imgdiag.metrics.catalog import Catalog
 from pytest_imgdiag.metrics.census import Population
 from pytest_imgdiag.metrics.measuring.holder_finder import HolderFinder
@@ -19,23 +20,23 @@ from pytest_imgdiag.metrics.runtime_owned import RuntimeOwned
 
 
 class ImageIndex:
-    def __init__(self, table: PageTable) -> None:
+    # The number that a report gives to the table's first page.
+    first_page = 0
+    has_files = True
+
+    def __init__(
+        self, table: PageTable, paths: ImagePaths | None = None, owned: RuntimeOwned | None = None
+    ) -> None:
         self.table = table
-        self.image = image = table.image
-        self.paths = ImagePaths(image)
+        self.paths = paths or ImagePaths(table.image)
+        self.image = image = self.paths.image
         self.holders = HolderFinder(self.paths)
         self.population = Population(image)
-        self.runtime_owned = RuntimeOwned(self.paths)
-        self.info = ImageInfo(
-            image.version,
-            image.pointer_size,
-            image.abi,
-            [self._describe_component(index) for index in range(len(image.components))],
-            [*image.missing_components, *image.missing_dex_files],
-            Catalog(image, self.paths),
-        )
+        self.runtime_owned = owned or RuntimeOwned(self.paths)
+        # Those that the table's pages lie in.
+        self.components = self._describe_components()
         # The sections of all components, numbered consecutively.
-        sections = [(part, section) for part in self.info.components for section in part.sections]
+        sections = [(part, section) for part in self.components for section in part.sections]
         self.section_names = [section.name for _, section in sections]
         self.section_components = [part.name for part, _ in sections]
         self._section_begin_list = [part.begin + section.offset for part, section in sections]
@@ -45,10 +46,20 @@ class ImageIndex:
         self.methods = OnPages(table, image.methods, image.method_layout.size)
         self.has_methods = self.methods.stops > self.methods.firsts
         self.member_offsets, self.member_sizes = np.array([*image.method_layout.members.values()]).T
-        self.objects_by_section = np.diff(
-            image.objects.addresses.searchsorted(self._section_begins), append=len(image.objects)
-        )
+        self.objects_by_section = self._count_objects()
         self.suspects = SuspectFinder(self.paths, self.runtime_owned)
+        self.info = self._describe()
+
+    @property
+    def page_sections_by_name(self) -> Labels[str]:
+        return Labels.of(self.section_names).at(self.page_sections)
+
+    @property
+    def method_ranges(self) -> list[tuple[int, int]]:
+        return [component.section_range("ArtMethods") for component in self.image.components]
+
+    def relocation(self, begins: tuple[int, ...]) -> Relocation:
+        return Relocation(self.image, begins)
 
     @cached_property
     def pointer_slots(self) -> PointerSlots:
@@ -68,6 +79,20 @@ class ImageIndex:
         offsets = addresses[inside] - self.image.methods[rows[inside]]
         members[inside] = rows_holding(self.member_offsets, self.member_sizes, offsets)
         return rows, members
+
+    def _describe(self) -> ImageInfo:
+        image, catalog = self.image, Catalog(self.image, self.paths)
+        missing = [*image.missing_components, *image.missing_dex_files]
+        return ImageInfo(
+            image.version, image.pointer_size, image.abi, self.components, missing, catalog
+        )
+
+    def _count_objects(self) -> Ints:
+        objects = self.image.objects
+        return np.diff(objects.addresses.searchsorted(self._section_begins), append=len(objects))
+
+    def _describe_components(self) -> list[ComponentInfo]:
+        return [self._describe_component(index) for index in range(len(self.image.components))]
 
     def _describe_component(self, index: int) -> ComponentInfo:
         component = self.image.components[index]

@@ -7,6 +7,7 @@ from pytest_imgdiag.errors import BadFileError, MeasurementError, UsageError, re
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.measuring.attribution import Pairing, attribute
 from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
+from pytest_imgdiag.metrics.measuring.spaces import Measured, add_spaces, copied_pages
 from pytest_imgdiag.metrics.measuring.writers import add_writers
 from pytest_imgdiag.metrics.names import BEFORE, IMAGE, ZYGOTE
 from pytest_imgdiag.metrics.process_report import ProcessReport
@@ -35,6 +36,7 @@ def measure(
         [(process, *_reference(process, against, before)) for process in snapshot.processes]
     )
     zygotes = list(dict.fromkeys(p.zygote for p in snapshot.processes if p.zygote is not None))
+    zygote_pages = {zygote.pid: copied_pages(zygote) for zygote in zygotes}
     zygotes = [zygote for zygote in zygotes if _is_read_whole(zygote)]
     boot_images = dict.fromkeys(process.boot_image.image for process in snapshot.processes)
     warnings = [*snapshot.warnings, *(text for image in boot_images for text in image.warnings)]
@@ -47,25 +49,27 @@ def measure(
         snapshot.conditions,
         list(dict.fromkeys(warnings)),
         lambda: measurer.processes([(zygote, IMAGE, None) for zygote in zygotes]),
+        zygote_pages=zygote_pages,
+        zygote_images=measurer.zygote_images,
     )
 
 
 def _reference(
     process: CapturedProcess, against: str | None, before: Snapshot | None
-) -> tuple[str, MappedImage | None]:
+) -> tuple[str, CapturedProcess | None]:
     who = with_pid(process.name, process.pid)
     if before is not None:
         for earlier in before.processes:
             is_same = (earlier.pid, earlier.start_time) == (process.pid, process.start_time)
             if is_same and earlier.boot_image.image.id == process.boot_image.image.id:
-                return BEFORE, earlier.boot_image
+                return BEFORE, earlier
         if process.zygote is None:
             raise MeasurementError(
                 f"{who} is not in the earlier snapshot; it has started since, "
                 "and has no zygote to be measured against"
             )
     if against != IMAGE and process.zygote is not None:
-        return ZYGOTE, process.zygote.boot_image
+        return ZYGOTE, process.zygote
     if against == ZYGOTE:
         raise MeasurementError(
             f"{who} has no zygote: its parent does not map the same image at the same address; "
@@ -87,26 +91,30 @@ def _is_read_whole(process: CapturedProcess) -> bool:
 @dataclass
 class _Measurer:
     images: dict[str, ImageInfo] = field(default_factory=dict)
+    zygote_images: dict[str, ImageInfo] = field(default_factory=dict)
     _indexes: dict[Image, ImageIndex] = field(default_factory=dict)
 
     def processes(
-        self, wanted: list[tuple[CapturedProcess, str, MappedImage | None]]
+        self, wanted: list[tuple[CapturedProcess, str, CapturedProcess | None]]
     ) -> list[ProcessReport]:
         """Those with the same image and kind of reference are measured together."""
         alike = grouped(
             (
                 (self._index(process.boot_image), against),
-                (row, Pairing(process, process.boot_image, reference)),
+                (row, Pairing(process, process.boot_image, other.boot_image if other else None)),
             )
-            for row, (process, against, reference) in enumerate(wanted)
+            for row, (process, against, other) in enumerate(wanted)
         )
         reports: dict[int, ProcessReport] = {}
         for (index, against), members in alike.items():
             rows, pairings = zip(*members, strict=True)
             reports.update(zip(rows, attribute(index, against, pairings), strict=True))
-        for row, (process, _, reference) in enumerate(wanted):
-            self._complete(reports[row], process, reference)
-        return [reports[row] for row in range(len(wanted))]
+        measured = []
+        for row, (process, against, other) in enumerate(wanted):
+            self._complete(reports[row], process, other.boot_image if other else None)
+            measured.append(Measured(process, reports[row], other if against == BEFORE else None))
+        self.zygote_images |= add_spaces(measured, self._index)
+        return [each.report for each in measured]
 
     def _complete(
         self, report: ProcessReport, process: CapturedProcess, reference: MappedImage | None

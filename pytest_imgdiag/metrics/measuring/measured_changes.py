@@ -17,6 +17,7 @@ from pytest_imgdiag.columns import (
     a_row_of_each,
     expand,
     numbered,
+    rows_of,
     run_numbers,
     run_starts,
 )
@@ -86,7 +87,7 @@ class MeasuredChanges(ChangeTable):
         self._masks = site_masks[parts] >> skipped
         shifts, limits = (8 * skipped).view(np.uint64), _MASK_BY_SIZE[self.sites.sizes[sites]]
         self.before, self.after = (side[words] >> shifts & limits for side in (before, after))
-        self.owner_starts = run_starts(processes << 32 | self.sites.owners[sites])
+        self.owner_starts = run_starts(processes << 40 | self.sites.owners[sites])
         is_owned = self.sites.runtime_owned[sites]
         locks = np.flatnonzero(is_owned & self.sites.is_lock_word[sites])
         hashed = locks[lock_word.differ_by_hash(*self._lock_words(locks))]
@@ -154,7 +155,7 @@ class MeasuredChanges(ChangeTable):
     @cached_property
     def _alike(self) -> Labels[int]:
         traits = (self.site_rows * len(CAUSES) + self.causes.codes) * 2 + self.runtime_owned
-        kinds, codes = numbered(traits * 2 + self._has_file_value)
+        kinds, codes = numbered(traits * 2 + self._zygote_moved)
         rows = a_row_of_each(codes, len(kinds))
         # The sites in tables come last.
         rows = rows[self.kinds[rows] != IN_TABLE]
@@ -191,20 +192,22 @@ class MeasuredChanges(ChangeTable):
         return Labels([cause.value for cause in CAUSES], codes)
 
     @cached_property
-    def _has_file_value(self) -> Flags:
-        """Of the changes in methods. For an object's it is worked out when that is described."""
+    def _zygote_moved(self) -> Flags:
+        """Of the changes that are the zygote's. An object's value is looked at later."""
         found = np.zeros(len(self.kinds), np.bool_)
         found[self.kinds == IN_METHOD] = np.concatenate(
             [each.method_has_file_value for each in self._compared]
         )
-        return found
+        places = [n << 32 | each.zygotes_pages for n, each in enumerate(self._compared)]
+        pages = self.pages - self._index.first_page
+        return found | (rows_of(np.concatenate(places), self.processes << 32 | pages) >= 0)
 
     @cached_property
     def _raw(self) -> Column:
         """A ``RawChange`` to a row."""
         columns = (
             *(self.sites.addresses[self.site_rows], self._masks, self.pages, self.causes.codes),
-            *(self.before, self.after, self.runtime_owned, self._has_file_value, self._statuses),
+            *(self.before, self.after, self.runtime_owned, self._zygote_moved, self._statuses),
         )
         return np.stack(columns, axis=1, dtype=np.uint64, casting="unsafe")
 

@@ -50,7 +50,7 @@ def member_changes(
     """Group the differing bytes that lie in methods by member, and give each member a cause."""
     image = diff.index.image
     offsets, sizes = diff.index.member_offsets, diff.index.member_sizes
-    sections = [component.section_range("ArtMethods") for component in image.components]
+    sections = diff.index.method_ranges
     inside = [differing[first:stop] for first, stop in differing.searchsorted(sections).tolist()]
     rows, members = diff.index.members_at(np.concatenate(inside))
     rows, members = rows[members >= 0], members[members >= 0]
@@ -71,8 +71,10 @@ def member_changes(
 
 def has_file_value(diff: PageDiff, changes: MemberChanges) -> Flags:
     """Which members are as in the image file, but for relocation."""
+    if not diff.index.has_files:
+        return np.zeros(len(changes.addresses), np.bool_)
     image, names = diff.index.image, diff.index.image.method_layout.members
-    memory, methods = image.memory, image.methods[changes.method_rows]
+    memory, methods = image.file_memory, image.methods[changes.method_rows]
     in_file = _values(
         memory.data.view(np.uint16), (changes.addresses - memory.begin) // 2, changes.sizes // 2
     )

@@ -7,10 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from pytest_imgdiag.columns import Flags, Ints
-from pytest_imgdiag.snapshot.model import CapturedProcess, Mapping
-
-# arm64 keeps a tag in a pointer's top byte.
-UNTAGGED = (1 << 56) - 1
+from pytest_imgdiag.snapshot.model import UNTAGGED, CapturedProcess, Mapping
 
 
 class NativePointers:

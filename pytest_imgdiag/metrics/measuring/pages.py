@@ -89,6 +89,9 @@ def compare_with_process(
     else:
         # A page is unknown only while it is the zygote's, so the process has never written it.
         pages = np.flatnonzero(~mapped.unknown_pages())
+        if not index.has_files and not mapped.has_emulated_pages:
+            # The zygote may have filled a page that its child has never had.
+            pages = pages[is_copied(mapped.pagemap[pages])]
         after = mapped.read_pages(pages)
     before = reference.read_pages(pages)
     if mapped.base and (rows := np.flatnonzero(reference.unknown_pages()[pages])).size:
@@ -105,7 +108,7 @@ def compare_with_file(index: ImageIndex, mapped: MappedImage, relocation: Reloca
     table = index.table
     pages = np.arange(len(table))
     after = mapped.read_pages(pages)
-    expected = index.image.memory.data
+    expected = index.image.file_memory.data
     if relocation.moves_anything:
         live = np.zeros_like(expected)
         table.as_rows(live)[table.rows(pages)] = after

@@ -56,7 +56,7 @@ class Sites:
         firsts = order[starts]
         # By site. They come by kind, and then by file address.
         self.kinds, self.addresses = kinds[firsts], addresses[firsts]
-        self.pages, self.sections = pages[firsts], sections[firsts]
+        self.pages, self.sections = pages[firsts] + index.first_page, sections[firsts]
         # The file address of the object or method, and its row in the image's table of those.
         self.owners, self.owner_rows = owners[firsts], owner_rows[firsts]
         # An element's ``Field`` is that of any element of its class.
@@ -79,6 +79,7 @@ class Sites:
         owned, fields = self.index.runtime_owned, self.fields
         # Most sites are lock words, and those are ART's only in an object that it lists.
         is_listed = rows_of(np.sort([0, *owned.fields_by_object]), self.owners) >= 0
+        is_listed |= owned.owns_unlisted_objects
         rows = np.flatnonzero((is_listed | ~self.is_lock_word) & (self.kinds == IN_OBJECT))
         names = (fields.values[code].name for code in fields.codes[rows].tolist())
         found = np.zeros(len(self), np.bool_)

@@ -55,11 +55,12 @@ class ProcessTotals:
         # By component: its sections, and the metrics that it lacks.
         self._parts: list[tuple[slice, dict[str, str]]] = []
         first = 0
-        for component, info in zip(index.image.components, index.info.components, strict=True):
+        unread = {part.path for part in index.image.components if part.file is None}
+        for info in index.components:
             sections, unknown = slice(first, first + len(info.sections)), everywhere
-            if component.file is None:
+            if info.path in unread:
                 known = _metrics(figures[sections].sum(axis=0).tolist(), everywhere)
-                reason = f"needs {component.path}, which could not be read"
+                reason = f"needs {info.path}, which could not be read"
                 unknown = everywhere | dict.fromkeys(
                     _unknown_without_file(known, against_image), reason
                 )
@@ -73,7 +74,7 @@ class ProcessTotals:
 
     def components(self) -> dict[str, ComponentReport]:
         components = {}
-        for info, (sections, unknown) in zip(self._index.info.components, self._parts, strict=True):
+        for info, (sections, unknown) in zip(self._index.components, self._parts, strict=True):
             figures = self.figures[sections]
             rows = zip(self._index.section_names[sections], figures.tolist(), strict=True)
             components[info.name] = ComponentReport(

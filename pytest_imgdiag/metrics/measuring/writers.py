@@ -46,7 +46,8 @@ def _locate(
     compared: tuple[MappedImage, MappedImage],
 ) -> None:
     """Say what lies ``at`` bytes into the page, and whether that differs now."""
-    image, page_begin = index.image, int(index.table.addresses[page.page])
+    number = page.page - index.first_page
+    image, page_begin = index.image, int(index.table.addresses[number])
     address = page_begin + at
     addresses = np.array([address])
     start, size, unchanged = address - address % _INT32_SIZE, _INT32_SIZE, Effect.UNCHANGED
@@ -71,5 +72,5 @@ def _locate(
             if offset <= address - begin < offset + width:
                 writer.field, start, size = f"art::ArtMethod.{name}", begin + offset, width
     span = slice(max(start - page_begin, 0), start - page_begin + size)
-    own, zygotes = (each.read_pages(np.array([page.page]))[0, span] for each in compared)
+    own, zygotes = (each.read_pages(np.array([number]))[0, span] for each in compared)
     writer.effect = (Effect.CHANGED if (own != zygotes).any() else unchanged).value

@@ -15,7 +15,7 @@ from pytest_imgdiag.capture.targets.base import CannotTraceError, ReadFile, Targ
 from pytest_imgdiag.capture.tracing.recorder import PERF, find_recorder
 from pytest_imgdiag.errors import BadFileError, MeasurementError
 from pytest_imgdiag.metrics.measuring.measure import measure
-from pytest_imgdiag.metrics.names import TOTAL_METRICS
+from pytest_imgdiag.metrics.names import PROCESS_METRICS, TOTAL_METRICS
 from pytest_imgdiag.metrics.report import ImageInfo, Report
 from pytest_imgdiag.snapshot import pagemap
 from pytest_imgdiag.snapshot.model import CapturedProcess, Snapshot, TargetInfo
@@ -23,6 +23,7 @@ from pytest_imgdiag.snapshot.selection import NamedPid, Selection
 from pytest_imgdiag.text import byte_size, capped, counted
 from pytest_imgdiag.tools.doctor.checks import Check, Diagnosis
 from pytest_imgdiag.tools.doctor.smaps import MAX_COUNTS, PageCount, count_pages
+from pytest_imgdiag.tools.doctor.spaces import check_spaces
 from pytest_imgdiag.workflows.attachment import open_target, take_snapshot
 from pytest_imgdiag.workflows.targets import TargetOptions
 
@@ -71,12 +72,15 @@ def _diagnose(diagnosis: Diagnosis, options: TargetOptions, takes_sample: bool) 
         return diagnosis
     if options.snapshots:
         checks.append(_describe_target(snapshot.target))
-    checks += _check_trial(snapshot, report)
+    checks += [*_check_trial(snapshot, report), *check_spaces(snapshot, report)]
     if not options.snapshots:
         checks.append(_cross_check(snapshot, options))
     for process in report.processes:
-        diagnosis.unavailable |= process.unavailable
-    diagnosis.measurable = [name for name in TOTAL_METRICS if name not in diagnosis.unavailable]
+        # Whatever the target, only a zygote's child has the runtime's total.
+        own = PROCESS_METRICS if process.zygote_pid else TOTAL_METRICS
+        diagnosis.unavailable |= {m: why for m, why in process.unavailable.items() if m in own}
+    tried = PROCESS_METRICS if report.zygote_pages else TOTAL_METRICS
+    diagnosis.measurable = [name for name in tried if name not in diagnosis.unavailable]
     return diagnosis
 
 
@@ -239,6 +243,8 @@ def _steady_counts(
         image=options.image,
         needs_zygote=False,
         app_images=False,
+        zygote_spaces=False,
+        other_spaces=False,
         is_trial=True,
     )
     capturer, counts = Capturer(target), count_pages(target, process)

@@ -4,7 +4,7 @@ import java.io.*;
 import java.lang.reflect.Method;
 import java.nio.file.*;
 
-/** A zygote that forks an app for each line "RUNTIME_FLAGS TASKS" of its input. */
+/** A zygote that forks an app for each line "RUNTIME_FLAGS TASKS", and itself runs "zygote TASKS". */
 public final class Phone {
     public static void main(String[] args) throws Exception {
         System.loadLibrary("zygotefork");
@@ -27,6 +27,11 @@ public final class Phone {
         BufferedReader in = new BufferedReader(new InputStreamReader(System.in));
         for (String line; (line = in.readLine()) != null; ) {
             String[] words = line.split(" ");
+            if (words[0].equals("zygote")) {
+                runAll.invoke(null, words[1]);
+                System.out.println("DONE");
+                continue;
+            }
             FileDescriptor[] pipe = Os.pipe();
             ZygoteHooks.preFork();
             int pid = (Integer) fork.invoke(null);

@@ -1,0 +1,1 @@
+"""Finds and reads what a process has besides its images."""
