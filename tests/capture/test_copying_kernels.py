@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 from pytest_imgdiag import load_snapshot, measure
-from pytest_imgdiag.capture.discovery.header_search import find_headers
+from pytest_imgdiag.art.loading.file_source import plain_name
+from pytest_imgdiag.capture.discovery import mapped_headers
+from pytest_imgdiag.capture.discovery.header_search import find_headers, image_name, is_image_file
 from pytest_imgdiag.capture.discovery.mapped_headers import headers_of_mapped_files
 from pytest_imgdiag.capture.targets.local import LocalTarget
 from pytest_imgdiag.capture.targets.procfs import parse_maps
@@ -16,6 +18,7 @@ from pytest_imgdiag.metrics.measuring.totals import READ_BEFORE
 from pytest_imgdiag.metrics.names import COPY_METRICS, TOTAL_METRICS
 from pytest_imgdiag.metrics.to_json import process_json
 from tests.capture.helpers import capture, pids
+from tests.support.bundled import bundled_snapshot
 from tests.support.command import imgdiag, imgdiag_json
 from tests.support.copying_reads import build_copying_reads
 
@@ -23,10 +26,15 @@ PAGE = 4096
 MARKS = 2
 
 
-@pytest.fixture(scope="module", params=[False, True], ids=["anonymous pages", "all pages"])
+# The marks that a capture leaves must also work where only anonymous pages are copied.
+either_kernel = pytest.mark.parametrize("kernel", ["anonymous pages", "all pages"], indirect=True)
+
+
+@pytest.fixture(scope="module")
 def kernel(request, tmp_path_factory):
     """The start of a command line that runs on such a kernel."""
-    library = build_copying_reads(tmp_path_factory.mktemp("kernel"), file_pages=request.param)
+    file_pages = getattr(request, "param", "all pages") == "all pages"
+    library = build_copying_reads(tmp_path_factory.mktemp("kernel"), file_pages=file_pages)
     return ["env", f"LD_PRELOAD={library}"]
 
 
@@ -78,6 +86,7 @@ def saved(kernel, path, *arguments):
     return load_snapshot(path)
 
 
+@either_kernel
 def test_the_first_capture_is_exact_and_the_second_counts_no_pages(kernel, family, tmp_path):
     idle, other_idle, *selected = family.children
     truth = measure(capture(pids(*selected))).processes
@@ -125,6 +134,7 @@ def test_a_child_that_is_forked_after_a_capture_is_exact(kernel, art14, running,
     assert findings(later) == findings(truth)
 
 
+@either_kernel
 def test_a_zygote_is_read_whole_only_on_request(kernel, family, tmp_path):
     child = family.children[-1]
     truth = measure(capture(pids(family.pid, child)), "image").processes
@@ -132,6 +142,21 @@ def test_a_zygote_is_read_whole_only_on_request(kernel, family, tmp_path):
     assert list(map(findings, measure(whole, "image").processes)) == list(map(findings, truth))
     (again,) = measure(saved(kernel, tmp_path / "2.imgsnap", *flags(family.pid))).processes
     assert again.totals["private_dirty_pages"] is None
+
+
+def test_a_capture_against_the_image_reads_what_that_needs(kernel, family, tmp_path):
+    child = family.children[-1]
+    truth = measure(capture(pids(child)), "image").process()
+    snapshot = saved(kernel, tmp_path / "1.imgsnap", *flags(child), "--against=image")
+    assert findings(measure(snapshot, "image").process()) == findings(truth)
+
+
+def test_an_app_image_is_found_and_exact(kernel, art14, running, tmp_path):
+    process = running(art14.program("-cp", art14.root / "framework/app/workload.jar", "Workload"))
+    process.stop()
+    (truth,) = measure(capture(pids(process.pid))).process().app_images.values()
+    report = measure(saved(kernel, tmp_path / "1.imgsnap", *flags(process.pid)))
+    assert list(map(findings, report.process().app_images.values())) == [findings(truth)]
 
 
 def test_what_was_not_read_is_never_judged(kernel, family, tmp_path):
@@ -190,3 +215,16 @@ def test_the_files_tell_where_the_headers_are(art, image):
     with art.workload("idle", image=image) as process:
         mappings = parse_maps(Path(f"/proc/{process.pid}/maps").read_bytes())
         assert places(headers_of_mapped_files) == places(find_headers)
+
+
+def test_a_phones_maps_tell_where_each_image_lies(test_data):
+    """The files are not at hand, so any header stands in for theirs."""
+    header = bundled_snapshot().processes[0].boot_image.image.components[0].header
+    for path in (test_data / "samples/maps").iterdir():
+        mappings = parse_maps(path.read_bytes())
+        files = {each.name: each for each in mappings if is_image_file(each)}
+        assert files
+        for name, file in files.items():
+            found = mapped_headers._placed(header, file, mappings)
+            own = [m for m in mappings if plain_name(image_name(m) or "") == plain_name(name)]
+            assert found.address == min(m.start for m in own if m.permissions == "rw-p")
