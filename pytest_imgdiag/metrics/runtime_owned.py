@@ -54,6 +54,11 @@ RUNTIME_OWNED: dict[str, tuple[str, ...]] = {
     "java.lang.ref.FinalizerReference.LIST_LOCK": _EVERY_FIELD,
     "sun.misc.Cleaner": (_LOCK, "first"),
     "sun.misc.Cleaner.dummyQueue.lock": _EVERY_FIELD,
+    "jdk.internal.ref.CleanerFactory.commonCleaner.impl.phantomCleanableList": (
+        _LOCK,
+        "next",
+        "prev",
+    ),
     # Their threads are numbered and join a thread group.
     _THREAD: (_LOCK, "threadSeqNumber", "threadInitNumber"),
     _GROUP("system"): _THREADS_OF_GROUP,

@@ -8,7 +8,9 @@ MANUAL = (Path(__file__).parents[2] / "docs/reference/metrics.md").read_text()
 
 
 def test_the_manual_lists_exactly_the_runtime_owned_paths():
-    assert re.findall(r"^\| `((?:java|sun|dalvik)\.\S+)` \|", MANUAL, re.M) == list(RUNTIME_OWNED)
+    assert re.findall(r"^\| `((?:java|jdk|sun|dalvik)\.\S+)` \|", MANUAL, re.M) == list(
+        RUNTIME_OWNED
+    )
 
 
 def test_the_manual_names_every_metric_and_cause():

@@ -1,11 +1,15 @@
 """What ART writes by itself is told from what an app writes, also in one object."""
 
+import re
+
 import pytest
 
 from pytest_imgdiag import attach
 from pytest_imgdiag.art.loading.image_files import open_image
 from pytest_imgdiag.art.paths import ImagePaths
 from pytest_imgdiag.metrics.runtime_owned import RUNTIME_OWNED
+
+CLEANABLE = "Ljdk/internal/ref/PhantomCleanable;"
 
 
 @pytest.fixture(params=["apps14", "apps10"])
@@ -47,6 +51,14 @@ def test_the_list_spells_what_android_13_writes_at_a_fork(test_data):
     statics = {field.name for field in image.classes.static_fields(paths.resolve(hooks))}
     assert set(RUNTIME_OWNED[hooks]) <= statics
     assert paths.resolve("java.lang.Daemons$FinalizerWatchdogDaemon.observedReferenceQueueTimeouts")
+
+
+def test_the_system_cleaners_list_is_spelled_as_in_arts_own_list(test_data):
+    """No image of the test data can name it, since they lack core-oj.jar or are too old."""
+    lines = (test_data / "samples/dirty-image-objects/art-apex-2025-03.txt").read_text().split()
+    (entry,) = (line for line in lines if line.endswith(".phantomCleanableList:" + CLEANABLE))
+    path = re.sub(r":[^.]*|^L|;", "", entry).replace("/", ".")
+    assert {"next", "prev"} <= set(RUNTIME_OWNED[path])
 
 
 def test_the_hash_of_thread_is_the_runtimes_whether_or_not_a_monitor_hides_it(art14):
