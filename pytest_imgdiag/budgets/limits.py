@@ -1,5 +1,6 @@
 """Limits, and the numbers in them as people write and read them."""
 
+import math
 import re
 from dataclasses import dataclass
 from decimal import Decimal
@@ -46,6 +47,12 @@ def ceiling(limit: Limit, baseline: Number | None) -> Number | None:
     """The highest value that does not fail."""
     ceilings = (limit.max, None if baseline is None else limit.ceiling_over(baseline))
     return min((value for value in ceilings if value is not None), default=None)
+
+
+def rounded_down(metric: str, highest: Number | None) -> Number | None:
+    """Drop a ceiling's fraction where the metric has none, which changes no outcome."""
+    has_fractions = metric_type(metric).unit in ("share", "number")
+    return highest if highest is None or has_fractions else math.floor(highest)
 
 
 def is_size(metric: str) -> bool:

@@ -58,7 +58,7 @@ class Reading(NamedTuple):
 
 
 class Culprit(NamedTuple):
-    """Where something that a verdict blames lies in one process."""
+    """Something that a verdict blames in one process, and where it lies."""
 
     pid: int
     name: str
@@ -68,6 +68,22 @@ class Culprit(NamedTuple):
     fields: list[str]
     # It stands for all that the accepted list allows, which follows what is new.
     is_accepted: bool = False
+    # It stands for this many, which are past the cap.
+    left_out: int = 0
+    process: str = ""
+    # With the name, this tells one culprit from another in any rule and process.
+    cause: str = ""
+    # ``a.B.count was written: 0 -> 7``, and what else there is to know, such as ``unlisted``.
+    sentence: str = ""
+    remarks: str = ""
+    # Its stack or its candidates and, without a cap, each changed word, a line each.
+    code: str = ""
+    # The teams that own its holders, with commas between them.
+    owner: str = ""
+    # How many of ``pages`` it is blamed for. Without a trace that may be only some.
+    page_count: int = 0
+    # It is new, or breaks a rule of its own.
+    is_likely: bool = False
 
 
 @dataclass
@@ -101,6 +117,15 @@ class Verdict:
     process_key: str | None = None
     # The teams that answer for a rule which did not pass, the one with most pages first.
     owners: list[str] = field(default_factory=list)
+    # What ``details`` say beside the culprits, the reason, the location and the remedy. It is None
+    # if they have no shorter form.
+    brief: str | None = None
+    # The command that would accept the failure, with which ``details`` end.
+    remedy: str | None = None
+    # The release that the readings' baselines are of.
+    baseline: str | None = None
+    # Of a rule that passed: the reading with the least room, which may be one that is left out.
+    nearest: Reading | None = None
 
     @property
     def ok(self) -> bool:
@@ -132,17 +157,28 @@ class Verdict:
             "limit": asdict(self.limit),
             "outcome": self.outcome.value,
             "value": self.value,
-            "readings": [{**r._asdict(), "outcome": r.outcome.value} for r in self.readings],
+            "readings": list(map(_reading_json, self.readings)),
+            "nearest": self.nearest and _reading_json(self.nearest),
             "culprits": [culprit._asdict() for culprit in self.culprits],
         }
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Verdict:
-        readings = [
-            _read.record(Reading, each, outcome=Outcome(each["outcome"]))
-            for each in data["readings"]
-        ]
-        return _read.record(cls, dict(data), outcome=Outcome(data["outcome"]), readings=readings)
+        return _read.record(
+            cls,
+            dict(data),
+            outcome=Outcome(data["outcome"]),
+            readings=list(map(_reading_of, data["readings"])),
+            nearest=_reading_of(data["nearest"]) if data.get("nearest") else None,
+        )
+
+
+def _reading_json(reading: Reading) -> dict[str, Any]:
+    return {**reading._asdict(), "outcome": reading.outcome.value}
+
+
+def _reading_of(data: dict[str, Any]) -> Reading:
+    return _read.record(Reading, data, outcome=Outcome(data["outcome"]))
 
 
 def exit_status(verdicts: Iterable[Verdict]) -> int:

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 
 from pytest_imgdiag.budgets.verdict import Outcome
 from pytest_imgdiag.plugin.worker_results import TargetOutcome
+from pytest_imgdiag.reports.verdicts import blamed
 from pytest_imgdiag.text import and_more, counted, printable
 
-_MOST_LINES = 10
+_MOST_LINES, _CULPRITS_SHOWN = 10, 3
 
 
 def target_lines(
     label: str, target: TargetOutcome, rule_count: int, verbose: bool
 ) -> Iterator[str]:
-    """A target's counts, then its rules from the gravest, then its warnings."""
+    """A target's counts, then its culprits and its rules from the gravest, then its warnings."""
     verdicts = list(target.verdicts.values())
     counts = Counter(verdict.outcome for verdict in verdicts)
     parts = [f"{counts[outcome]} {outcome}" for outcome in reversed(Outcome) if counts[outcome]]
@@ -27,6 +28,10 @@ def target_lines(
     shown = [Outcome.FAILED, Outcome.WARNED, *([Outcome.PASSED] if verbose else [])]
     headlines = [f"{o.upper()} {v.headline}" for o in shown for v in verdicts if v.outcome is o]
     headlines += [f"{v.outcome.upper()} {v.headline}" for v in target.further if not v.ok]
+    # One failure has just been shown with its culprits. Those of several are often the same.
+    if counts[Outcome.FAILED] > 1:
+        for where, lines in blamed(verdicts, _CULPRITS_SHOWN):
+            yield from (f"  culprits{where}:", *(f"    {line}" for line in lines))
     yield from listed(headlines, verbose)
     warnings = [*target.warnings, *(warning for v in verdicts for warning in v.warnings)]
     yield from listed([f"warning: {printable(w)}" for w in dict.fromkeys(warnings)], verbose)

@@ -23,7 +23,7 @@ class _MarkdownLimits(NamedTuple):
     # Of a table or a list.
     rows: int
     verdicts: int
-    # The verdicts that come with their culprits.
+    # The verdicts that come with their further lines.
     explained: int
 
 
@@ -75,14 +75,19 @@ def _fails_on_what_is_new(verdict: Verdict) -> bool:
 def _verdicts(judged: Sequence[Verdict], caps: _MarkdownLimits) -> Iterator[str]:
     with_target = verdicts.spans_targets(judged)
     listed = verdicts.alerts(judged)
-    explanations = verdicts.without_repeats(listed[: caps.explained])
-    for alert in listed[: caps.verdicts]:
+    for where, lines in verdicts.blamed(judged):
+        yield f"**Culprits**{' ' + _code(where.strip()) if where else ''}:"
+        yield _preformatted(lines)
+    for rank, alert in enumerate(listed[: caps.verdicts]):
         verdict = alert.verdict
         target = f" on {_code(verdict.target)}" if with_target and verdict.target else ""
-        yield f"**{verdict.outcome.name}**{target}: {_code(alert.headline)}"
-        if lines := next(explanations, None):
-            yield _preformatted(lines)
+        place = f", set at {_code(alert.location)}" if alert.location else ""
+        yield f"**{verdict.outcome.name}**{target}: {_code(alert.headline)}{place}"
+        if alert.lines and rank < caps.explained:
+            yield _preformatted(alert.lines)
     yield from and_more(len(listed) - caps.verdicts, "... ")
+    if commands := verdicts.remedies(judged):
+        yield _preformatted(verdicts.TO_ACCEPT + command for command in commands)
 
 
 def _preformatted(lines: Iterable[str]) -> str:

@@ -44,10 +44,18 @@ def _verdicts(judged: Sequence[Verdict]) -> Iterator[Block]:
         target = f" on {verdict.target}" if with_target and verdict.target else ""
         return f"{verdict.outcome.name}{target}"
 
+    def described(alert: verdicts.Alert) -> Block:
+        place = f"; set at {alert.location}" if alert.location else ""
+        return [f"{lead(alert.verdict)}: {alert.headline}{place}", *(f"  {x}" for x in alert.lines)]
+
     # A terminal shows the end of a long text, so errors go first and what is over budget last.
-    shown = sorted(verdicts.alerts(judged), key=lambda a: a.verdict.outcome is not Outcome.ERROR)
-    for alert, lines in zip(shown, verdicts.without_repeats(shown), strict=True):
-        yield [f"{lead(alert.verdict)}: {alert.headline}", *(f"  {line}" for line in lines)]
+    shown = verdicts.alerts(judged)
+    yield from (described(alert) for alert in shown if alert.verdict.outcome is Outcome.ERROR)
+    for where, lines in verdicts.blamed(judged):
+        yield [f"Culprits{where}:", *(f"  {line}" for line in lines)]
+    broken = [alert for alert in shown if alert.verdict.outcome is not Outcome.ERROR]
+    yield [line for alert in broken for line in described(alert)]
+    yield [verdicts.TO_ACCEPT + command for command in verdicts.remedies(judged)]
     warnings = (f"warning: {warning}" for warning in verdicts.warnings(judged))
     notes = (f"note: {note}" for note in verdicts.notes(judged))
     yield [*warnings, *notes, f"{verdicts.overall(judged)}. {verdicts.tally(judged)}."]

@@ -1,16 +1,18 @@
 """How the formats order, count and name verdicts."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.reports.failures.merging import culprit_lines, lists_of, only_process
 from pytest_imgdiag.text import counted, printable
 
 # Starts the last line of a failure that `budgets accept` can mend.
 TO_ACCEPT = "to accept: "
+_CULPRITS_SHOWN = 13
 _GRAVEST_FIRST = list(reversed(Outcome))
 _OVERALL = {
     Outcome.ERROR: "Could not measure",
@@ -43,13 +45,16 @@ class Alert(NamedTuple):
         return f"{counted(len(self.alike) + 1, 'rule')}: {self.verdict.finding}"
 
     @property
-    def lines(self) -> list[str]:
-        return _error_lines(self.verdict) if self.alike else self.verdict.details.splitlines()
+    def location(self) -> str:
+        """Where the rule is set, unless its lines say that or it stands for several rules."""
+        return "" if self.alike or self.verdict.brief is None else printable(self.verdict.location)
 
     @property
-    def culprit_lines(self) -> list[str]:
-        """They are the indented ones."""
-        return [line for line in self.lines if line.startswith(" ")]
+    def lines(self) -> list[str]:
+        """What is left to say once the culprits and the remedy have been said."""
+        has_reason = self.location and self.verdict.reason
+        reason = [printable(f"reason: {self.verdict.reason}")] if has_reason else []
+        return reason + _own_lines(self.verdict)
 
     @property
     def is_also_over(self) -> bool:
@@ -65,38 +70,36 @@ def alerts(verdicts: Sequence[Verdict]) -> list[Alert]:
         is_over = any(reading.outcome is not Outcome.PASSED for reading in verdict.readings)
         if verdict.outcome is not Outcome.ERROR or is_over:
             return id(verdict)
-        return (verdict.target, verdict.finding, *_error_lines(verdict))
+        return (verdict.target, verdict.finding, *_own_lines(verdict))
 
     ordered = sorted(gravest_first(verdicts), key=lambda verdict: not _has_failed(verdict))
     groups = grouped((group_key(each), each) for each in ordered if needs_attention(each))
     return [Alert(first, others) for first, *others in groups.values()]
 
 
-def repeated_verdicts(shown: Sequence[Alert]) -> Iterator[Verdict | None]:
-    """For each alert, an earlier failure with its culprits. One write often breaks many rules."""
-    first_blaming: dict[tuple[str, ...], Verdict] = {}
-    for alert in shown:
-        verdict, culprits = alert.verdict, alert.culprit_lines
-        if verdict.outcome is not Outcome.FAILED:
-            yield None
-            continue
-        processes_over = sum(reading.outcome is not Outcome.PASSED for reading in verdict.readings)
-        first = first_blaming.setdefault((verdict.target, *culprits), verdict)
-        yield first if first is not verdict and len(culprits) > 1 and processes_over == 1 else None
+class Blamed(NamedTuple):
+    """The culprits of all of one target's verdicts."""
+
+    # The target where there are several, and the process if all the culprits are in one.
+    where: str
+    lines: list[str]
 
 
-def without_repeats(shown: Sequence[Alert]) -> Iterator[list[str]]:
-    """The lines of each alert. Culprits stand once, and so does a shared remedy."""
-    each = [alert.lines for alert in shown]
-    last_row_ending_in = {lines[-1]: row for row, lines in enumerate(each) if lines}
-    for row, (lines, first) in enumerate(zip(each, repeated_verdicts(shown), strict=True)):
-        has_remedy = bool(lines) and lines[-1].startswith(TO_ACCEPT)
-        remedy_comes_again = has_remedy and last_row_ending_in[lines[-1]] != row
-        own = lines[:-1] if remedy_comes_again else lines
-        if first:
-            culprits = set(shown[row].culprit_lines)
-            own = [f"  as under {first.rule_id}", *(line for line in own if line not in culprits)]
-        yield own
+def blamed(verdicts: Sequence[Verdict], cap: int = _CULPRITS_SHOWN) -> list[Blamed]:
+    """Say each culprit once, as one write often breaks many rules in many processes."""
+    with_target, found = spans_targets(verdicts), []
+    briefed = grouped((each.target, each) for each in verdicts if each.brief is not None)
+    for target, own in briefed.items():
+        if lists := lists_of(own):
+            process = only_process(lists)
+            where = [process and f" in {process}", with_target and f" on {target}"]
+            found.append(Blamed("".join(str(w) for w in where if w), culprit_lines(lists, cap)))
+    return found
+
+
+def remedies(verdicts: Sequence[Verdict]) -> list[str]:
+    """Return each command that would accept failures, once."""
+    return list(dict.fromkeys(verdict.remedy for verdict in verdicts if verdict.remedy))
 
 
 def _has_failed(verdict: Verdict) -> bool:
@@ -104,15 +107,18 @@ def _has_failed(verdict: Verdict) -> bool:
     return Outcome.FAILED in outcomes
 
 
-def _error_lines(verdict: Verdict) -> list[str]:
-    """The details, less those about the rule itself."""
-    own = tuple(f" {printable(text)}" for text in (verdict.location, verdict.reason) if text)
-    return [line for line in verdict.details.splitlines() if not line.endswith(own)]
+def _own_lines(verdict: Verdict) -> list[str]:
+    if verdict.brief is not None:
+        return verdict.brief.splitlines()
+    return verdict.details.removesuffix(f"\n{TO_ACCEPT}{verdict.remedy}").splitlines()
 
 
 def overall(verdicts: Sequence[Verdict]) -> str:
-    """``Over budget``"""
-    return _OVERALL[gravest_first(verdicts)[0].outcome]
+    """``Over budget``. What could not be measured hides no failure of what could."""
+    gravest = gravest_first(verdicts)[0].outcome
+    if gravest is Outcome.ERROR and any(map(_has_failed, verdicts)):
+        return "Over budget, and could not measure everything"
+    return _OVERALL[gravest]
 
 
 def tally(verdicts: Sequence[Verdict]) -> str:

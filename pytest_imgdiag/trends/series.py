@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import NamedTuple
 
-from pytest_imgdiag.budgets.judging.rule_values import RuleValues, require_objects
+from pytest_imgdiag.budgets.judging.rule_values import RuleValues, Value, require_objects
 from pytest_imgdiag.budgets.limits import Limit
 from pytest_imgdiag.budgets.rules import (
     ALL_PROCESSES,
@@ -90,15 +90,15 @@ def ordered_runs(history: History) -> list[Run]:
 def trends(
     history: History,
     subject: Subject,
-    values: RuleValues | None = None,
     *,
+    of: str | None = None,
     is_wanted: Callable[[str], bool] | None = None,
     latest: int | None = None,
     zygote_name: str | None = None,
 ) -> list[Trend]:
     """The trends of what a rule limits. Where a name repeats in a run, its worst process counts.
 
-    What is ``unlisted`` depends on the ``values`` of the rule's file. To save time,
+    A rule under ``unlisted`` limits each class or field, so say which it is ``of``. To save time,
     ``is_wanted`` chooses processes by name, and each process keeps only its ``latest`` points.
     With ``zygote_name``, only the zygotes count that would be the baseline of one of that name.
     """
@@ -116,7 +116,7 @@ def trends(
     rule_id = rule.id
     if any(rule_id in run.figures for run in runs):
         return figure_trends(history, rule_id)
-    value_of = _value_reader(subject, values or RuleValues([rule]))
+    value_of = _value_reader(subject, RuleValues([rule]), of)
     if subject.section not in PROCESS_SECTIONS:
         return _sum_trends(runs, value_of) if subject.section == ALL_PROCESSES else []
     return [
@@ -127,11 +127,15 @@ def trends(
     ]
 
 
-def _value_reader(subject: Subject, values: RuleValues) -> Callable[[RecordedProcess], Number]:
+def _value_reader(
+    subject: Subject, values: RuleValues, of: str | None
+) -> Callable[[RecordedProcess], Number]:
     """A named subject is counted on the columns, which spares building a history's objects."""
     covers = cache(partial(_covers, subject))
 
     def value_of(process: RecordedProcess) -> Number:
+        if of is not None:
+            return values.by_name(subject, process).get(of, Value.exactly(0)).high
         if subject.section not in NAMING_SECTIONS or not subject.name:
             return values.measure(subject, process).low
         require_objects(process)

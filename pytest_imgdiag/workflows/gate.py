@@ -112,6 +112,7 @@ class Gate:
                 target = _saved(snapshot, lasting_folder() / "target.imgsnap", target)
             command = printable(accept_command(self._paths, target, self._plugins))
             for verdict in compress(verdicts, offered):
+                verdict.remedy = command
                 verdict.details += f"\n{TO_ACCEPT}{command}"
         return TargetResult(self._labelled(verdicts, label), snapshot, report, account=account)
 

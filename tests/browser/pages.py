@@ -16,9 +16,9 @@ fields:
 """
 
 
-def judged(measured, folder, budgets=BUDGETS):
+def judged(measured, folder, budgets=BUDGETS, baseline=None):
     (folder / "budgets.yaml").write_text(budgets)
-    return check(measured, load_thresholds(folder / "budgets.yaml"))
+    return check(measured, load_thresholds(folder / "budgets.yaml"), baseline)
 
 
 def history_of(folder, reports_by_release):
@@ -65,3 +65,8 @@ def is_on_screen(locator):
           return node.contains(document.elementFromPoint(x + width / 2, y + height / 2));
         }"""
     )
+
+
+def follow_culprit(page, name):
+    """Go to its pages in the process that has the most."""
+    page.locator(".culprit", has_text=name).get_by_role("link").first.click()

@@ -9,6 +9,7 @@ from tests.browser.pages import (
     chosen_page,
     chosen_scope,
     column,
+    follow_culprit,
     is_on_screen,
     judged,
     marked_pages,
@@ -56,7 +57,7 @@ def test_back_and_forward_retrace_each_step(show, red_build):
     for step in (
         lambda: page.select_option("#scope", label="child1 (pid 8151)"),
         lambda: page.check("[name=kind][value=causes]"),
-        lambda: page.locator(".culprit").first.click(),
+        lambda: page.locator(".culprit a").first.click(),
         lambda: page.get_by_label("Compare child1").uncheck(),
     ):
         step()
@@ -102,7 +103,7 @@ def test_a_link_shows_the_same_processes_in_the_next_run(show, regression, tmp_p
 
     page = show(html(*regression.processes))
     page.get_by_label("Compare child2").uncheck()
-    page.locator(".culprit", has_text="fixture.Table.BIG").first.click()
+    follow_culprit(page, "fixture.Table.BIG")
     link, marked = page.evaluate("location.href"), marked_pages(page)
 
     def follow(html):

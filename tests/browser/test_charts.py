@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pytest
 
+from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
 from pytest_imgdiag.reports.formats import render
 from tests.browser.pages import (
     PHONE,
@@ -24,7 +25,7 @@ def test_a_trend_crosses_its_budget_line(show, red_build):
         "1.1: 10 (1 run)",
         "now: 50 (1 run)",
     ]
-    assert figure.locator(".budget text").text_content() == "max 40"
+    assert figure.locator(".budget text").text_content() == "limit 40"
     budget = float(figure.locator(".budget line").get_attribute("y1"))
     heights = [float(dot.get_attribute("cy")) for dot in figure.locator("circle").all()]
     assert [height < budget for height in heights] == [False, False, True]
@@ -73,8 +74,7 @@ def test_unlisted_is_charted_by_the_files_other_rules(show, regression, tmp_path
     # As when pytest selects this rule alone.
     alone = [each for each in verdicts if each.subject.section == "unlisted"]
     page = show(render("html", [after], alone, history=history))
-    assert page.locator("figure", has_text="unlisted").count() == 0
-    assert "unlisted" in page.inner_text("#uncharted")
+    assert values(page.locator("figure", has_text="unlisted")) == ["0", "1"]
 
 
 def test_every_failed_rule_has_a_chart_or_is_named(show, regression, tmp_path):
@@ -86,8 +86,10 @@ def test_every_failed_rule_has_a_chart_or_is_named(show, regression, tmp_path):
     history = history_of(tmp_path, {"1.0": regression})
     page = show(render("html", [regression], verdicts, history=history))
     titles = [text.split("\n")[0] for text in page.locator("figcaption").all_inner_texts()]
-    assert titles == ["dirty_pages[totals]", *(f"dirty_objects[fields:{name}]" for name in fields)]
-    assert page.inner_text("#uncharted li") == "own_changes[classes:int[]] child3 on local"
+    assert titles[:15] == ["dirty_pages[totals]", *(f"dirty_objects[fields:{n}]" for n in fields)]
+    assert page.locator("#uncharted li").first.inner_text() == (
+        "own_changes[classes:int[]] child3 on local: a history does not keep this figure"
+    )
 
 
 def test_a_zygote_is_charted_apart_from_its_child_zygote(show, regression, tmp_path):
@@ -104,3 +106,41 @@ def test_the_header_leads_to_the_trends(show, red_build):
     page = show(red_build)
     page.locator("nav").get_by_text("Trends").click()
     assert is_on_screen(page.locator("figcaption").first)
+
+
+def test_each_process_that_is_over_or_has_doubled_is_charted_and_the_rest_counted(
+    show, regression, tmp_path
+):
+    def apps(**pages):
+        child = regression.processes[0]
+        copies = [
+            replace(child, pid=pid, name=name, totals=child.totals | {"dirty_pages": pages[name]})
+            for pid, name in enumerate(pages, 100)
+        ]
+        return replace(regression, processes=copies)
+
+    steady = {f"steady{n}": 20 + n for n in range(6)}
+    before = apps(**{f"over{n}": 30 for n in range(5)}, **steady, small=2)
+    after = apps(**{f"over{n}": 41 + n for n in range(5)}, **steady, small=10)
+    verdicts = judged(after, tmp_path, "totals: {dirty_pages: 40}")
+    page = show(render("html", [after], verdicts, history=history_of(tmp_path, {"1": before})))
+    charted = [text.split()[0] for text in page.locator("figcaption .tag").all_inner_texts()]
+    over = [f"over{n}" for n in reversed(range(5))]
+    assert charted == [*over, "steady5", "steady4", "steady3", "small"]
+    assert page.inner_text("#left-out li") == "dirty_pages 3 processes on local"
+
+
+def test_a_new_write_has_the_chart_of_its_pages(show, regression, tmp_path):
+    red = replace(regression, processes=[regression.process("child3")])
+    green = replace(regression, processes=[replace(regression.process("child2"), name="child3")])
+    history = history_of(tmp_path, {"1.0": green})
+
+    def figure(measured):
+        verdicts = judged(measured, tmp_path, draft_thresholds([green]))
+        page = show(render("html", [measured], verdicts, history=history))
+        assert page.locator("#uncharted").count() == 0
+        return page.locator("figure", has_text="dirty_objects[new]").first
+
+    assert "pages of fixture.Table.BIG" in (failed := figure(red)).inner_text()
+    assert values(failed) == ["0", "16"]
+    assert values(figure(green)) == [str(green.process().totals["dirty_objects"])] * 2

@@ -12,7 +12,7 @@ def test_from_a_red_build_to_a_link_that_can_be_sent(red_build, regression, tmp_
     with firefox_tab(tmp_path) as tab:
         tab.goto(file.as_uri())
         assert tab.box("figure circle.over")["width"] > 0
-        tab.click(f"a.culprit[href*='{FIELD}']")
+        tab.click(f".culprit a[href*='{FIELD}']")
         assert tab.text("#marked").startswith(f"{FIELD} is on 1 marked page")
         assert 0 < tab.box(f"#page-0-{change.page}[aria-selected]")["y"] < DESKTOP["height"]
         assert f"{FIELD} 0 → 77" in tab.text("#page")

@@ -6,7 +6,7 @@ import pytest
 
 from pytest_imgdiag import attach
 from pytest_imgdiag.reports.formats import render
-from tests.browser.pages import FALSE_DIRTY, column, marked_pages
+from tests.browser.pages import FALSE_DIRTY, column, follow_culprit, marked_pages
 from tests.support.command import imgdiag
 
 WITHOUT_FRAMES = ["setpriv", "--bounding-set=-sys_admin"] if os.geteuid() == 0 else []
@@ -65,7 +65,7 @@ def test_without_frame_numbers_no_page_is_drawn_as_clean(show, locking, tmp_path
 
 def test_a_false_dirty_page_that_is_not_marked_stays_in_sight(show, red_build):
     page = show(red_build)
-    page.locator(".culprit", has_text="fixture.Table.BIG").first.click()
+    follow_culprit(page, "fixture.Table.BIG")
     outline, opacity = page.locator(".pages .false_dirty").first.evaluate(
         "cell => [getComputedStyle(cell).boxShadow, getComputedStyle(cell).opacity]"
     )

@@ -20,7 +20,7 @@ def traced(as_root, apps14, tmp_path_factory):
 def test_a_culprit_has_its_stack_which_opens_to_the_native_frames(show, traced, tmp_path):
     verdicts = judged(traced, tmp_path, "fields: {fixture.Counters.hits: {dirty_objects: 0}}")
     page = show(render("html", [traced], verdicts))
-    assert KNOWN in page.inner_text(".verdict pre")
+    assert KNOWN in page.inner_text(".culprit pre")
     (stack,) = page.locator("#page .changes .stack").all()
     assert stack.inner_text() == KNOWN
     assert "fixture.Counters.hits" in stack.locator("..").inner_text()

@@ -13,6 +13,7 @@ from tests.browser.pages import (
     PHONE,
     chosen_page,
     chosen_scope,
+    follow_culprit,
     is_on_screen,
     judged,
     marked_pages,
@@ -26,9 +27,9 @@ from tests.support.command import imgdiag
 def test_show_leads_to_the_pages_of_that_failure(show, red_build, regression):
     page, child = show(red_build), regression.process("child3")
     page.select_option("#scope", label="child1 (pid 8151)")
-    page.locator(".verdict", has_text="[fields:fixture.Counters.regressed]").get_by_text(
-        "Show child3"
-    ).click()
+    failure = page.locator(".verdict", has_text="[fields:fixture.Counters.regressed]")
+    failure.locator("summary").click()
+    failure.get_by_text("Show child3").click()
     ((_, change),) = child.writes_by_field["fixture.Counters.regressed"]
     assert (chosen_scope(page), chosen_page(page)) == ("child3 (pid 8181)", change.page)
     assert marked_pages(page) == {change.page}
@@ -41,7 +42,7 @@ def test_show_leads_to_the_pages_of_that_failure(show, red_build, regression):
 def test_a_culprit_leads_to_its_own_pages(show, red_build, regression):
     page, child = show(red_build), regression.process("child3")
     assert marked_pages(page) == {each.page for each in child.pages}
-    page.locator(".culprit", has_text="fixture.Table.BIG").click()
+    follow_culprit(page, "fixture.Table.BIG")
     big = pages_of(object_at(child, "fixture.Table.BIG"))
     assert (marked_pages(page), chosen_page(page)) == (big, min(big) + 1)
     page.keyboard.press("p")
@@ -52,10 +53,9 @@ def test_a_culprit_leads_to_its_own_pages(show, red_build, regression):
 def test_a_page_has_the_same_name_in_a_verdict_and_on_the_map(show, regression, tmp_path):
     verdicts = judged(regression, tmp_path, "totals: {false_dirty_pages: 8}")
     page = show(render("html", [regression], verdicts))
-    link = page.locator(".culprit").nth(2)
-    link.click()
-    assert link.inner_text() == f"page {chosen_page(page)}"
-    assert f"{link.inner_text()} " in page.locator(".verdict pre").first.inner_text()
+    culprit = page.locator(".culprit").nth(2)
+    culprit.get_by_role("link").first.click()
+    assert culprit.inner_text().startswith(f"false-dirty page {chosen_page(page)} ")
     assert "false dirty" in page.inner_text("#page")
 
 
@@ -83,10 +83,10 @@ def test_a_passing_run_shows_its_headroom_fullest_first(show, regression, tmp_pa
     page = show(render("html", [regression], judged(regression, tmp_path, dedent(budgets))))
     rows = [row.split("\t") for row in page.locator(".usages tbody tr:visible").all_inner_texts()]
     assert rows[:2] == [
-        ["dirty_pages[totals] child3 (pid 8181)", "50", "55", "5"],
-        ["dirty_bytes[totals] child3 (pid 8181)", "200 KiB", "256 KiB", "56 KiB"],
+        ["dirty_pages[totals] child3 (pid 8181)", "50", "55", "5", "90%"],
+        ["dirty_bytes[totals] child3 (pid 8181)", "200 KiB", "256 KiB", "56 KiB", "78%"],
     ]
-    assert [row[1:] for row in rows[3:]] == [["1", "1", "0"], ["0", "0", "0"]]
+    assert [row[1:4] for row in rows[3:]] == [["0", "0", "0"], ["1", "1", "0"]]
 
 
 def test_an_unreadable_target_is_said_once_and_after_the_failures(show, tmp_path):
@@ -102,6 +102,7 @@ def test_an_unreadable_target_is_said_once_and_after_the_failures(show, tmp_path
     assert failure.startswith("failed demo.imgsnap dirty_pages[totals]")
     assert error.startswith("error broken.imgsnap 9 rules: could not measure")
     assert page.text_content("#verdicts").count("could not measure") == 1
+    assert page.inner_text("header .badge") == "Over budget, and could not measure everything"
 
 
 def test_an_unreadable_process_hides_no_failure_of_another(show):
@@ -129,36 +130,39 @@ def test_a_failure_names_its_owner_before_it_is_opened(show, regression, tmp_pat
     budgets = "owners: {fixture.Table.*: tables}\nfields: {'int[].[]': {touched_pages: 2}}"
     page = show(render("html", [regression], judged(regression, tmp_path, budgets)))
     assert "owner: tables" in page.inner_text(".verdict > summary")
+    assert "owner: tables" in page.locator(".culprit", has_text="fixture.Table.BIG").inner_text()
 
 
 def test_a_failed_total_leads_to_what_is_new_and_counts_the_accepted(show, regression, tmp_path):
     healthy = replace(regression.process("child2"), name="child3")
-    budgets = draft_thresholds([replace(regression, processes=[healthy])])
+    drafted = draft_thresholds([replace(regression, processes=[healthy])])
+    budgets = re.sub(r"\bdirty_pages: \d+", "dirty_pages: 40", drafted)
     red = replace(regression, processes=[regression.process("child3")])
     page = show(render("html", [red], judged(red, tmp_path, budgets)))
-    failure = page.locator(".verdict", has_text="dirty_pages[totals]").first
+    failure = page.locator(".verdict", has_text="dirty_pages[totals").first
     failure.evaluate("node => node.open = true")
-    first, *_, last = failure.locator(".culprit").all_inner_texts()
-    assert first.startswith("fixture.Table.BIG")
-    assert re.fullmatch(r"\d+ accepted", last)
+    assert page.locator(".culprit").first.inner_text().startswith("fixture.Table.BIG")
+    accepted = failure.get_by_role("link").last
+    assert re.fullmatch(r"\d+ accepted", accepted.inner_text())
 
     failure.get_by_text("Show child3").click()
     new = marked_pages(page)
     assert new >= pages_of(object_at(red.process(), "fixture.Table.BIG"))
-    failure.locator(".culprit").last.click()
+    accepted.click()
     assert marked_pages(page) - new
     assert marked_pages(page) <= pages_of(*healthy.objects)
 
 
-def test_a_failure_that_repeats_the_culprits_of_another_starts_closed(show):
-    repeated = [verdict("failed", f"a.C{n}", details="  a.B.c\n  a.B.d") for n in range(3)]
-    other = verdict("failed", "a.D", details="  a.D.e\n  a.D.f")
-    over = [Reading(100, "app", 2, Outcome.FAILED)]
-    page = show(render("html", [], [replace(each, readings=over) for each in (*repeated, other)]))
-    shown = page.inner_text("#verdicts")
-    assert (shown.count("a.B.c"), shown.count("a.D.e")) == (1, 1)
-    page.locator(".verdict > summary").nth(1).click()
-    assert page.inner_text("#verdicts").count("a.B.c") == 2
+def test_a_culprit_of_many_rules_and_processes_is_shown_once(show, regression, tmp_path):
+    red = regression.process("child3")
+    measured = replace(regression, processes=[replace(red, pid=n, name=f"app{n}") for n in (1, 2)])
+    budgets = "totals: {dirty_pages: 9, dirty_objects: 9}\nfields: {'int[].[]': {touched_pages: 2}}"
+    page = show(render("html", [measured], judged(measured, tmp_path, budgets)))
+    assert page.text_content("#verdicts").count("fixture.Table.BIG had") == 1
+    links = page.locator(".culprit").first.get_by_role("link")
+    assert links.all_inner_texts() == ["16 pages in app1", "16 pages in app2"]
+    links.last.click()
+    assert (chosen_scope(page), len(marked_pages(page))) == ("app2 (pid 2)", 16)
 
 
 def test_two_dozen_warnings_leave_the_verdict_on_the_first_screen(show):

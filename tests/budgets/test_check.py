@@ -35,7 +35,7 @@ def test_a_bare_page_total_names_the_regression_within_its_cap(regressed, judge_
     verdict = judge_one(regressed, "totals: {dirty_pages: 30}")
     assert verdict.details.splitlines()[:2] == [
         "  fixture.Table.BIG had 16 elements written (16 pages)",
-        "  fixture.Slots$S016.n was written: 0 -> 1 (and 15 more like it, 15 pages)",
+        "  fixture.Slots$S016.n was written: 0 -> 1 (15 pages, with 15 more like it)",
     ]
     assert verdict.details.count("\n") < 20
     assert "shadow$_monitor_" not in verdict.details

@@ -50,7 +50,11 @@ def failure(form, folder, detail=False):
 @pytest.mark.parametrize("form", ["text", "pytest", "markdown", "junit", "html", "json"])
 def test_a_failure_has_what_is_new_and_only_counts_the_accepted(form, folder):
     text = failure(form, folder)
-    assert text.index(NEW) < text.index("in Tasks.regress") < text.index("writes are accepted")
+    assert text.index(NEW) < text.index("in Tasks.regress")
+    if form in ("text", "markdown", "html"):
+        assert text.count(NEW) == text.count("to accept: ") == 1
+    else:
+        assert text.index("in Tasks.regress") < text.index("writes are accepted")
     assert "to accept: imgdiag budgets accept " in text
     assert OLD not in text
     assert "shadow$_monitor_" not in text
@@ -70,3 +74,9 @@ def test_a_shell_can_run_the_command_that_is_offered(form, folder):
     command = f"{shlex.quote(sys.executable)} -m pytest_imgdiag {arguments}"
     subprocess.run(["sh", "-c", command], check=True)
     assert imgdiag("check", *TARGET).returncode == 0
+
+
+def test_pytests_summary_ends_with_the_culprits_of_all_its_failures():
+    summary = from_pytest().rpartition("= imgdiag =")[2]
+    assert summary.count(NEW) == 1
+    assert summary.index(NEW) < summary.index("FAILED dirty_objects[new]")

@@ -127,7 +127,8 @@ def test_verdicts_come_gravest_first_and_end_in_a_tally():
     assert render("text", [], verdicts) == (
         "ERROR: dirty_objects[classes:a.B]: error\n\n"
         "FAILED: dirty_objects[classes:a.B]: failed\n  a.B.x\n  a.B.y\n\n"
-        "Could not measure. 3 rules: 1 in error, 1 failed, 1 passed.\n"
+        "Over budget, and could not measure everything. "
+        "3 rules: 1 in error, 1 failed, 1 passed.\n"
     )
 
 

@@ -10,7 +10,7 @@ from pytest_imgdiag.budgets.judging.applicable_files import idle_files
 from pytest_imgdiag.budgets.judging.growth import BaselineValues, required
 from pytest_imgdiag.budgets.judging.rule_values import RuleValues, Value, require_objects
 from pytest_imgdiag.budgets.judging.scope import Scope, labels, scopes
-from pytest_imgdiag.budgets.limits import Limit, ceiling, is_size, show
+from pytest_imgdiag.budgets.limits import Limit, ceiling, is_size, rounded_down, show
 from pytest_imgdiag.budgets.lookup import Lookup, UnknownNameError
 from pytest_imgdiag.budgets.noise_margins import SPARE_BYTES, SPARE_COUNT, with_margin
 from pytest_imgdiag.budgets.rules import (
@@ -109,8 +109,8 @@ def _judge_without_process(rule: Rule, baseline: Baseline | None) -> Judgement:
         then = None if rule.limit.growth is None else required(baseline).figure(rule.id)
     except ImgdiagError as error:
         return Judgement(rule, errors=[str(error)])
-    outcome = _compare(rule, value, ceiling(rule.limit, then))
-    reading = Reading(None, rule.subject.name, value.low, outcome, then, ceiling(rule.limit, then))
+    most = ceiling_of(rule, then)
+    reading = Reading(None, rule.subject.name, value.low, _compare(rule, value, most), then, most)
     return Judgement(rule, readings=[(reading, None)])
 
 
@@ -203,7 +203,8 @@ class Judge:
         for name, value in values.items():
             then = figure(name) if figure else None
             least, most = (
-                _ceiling(rule, process, name, each) for each in (then[:2] if then else (None, None))
+                ceiling_of(rule, each, process, name)
+                for each in (then[:2] if then else (None, None))
             )
             try:
                 outcome = _compare(rule, value, most, least, then.doubt if then else "")
@@ -231,7 +232,7 @@ class Judge:
             parts = [self.values[each.image].measure(rule.subject, each) for each in processes]
             low, high = sum(part.low for part in parts), sum(part.high for part in parts)
             then = None if rule.limit.growth is None else self.baseline.total(rule, processes)
-            most = ceiling(rule.limit, then)
+            most = ceiling_of(rule, then)
             outcome = _compare(rule, Value(low, high, "swap hides the state of some pages"), most)
         except MeasurementError as error:
             judgement.errors.append(str(error))
@@ -279,15 +280,17 @@ class _Group:
     warnings: list[str] = field(default_factory=list)
 
 
-def _ceiling(rule: Rule, process: ProcessReport, name: str, then: Number | None) -> Number | None:
+def ceiling_of(
+    rule: Rule, then: Number | None, process: ProcessReport | None = None, name: str = ""
+) -> Number | None:
     """Return the highest value that passes for a name which had this figure in the baseline."""
-    highest = ceiling(rule.limit, then)
-    is_shuffled = process.against == IMAGE and rule.subject.section == UNLISTED
-    if then is None or not (is_shuffled and matches(HASH_TABLE_PARTS, name)):
-        return highest
-    # ART seeds identity hashes from the clock, so each start fills hash tables in another order.
-    noise = with_margin(then, SPARE_BYTES if is_size(rule.subject.metric) else SPARE_COUNT) - then
-    return max(highest or 0, ceiling(Limit(rule.limit.max, noise=noise), then) or 0)
+    highest, metric = ceiling(rule.limit, then), rule.subject.metric
+    is_shuffled = process and process.against == IMAGE and rule.subject.section == UNLISTED
+    if then is not None and is_shuffled and matches(HASH_TABLE_PARTS, name):
+        # ART seeds identity hashes from the clock, so each start orders hash tables anew.
+        noise = with_margin(then, SPARE_BYTES if is_size(metric) else SPARE_COUNT) - then
+        highest = max(highest or 0, ceiling(Limit(rule.limit.max, noise=noise), then) or 0)
+    return rounded_down(metric, highest)
 
 
 def _compare(

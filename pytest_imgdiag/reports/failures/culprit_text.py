@@ -1,120 +1,186 @@
 """Describes the writes and pages behind one rule's failure in one process."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from pytest_imgdiag.budgets.judging.blame import Blame, Blamer
 from pytest_imgdiag.budgets.judging.evaluate import Judgement
 from pytest_imgdiag.budgets.limits import show
 from pytest_imgdiag.budgets.rules import ALL_PROCESSES, CLASSES, TOTALS, UNLISTED
-from pytest_imgdiag.budgets.verdict import Culprit, Outcome
+from pytest_imgdiag.budgets.verdict import Culprit
 from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.change_table import IN_TABLE
-from pytest_imgdiag.metrics.findings import DirtyPage, TableChange
+from pytest_imgdiag.metrics.findings import DirtyPage, Holder, holder_of
 from pytest_imgdiag.metrics.names import MetricType, metric_type
 from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.stacks import caller_of, describe_writer, nearest_to_app_first
-from pytest_imgdiag.reports.failures.locating import locate
-from pytest_imgdiag.reports.failures.sentences import WriteGroup, by_cause, describe_causes
-from pytest_imgdiag.text import and_more, capped, counted
+from pytest_imgdiag.reports.failures.merging import culprit_lines, together
+from pytest_imgdiag.reports.failures.sentences import WriteGroup, by_cause, culprit_of
+from pytest_imgdiag.text import and_more, capped, counted, printable
 
 
 class Explanation:
-    """What a rule blames in a process, as lines and as places: at most ``cap`` of each kind."""
+    """What a rule blames in a process: at most ``cap`` writes, and fewer pages beside those."""
 
     def __init__(
-        self, blamer: Blamer, judgement: Judgement, process: ProcessReport, cap: int | None
+        self,
+        blamer: Blamer,
+        judgement: Judgement,
+        process: ProcessReport,
+        cap: int | None,
+        *,
+        with_candidates: bool = False,
     ) -> None:
-        self._blamer, self._judgement, self._process, self._cap = blamer, judgement, process, cap
+        self._blamer, self._judgement, self.process, self._cap = blamer, judgement, process, cap
+        self._with_candidates = with_candidates
         self._own = blamer.rows_of(process)
 
-    def lines(self, outcome: Outcome) -> list[str]:
-        blame, cap, subject = self._blame, self._cap, self._judgement.rule.subject
-        lines = []
-        if subject[:2] == (UNLISTED, CLASSES):
-            offenders = self._judgement.offenders[self._process].items()
-            named = [f"{name} ({show(subject.metric, value)})" for name, value in offenders]
-            lines.append(f"classes: {', '.join(capped(named, cap))}")
-        # Candidates cost the process's jars and APKs, which a run that only warns should not fetch.
-        lines += describe_causes(self._process, self._blamed, cap, outcome is Outcome.FAILED)
-        lines += self._describe_methods(blame)
-        tables = grouped((f"{each.cause} in {each.section}", each.page) for each in self._tables)
-        lines += [f"{name}: {counted(len(set(pages)), 'page')}" for name, pages in tables.items()]
-        lines += _describe_pages(blame, cap)
-        if blame.is_new and len(blame.known):
-            lines += self._describe_known(blame)
-        elif blame.known_as and self._blamed and not blame.is_new:
-            lines.insert(0, f"nothing here is new; these writes are {blame.known_as} or ART's own:")
-        return lines
+    @cached_property
+    def blame(self) -> Blame:
+        """A sum blames only what is new in each of its processes."""
+        if self._judgement.rule.subject.section == ALL_PROCESSES:
+            return self._blamer.what_is_new(self._judgement.rule, self.process) or Blame()
+        return self._blamer.blame(self._judgement, self.process)
 
-    def new_lines(self) -> list[str]:
-        """Describe what is new in a process that adds to a sum."""
-        if (new := self._blamer.what_is_new(self._judgement.rule, self._process)) is None:
-            return []
-        lines = describe_causes(self._process, self._groups(new.rows), self._cap, False)
-        return lines + self._describe_methods(new) + _more_pages(new.more_pages)
-
+    @cached_property
     def culprits(self) -> list[Culprit]:
-        """Return where the things that ``lines`` describes lie."""
-        blame, rule = self._blame, self._judgement.rule
-        groups = [*self._blamed, *self._method_groups(blame)]
-        named = grouped((group.name, write) for group in groups for write in group.writes)
-        culprits = locate(self._process, self._cap, named, self._tables, blame.pages)
+        """The writes, then ART's tables, then the pages on which no change can be seen."""
+        blame, cap = self.blame, self._cap
+        groups = self._groups(blame.rows)
+        # Most of the methods are old, so they give way to what is surely new.
+        groups += self._groups(blame.methods) if cap is None or not len(blame.rows) else []
+        pages = list(self._of_pages())
+        page_cap = cap // 3 if cap and (blame.more_pages or len(blame.rows)) else cap
+        page_cap = page_cap if len(pages) > 1 else None
+        shown = [*map(self._of_group, groups[:cap]), *self._of_tables(), *pages[:page_cap]]
+        rest = [*map(self._located, groups[len(groups[:cap]) :]), *pages[len(pages[:page_cap]) :]]
+        shown += [together(name, rest)._replace(left_out=len(rest)) for name in and_more(len(rest))]
+        return list(map(self._completed, shown))
+
+    def accepted(self) -> list[Culprit]:
+        """For a total that is over the list, return one culprit for all that the list accepts."""
+        blame, rule = self.blame, self._judgement.rule
         is_over_the_list = blame.is_new and rule.limit.growth is None and len(blame.known)
-        if is_over_the_list and rule.subject.section == TOTALS:
-            name = f"{self._known_count(blame):,} {blame.known_as}"
-            known = {name: list(map(self._own.table.write, blame.known.tolist()))}
-            culprits += [
-                each._replace(is_accepted=True) for each in locate(self._process, 1, known)
-            ]
-        return culprits
+        if not (is_over_the_list and rule.subject.section == TOTALS):
+            return []
+        name = f"{self._known_count(blame):,} {blame.known_as}"
+        known = together(name, list(map(self._located, self._groups(blame.known))))
+        return [self._completed(known._replace(is_accepted=True))]
 
-    @cached_property
-    def _blame(self) -> Blame:
-        return self._blamer.blame(self._judgement, self._process)
+    def remarks(self) -> Iterator[str]:
+        """Say what the culprits do not: which names are over, and how many of them are new."""
+        blame, subject = self.blame, self._judgement.rule.subject
+        if subject[:2] == (UNLISTED, CLASSES):
+            offenders = self._judgement.offenders[self.process].items()
+            named = [f"{name} ({show(subject.metric, value)})" for name, value in offenders]
+            yield f"classes: {', '.join(capped(named, self._cap))}"
+        if (
+            blame.known_as
+            and len(blame.rows)
+            and not blame.is_new
+            and subject.section != ALL_PROCESSES
+        ):
+            yield f"nothing here is new; these writes are {blame.known_as} or ART's own"
+        if blame.more_methods:
+            methods = counted(blame.more_methods, "more method was", "more methods were")
+            are_shown = self._cap is None or not len(blame.rows)
+            yield f"{methods} changed{', among those above' * are_shown}"
+        if blame.more_pages and not self._are_pages_anonymous:
+            among = f", among the {len(blame.pages):,} above" * (
+                len(blame.pages) > blame.more_pages
+            )
+            yield _more_pages(blame.more_pages) + among
 
-    @cached_property
-    def _blamed(self) -> list[WriteGroup]:
-        return self._groups(self._blame.rows)
-
-    @cached_property
-    def _tables(self) -> list[TableChange]:
-        """The blamed changes that lie in no object or method."""
-        table, rows = self._own.table, self._blame.rows
-        rows = rows[(table.kinds[rows] == IN_TABLE) & ~table.is_page[rows]]
-        causes = map(table.causes.values.__getitem__, table.causes.codes[rows])
-        blamed = set(zip(causes, table.pages[rows].tolist(), strict=True))
-        return [each for each in self._process.tables if (each.cause, each.page) in blamed]
+    def known_lines(self) -> list[str]:
+        """Count the writes that are not new and, without a cap, describe them."""
+        blame = self.blame
+        if not (blame.is_new and len(blame.known)):
+            return []
+        count = counted(self._known_count(blame), "other write is", "other writes are")
+        if self._cap is not None:
+            return [f"{count} {blame.known_as}"]
+        known = (
+            self._completed(culprit_of(self.process, group, whole=True, with_candidates=False))
+            for group in self._groups(blame.known)
+        )
+        return [f"{count} {blame.known_as}:", *(f"  {x}" for x in culprit_lines([list(known)]))]
 
     def _groups(self, rows: Ints) -> list[WriteGroup]:
         rows = rows[self._own.table.sites.codes[rows] >= 0]
         if not len(rows):
             return []
-        relevances = self._blamer.relevances(self._process)
+        relevances = self._blamer.relevances(self.process)
         return by_cause(self._own, rows, relevances, whole=self._cap is None)
 
-    def _method_groups(self, blame: Blame) -> list[WriteGroup]:
-        """Most of the methods are old, so they give way to what is surely new."""
-        return self._groups(blame.methods) if self._cap is None or not len(blame.rows) else []
+    def _of_group(self, group: WriteGroup) -> Culprit:
+        culprit = culprit_of(
+            self.process, group, whole=self._cap is None, with_candidates=self._with_candidates
+        )
+        return culprit._replace(owner=self._owner(holder_of(*write) for write in group.writes))
 
-    def _describe_methods(self, blame: Blame) -> list[str]:
-        if not blame.more_methods:
-            return []
-        title = f"{counted(blame.more_methods, 'more method was', 'more methods were')} changed"
-        lines = describe_causes(self._process, self._method_groups(blame), self._cap, False)
-        return [f"{title}, among these:" if lines else title, *(f"  {line}" for line in lines)]
+    def _located(self, group: WriteGroup) -> Culprit:
+        return culprit_of(self.process, group, whole=False, with_candidates=False)
 
-    def _describe_known(self, blame: Blame) -> list[str]:
-        count = counted(self._known_count(blame), "other write is", "other writes are")
-        if self._cap is not None:
-            return [f"{count} {blame.known_as}"]
-        lines = describe_causes(self._process, self._groups(blame.known), None, False)
-        return [f"{count} {blame.known_as}:", *(f"  {line}" for line in lines)]
+    def _of_tables(self) -> Iterator[Culprit]:
+        """Describe the blamed changes that lie in no object or method."""
+        table, rows = self._own.table, self.blame.rows
+        rows = rows[(table.kinds[rows] == IN_TABLE) & ~table.is_page[rows]]
+        causes = map(table.causes.values.__getitem__, table.causes.codes[rows])
+        blamed = set(zip(causes, table.pages[rows].tolist(), strict=True))
+        changes = [each for each in self.process.tables if (each.cause, each.page) in blamed]
+        for name, pages in grouped((f"{c.cause} in {c.section}", c.page) for c in changes).items():
+            yield self._on_pages(name, list(dict.fromkeys(pages)), name)
+
+    @property
+    def _are_pages_anonymous(self) -> bool:
+        """Whether some of the pages are new, and nothing tells which."""
+        is_traced = any(page.writer for page in self.blame.pages)
+        return bool(self.blame.more_pages) and self._cap is not None and not is_traced
+
+    def _of_pages(self) -> Iterator[Culprit]:
+        """Describe the pages that were copied although no byte differs."""
+        blame = self.blame
+        if self._are_pages_anonymous:
+            sentence = f"{_more_pages(blame.more_pages)}; `imgdiag trace` tells by what"
+            pages = [page.page for page in blame.pages]
+            yield self._on_pages("locked or rewritten pages", pages, sentence)._replace(
+                page_count=blame.more_pages
+            )
+            return
+        if self._judgement.rule.subject.section == ALL_PROCESSES and not blame.more_pages:
+            return
+        for page in nearest_to_app_first(blame.pages):
+            sentence, *stack = _describe_false_dirty(page, whole=self._cap is None)
+            yield self._on_pages(f"page {page.page}", [page.page], sentence)._replace(
+                code="\n".join(printable(line.strip()) for line in stack),
+                owner=self._owner([page.writer.holder] if page.writer else []),
+            )
+
+    def _on_pages(self, name: str, pages: list[int], sentence: str) -> Culprit:
+        is_likely = self.blame.is_new or bool(self.blame.more_pages)
+        return Culprit(
+            self.process.pid, name, pages, [], [], sentence=sentence, is_likely=is_likely
+        )
+
+    def _owner(self, holders: Iterable[Holder]) -> str:
+        if (owners := self._judgement.rule.owners) is None:
+            return ""
+        teams = (team for holder in dict.fromkeys(holders) for team in owners.of_holder(holder))
+        return printable(", ".join(dict.fromkeys(teams)))
+
+    def _completed(self, culprit: Culprit) -> Culprit:
+        return culprit._replace(
+            name=printable(culprit.name),
+            process=printable(self.process.name),
+            sentence=printable(culprit.sentence),
+            page_count=culprit.page_count or len(culprit.pages),
+        )
 
     def _known_count(self, blame: Blame) -> int:
         """Count the known writes as a list names them, so that a collection counts once."""
-        names = self._blamer.judge.values[self._process.image].entry_names(self._own.table)
+        names = self._blamer.judge.values[self.process.image].entry_names(self._own.table)
         return len(names.usage(blame.known, of_new_entries=True).codes)
 
 
@@ -146,23 +212,8 @@ def _is_counted(page: DirtyPage, kind: MetricType) -> bool:
     return by_state.get(kind.state or "", False)
 
 
-def _describe_pages(blame: Blame, cap: int | None) -> list[str]:
-    """Describe the pages that were copied although no byte differs, with writers or suspects."""
-    pages, lines = nearest_to_app_first(blame.pages), _more_pages(blame.more_pages)
-    if cap is not None and (lines or len(blame.rows)):
-        cap //= 3
-    if lines and cap is not None and not any(page.writer for page in pages):
-        return [f"{lines[0]}; `imgdiag trace` tells by what"]
-    if lines and len(pages) > blame.more_pages:
-        lines[0] += f", among these {len(pages):,}:"
-    described = [x for page in pages[:cap] for x in _describe_false_dirty(page, whole=cap is None)]
-    described += and_more(len(pages) - len(pages[:cap]))
-    return lines + [f"  {line}" if lines else line for line in described]
-
-
-def _more_pages(count: int) -> list[str]:
-    pages = counted(count, "more page was", "more pages were")
-    return [f"{pages} locked or rewritten"] if count else []
+def _more_pages(count: int) -> str:
+    return f"{counted(count, 'more page was', 'more pages were')} locked or rewritten"
 
 
 def _describe_false_dirty(page: DirtyPage, *, whole: bool) -> list[str]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytest_imgdiag.budgets.judging.blame import Relevance
+from pytest_imgdiag.budgets.verdict import Culprit
 from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS
 from pytest_imgdiag.grouping import grouped
@@ -18,7 +19,7 @@ from pytest_imgdiag.metrics.process_report import ProcessReport, Write
 from pytest_imgdiag.metrics.stacks import describe_stack
 from pytest_imgdiag.metrics.write_sites import DEX_CACHE, Site
 from pytest_imgdiag.metrics.writes import ProcessRows
-from pytest_imgdiag.text import and_more, capped, counted
+from pytest_imgdiag.text import capped, counted, printable
 
 _FIELDS_SHOWN = 3
 _VALUE_LENGTH = 60
@@ -103,19 +104,27 @@ def by_cause(own: ProcessRows, rows: Ints, relevances: Ints, *, whole: bool) -> 
     return summed([(part[0].name, part[0].cause, [g.rows for g in part]) for part in folded])
 
 
-def describe_causes(
-    process: ProcessReport, groups: Sequence[WriteGroup], cap: int | None, with_candidates: bool
-) -> list[str]:
-    """A sentence for each, with its code. Without a cap, also each changed word as it is."""
-    lines: list[str] = []
-    for group in groups[:cap]:
-        own = group.writes[: group.own_count]
-        below = _raw_changes(process, own) if cap is None else _first_stack(process, own)
-        # The initialiser is the only candidate for a class's initialisation.
-        if with_candidates and (cap is None or not (below or group.cause == Cause.CLASS_INIT)):
-            below += describe_candidates(process, own, whole=cap is None)
-        lines += [_sentence(process, group, own), *(f"  {line}" for line in below)]
-    return lines + and_more(len(groups) - len(groups[:cap]))
+def culprit_of(
+    process: ProcessReport, group: WriteGroup, *, whole: bool, with_candidates: bool
+) -> Culprit:
+    """Put a group into a sentence, with its code and, if ``whole``, each changed word as it is."""
+    own = group.writes[: group.own_count]
+    code = _raw_changes(process, own) if whole else _first_stack(process, own)
+    # The initialiser is the only candidate for a class's initialisation.
+    if with_candidates and (whole or not (code or group.cause == Cause.CLASS_INIT)):
+        code += describe_candidates(process, own, whole=whole)
+    return Culprit(
+        process.pid,
+        group.name,
+        list(dict.fromkeys(change.page for _, change in group.writes)),
+        list(dict.fromkeys(owner.address for owner, _ in group.writes)),
+        list(dict.fromkeys(change.field for _, change in group.writes)),
+        cause=group.cause,
+        sentence=f"{group.name} {_deed(process, group.cause, own)}",
+        remarks=_remarks(group, own),
+        code="\n".join(map(printable, code)),
+        is_likely=group.relevance <= Relevance.NEW,
+    )
 
 
 def _rank(group: WriteGroup) -> tuple[Relevance, bool, int, bool, int, str]:
@@ -152,17 +161,14 @@ def _written_name(owner: DirtyObject | DirtyMethod, change: Change) -> str:
     return owner.path or f"an unnamed {owner.class_name}"
 
 
-def _sentence(process: ProcessReport, group: WriteGroup, own: list[Write]) -> str:
+def _remarks(group: WriteGroup, own: list[Write]) -> str:
     objects = len({owner for owner, _ in own if isinstance(owner, DirtyObject)})
-    facts = [f"{more} like it" for more in and_more(group.alike)]
+    facts = [f"with {group.alike:,} more like it"] if group.alike else []
     if objects > 1:
         facts.append(counted(objects, "object"))
-    if group.pages > 1:
-        facts.append(counted(group.pages, "page"))
     if group.relevance in _NOTES:
         facts.append(_NOTES[group.relevance])
-    remarks = f" ({', '.join(facts)})" if facts else ""
-    return f"{group.name} {_deed(process, group.cause, own)}{remarks}"
+    return ", ".join(facts)
 
 
 def _deed(process: ProcessReport, cause: str, writes: list[Write]) -> str:

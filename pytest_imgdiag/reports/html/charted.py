@@ -1,21 +1,32 @@
-"""Which figures get a trend chart, and their past values."""
+"""Which figures get a trend chart, and their past values.
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
-from itertools import chain, islice
-from operator import eq
-from pathlib import Path
+A figure's present value, baseline and limit are its verdict's. Its past is what ``trends`` gives,
+as for ``imgdiag history``.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
-from pytest_imgdiag.budgets.judging.rule_values import RuleValues
 from pytest_imgdiag.budgets.limits import Limit
-from pytest_imgdiag.budgets.rules import ALL_PROCESSES, TOTALS, UNLISTED, Rule, Subject
-from pytest_imgdiag.budgets.verdict import Outcome, Reading, Verdict
+from pytest_imgdiag.budgets.rules import (
+    ALL_PROCESSES,
+    FIELDS,
+    NEW,
+    OBJECTS,
+    TOTALS,
+    Subject,
+    is_kept_in_history,
+)
+from pytest_imgdiag.budgets.verdict import Culprit, Outcome, Reading, Verdict
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.history.folder import History
 from pytest_imgdiag.history.runs import abi_of, device_of
+from pytest_imgdiag.metrics.names import UNEXPLAINED_PAGES, Cause
 from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.patterns import matches
 from pytest_imgdiag.process_names import stable_name
 from pytest_imgdiag.reports.verdicts import report_of
 from pytest_imgdiag.reports.wording import labelled, worst_processes
@@ -23,111 +34,170 @@ from pytest_imgdiag.trends.series import Point, Trend, trends
 
 MAX_RELEASES = 40
 # Finding a trend reads every run of the history.
-_MAX_BROKEN = 60
-# Further processes and rules that passed only fill the page up to this many.
-_ENOUGH_CHARTS = 12
-_MAX_TRIED = 48
-_PROCESSES_PER_RULE = 3
+_MAX_BROKEN, _MAX_TOTALS = 60, 16
+# Of a total's processes that passed: this many of the highest, and those that rose by this factor.
+_HIGHEST, _STEEP_RISE, _MAX_STEEP = 3, 2, 12
+_CULPRITS_CHARTED = 3
 _DIRTY_PAGES = Subject(TOTALS, "", "dirty_pages")
+_NOT_KEPT = "a history does not keep this figure"
+_NOT_RECORDED = "no release has it for this process, device, ABI and reference"
+_TOO_MANY = f"only the worst {_MAX_BROKEN} have one"
 
 
 class Figure(NamedTuple):
     title: str
     target: str
     subject: Subject
-    limit: Limit
     reading: Reading
     report: Report | None
-    # The threshold file, as verdicts name it.
-    file: str = ""
+    limit: Limit = Limit()
+    # The release that the reading's baseline is of.
+    baseline: str | None = None
+    # The figure is not the rule's own, and is charted because a rule is broken.
+    explains_failure: bool = False
+
+    @property
+    def is_broken(self) -> bool:
+        return self.explains_failure or self.reading.outcome is not Outcome.PASSED
 
 
-def charted(
-    history: History, reports: Sequence[Report], verdicts: Sequence[Verdict]
-) -> tuple[list[tuple[Figure, list[Point]]], list[Figure]]:
-    """The charts, of which each broken rule has one first, and the broken rules that have none."""
-    past = _Past(history, verdicts)
-    figures = [_figures(verdict, reports) for verdict in verdicts]
-    broken = [own for own in figures if own and own[0].reading.outcome is not Outcome.PASSED]
-    broken.sort(key=lambda own: own[0].reading.outcome is not Outcome.FAILED)
-    worst = [(own[0], past.points(own[0])) for own in broken[:_MAX_BROKEN]]
-    uncharted = [figure for figure, points in worst if not points]
-    uncharted += [own[0] for own in broken[_MAX_BROKEN:]]
-    charts = [pair for pair in worst if pair[1]]
+@dataclass
+class Trends:
+    charts: list[tuple[Figure, list[Point]]] = field(default_factory=list)
+    # What is over a limit and has no chart, with the reason.
+    uncharted: list[tuple[Figure, str]] = field(default_factory=list)
+    # For a total: one of its figures, and how many of its processes passed and have no chart.
+    left_out: list[tuple[Figure, int]] = field(default_factory=list)
 
-    others = [f for own in broken for f in own[1:] if f.reading.outcome is not Outcome.PASSED]
-    totals = (
-        figure
-        for figure in chain.from_iterable(figures)
-        if figure.subject.section in (TOTALS, ALL_PROCESSES)
-        and figure.reading.outcome is Outcome.PASSED
+
+def charted(history: History, reports: Sequence[Report], verdicts: Sequence[Verdict]) -> Trends:
+    """Chart each process that is over a limit, and then the totals that are highest or rose."""
+    by_rule = [list(_figures(verdict, report_of(verdict, reports))) for verdict in verdicts]
+    if not any(verdict.subject == _DIRTY_PAGES for verdict in verdicts):
+        by_rule += (_dirty_pages(label, report) for label, report in labelled(reports).items())
+    result = Trends()
+    _add_broken(result, history, [[f for f in own if f.is_broken] for own in by_rule])
+    # Where each process has a limit of its own, those rules count as one.
+    passed = grouped(
+        ((figure.target, figure.subject), figure)
+        for figure in chain.from_iterable(by_rule)
+        if not figure.is_broken and figure.subject.section in (TOTALS, ALL_PROCESSES)
     )
-    has_pages = any(verdict.subject == _DIRTY_PAGES for verdict in verdicts)
-    tried = islice(chain(others, totals, () if has_pages else _dirty_pages(reports)), _MAX_TRIED)
-    found = ((figure, points) for figure in tried if (points := past.points(figure)))
-    return [*charts, *islice(found, max(_ENOUGH_CHARTS - len(charts), 0))], uncharted
+    totals = [sorted(own, key=lambda figure: -figure.reading.value) for own in passed.values()]
+    for own in totals[:_MAX_TOTALS]:
+        _add_passed(result, history, own)
+    result.left_out += [(own[0], len(own)) for own in totals[_MAX_TOTALS:]]
+    return result
 
 
-def _figures(verdict: Verdict, reports: Sequence[Report]) -> list[Figure]:
-    rule = (verdict.rule_id, verdict.target, verdict.subject, verdict.limit)
-    report = report_of(verdict, reports)
-    return [Figure(*rule, each, report, verdict.file) for each in _worst(verdict.readings)]
+def _add_broken(result: Trends, history: History, by_rule: list[list[Figure]]) -> None:
+    """Each rule's worst process comes before any rule's second."""
+    figures = list(filter(None, chain.from_iterable(zip_longest(*by_rule))))
+    figures.sort(key=lambda figure: figure.reading.outcome is Outcome.WARNED)
+    for figure in figures[:_MAX_BROKEN]:
+        if points := _points(figure, _trends(history, [figure])):
+            result.charts.append((figure, points))
+        else:
+            is_kept = is_kept_in_history(figure.subject)
+            result.uncharted.append((figure, _NOT_RECORDED if is_kept else _NOT_KEPT))
+    result.uncharted += [(figure, _TOO_MANY) for figure in figures[_MAX_BROKEN:]]
 
 
-def _dirty_pages(reports: Sequence[Report]) -> Iterator[Figure]:
-    for label, report in labelled(reports).items():
-        readings = (
-            Reading(process.pid, process.name, value, Outcome.PASSED)
-            for process in worst_processes(report)
-            if (value := process.totals["dirty_pages"]) is not None
+def _add_passed(result: Trends, history: History, figures: list[Figure]) -> None:
+    """The ``figures`` are of one total, the highest first."""
+    if figures[0].subject.of_zygote:
+        found = [(each, _points(each, _trends(history, [each]))) for each in figures]
+    else:
+        past = _trends(history, figures)
+        found = [(each, _points(each, past)) for each in figures]
+    found = [pair for pair in found if pair[1]]
+
+    def rise(pair: tuple[Figure, list[Point]]) -> float:
+        return pair[0].reading.value / max(min(point.value for point in pair[1]), 1)
+
+    steep = sorted((p for p in found[_HIGHEST:] if rise(p) >= _STEEP_RISE), key=rise, reverse=True)
+    shown = found[:_HIGHEST] + steep[:_MAX_STEEP]
+    result.charts += shown
+    if len(found) > len(shown):
+        result.left_out.append((figures[0], len(found) - len(shown)))
+
+
+def _figures(verdict: Verdict, report: Report | None) -> Iterator[Figure]:
+    # A history knows processes by name, so the worst of each name stands for it.
+    for reading, *_ in grouped((stable_name(r.name), r) for r in verdict.readings).values():
+        figure = Figure(verdict.rule_id, verdict.target, verdict.subject, reading, report)
+        if verdict.subject.section == NEW:
+            yield from _behind_new(figure, verdict.culprits)
+        else:
+            title = ", for ".join(filter(None, [verdict.rule_id, reading.of]))
+            yield figure._replace(title=title, limit=verdict.limit, baseline=verdict.baseline)
+
+
+def _behind_new(rule: Figure, culprits: Sequence[Culprit]) -> Iterator[Figure]:
+    """A history has no accepted list, so it gives the past of each culprit, or else of a total."""
+
+    def figure(what: str, subject: Subject, value: float) -> Figure:
+        reading = Reading(rule.reading.pid, rule.reading.name, value, Outcome.PASSED)
+        changes = {"title": f"{rule.title}: {what}", "subject": subject, "reading": reading}
+        return Figure(**{**rule._asdict(), **changes, "explains_failure": rule.is_broken})
+
+    for process in _processes(rule):
+        own = (each for each in culprits if each.pid == process.pid and each.sentence)
+        named = [(each, found) for each in own if (found := _pages_of(each, process))]
+        for culprit, (subject, pages) in named[:_CULPRITS_CHARTED]:
+            yield figure(f"pages of {culprit.name}", subject, pages)
+        metric = rule.subject.metric
+        metric = "false_dirty_pages" if metric == UNEXPLAINED_PAGES else metric
+        if not named and (total := process.totals.get(metric)) is not None:
+            yield figure(f"all {metric}, accepted or new", Subject(TOTALS, "", metric), total)
+
+
+def _pages_of(culprit: Culprit, process: ProcessReport) -> tuple[Subject, int] | None:
+    """Return what a rule on a culprit's pages would be about, and their number now."""
+    if culprit.cause == Cause.STATIC_WRITE and culprit.name in process.fields:
+        writes = process.writes_by_field[culprit.name]
+        return Subject(FIELDS, culprit.name, "touched_pages"), len({c.page for _, c in writes})
+    addresses = set(culprit.addresses[:1])
+    path = next((each.path for each in process.objects if each.address in addresses), None)
+    if path is None:
+        return None
+    # The parts of a collection have paths that go on from its own.
+    name = (
+        f"{culprit.name}*" if path.startswith(culprit.name) and len(culprit.addresses) > 1 else path
+    )
+    objects = [each for each in process.objects if each.path and matches(name, each.path)]
+    pages = {change.page for each in objects for change in each.changes}
+    return Subject(OBJECTS, name, "touched_pages"), len(pages)
+
+
+def _dirty_pages(label: str, report: Report) -> list[Figure]:
+    figures = (
+        Figure(
+            "dirty_pages",
+            label,
+            _DIRTY_PAGES,
+            Reading(p.pid, p.name, value, Outcome.PASSED),
+            report,
         )
-        for reading in _worst(readings):
-            yield Figure("dirty_pages", label, _DIRTY_PAGES, Limit(), reading, report)
+        for p in worst_processes(report)
+        if (value := p.totals["dirty_pages"]) is not None
+    )
+    return [first for first, *_ in grouped((_series_name(f), f) for f in figures).values()]
 
 
-def _worst(readings: Iterable[Reading]) -> list[Reading]:
-    """A history knows processes by name, so each name counts once."""
-    by_name = grouped((stable_name(reading.name), reading) for reading in readings)
-    return [same[0] for same in islice(by_name.values(), _PROCESSES_PER_RULE)]
-
-
-class _Past:
-    def __init__(self, history: History, verdicts: Sequence[Verdict]) -> None:
-        self._history = history
-        self._by_file = grouped(((v.target, v.file, v.subject.of_zygote), v) for v in verdicts)
-
-    def points(self, figure: Figure) -> list[Point]:
-        subject = figure.subject
-        if subject.section == UNLISTED:
-            return self._of_unlisted(figure)
-        return self._points(figure)
-
-    def _points(self, figure: Figure, file: RuleValues | None = None) -> list[Point]:
-        subject = figure.subject
-        if figure.report is None or figure.reading.pid is None:
-            return _points(figure, trends(self._history, subject, file))
-        own = trends(
-            self._history,
-            subject,
-            file,
-            is_wanted=partial(eq, _series_name(figure)),
-            latest=MAX_RELEASES,
-            zygote_name=figure.reading.name if subject.of_zygote else None,
-        )
-        return _points(figure, own)
-
-    def _of_unlisted(self, figure: Figure) -> list[Point]:
-        """Past runs are judged by today's file."""
-        subject, path = figure.subject, Path(figure.file)
-        file = RuleValues(
-            Rule(other.subject, other.limit, path, 0, path, process=other.process_key)
-            for other in self._by_file[figure.target, figure.file, subject.of_zygote]
-        )
-        # Where pytest selected only some rules, the rest may have listed more.
-        now = [file.measure(subject, process).low for process in _processes(figure)]
-        if now != [figure.reading.value]:
-            return []
-        return self._points(figure, file)
+def _trends(history: History, figures: Sequence[Figure]) -> list[Trend]:
+    """Read the past of these figures, which differ only in their process."""
+    subject, reading = figures[0].subject, figures[0].reading
+    if figures[0].report is None or reading.pid is None:
+        return trends(history, subject)
+    return trends(
+        history,
+        subject,
+        of=reading.of,
+        is_wanted=set(map(_series_name, figures)).__contains__,
+        latest=MAX_RELEASES,
+        zygote_name=reading.name if subject.of_zygote else None,
+    )
 
 
 def _series_name(figure: Figure) -> str:

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_imgdiag.budgets.limits import is_size, show
@@ -29,7 +29,8 @@ class Dot(NamedTuple):
     # The lines of the release's name. Where there are many releases, some have none.
     label: list[str]
     tooltip: str
-    is_over: bool
+    # "over" the limit, the "baseline", or nothing.
+    kind: str
 
 
 class Level(NamedTuple):
@@ -53,9 +54,10 @@ def chart(figure: Figure, history: Sequence[Point]) -> Chart:
     """The latest releases and then the present run, on an axis from 0."""
     metric, value = figure.subject.metric, figure.reading.value
     points = [*history[-MAX_RELEASES:], Point("now", value, value, value, 1)]
-    budgets = _budgets(figure)
-    top = _round_top(max([*(point.high for point in points), *budgets.values()]), metric)
-    maximum = figure.limit.max
+    budgets = list(_budgets(figure))
+    top = _round_top(
+        max([*(point.high for point in points), *(amount for _, amount, _ in budgets)]), metric
+    )
     step = (RIGHT - LEFT) / len(points)
     label_every = math.ceil(len(points) / _MAX_LABELS)
     line_length = int(step * label_every / _LETTER_WIDTH)
@@ -65,14 +67,13 @@ def chart(figure: Figure, history: Sequence[Point]) -> Chart:
 
     def dot(index: int, point: Point) -> Dot:
         from_end = len(points) - 1 - index
-        is_over = maximum is not None and point.value > maximum
         return Dot(
             round(LEFT + step * (index + 0.5), 1),
             *(height(point.value), height(point.low), height(point.high)),
             byte_size(point.value) if is_size(metric) else show(metric, point.value),
             [] if from_end % label_every else textwrap.wrap(printable(point.release), line_length),
             f"{point.release}: {show(metric, point.value)} ({counted(point.run_count, 'run')})",
-            is_over or (from_end == 0 and figure.reading.outcome is Outcome.FAILED),
+            _kind(figure, point, is_now=from_end == 0),
         )
 
     ticks = [top * share for share in (0, 0.5, 1)]
@@ -82,15 +83,30 @@ def chart(figure: Figure, history: Sequence[Point]) -> Chart:
         figure.reading.name,
         [dot(index, point) for index, point in enumerate(points)],
         [Level(height(n), byte_size(n) if is_size(metric) else f"{n:,g}", "grid") for n in ticks],
-        [Level(height(n), f"{kind} {show(metric, n)}", kind) for kind, n in budgets.items()],
+        [Level(height(amount), label, kind) for kind, amount, label in budgets],
     )
 
 
-def _budgets(figure: Figure) -> dict[str, Number]:
-    limit, baseline = figure.limit, figure.reading.baseline
-    growth = None if baseline is None else limit.ceiling_over(baseline)
-    levels = {"max": limit.max, "growth": growth, "warn": limit.warn}
-    return {kind: amount for kind, amount in levels.items() if amount is not None}
+def _kind(figure: Figure, point: Point, *, is_now: bool) -> str:
+    """Only a ``max`` holds for past releases too, as a growth rule judges against one baseline."""
+    if is_now:
+        return "over" if figure.reading.outcome is Outcome.FAILED else ""
+    if point.release == figure.baseline:
+        return "baseline"
+    return "over" if figure.limit.max is not None and point.value > figure.limit.max else ""
+
+
+def _budgets(figure: Figure) -> Iterator[tuple[str, Number, str]]:
+    """Give each line's kind, amount and label. The limit is the one that the gate applied."""
+    limit, reading, metric = figure.limit, figure.reading, figure.subject.metric
+    if reading.limit is not None:
+        why = "" if reading.baseline is None else f" ({limit.describe(metric)})"
+        yield "limit", reading.limit, f"limit {show(metric, reading.limit)}{why}"
+    if limit.warn is not None:
+        yield "warn", limit.warn, f"warning above {show(metric, limit.warn)}"
+    if reading.baseline is not None:
+        then = show(metric, reading.baseline)
+        yield "baseline", reading.baseline, f"baseline {then} in {figure.baseline}"
 
 
 def _round_top(peak: Number, metric: str) -> float:

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pytest_imgdiag.budgets.limits import ceiling, show
-from pytest_imgdiag.budgets.verdict import Outcome, Reading, Verdict
-from pytest_imgdiag.metrics.names import Number
+from pytest_imgdiag.budgets.limits import show
+from pytest_imgdiag.budgets.verdict import Reading, Verdict
+
+_ROWS_SHOWN = 6
 
 
 class Usage(NamedTuple):
@@ -20,32 +21,33 @@ class Usage(NamedTuple):
     share: float
 
 
-def usages(verdicts: Iterable[Verdict]) -> dict[str, list[Usage]]:
+class UsageTable(NamedTuple):
+    title: str
+    # Every rule that has no room is among these.
+    shown: list[Usage]
+    folded: list[Usage]
+
+
+def usage_tables(verdicts: Iterable[Verdict]) -> list[UsageTable]:
     """The fullest first. Limits on names are often exact, and would bury those on totals."""
-    passed = [_usage(verdict) for verdict in verdicts if verdict.outcome is Outcome.PASSED]
+    passed = [_usage(verdict, verdict.nearest) for verdict in verdicts if verdict.nearest]
     passed.sort(key=lambda usage: -usage.share)
-    groups = {
-        "Budget on a total": [usage for usage in passed if not usage.verdict.subject.name],
-        "Budget on a name": [usage for usage in passed if usage.verdict.subject.name],
-    }
-    return {title: group for title, group in groups.items() if group}
+    tables = []
+    for title, has_name in (("Budget on a total", False), ("Budget on a name", True)):
+        if rows := [usage for usage in passed if bool(usage.verdict.subject.name) == has_name]:
+            shown = max(_ROWS_SHOWN, sum(usage.share == 1 for usage in rows))
+            tables.append(UsageTable(title, rows[:shown], rows[shown:]))
+    return tables
 
 
-def _usage(verdict: Verdict) -> Usage:
-    limit, metric = verdict.limit, verdict.subject.metric
-
-    def highest(reading: Reading) -> Number | None:
-        failing = ceiling(limit, reading.baseline)
-        return limit.warn if failing is None else failing
-
-    def share(reading: Reading) -> float:
-        allowed = highest(reading)
-        return reading.value / allowed if allowed else 0
-
-    # A process in which nothing that the rule names is dirty has no reading.
-    nearest = max(verdict.readings, key=share, default=Reading(None, "", 0, Outcome.PASSED))
-    allowed, value = highest(nearest), show(metric, nearest.value)
+def _usage(verdict: Verdict, nearest: Reading) -> Usage:
+    metric = verdict.subject.metric
+    allowed = verdict.limit.warn if nearest.limit is None else nearest.limit
+    where = ", ".join(filter(None, [nearest.of, nearest.label]))
+    value = show(metric, nearest.value)
     if allowed is None:
-        return Usage(verdict, nearest.label, value, limit.describe(metric), "n/a", 0)
-    room = show(metric, allowed - nearest.value)
-    return Usage(verdict, nearest.label, value, show(metric, allowed), room, share(nearest))
+        return Usage(verdict, where, value, verdict.limit.describe(metric), "n/a", 0)
+    share = nearest.value / allowed if allowed else 1
+    return Usage(
+        verdict, where, value, show(metric, allowed), show(metric, allowed - nearest.value), share
+    )

@@ -7,14 +7,12 @@ import jinja2
 from pytest_imgdiag.budgets.verdict import Outcome
 from pytest_imgdiag.reports import verdicts, wording
 from pytest_imgdiag.reports.html import charts
-from pytest_imgdiag.reports.html.charted import charted
+from pytest_imgdiag.reports.html.charted import Trends, charted
 from pytest_imgdiag.reports.html.data import page_data
-from pytest_imgdiag.reports.html.headroom import usages
+from pytest_imgdiag.reports.html.headroom import usage_tables
 from pytest_imgdiag.reports.html.links import Anchors
 from pytest_imgdiag.reports.request import RenderRequest
 from pytest_imgdiag.text import printable
-
-_OPEN_ALERTS = 3
 
 
 def render(request: RenderRequest) -> str:
@@ -22,15 +20,12 @@ def render(request: RenderRequest) -> str:
     if any(verdict.subject.of_zygote and verdict.process_count for verdict in judged):
         request = request._replace(zygotes=True)
     reports, anchors = wording.labelled(request.reports), Anchors(request)
-    shown = verdicts.alerts(judged)
-    alerts = [(each, anchors.offenders(each.verdict)) for each in shown]
-    unrepeated = [row for row, first in enumerate(verdicts.repeated_verdicts(shown)) if not first]
-    start = next((offenders[0].process.address for _, offenders in alerts if offenders), "")
+    culprits = list(anchors.culprits(judged))
+    alerts = [(each, list(anchors.offenders(each.verdict))) for each in verdicts.alerts(judged)]
+    start = next((offenders[0].address for _, offenders in alerts if offenders), "")
     # First, since seeking candidates can add warnings.
-    data = {**page_data(request), "culprits": anchors.culprits, "start": start}
-    series, uncharted = (
-        charted(request.history, request.reports, judged) if request.history else ([], [])
-    )
+    data = {**page_data(request), "culprits": anchors.marks(), "start": start}
+    trends = charted(request.history, request.reports, judged) if request.history else Trends()
     return _template().render(
         targets={label: wording.describe_target(report) for label, report in reports.items()},
         problems=[
@@ -39,15 +34,17 @@ def render(request: RenderRequest) -> str:
             *verdicts.notes(judged),
         ],
         overall=judged and verdicts.overall(judged),
-        outcome=judged and judged[0].outcome,
+        outcome=alerts[0][0].verdict.outcome if alerts else judged and judged[0].outcome,
         tally=verdicts.tally(judged),
         with_target=verdicts.spans_targets(judged),
         alerts=alerts,
-        open_rows=unrepeated[:_OPEN_ALERTS],
-        usages=usages(judged),
+        culprits=culprits,
+        remedies=[verdicts.TO_ACCEPT + command for command in verdicts.remedies(judged)],
+        usage_tables=usage_tables(judged),
         skipped=[verdict for verdict in judged if verdict.outcome is Outcome.SKIPPED],
-        charts=[charts.chart(figure, points) for figure, points in series],
-        uncharted=uncharted,
+        charts=[charts.chart(figure, points) for figure, points in trends.charts],
+        uncharted=trends.uncharted,
+        left_out=trends.left_out,
         left=charts.LEFT,
         right=charts.RIGHT,
         bottom=charts.BOTTOM,
