@@ -160,9 +160,11 @@ class FileEditor:
         self, mapping: Any, wanted: Mapping[str, Any], above: tuple[str, ...]
     ) -> Iterator[_Splice]:
         pairs = {key.value.strip(): (key, value) for key, value in mapping.value}
+        is_last_removed = False
         for name in wanted.keys() & pairs.keys():
             (key, value), own = pairs[name], wanted[name]
             if _is_emptied(value, own) and (own is None or not above or above[-1] != PROCESSES):
+                is_last_removed |= key is mapping.value[-1][0]
                 yield self._removal(mapping, key, value)
             elif isinstance(own, dict) and value.id == "mapping":
                 yield from self._edits_in(value, own, (*above, name))
@@ -181,7 +183,9 @@ class FileEditor:
             else:
                 raise self._refusal(f" ({name} is not what it was)")
         if new := _without_removals({k: own for k, own in wanted.items() if k not in pairs}):
-            yield self._pairs(mapping, new, is_top=not above)
+            splice = self._pairs(mapping, new, is_top=not above)
+            # The comma before a pair that is removed stays.
+            yield splice._replace(text=splice.text.removeprefix(", " * is_last_removed))
 
     def _removal(self, mapping: Any, key: Any, value: Any) -> _Splice:
         if not mapping.flow_style:

@@ -1,0 +1,189 @@
+"""What was not judged, or was judged on doubtful input, stops the gate unless its file opts out."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from pytest_imgdiag import check, load_history, load_thresholds
+from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
+from pytest_imgdiag.budgets.verdict import exit_status
+from pytest_imgdiag.workflows.recording import record
+from tests.budgets.reports import DEMO, with_names, with_process, with_totals
+from tests.budgets.test_accepted import NEW, only, together
+from tests.support.command import imgdiag, imgdiag_json
+
+RENDERER = "com.example.browser:sandboxed_process0:org.chromium.SandboxedProcessService0"
+
+
+def outcomes(report, *paths, baseline=None):
+    verdicts = check(report, load_thresholds(*paths), baseline)
+    return {verdict.rule_id: verdict.outcome for verdict in verdicts if not verdict.ok}
+
+
+@pytest.fixture
+def sweep(good):
+    counter = with_totals(only(good, "fixture.Counters.hits", name="mail"), dirty_pages=10)
+    return together(
+        counter, with_totals(only(good, "fixture.Mutable.i", name="bank"), dirty_pages=30)
+    )
+
+
+def test_a_newcomer_gets_the_highest_page_limit_and_the_entries_of_all(good, sweep, write):
+    path = write(draft_thresholds([sweep]))
+
+    def with_newcomer(pages, *fields):
+        newcomer = with_totals(only(good, *fields, name="maps"), dirty_pages=pages)
+        return outcomes(together(sweep, newcomer), path)
+
+    assert with_newcomer(45, "fixture.Counters.hits", "fixture.Mutable.i") == {}
+    assert with_newcomer(46, "fixture.Mutable.i") == {"dirty_pages[totals@bank]": "failed"}
+    assert with_newcomer(9, "java.util.Locale.languageTag")["dirty_objects[new]"] == "failed"
+
+
+def test_a_newcomer_is_held_to_the_rules_of_a_file_that_extends(good, sweep, write):
+    write(draft_thresholds([sweep]), "base.yaml")
+    path = write("extend: base.yaml\nfields: {fixture.Counters.hits: {dirty_objects: 0}}")
+    renamed = replace(
+        sweep, processes=[replace(sweep.processes[0], name="mail2"), sweep.processes[1]]
+    )
+    assert outcomes(renamed, path) == {
+        "dirty_objects[fields:fixture.Counters.hits]": "failed",
+        "dirty_pages[totals@mail]": "error",
+    }
+
+
+def test_a_newcomer_is_held_to_the_highest_figure_of_a_baseline(good, write, tmp_path):
+    record([with_names(with_totals(good, dirty_pages=20), "mail")], "1", tmp_path / "history")
+    baseline = load_history(tmp_path / "history").baseline("1")
+    path = write("known_processes: [mail]\ntotals: {dirty_pages: {growth: 0}}")
+    known = with_names(with_totals(good, dirty_pages=20), "mail")
+    for pages, expected in ((20, {}), (21, {"dirty_pages[totals]": "failed"})):
+        report = together(known, with_names(with_totals(good, dirty_pages=pages), "maps"))
+        assert outcomes(report, path, baseline=baseline) == expected
+
+
+def test_numbered_renderers_are_one_process(good, regressed, write):
+    first = together(
+        with_names(good, f"{RENDERER}:1", f"{RENDERER}:2"), with_names(regressed, "ui")
+    )
+    path = write(draft_thresholds([first]))
+    assert (
+        outcomes(together(with_names(good, f"{RENDERER}:5"), with_names(regressed, "ui")), path)
+        == {}
+    )
+    assert "dirty_objects[new]" in outcomes(with_names(regressed, f"{RENDERER}:6", "ui"), path)
+
+
+@pytest.mark.parametrize(
+    ("score", "is_required"), [(-800, True), (0, True), (None, True), (200, False)]
+)
+def test_a_process_of_every_run_is_required_unless_android_may_kill_it(
+    good, write, score, is_required
+):
+    app = with_process(with_names(good, "app"), oom_score_adj=score)
+    path = write(draft_thresholds([together(app, with_names(good, "ui"))] * 2))
+    expected = {"dirty_pages[totals@app]": "error"} if is_required else {}
+    assert outcomes(with_names(good, "ui"), path) == expected
+
+
+@pytest.mark.parametrize("said", ["optional: false", "required: true"])
+def test_a_file_can_require_what_its_base_calls_optional(good, write, said):
+    write(
+        "totals: {dirty_pages: 99}\nprocesses: {mail: {optional: true, totals: {dirty_pages: 9}}}",
+        "base",
+    )
+    path = write(f"extend: base\nprocesses: {{mail: {{{said}, totals: {{dirty_objects: 9}}}}}}")
+    assert set(outcomes(good, path).values()) == {"error"}
+
+
+def test_a_key_with_no_rule_requires_its_process(good, write):
+    path = write("totals: {dirty_pages: 99}\nprocesses: {mail: {required: true}}")
+    assert outcomes(good, path) == {"required[processes@mail]": "error"}
+    assert outcomes(with_names(good, "mail"), path) == {}
+
+
+def test_an_unjudged_process_has_a_verdict_of_its_own_and_hides_no_failure(write):
+    path = write("processes: {regressed: {totals: {dirty_pages: 1}}}")
+    verdicts = json.loads(
+        imgdiag("check", "--snapshot", DEMO, "--thresholds", path, "--format=json").stdout
+    )["verdicts"]
+    assert {each["rule_id"]: each["outcome"] for each in verdicts} == {
+        "dirty_pages[totals@regressed]": "failed",
+        "judged[processes]": "error",
+    }
+
+
+def test_a_process_that_is_younger_than_the_file_says_is_an_error(good, write):
+    old = replace(
+        with_process(good, age_seconds=12), conditions=replace(good.conditions, min_age_seconds=10)
+    )
+    path = write(draft_thresholds([old]))
+    assert load_thresholds(path).min_age == 10
+    assert exit_status(check(with_process(good, age_seconds=10), load_thresholds(path))) == 0
+    assert exit_status(check(with_process(good, age_seconds=3), load_thresholds(path))) == 3
+
+
+def test_a_live_gate_waits_for_the_age_that_the_file_says(art14, running, write):
+    (child,) = running(art14.zygote("idle")).children
+    path = write("min_age: 3\ntotals: {dirty_pages: 99}")
+    report = imgdiag_json("check", "--pid", child, "--thresholds", path, "--detail")
+    assert report["processes"][0]["age_seconds"] >= 3
+
+
+@pytest.mark.parametrize("names", ["mail idle", "idle mail", '"idle; mail"', "[idle mail]"])
+def test_names_without_a_comma_still_leave_each_process_out(good, write, names):
+    path = write(f"{NEW}accepted: [{{object: fixture.Counters, field: hits, not_in: {names}}}]")
+    assert outcomes(only(good, "fixture.Counters.hits", name="mail"), path) == {
+        "dirty_objects[new]": "failed"
+    }
+
+
+def test_a_misspelt_name_under_not_in_is_an_error(good, write):
+    entry = "{object: fixture.Counters, field: hits, not_in: com.acme.mial}"
+    path = write(f"{NEW}known_processes: [com.acme.mail]\naccepted: [{entry}]")
+    report = only(good, "fixture.Counters.hits", name="com.acme.mail")
+    assert outcomes(report, path) == {"dirty_objects[new]": "error"}
+
+
+@pytest.mark.parametrize(
+    ("when", "loose_when", "status"),
+    [
+        ('{image_version: "106"}', "{}", 3),
+        ('{image_version: "106", abi: x86_64}', "{abi: x86_64}", 3),
+        ('{image_version: "106"}', '{image_version: "108"}', 0),
+        ('{image_version: "106", abi: arm64}', "{}", 0),
+    ],
+)
+def test_an_update_does_not_switch_a_file_off_in_silence(good, write, when, loose_when, status):
+    strict = write(f"when: {when}\ntotals: {{dirty_pages: 1}}", "strict.yaml")
+    loose = write(f"when: {loose_when}\ntotals: {{dirty_pages: 999}}", "loose.yaml")
+    assert exit_status(check(good, load_thresholds(strict, loose))) == status
+
+
+@pytest.mark.parametrize("name", ["a\udc80b", "a*", "a, b", " ", "@group1"])
+def test_an_entry_for_an_odd_name_is_for_no_other_process(good, regressed, write, name):
+    others = ["axb", "a", "b", "ab"]
+    path = write(
+        draft_thresholds([together(with_names(regressed, name), with_names(good, *others))])
+    )
+    (new, *_) = check(with_names(regressed, name, *others), load_thresholds(path))
+    assert {each.name for each in new.readings if each.outcome == "failed"} == set(others)
+
+
+@pytest.mark.parametrize("name", ["Lfixture/Counters;", "fixture/Counters"])
+def test_an_entry_spells_a_class_as_a_rule_may(good, write, name):
+    path = write(f'{NEW}accepted: [{{object: "{name}", field: hits}}]')
+    assert outcomes(only(good, "fixture.Counters.hits"), path) == {}
+
+
+def test_a_holder_that_is_accepted_by_hand_covers_all_below_it(good, write):
+    path = write(f"{NEW}accepted: [{{holder: fixture.Mutable}}]")
+    assert outcomes(only(good, "fixture.Mutable.i"), path) == {}
+    assert outcomes(only(good, "fixture.Counters.hits"), path) == {"dirty_objects[new]": "failed"}
+
+
+def test_lint_finds_an_entry_whose_field_is_misspelt(write):
+    path = write(f"{NEW}accepted: [{{object: fixture.Counters, field: hist}}]")
+    (problem,) = imgdiag_json("budgets", "lint", path, "--snapshot", DEMO)["problems"]
+    assert "fixture.Counters.hist" in problem["message"]
