@@ -11,10 +11,8 @@ def former_paths(run: Run, others: Iterable[Run]) -> dict[str, str]:
     """The paths of other runs that lead, in this run's image, to an object with another path."""
     if run.catalog is None:
         return run.former_paths
-    paths = run.catalog.paths
     names = {path for other in others if other.abi == run.abi for path in _paths_in(other)}
-    found = paths.resolve_all(name for name in names if not is_placeholder(name))
-    shortest = ((name, paths.path(address) or name) for name, address in found.items())
+    shortest = run.catalog.respelled(name for name in names if not is_placeholder(name)).items()
     return {name: path for name, path in shortest if path != name and not is_placeholder(path)}
 
 

@@ -1,7 +1,6 @@
 """The dirty objects of a recorded process, as columns. A long history has a million of them."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -40,26 +39,6 @@ class ObjectColumns(Sequence[RecordedObject]):
     def renamed(self, paths: Mapping[str, str]) -> "ObjectColumns":
         return replace(self, paths=[paths.get(path or "", path) for path in self.paths])
 
-    def tally(self, changes: Ints, metric: str, other_bytes: Counter[int]) -> int:
-        """One metric of the changes at these indexes, in which each object and page counts once."""
-        if metric in ("dirty_objects", "dirty_object_bytes"):
-            rows = set(self.rows[changes].tolist())
-            return len(rows) if metric == "dirty_objects" else sum(self.sizes[row] for row in rows)
-        by_page = self._bytes_by_page(changes.tolist())
-        if metric == "sole_pages":
-            everything = (
-                other_bytes + self._bytes_by_page(range(len(self.pages))) if by_page else {}
-            )
-            return sum(count == everything.get(page, 0) for page, count in by_page.items())
-        return {"touched_pages": len(by_page), "differing_bytes": by_page.total()}[metric]
-
-    def _bytes_by_page(self, changes: Iterable[int]) -> Counter[int]:
-        counts: dict[int, int] = {}
-        for change in changes:
-            page = self.pages[change]
-            counts[page] = counts.get(page, 0) + self.differing_bytes[change]
-        return Counter(counts)
-
     @cached_property
     def _objects(self) -> list[RecordedObject]:
         columns = (self.fields, self.pages, self.differing_bytes, self.runtime_owned.tolist())
@@ -83,7 +62,3 @@ def columns_of(objects: Sequence[RecordedObject]) -> ObjectColumns:
         [change.differing_bytes for change in changes],
         np.array([change.runtime_owned for change in changes], bool),
     )
-
-
-def where(is_wanted: Callable[[Any], bool], column: Sequence[object]) -> Flags:
-    return np.fromiter(map(is_wanted, column), bool, len(column))

@@ -10,7 +10,9 @@ from functools import cached_property
 
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.history.object_columns import ObjectColumns, columns_of
+from pytest_imgdiag.history.recorded_changes import RecordedChanges
 from pytest_imgdiag.metrics.catalog import Catalog
+from pytest_imgdiag.metrics.change_table import ProcessChanges
 from pytest_imgdiag.metrics.findings import Change, DirtyPage, RecordedChange, RecordedObject
 from pytest_imgdiag.metrics.names import Metrics, Number
 from pytest_imgdiag.metrics.process_report import ProcessReport, ProcessWrites
@@ -55,6 +57,11 @@ class RecordedProcess(ProcessWrites[RecordedWrite]):
     @cached_property
     def columns(self) -> ObjectColumns:
         return columns_of(self.objects)
+
+    @property
+    def changes(self) -> ProcessChanges:
+        """A new table each time, since those of a long history would fill the memory."""
+        return ProcessChanges(RecordedChanges(self.columns, self.other_bytes), 0)
 
 
 @dataclass(eq=False)

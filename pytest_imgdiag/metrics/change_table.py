@@ -70,6 +70,14 @@ class ChangeTable(ABC):
     @abstractmethod
     def _holders(self) -> Labels[Holder]: ...
 
+    def _paths(self) -> Labels[str]:
+        return self.labels(lambda owner, _: getattr(owner, "path", None))
+
+    @cached_property
+    def paths(self) -> Labels[str]:
+        """The shortest path of the object that each change is in."""
+        return self._paths()
+
     @cached_property
     def fields(self) -> Labels[str]:
         """Of the changes in objects. Those in methods count under causes only."""
@@ -186,6 +194,12 @@ class ChangeTable(ABC):
         }
         processes, groups = np.divmod(cells[starts], max(len(names), 1))
         return Sums(names, processes, groups, metrics)
+
+    def total(self, rows: Ints, metric: str) -> int:
+        """Return one metric of some rows, in which each object and page counts once."""
+        if not len(rows):
+            return 0
+        return int(self.sums(rows, np.zeros_like(rows), [""]).metrics[metric].sum())
 
     @cached_property
     def _labels(self) -> dict[object, Labels[Any]]:

@@ -108,10 +108,8 @@ class Writes(ChangeTable):
     def _holders(self) -> Labels[Holder]:
         return self._with_traced(self._source.holders.at(self._changes), holder_of)
 
-    @cached_property
-    def paths(self) -> Labels[str]:
-        """The shortest path of the object that each change is in."""
-        return self.labels(_path_of)
+    def _paths(self) -> Labels[str]:
+        return self._source.paths.at(self._changes)
 
     @cached_property
     def sites(self) -> Labels[Site]:
@@ -228,10 +226,7 @@ class ProcessRows(NamedTuple):
         return found
 
     def total(self, rows: Ints, metric: str) -> int:
-        """Return one metric of some rows, in which each object and page counts once."""
-        if not len(rows):
-            return 0
-        return int(self.table.sums(rows, np.zeros_like(rows), [""]).metrics[metric].sum())
+        return self.table.total(rows, metric)
 
 
 class WriteTables:
@@ -268,7 +263,3 @@ def _rewritten_dex_caches(image: Image) -> Iterator[int]:
         )
         if not sizes or max(sizes) > _FULL_ARRAY_IDS:
             yield cache.address
-
-
-def _path_of(owner: Any, _: object) -> str | None:
-    return getattr(owner, "path", None)

@@ -16,7 +16,8 @@ from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.stored import Json
 from pytest_imgdiag.table import Cell, cell_text, table
 from pytest_imgdiag.text import byte_size, capped, counted, printable
-from pytest_imgdiag.trends.comparison import SECTIONS, Comparison, Difference, ProcessComparison
+from pytest_imgdiag.trends.comparison import Comparison, Difference, ProcessComparison
+from pytest_imgdiag.trends.typical_process import SECTIONS
 from pytest_imgdiag.workflows.attachment import take_report
 from pytest_imgdiag.workflows.targets import TargetOptions
 

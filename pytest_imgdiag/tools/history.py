@@ -6,9 +6,9 @@ from pytest_imgdiag.stored import Json
 from pytest_imgdiag.table import table
 from pytest_imgdiag.text import printable
 from pytest_imgdiag.tools.compare import SHOWN_TOTALS
-from pytest_imgdiag.trends.comparison import SECTIONS, Item
 from pytest_imgdiag.trends.series import SeriesKey, Trend
 from pytest_imgdiag.trends.timeline import Milestone, Timeline, first_dirty_release
+from pytest_imgdiag.trends.typical_process import SECTIONS, Item
 
 _ROWS = 25
 

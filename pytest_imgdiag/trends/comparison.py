@@ -4,25 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pytest_imgdiag.budgets.judging.rule_values import require_objects
-from pytest_imgdiag.budgets.rules import CAUSES, CLASSES, FIELDS, OBJECTS
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.history.baseline import (
     Samples,
     is_very_different_age,
     middle,
-    typical_age,
-    typical_metrics,
 )
 from pytest_imgdiag.history.former_paths import with_paths_of
 from pytest_imgdiag.history.runs import (
     RecordedPage,
-    RecordedProcess,
-    RecordedWrite,
     Run,
     are_of_one_image,
 )
-from pytest_imgdiag.metrics.catalog import is_placeholder
 from pytest_imgdiag.metrics.names import Metrics, Number
 from pytest_imgdiag.trends.memory import (
     MemoryChange,
@@ -31,46 +24,9 @@ from pytest_imgdiag.trends.memory import (
     pages_per_process,
 )
 from pytest_imgdiag.trends.series import SeriesKey, series_of
+from pytest_imgdiag.trends.typical_process import ITEM_METRICS, TypicalProcess
 
 NEW, GONE, GROWN, SHRUNK = "new", "gone", "grown", "shrunk"
-SECTIONS = (FIELDS, OBJECTS, CLASSES, CAUSES)
-_ITEM_METRICS = ("touched_pages", "dirty_objects", "sole_pages")
-
-
-class Item(NamedTuple):
-    section: str
-    name: str
-
-
-class TypicalProcess:
-    """The typical figures of a process: each is the median of the runs' highest."""
-
-    def __init__(self, samples: Samples, *, with_placeholders: bool = False) -> None:
-        """A placeholder holds an index into one build's dex, so only one image's can be matched."""
-        processes = [process for run in samples for process in run]
-        for process in processes:
-            require_objects(process)
-        self.run_count = len(samples)
-        self.age_seconds = typical_age(samples)
-        self.totals = typical_metrics(
-            samples, {p: p.totals for p in processes}, processes[0].totals
-        )
-        writes = {process: _writes_by_item(process) for process in processes}
-        tallies = {process: _tallies(process, writes[process]) for process in processes}
-        clean: Metrics = dict.fromkeys(_ITEM_METRICS, 0)
-        self.items: dict[Item, Metrics] = {}
-        every = {item for tally in tallies.values() for item in tally}
-        self.left_out = {i for i in every if is_placeholder(i.name) and not with_placeholders}
-        for item in sorted(every - self.left_out):
-            of_item = {process: tallies[process].get(item, clean) for process in processes}
-            if (metrics := typical_metrics(samples, of_item, clean))["touched_pages"]:
-                self.items[item] = metrics
-        self.runtime_owned = {item for item in self.items if item.section != CAUSES} - {
-            item
-            for by_item in writes.values()
-            for item, own in by_item.items()
-            if not all(change.runtime_owned for _, change in own)
-        }
 
 
 @dataclass
@@ -148,7 +104,7 @@ def compare(before: Sequence[Run], after: Sequence[Run]) -> Comparison:
 
 def differences(old: TypicalProcess, new: TypicalProcess) -> list[Difference]:
     """Ranked by the pages that they add or give back. The runtime's own come last."""
-    clean: Metrics = dict.fromkeys(_ITEM_METRICS, 0)
+    clean: Metrics = dict.fromkeys(ITEM_METRICS, 0)
     found = []
     for item in sorted({*old.items, *new.items}):
         then, now = old.items.get(item, clean), new.items.get(item, clean)
@@ -242,21 +198,3 @@ def _summary(samples: Mapping[SeriesKey, Samples]) -> str:
 def _figures(runs: Sequence[Run]) -> dict[str, Number]:
     keys = sorted({key for run in runs for key in run.figures})
     return {key: middle(run.figures[key] for run in runs if key in run.figures) for key in keys}
-
-
-def _writes_by_item(process: RecordedProcess) -> dict[Item, list[RecordedWrite]]:
-    """As in a rule, a Class object counts under the class that it stands for."""
-    writes = {Item(FIELDS, name): own for name, own in process.writes_by_field.items()}
-    for dirty in process.objects:
-        own = process.writes_to([dirty])
-        writes.setdefault(Item(CLASSES, dirty.represents or dirty.class_name), []).extend(own)
-        if dirty.path and dirty.represents is None:
-            writes[Item(OBJECTS, dirty.path)] = own
-    return writes
-
-
-def _tallies(
-    process: RecordedProcess, writes: dict[Item, list[RecordedWrite]]
-) -> dict[Item, Metrics]:
-    causes = {Item(CAUSES, name): metrics for name, metrics in process.causes.items()}
-    return causes | {item: process.tally_writes(own) for item, own in writes.items()}

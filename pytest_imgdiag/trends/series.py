@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
-from pytest_imgdiag.budgets.judging.rule_values import RuleValues, Value, require_objects
+import numpy as np
+
+from pytest_imgdiag.budgets.judging.rule_values import RuleValues, Value, names_of, require_objects
 from pytest_imgdiag.budgets.limits import Limit
 from pytest_imgdiag.budgets.rules import (
     ALL_PROCESSES,
-    CLASSES,
-    FIELDS,
     NAMING_SECTIONS,
     OBJECTS,
     PROCESS_SECTIONS,
@@ -19,18 +19,17 @@ from pytest_imgdiag.budgets.rules import (
     Subject,
     is_kept_in_history,
 )
-from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS, represented_class
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.history.baseline import Samples, middle, zygotes_like
 from pytest_imgdiag.history.folder import History
 from pytest_imgdiag.history.former_paths import with_newest_paths
-from pytest_imgdiag.history.object_columns import where
 from pytest_imgdiag.history.runs import RecordedProcess, Run
 from pytest_imgdiag.metrics.catalog import is_of_one_build
 from pytest_imgdiag.metrics.names import Number
-from pytest_imgdiag.patterns import is_pattern, matches
+from pytest_imgdiag.patterns import is_pattern
 from pytest_imgdiag.process_names import stable_name
+from pytest_imgdiag.snapshot.model import is_child_zygote_name
 
 
 class Point(NamedTuple):
@@ -68,13 +67,18 @@ class SeriesKey(NamedTuple):
 Series = dict[str, Samples]
 
 
+def series_name(name: str, *, is_zygote: bool) -> str:
+    """A zygote is ``zygote`` whatever it is called. A child zygote keeps its own name."""
+    return "zygote" if is_zygote and not is_child_zygote_name(name) else stable_name(name)
+
+
 def series_of(runs: Iterable[Run], *, zygotes: bool = False) -> dict[SeriesKey, Series]:
-    """Zygotes form one series for each device and ABI, whatever they are called."""
+    """Group the processes of runs, or their zygotes, by name, device, ABI and reference."""
     result: dict[SeriesKey, Series] = {}
     for run in runs:
         groups: dict[SeriesKey, list[RecordedProcess]] = {}
         for process in run.zygotes if zygotes else run.processes:
-            name = "zygote" if zygotes else stable_name(process.name)
+            name = series_name(process.name, is_zygote=zygotes)
             key = SeriesKey(name, run.device, run.abi, process.against)
             groups.setdefault(key, []).append(process)
         for key, processes in groups.items():
@@ -106,7 +110,11 @@ def trends(
         return []
     runs = ordered_runs(history)
     if zygote_name is not None:
-        runs = [replace(run, zygotes=zygotes_like([run], zygote_name)[0]) for run in runs]
+        runs = [
+            replace(run, zygotes=[replace(each, name="zygote") for each in alike])
+            for run in runs
+            for alike in zygotes_like([run], zygote_name)
+        ]
     if subject.section == OBJECTS and not is_pattern(subject.name):
         runs = with_newest_paths(runs, keep=subject.name)
     if is_of_one_build(subject.name):
@@ -130,22 +138,18 @@ def trends(
 def _value_reader(
     subject: Subject, values: RuleValues, of: str | None
 ) -> Callable[[RecordedProcess], Number]:
-    """A named subject is counted on the columns, which spares building a history's objects."""
-    covers = cache(partial(_covers, subject))
+    section, name, metric, _ = subject
+    covers = cache(lambda key: name in values.matcher.covering(section, key))
 
     def value_of(process: RecordedProcess) -> Number:
         if of is not None:
             return values.by_name(subject, process).get(of, Value.exactly(0)).high
-        if subject.section not in NAMING_SECTIONS or not subject.name:
+        if section not in NAMING_SECTIONS or not name:
             return values.measure(subject, process).low
+        # The same match and sum as in ``values``, which would keep the table of every run.
         require_objects(process)
-        columns = process.columns
-        if subject.section == FIELDS:
-            covered = where(covers, columns.fields)
-        else:
-            names = columns.keys if subject.section == CLASSES else columns.paths
-            covered = where(covers, names)[columns.rows]
-        return columns.tally(covered.nonzero()[0], subject.metric, process.other_bytes)
+        table = process.changes.table
+        return table.total(np.flatnonzero(names_of(table, section).where(covers)), metric)
 
     return value_of
 
@@ -163,17 +167,6 @@ def _latest_points(
                 value = max(map(value_of, processes))
                 values.setdefault(release, []).append(value)
     return _points(values)[::-1]
-
-
-def _covers(subject: Subject, name: str | None) -> bool:
-    """Whether a rule counts a field, a path or the objects of a key, as ``RuleValues`` does."""
-    pattern = subject.name
-    if subject.section != CLASSES:
-        return bool(name and matches(pattern, name))
-    if (represented := represented_class(name or "")) is None:
-        return matches(pattern, name or "")
-    names = (represented, JAVA_LANG_CLASS, *([name or ""] if represented_class(pattern) else ()))
-    return any(matches(pattern, each) for each in names)
 
 
 def figure_trends(history: History, rule_id: str) -> list[Trend]:

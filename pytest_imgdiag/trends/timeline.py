@@ -4,16 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from pytest_imgdiag.budgets.judging.rule_values import require_objects
 from pytest_imgdiag.budgets.rules import Subject
 from pytest_imgdiag.errors import MeasurementError
-from pytest_imgdiag.history.baseline import typical_metrics
 from pytest_imgdiag.history.folder import History
 from pytest_imgdiag.history.former_paths import with_newest_paths
 from pytest_imgdiag.metrics.names import Metrics
 from pytest_imgdiag.patterns import matches
-from pytest_imgdiag.trends.comparison import Item
-from pytest_imgdiag.trends.first_dirty import FirstDirty
 from pytest_imgdiag.trends.series import (
     Series,
     SeriesKey,
@@ -23,6 +19,7 @@ from pytest_imgdiag.trends.series import (
     series_of,
     trends,
 )
+from pytest_imgdiag.trends.typical_process import SECTIONS, Item, TypicalProcess
 
 
 @dataclass
@@ -77,12 +74,15 @@ def first_dirty_release(trend: Trend) -> str | None:
 
 
 def _milestones(series: Series) -> list[Milestone]:
-    milestones, first_dirty = [], FirstDirty()
+    milestones = []
+    # The names that have been dirty, and the placeholders, which are never listed.
+    known: dict[str, set[str]] = {section: set() for section in SECTIONS}
     for release, samples in series.items():
-        processes = [process for run in samples for process in run]
-        for process in processes:
-            require_objects(process)
-        totals = typical_metrics(samples, {p: p.totals for p in processes}, processes[0].totals)
-        fresh = first_dirty.of_next_release(samples)
-        milestones.append(Milestone(release, len(samples), totals, fresh))
+        process = TypicalProcess(samples, without=known)
+        fresh = process.items.keys() - process.runtime_owned
+        for section, name in fresh | process.left_out:
+            known[section].add(name)
+        ranked = sorted((-(process.items[item]["touched_pages"] or 0), item) for item in fresh)
+        first_dirty = {item: process.items[item] for _, item in ranked}
+        milestones.append(Milestone(release, len(samples), process.totals, first_dirty))
     return milestones

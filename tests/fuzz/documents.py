@@ -11,8 +11,9 @@ from pytest_imgdiag.reports.formats import render
 from pytest_imgdiag.snapshot.file import load_snapshot
 from pytest_imgdiag.tools.compare import comparison_json, load_side, render_comparison
 from pytest_imgdiag.tools.history import render_timeline, timeline_json
-from pytest_imgdiag.trends.comparison import Item, compare
+from pytest_imgdiag.trends.comparison import compare
 from pytest_imgdiag.trends.timeline import timeline
+from pytest_imgdiag.trends.typical_process import Item
 from pytest_imgdiag.workflows.checking import check
 from tests.fuzz.harness import edit_json, editing, written
 from tests.support.released import SNAPSHOT, copy_thresholds

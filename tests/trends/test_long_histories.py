@@ -13,9 +13,10 @@ from pytest_imgdiag.history.folder import History
 from pytest_imgdiag.history.runs import RecordedProcess, Run
 from pytest_imgdiag.metrics.findings import RecordedChange, RecordedObject
 from pytest_imgdiag.metrics.names import CAUSE_METRICS
-from pytest_imgdiag.trends.comparison import TypicalProcess
+from pytest_imgdiag.trends.comparison import compare
 from pytest_imgdiag.trends.series import series_of, trends
 from pytest_imgdiag.trends.timeline import timeline
+from pytest_imgdiag.trends.typical_process import TypicalProcess
 
 CLASSES = ["a.A", "a.B", "b.C", "int[]", "<unnamed>.x.type1", "java.lang.Class"]
 KEYS = [*CLASSES, *(f"java.lang.Class<{name}>" for name in CLASSES)]
@@ -108,3 +109,44 @@ def test_a_trend_has_the_values_that_its_rule_would_judge(runs, tmp_path, sectio
             ]
         latest = trends(history, subject, is_wanted=lambda name: name == "q", latest=2)
         assert [t.points for t in latest] == [t.points[-2:] for t in whole if t.process == "q"]
+
+
+def test_each_figure_of_a_process_is_what_a_plain_loop_gives(runs):
+    for process in (process for run in runs for process in run.processes):
+        writes, everything = {}, Counter(process.other_bytes)
+        for dirty in process.objects:
+            items = [("classes", dirty.represents or dirty.key)]
+            items += [("objects", dirty.path)] if dirty.path and not dirty.represents else []
+            for change in dirty.changes:
+                everything[change.page] += change.differing_bytes
+                for item in [*items, ("fields", change.field)]:
+                    writes.setdefault(item, []).append((dirty, change))
+        expected = {}
+        for item, own in writes.items():
+            by_page = Counter()
+            for _, change in own:
+                by_page[change.page] += change.differing_bytes
+            expected[item] = {
+                "touched_pages": len(by_page),
+                "dirty_objects": len({id(dirty) for dirty, _ in own}),
+                "sole_pages": sum(size == everything[page] for page, size in by_page.items()),
+            }
+        found = TypicalProcess([[process]], with_placeholders=True)
+        assert {i: m for i, m in found.items.items() if i.section != "causes"} == expected
+        owned = {item for item, own in writes.items() if all(c.runtime_owned for _, c in own)}
+        assert found.runtime_owned == owned
+
+
+def test_a_child_zygote_hides_no_rise_of_its_parent():
+    def run(release, objects):
+        zygotes = [
+            RecordedProcess(name, "image", 1, {"dirty_objects": count}, {}, {}, [], Counter())
+            for name, count in (("zygote64", objects), ("webview_zygote", 150))
+        ]
+        return Run(release, "d", "x86", 4096, None, release, zygotes=zygotes, figures={"x": 1})
+
+    compared = compare([run("1", 100)], [run("2", 120)]).processes
+    assert {each.name: each.totals_after["dirty_objects"] for each in compared} == {
+        "zygote": 120,
+        "webview_zygote": 150,
+    }

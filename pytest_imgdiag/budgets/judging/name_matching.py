@@ -47,7 +47,7 @@ class NameMatcher:
         return grouped(
             (name, code)
             for code, key in self._matchable(section, keys)
-            for name in {*self._covering(section, key), *aliases.get(key, ())}
+            for name in {*self.covering(section, key), *aliases.get(key, ())}
         )
 
     def unlisted(self, section: str, key: str, process_keys: tuple[str, ...]) -> str | None:
@@ -62,7 +62,7 @@ class NameMatcher:
     def keys_of_class(self, name: str, keys: Iterable[str]) -> list[str]:
         """Return the keys that a name under ``classes`` covers."""
         if is_pattern(name) or name == JAVA_LANG_CLASS:
-            return [key for key in keys if name in self._covering(CLASSES, key)]
+            return [key for key in keys if name in self.covering(CLASSES, key)]
         return [name, class_object_key(name)]
 
     def _is_listed(self, section: str, name: str, process_keys: tuple[str, ...]) -> bool:
@@ -76,7 +76,8 @@ class NameMatcher:
         wanted = {*names, *map(class_object_key, names)}
         return ((code, key) for code, key in enumerate(keys) if key in wanted)
 
-    def _covering(self, section: str, key: str) -> list[str]:
+    def covering(self, section: str, key: str) -> list[str]:
+        """Return the names of a section that match a class key, field or path."""
         matching = self._patterns[section].matching
         if section != CLASSES or (represented := represented_class(key)) is None:
             return matching(key)

@@ -30,7 +30,7 @@ from pytest_imgdiag.columns import Ints, Labels
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.catalog import is_placeholder
-from pytest_imgdiag.metrics.change_table import IN_METHOD, IN_OBJECT, Sums
+from pytest_imgdiag.metrics.change_table import IN_METHOD, IN_OBJECT, ChangeTable, Sums
 from pytest_imgdiag.metrics.names import (
     DIRTY_PAGE_METRICS,
     OWN_CHANGES,
@@ -130,7 +130,7 @@ class RuleValues:
             rows = own.where(table.causes.where(name.__eq__))
         elif name:
             codes = self._codes_by_name(table, section).get(name, [])
-            rows = own.where(np.isin(_keys(table, section).codes, codes))
+            rows = own.where(np.isin(names_of(table, section).codes, codes))
         else:
             rows = own.where(~table.is_page)
         if metric == OWN_CHANGES:
@@ -145,7 +145,7 @@ class RuleValues:
     def listed_rows(self, section: str, process: ProcessReport) -> Ints:
         """Return the changes that some rule of a section names for a process."""
         own = self.tables.of(process)
-        keys, by_name = _keys(own.table, section), self._codes_by_name(own.table, section)
+        keys, by_name = names_of(own.table, section), self._codes_by_name(own.table, section)
         listed = (name for name in by_name if self.matcher.lists(section, name, process.name))
         return own.where(np.isin(keys.codes, [code for name in listed for code in by_name[name]]))
 
@@ -186,17 +186,17 @@ class RuleValues:
     def _find_codes(self, table: Writes, section: str) -> dict[str, list[int]]:
         """Return the classes, fields or paths of a table that each name of a section covers."""
         is_recorded = not isinstance(table.members[0], ProcessReport)
-        return self.matcher.codes_by_name(section, _keys(table, section).values, is_recorded)
+        return self.matcher.codes_by_name(section, names_of(table, section).values, is_recorded)
 
     def _find_unlisted(self, table: Writes, section: str, keys: tuple[str, ...]) -> Labels[str]:
-        names = _keys(table, section).map(lambda key: self.matcher.unlisted(section, key, keys))
+        names = names_of(table, section).map(lambda key: self.matcher.unlisted(section, key, keys))
         return Labels(names.values, np.where(table.runtime_owned, -1, names.codes))
 
     def _sum_table(
         self, table: Writes, section: str, guessing: bool
     ) -> tuple[Sums[tuple[int, ...]], dict[tuple[int, ...], list[str]]]:
         """With ``guessing``, each pattern also matches every placeholder."""
-        keys, codes = _keys(table, section), self._codes_by_name(table, section)
+        keys, codes = names_of(table, section), self._codes_by_name(table, section)
         if guessing:
             unnamed = {code for code, key in enumerate(keys.values) if is_placeholder(key)}
             patterns = filter(is_pattern, self.matcher.names(section))
@@ -286,7 +286,7 @@ def require_objects(process: AnyProcess) -> None:
     _available(process, process.totals, "dirty_objects")
 
 
-def _keys(table: Writes, section: str) -> Labels[str]:
+def names_of(table: ChangeTable, section: str) -> Labels[str]:
     """Return the column that the names of a section are matched with."""
     return table.keys if section == CLASSES else table.fields if section == FIELDS else table.paths
 

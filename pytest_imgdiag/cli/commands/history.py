@@ -11,8 +11,8 @@ from pytest_imgdiag.cli import options
 from pytest_imgdiag.cli.output import Printer, text_or_json
 from pytest_imgdiag.history.folder import load_history
 from pytest_imgdiag.tools.history import render_timeline, timeline_json
-from pytest_imgdiag.trends.comparison import Item
 from pytest_imgdiag.trends.timeline import timeline
+from pytest_imgdiag.trends.typical_process import Item
 
 
 @click.command("history")
