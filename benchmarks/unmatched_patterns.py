@@ -71,6 +71,6 @@ def _names(image: Image) -> dict[str, list[str]]:
     paths = catalog.paths.paths_from(image.classes.by_name.values())
     return {
         "classes": list(catalog.class_names),
-        "fields": catalog.field_names,
+        "fields": [field for name in catalog.class_names for field in catalog.fields_of(name)],
         "objects": [path for path in paths if path not in catalog.class_names],
     }

@@ -22,7 +22,6 @@ from pytest_imgdiag.process_names import stable_name
 
 # The device and ABI of a run that has figures and no process.
 NO_TARGET = "any"
-RecordedWrite = tuple[RecordedObject, RecordedChange]
 
 
 @dataclass(slots=True)
@@ -40,7 +39,7 @@ class RecordedPage:
 
 
 @dataclass(eq=False)
-class RecordedProcess(ProcessWrites[RecordedWrite]):
+class RecordedProcess(ProcessWrites):
     """What a history keeps of a ``ProcessReport``: names and counts."""
 
     name: str

@@ -38,10 +38,6 @@ class Catalog:
     def has_field(self, name: str) -> bool:
         return name in self.fields_of(name.rpartition(".")[0])
 
-    @cached_property
-    def field_names(self) -> list[str]:
-        return [name for class_name in self.class_names for name in self.fields_of(class_name)]
-
     def respelled(self, paths: Iterable[str]) -> dict[str, str]:
         """Return the shortest path of each object that one of these paths leads to."""
         found = self.paths.resolve_all(paths).items()

@@ -281,6 +281,13 @@ class ProcessChanges(NamedTuple):
     def sums_by(self, labels: Labels[K], metrics: Sequence[str]) -> dict[K, Metrics]:
         return self.table.sums_by(labels).of(self.number, metrics)
 
+    def sums_of_objects(self, metrics: Sequence[str]) -> list[Metrics]:
+        """Return the metrics of each dirty object, in the order of the process's ``objects``."""
+        own = self.rows(last=IN_OBJECT)
+        rows, starts = np.arange(own.start, own.stop), run_starts(self.table.owners[own])
+        sums = self.table.sums(rows, run_numbers(starts, len(rows)), range(len(starts)))
+        return list(sums.of(self.number, metrics).values())
+
     def bytes_by_page(self, first: int = IN_OBJECT) -> Counter[int]:
         """The differing bytes of this kind and the later ones."""
         rows, counts = self.rows(first), Counter[int]()

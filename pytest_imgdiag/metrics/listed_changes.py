@@ -1,4 +1,4 @@
-"""The columns of one process whose changes are Python objects already, as in JSON or a history."""
+"""The columns of one process whose changes are Python objects already, as in a JSON report."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
@@ -11,7 +11,6 @@ from pytest_imgdiag.metrics.findings import (
     DirtyMethod,
     DirtyObject,
     Holder,
-    RecordedObject,
     TableChange,
     holder_of,
 )
@@ -22,7 +21,7 @@ K = TypeVar("K")
 class ListedChanges(ChangeTable):
     def __init__(
         self,
-        objects: Sequence[DirtyObject | RecordedObject],
+        objects: Sequence[DirtyObject],
         methods: Sequence[DirtyMethod],
         tables: Sequence[TableChange],
     ) -> None:

@@ -1,13 +1,13 @@
-"""One process's results, and the arithmetic that sums any selection of them."""
+"""One process's results, with their sums by class, field and cause."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from pytest_imgdiag.metrics.findings import (
     DirtyObject,
     DirtyPage,
     Holder,
-    RecordedChange,
     RecordedObject,
     TableChange,
     Writer,
@@ -35,10 +34,9 @@ if TYPE_CHECKING:
 # A change, with the object or method that it is in.
 Write = tuple[DirtyObject | DirtyMethod, Change]
 AnyObject = DirtyObject | RecordedObject
-AnyWrite = tuple[AnyObject | DirtyMethod, Change | RecordedChange]
-W = TypeVar("W", bound=AnyWrite)
 
 _OF_FIELDS = ("dirty_objects", "differing_bytes", "touched_pages", "sole_pages")
+OF_DIRTY_CLASSES = (*_OF_FIELDS, "dirty_object_bytes")
 
 
 class TraceInfo(NamedTuple):
@@ -113,7 +111,7 @@ class ListedFindings:
         return self
 
 
-class ProcessWrites(Generic[W]):
+class ProcessWrites(ABC):
     """The sums that a measured process and one that a history recorded have in common."""
 
     name: str
@@ -125,30 +123,15 @@ class ProcessWrites(Generic[W]):
     other_bytes: Counter[int]
     maybe_private_pages: int | None = None
 
-    @cached_property
+    @property
+    @abstractmethod
     def changes(self) -> ProcessChanges:
-        """The changes as columns, on which all sums by name are made."""
-        others = [TableChange("", "", page, count) for page, count in self.other_bytes.items()]
-        return ProcessChanges(ListedChanges(self.objects, [], others), 0)
-
-    def writes_to(self, objects: Iterable[AnyObject]) -> list[W]:
-        """The changes in some of this process's own objects."""
-        return cast("list[W]", [(dirty, change) for dirty in objects for change in dirty.changes])
-
-    @cached_property
-    def objects_by_key(self) -> dict[str, list[AnyObject]]:
-        """The objects by ``DirtyObject.key``, which tells Class objects apart."""
-        return grouped((dirty.key, dirty) for dirty in self.objects)
-
-    @cached_property
-    def writes_by_field(self) -> dict[str, list[W]]:
-        """The changes in objects. Those in methods count under causes only."""
-        return grouped((write[1].field, write) for write in self.writes_to(self.objects))
+        """The changes as columns, on which all sums are made."""
 
     @cached_property
     def classes(self) -> dict[str, Metrics]:
         """The classes with a dirty instance, worst first."""
-        sums = self.changes.sums_by(self.changes.table.classes, (*_OF_FIELDS, "dirty_object_bytes"))
+        sums = self.changes.sums_by(self.changes.table.classes, OF_DIRTY_CLASSES)
         return ranked({name: own | self._unchanged_instances(name) for name, own in sums.items()})
 
     @cached_property
@@ -156,36 +139,12 @@ class ProcessWrites(Generic[W]):
         """The fields that changed, worst first."""
         return ranked(self.changes.sums_by(self.changes.table.fields, _OF_FIELDS))
 
-    def tally_objects(self, objects: Iterable[AnyObject]) -> Metrics:
-        """The dirty metrics of a set of objects, in which each page counts once."""
-        objects = list(objects)
-        metrics = self.tally_writes(self.writes_to(objects))
-        return {**metrics, "dirty_object_bytes": sum(dirty.size for dirty in objects)}
-
-    def tally_writes(
-        self, writes: Iterable[AnyWrite], tables: Iterable[TableChange] = ()
-    ) -> Metrics:
-        """The metrics of a set of changes, in which each object and page counts once."""
-        writes = list(writes)
-        owners, by_page = {owner for owner, _ in writes}, _bytes_by_page(writes, tables)
-        everything = self._differing_bytes_by_page
-        return {
-            "dirty_objects": sum(not isinstance(owner, DirtyMethod) for owner in owners),
-            "differing_bytes": sum(by_page.values()),
-            "touched_pages": len(by_page),
-            "sole_pages": sum(count == everything[page] for page, count in by_page.items()),
-        }
-
     def _unchanged_instances(self, class_name: str) -> Metrics:
         return {}
 
-    @cached_property
-    def _differing_bytes_by_page(self) -> Counter[int]:
-        return self.changes.bytes_by_page()
-
 
 @dataclass(eq=False)
-class ProcessReport(ProcessWrites[Write]):
+class ProcessReport(ProcessWrites):
     """One process against one reference."""
 
     pid: int
@@ -281,9 +240,9 @@ class ProcessReport(ProcessWrites[Write]):
         return {page.page: page.writer for page in self.pages}
 
     @cached_property
-    def writes_by_cause(self) -> dict[str, list[Write]]:
-        writes = writes_in([*self.objects, *self.methods])
-        return grouped((write[1].cause, write) for write in writes)
+    def writes_by_field(self) -> dict[str, list[Write]]:
+        """The changes in objects. Those in methods count under causes only."""
+        return grouped((write[1].field, write) for write in writes_in(self.objects))
 
     @cached_property
     def causes(self) -> dict[str, Metrics]:  # type: ignore[override]
@@ -313,10 +272,3 @@ def ranked(items: Mapping[str, Metrics]) -> dict[str, Metrics]:
         return -own["sole_pages"], -own["touched_pages"], -own["dirty_objects"], name
 
     return dict(sorted(items.items(), key=rank))
-
-
-def _bytes_by_page(writes: Iterable[AnyWrite], tables: Iterable[TableChange] = ()) -> Counter[int]:
-    counts: Counter[int] = Counter()
-    for change in chain((change for _, change in writes), tables):
-        counts[change.page] += change.differing_bytes
-    return counts

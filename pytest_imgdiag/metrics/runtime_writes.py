@@ -5,17 +5,24 @@ from collections.abc import Iterator
 
 from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS
 from pytest_imgdiag.metrics.catalog import Catalog
+from pytest_imgdiag.metrics.change_table import ProcessChanges
 from pytest_imgdiag.metrics.findings import Change, DirtyObject
-from pytest_imgdiag.metrics.process_report import ProcessWrites, Write
+from pytest_imgdiag.metrics.listed_changes import ListedChanges
+from pytest_imgdiag.metrics.process_report import ProcessWrites
 from pytest_imgdiag.metrics.runtime_owned import RuntimeOwned
 
 
-class RuntimeWrites(ProcessWrites[Write]):
+class RuntimeWrites(ProcessWrites):
     """An imagined process in which ART has rewritten every field that it owns, and no other."""
 
     def __init__(self, catalog: Catalog, page_size: int) -> None:
         self.name, self.other_bytes = "", Counter()
-        self.objects = list(_rewritten_objects(catalog, page_size))
+        self.objects = objects = list(_rewritten_objects(catalog, page_size))
+        self._table = ListedChanges(objects, [], [])
+
+    @property
+    def changes(self) -> ProcessChanges:
+        return ProcessChanges(self._table, 0)
 
 
 def _rewritten_objects(catalog: Catalog, page_size: int) -> Iterator[DirtyObject]:

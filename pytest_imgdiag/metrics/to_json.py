@@ -25,7 +25,13 @@ from pytest_imgdiag.metrics.findings import (
 from pytest_imgdiag.metrics.holders import HolderCost, costs_by
 from pytest_imgdiag.metrics.json_text import Encoded, encode, encoded_list, encoded_object
 from pytest_imgdiag.metrics.names import CAUSE_METRICS, FIELD_METRICS
-from pytest_imgdiag.metrics.process_report import Findings, ProcessReport, ranked, writes_in
+from pytest_imgdiag.metrics.process_report import (
+    OF_DIRTY_CLASSES,
+    Findings,
+    ProcessReport,
+    ranked,
+    writes_in,
+)
 from pytest_imgdiag.metrics.runtime import JoinedFindings
 from pytest_imgdiag.snapshot.spaces import ZYGOTE_HEAP, ZYGOTE_SPACES
 from pytest_imgdiag.stored import Json
@@ -159,7 +165,7 @@ def _findings(process: ProcessReport, detail: bool, shared: SharedText | None = 
 
 def _detail(process: ProcessReport, census: Census) -> Json:
     keys = grouped((own_class(key), key) for key in census.population.counts)
-    unchanged = process.tally_objects([])
+    unchanged = dict.fromkeys(OF_DIRTY_CLASSES, 0)
     others = {
         name: {**unchanged, **census.of_keys(keys[name])}
         for name in sorted(keys.keys() - process.classes.keys())

@@ -41,7 +41,7 @@ class Writes(ChangeTable):
 
     def __init__(
         self,
-        members: Sequence[ProcessWrites[Any]],
+        members: Sequence[ProcessWrites],
         image: ImageInfo | None = None,
         page_size: int = 0,
     ) -> None:
@@ -235,15 +235,15 @@ class WriteTables:
     def __init__(self, report: Report | None = None) -> None:
         self._report = report
         self.page_size = report.target.page_size if report else 0
-        self._found: dict[ProcessWrites[Any], ProcessRows] = {}
+        self._found: dict[ProcessWrites, ProcessRows] = {}
 
-    def of(self, process: ProcessWrites[Any]) -> ProcessRows:
+    def of(self, process: ProcessWrites) -> ProcessRows:
         if process not in self._found:
             table = self._table_with(process)
             self._found.update((m, ProcessRows(table, n)) for n, m in enumerate(table.members))
         return self._found[process]
 
-    def _table_with(self, process: ProcessWrites[Any]) -> Writes:
+    def _table_with(self, process: ProcessWrites) -> Writes:
         report = self._report
         if report is None or not isinstance(process, ProcessReport):
             return Writes([process])

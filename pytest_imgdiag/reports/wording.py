@@ -150,13 +150,12 @@ def worst_processes(report: Report) -> list[ProcessReport]:
 
 def worst_objects(process: ProcessReport) -> list[DirtyObject]:
     """By the pages that a fix gives back. The runtime-owned ones, past fixing, come last."""
-
-    def cost(dirty: DirtyObject) -> tuple[float, ...]:
-        metrics = process.tally_objects([dirty])
-        order = ("sole_pages", "touched_pages", "differing_bytes")
-        return (not dirty.runtime_owned, *(metrics[name] or 0 for name in order))
-
-    return sorted(process.objects, key=cost, reverse=True)
+    sums = process.changes.sums_of_objects(("sole_pages", "touched_pages", "differing_bytes"))
+    costs = {
+        dirty: (not dirty.runtime_owned, *own.values())
+        for dirty, own in zip(process.objects, sums, strict=True)
+    }
+    return sorted(costs, key=costs.__getitem__, reverse=True)
 
 
 def _describe_value(value: Value, note: str | None, java_type: str) -> str:

@@ -134,7 +134,7 @@ def test_each_kind_of_write_has_its_cause(source, ran_known):
 
 def test_a_big_array_has_the_pages_that_fixing_it_gives_back(ran_regress):
     (big,) = (dirty for dirty in ran_regress.objects if dirty.path == "fixture.Table.BIG")
-    figures = ran_regress.tally_objects([big])
+    figures = ran_regress.changes.sums_of_objects(())[ran_regress.objects.index(big)]
     assert (figures["touched_pages"], figures["dirty_object_bytes"]) == (16, 12 + 65536)
     others = {c.page for dirty in ran_regress.objects if dirty is not big for c in dirty.changes}
     assert figures["sole_pages"] == len({change.page for change in big.changes} - others) >= 14

@@ -115,10 +115,13 @@ def test_sums_by_name_equal_plain_sums(snapshot):
         assert process.classes.keys() == by_class.keys()
         for name, writes in by_class.items():
             assert process.classes[name].items() >= plain_sums(plain, writes).items()
-        assert process.causes.keys() == {*plain.writes_by_cause, *(t.cause for t in plain.tables)}
+        for dirty, sums in zip(plain.objects, process.changes.sums_of_objects(()), strict=True):
+            assert sums.items() >= plain_sums(plain, writes_in([dirty])).items()
+        by_cause = grouped((w[1].cause, w) for w in writes_in([*plain.objects, *plain.methods]))
+        assert process.causes.keys() == {*by_cause, *(t.cause for t in plain.tables)}
         for name, metrics in process.causes.items():
             tables = [table for table in plain.tables if table.cause == name]
-            expected = plain_sums(plain, plain.writes_by_cause.get(name, []), tables)
+            expected = plain_sums(plain, by_cause.get(name, []), tables)
             assert metrics.items() >= expected.items()
         every = writes_in([*plain.objects, *plain.methods])
         for holder, writes in grouped((holder_of(*write), write) for write in every).items():

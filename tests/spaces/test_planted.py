@@ -22,6 +22,7 @@ from pytest_imgdiag.snapshot.model import Conditions
 from pytest_imgdiag.snapshot.selection import Selection
 from pytest_imgdiag.tools.doctor.spaces import check_spaces
 from tests.capture.helpers import capture, pids
+from tests.metrics.test_columns import plain_sums
 from tests.support.command import imgdiag_json
 from tests.support.planted_spaces import WRITES, named_writes
 from tests.support.smaps import read_smaps
@@ -113,7 +114,7 @@ def test_the_boot_images_rows_and_paths_are_the_same_in_both_views(in_image):
         catalog = in_image.report.zygote_images[runtime.image].catalog
         assert all(catalog.paths.path(dirty.address) == dirty.path for dirty in process.objects)
         for name, figures in runtime.fields.items():
-            plain = runtime.tally_writes(runtime.writes_by_field[name])
+            plain = plain_sums(runtime, runtime.writes_by_field[name])
             assert plain == {metric: figures[metric] for metric in plain}
 
 

@@ -7,7 +7,7 @@ is made for all the processes of a table at once.
 import math
 from collections.abc import Iterable, Mapping
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -46,7 +46,7 @@ from pytest_imgdiag.metrics.writes import Writes, WriteTables
 from pytest_imgdiag.patterns import is_pattern
 from pytest_imgdiag.text import counted
 
-AnyProcess = ProcessWrites[Any]
+AnyProcess = ProcessWrites
 
 
 class Value(NamedTuple):
