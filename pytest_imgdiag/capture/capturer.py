@@ -111,6 +111,7 @@ class _Capture:
             with self._target.paused(pids) if self._options.pause else nullcontext():
                 self._read_group(group)
         self._add_warnings()
+        self._distrust_huge_pages()
         return list(map(self._result, self._process_list.live_processes))
 
     def _result(self, live_process: LiveProcess) -> CapturedProcess:
@@ -256,12 +257,12 @@ class _Capture:
                 "this x86 kernel only emulates its page size, so copied pages cannot be counted; "
                 "every difference is still found"
             )
-        survivors = self._survivors(self._processes)
-        if any(self._readings[s][0].has_huge_pages() for s in survivors if not s.zygote):
-            self._process_list.warnings.append(
-                "the boot image lies in huge pages, of which the kernel may report all as private "
-                "or none; turn transparent huge pages off for exact private page counts"
-            )
+
+    def _distrust_huge_pages(self) -> None:
+        for live_process in self._survivors(self._processes):
+            if (boot := self._readings[live_process][0]).has_huge_pages():
+                # The kernel may report all of a huge page as private, or none of it.
+                boot.image.knows_exclusive = False
 
     def _read_each(
         self, live_processes: list[LiveProcess], name: str

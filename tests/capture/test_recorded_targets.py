@@ -271,11 +271,16 @@ def test_before_linux_4_2(target, has_kpagecount, test_data):
         assert np.array_equal(private_dirty(mapped), private_dirty(expected))
 
 
-def test_huge_pages_are_warned_of(test_data):
+def test_huge_pages_give_no_count_of_private_pages(test_data):
+    def private_pages():
+        report = measure(capture(pids(target.pids["child1"], target.pids["child2"]), target))
+        return [process.totals["private_dirty_pages"] for process in report.processes]
+
     target = Target(test_data, "recordings-14/b-zygote-norelocate")
-    assert capture(target.selection, target).warnings == []
-    target.entries("zygote")[:512] = np.arange(1024, 1536, dtype=np.uint64) | pagemap.PRESENT
-    assert "huge pages" in capture(target.selection, target).warnings[0]
+    first, second = private_pages()
+    assert min(first, second) > 0
+    target.entries("child1")[:512] = np.arange(1024, 1536, dtype=np.uint64) | pagemap.PRESENT
+    assert private_pages() == [None, second]
 
 
 def test_pages_that_never_settle(target, monkeypatch):

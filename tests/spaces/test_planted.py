@@ -116,6 +116,8 @@ def test_the_boot_images_rows_and_paths_are_the_same_in_both_views(in_image):
         for name, figures in runtime.fields.items():
             plain = plain_sums(runtime, runtime.writes_by_field[name])
             assert plain == {metric: figures[metric] for metric in plain}
+        sizes = runtime.changes.sums_of_objects(["dirty_object_bytes"])
+        assert sizes == [{"dirty_object_bytes": dirty.size} for dirty in runtime.objects]
 
 
 def test_an_idle_child_has_hardly_a_write_of_its_own_in_the_heap(planted):

@@ -13,7 +13,10 @@ from pytest_imgdiag.metrics.names import METRICS, TOTAL_METRICS, Metrics
 from pytest_imgdiag.metrics.process_report import ComponentReport
 
 NO_FRAMES = "needs page frame numbers, which the kernel shows only to root with CAP_SYS_ADMIN"
-NO_MAP_COUNTS = "needs /proc/kpagecount, and so root, on a kernel before Linux 4.2"
+NO_MAP_COUNTS = (
+    "needs each page's sharing, which transparent huge pages hide, and which a kernel before "
+    "Linux 4.2 shows only to root in /proc/kpagecount"
+)
 EMULATED_PAGES = "needs true page maps, and this x86 kernel only emulates its page size"
 READ_BEFORE = (
     "needs a process that started after the last capture of its zygote, since this kernel "
