@@ -14,7 +14,7 @@ class ImgdiagError(Exception):
 
 
 class UsageError(ImgdiagError):
-    """Options or arguments that do not fit together."""
+    """Options or arguments do not fit together."""
 
     exit_status = EXIT_BAD_INPUT
 
@@ -24,13 +24,13 @@ class ArgumentTypeError(UsageError, TypeError):
 
 
 class BadFileError(ImgdiagError):
-    """A file that is missing, damaged, past a limit or cannot be written. The message names it."""
+    """A file is missing, damaged or too large, or cannot be written. The message names it."""
 
     exit_status = EXIT_BAD_INPUT
 
 
 class ThresholdError(BadFileError):
-    """A threshold file that cannot be used. The message gives file, line and remedy."""
+    """A threshold file is not valid. The message gives the file, the line and a remedy."""
 
 
 class MergeConflictError(BadFileError):

@@ -13,19 +13,29 @@ from pytest_imgdiag.errors import UsageError
 
 _INSTRUCTION_SETS = ("arm", "arm64", "riscv64", "x86", "x86_64")
 _OPTIONS = (
-    click.option("--image-diff-pid", type=click.IntRange(1), metavar="PID", help="The process."),
+    click.option(
+        "--image-diff-pid", type=click.IntRange(1), metavar="PID", help="Measure this process."
+    ),
     click.option(
         "--zygote-diff-pid",
         type=click.IntRange(1),
         metavar="PID",
-        help="Its zygote. Without one, the process is measured against the image.",
+        help="Compare with this zygote. Without it, the process is compared with the image.",
     ),
     click.option("--dump-dirty-objects", is_flag=True, help="List classes with changed statics."),
-    input_file("--boot-image", metavar="LOCATION", help="The image, with or without its ISA."),
-    click.option(
-        "--instruction-set", type=click.Choice(_INSTRUCTION_SETS), help="Refuse any other ISA."
+    input_file(
+        "--boot-image",
+        metavar="LOCATION",
+        help="The boot image's path. You may leave out the folder of the instruction set.",
     ),
-    click.option("--runtime-arg", multiple=True, metavar="-ARG", help="Accepted, and not needed."),
+    click.option(
+        "--instruction-set",
+        type=click.Choice(_INSTRUCTION_SETS),
+        help="Fail if the image has another instruction set.",
+    ),
+    click.option(
+        "--runtime-arg", multiple=True, metavar="-ARG", help="This is accepted and ignored."
+    ),
     click.option(
         "--output",
         cls=FileOption,

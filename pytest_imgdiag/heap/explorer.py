@@ -33,7 +33,7 @@ class HeapObject(NamedTuple):
 
 
 class Reference(NamedTuple):
-    """What a visitor is shown: a reference from an object or a root to the ``referee``."""
+    """A reference from an object or a root to the ``referee``, as a visitor receives it."""
 
     kind: Kind
     # ``None`` for a root.
@@ -64,11 +64,11 @@ class Heap:
         return self._rows.graph.warnings
 
     def find(self, place: Place) -> HeapObject:
-        """The object at a path or an address. If there is none, this raises ``UsageError``."""
+        """Return the object at a path or an address. If there is none, raise ``UsageError``."""
         return self._rows.object_in(self._rows.row_of(place))
 
     def path(self, place: Place) -> str | None:
-        """The shortest path to an object, or ``None`` if no class or known root reaches it."""
+        """Return the shortest path to an object, or ``None`` if no class or root reaches it."""
         return self._rows.path_to(self._rows.row_of(place))
 
     def set_tag(self, place: Place, tag: int) -> None:

@@ -16,7 +16,7 @@ _CLASS_REFERENCES = {
 
 
 class Visit(Enum):
-    """What a visitor answers. ``None`` means ``FOLLOW``."""
+    """What a visitor returns to steer the walk. ``None`` means ``FOLLOW``."""
 
     FOLLOW = "follow"
     # Do not go on through this reference. Another one may still lead to the same object.

@@ -61,7 +61,10 @@ def middle(values: Iterable[Number]) -> Number:
 
 
 class Baseline:
-    """A release's runs. Each method raises ``MeasurementError`` if they hold nothing comparable."""
+    """The recorded runs of one release, with which growth rules compare a report.
+
+    Each method raises ``MeasurementError`` if the runs hold nothing comparable.
+    """
 
     def __init__(self, release: str, runs: Sequence[Run]) -> None:
         self.release = release

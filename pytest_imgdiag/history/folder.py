@@ -61,7 +61,7 @@ class History:
         return runs
 
     def baseline(self, release: str) -> Baseline:
-        """A release as the reference of growth rules."""
+        """Return a release as a baseline, which ``check`` needs for growth rules."""
         return Baseline(release, self.runs_of(release))
 
     def add(self, runs: Sequence[Run], *, replace: bool = False) -> list[Path]:
@@ -103,7 +103,7 @@ class History:
 
 
 def load_history(folder: StrPath) -> History:
-    """The history in a folder. One that does not exist yet has no release."""
+    """Open the history in a folder. If the folder does not exist, the history is empty."""
     require_argument("folder", folder, str | os.PathLike, "text or a Path")
     with naming_read_errors(folder), suppress(FileNotFoundError):
         try:

@@ -114,7 +114,7 @@ class Report:
         return self.measure_zygotes()
 
     def process(self, which: int | str | None = None) -> ProcessReport:
-        """The one process with this pid or name, or without an argument the only process."""
+        """Return the process with this pid or name. Without an argument, return the only one."""
         found = [p for p in self.processes if which in (None, p.pid, p.name)]
         if len(found) != 1:
             known = ", ".join(f"{process.name} ({process.pid})" for process in self.processes)
@@ -124,7 +124,7 @@ class Report:
         return found[0]
 
     def to_json(self, *, detail: bool = False, zygotes: bool = False) -> Json:
-        """What ``--format json`` prints, as dictionaries and lists.
+        """Return what ``--format json`` prints, as dictionaries and lists.
 
         ``detail`` adds false-dirty and clean classes and methods; ``zygotes`` adds the zygotes.
         """

@@ -64,7 +64,7 @@ def errors_as_failures() -> Iterator[None]:
 
 @pytest.fixture(scope="session")
 def imgdiag_target(request: pytest.FixtureRequest) -> Attachment:
-    """The selected processes: ``.capture()`` gives a Snapshot and ``.report()`` a Report."""
+    """Gives the Attachment to the selected processes, which can capture and measure them."""
     attachments = request.config.stash.get(ATTACHMENTS, None)
     if not attachments:
         pytest.skip(_NO_TARGET)
@@ -82,14 +82,14 @@ def imgdiag_target(request: pytest.FixtureRequest) -> Attachment:
 
 @pytest.fixture(scope="session")
 def imgdiag_report(imgdiag_target: Attachment) -> Report:
-    """The target's Report, taken when a test first asks for it."""
+    """Gives the target's Report, which is taken when a test first asks for it."""
     with errors_as_failures():
         return imgdiag_target.report()
 
 
 @pytest.fixture(scope="session")
 def imgdiag_thresholds(pytestconfig: pytest.Config) -> Thresholds:
-    """The rules of the run's threshold files."""
+    """Gives the Thresholds of this run, which you can pass to ``pytest_imgdiag.check``."""
     if GATE not in pytestconfig.stash:
         pytest.skip(_NO_TARGET)
     if (gate := pytestconfig.stash[GATE]) is None:
@@ -99,7 +99,7 @@ def imgdiag_thresholds(pytestconfig: pytest.Config) -> Thresholds:
 
 @pytest.fixture
 def imgdiag(imgdiag_target: Attachment, request: pytest.FixtureRequest) -> Meter:
-    """``with imgdiag.measure() as delta:`` compares the processes with themselves at entry."""
+    """Gives a Meter. ``with imgdiag.measure() as delta:`` measures what a block dirties."""
     from pytest_imgdiag.plugin.meter import Meter  # Local, since it loads numpy.
 
     with errors_as_failures():
@@ -108,7 +108,7 @@ def imgdiag(imgdiag_target: Attachment, request: pytest.FixtureRequest) -> Meter
 
 @pytest.fixture(scope="session")
 def imgdiag_dex() -> Callable[..., DexReport]:
-    """``imgdiag_dex(path, profile=None, page_size=4096)`` measures a dex, jar, APK or vdex."""
+    """Gives a function ``(path, profile=None, page_size=4096)`` that measures a dex or APK."""
     from pytest_imgdiag.dex.layout.report import measure_dex  # Local, since it loads numpy.
 
     return measure_dex

@@ -20,7 +20,7 @@ _HOLDERS_SHOWN = 3
 
 
 class Delta:
-    """What a block dirtied. It has the attributes of its report and of that report's process."""
+    """What a block dirtied. It also has the attributes of its report and its only process."""
 
     def __init__(self) -> None:
         self._report: Report | None = None

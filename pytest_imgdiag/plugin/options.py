@@ -24,7 +24,7 @@ RESULT_FLAGS = (
     Flag("json", "json", "Write the report as JSON.", Path, "FILE"),
     Flag("markdown", "markdown", "Write a summary as Markdown.", Path, "FILE"),
 )
-SHARD = Flag("shard", "shard", "Pass although the rules were deselected: other shards run them.")
+SHARD = Flag("shard", "shard", "Allow all rules to be deselected, since another job runs them.")
 GATE_FLAGS = (flags.THRESHOLDS, *RESULT_FLAGS, SHARD)
 
 

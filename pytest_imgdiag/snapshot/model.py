@@ -202,7 +202,7 @@ class Conditions:
 
 @dataclass(eq=False)
 class Snapshot:
-    """Any number of processes of one target, with the images and zygotes that they need."""
+    """The captured memory of some processes, with their images and zygotes."""
 
     target: TargetInfo
     processes: list[CapturedProcess]

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class Attachment:
-    """Selected processes of one source. Images are read once, however many captures follow."""
+    """A connection to the selected processes. Use it in a ``with`` block, or close it."""
 
     def __init__(self, options: TargetOptions) -> None:
         self.options = options.only_source()
@@ -105,7 +105,7 @@ class Attachment:
         self.has_captured = True
 
     def close(self) -> None:
-        """Let go of the target. Reports stay usable, but search none of its jars any more."""
+        """Disconnect. Reports stay usable, but can no longer look up candidates in the jars."""
         self._is_closed = True
         if self._target:
             self._target.close()

@@ -63,45 +63,63 @@ def _reference(text: str) -> str:
 
 
 SOURCE_FLAGS = (
-    Flag("adb", "adb", "Measure the only adb device, or that of ANDROID_SERIAL."),
+    Flag("adb", "adb", "Measure the device in ANDROID_SERIAL, or the only one attached."),
     Flag("serial", "serials", "Measure this adb device.", str, "SERIAL", True),
-    Flag("snapshot", "snapshots", "Replay this snapshot.", Path, "FILE", True),
+    Flag(
+        "snapshot", "snapshots", "Read this snapshot instead of live processes.", Path, "FILE", True
+    ),
 )
 SELECTION_FLAGS = (
-    Flag("pid", "pids", "Select this process.", _named_pid, "[NAME=]PID", True),
+    Flag("pid", "pids", "Select this process, and give it NAME.", _named_pid, "[NAME=]PID", True),
     Flag("name", "names", "Select processes by name; * is a wildcard.", str, "PATTERN", True),
     Flag("children-of", "children_of", "Select this zygote's children.", _pid, "PID", True),
     Flag("all", "all_processes", "Select every zygote's children, or all of a snapshot."),
-    Flag("zygote-pid", "zygote_pid", "The zygote, where it is not the parent.", _pid, "PID"),
+    Flag(
+        "zygote-pid", "zygote_pid", "Use this zygote instead of the one that is found.", _pid, "PID"
+    ),
 )
 TUNING_FLAGS = (
-    Flag("against", "against", "The reference; by default the zygote.", _reference, "zygote|image"),
-    Flag("image", "image", "The boot image file, where it is not found by itself.", Path, "PATH"),
-    Flag("sysroot", "sysroot", "Where else to look for images and jars.", Path, "DIR"),
+    Flag(
+        "against",
+        "against",
+        "What to compare each process with. The default is its zygote.",
+        _reference,
+        "zygote|image",
+    ),
+    Flag("image", "image", "Use this boot image file if imgdiag cannot find it.", Path, "PATH"),
+    Flag("sysroot", "sysroot", "Also look for images and jars in this folder.", Path, "DIR"),
     Flag("pause", "pause", "Stop the processes while they are read."),
     Flag("min-age", "min_age", "Wait until each process is this old.", parse_seconds, "SECONDS"),
-    Flag("settle", "settle", "Wait until the numbers hold still."),
-    Flag("gc", "gc", "Have each ART child collect garbage first."),
-    Flag("no-app-images", "no_app_images", "Leave app images out, which shortens a sweep."),
+    Flag("settle", "settle", "Wait until the dirty page counts stop changing."),
+    Flag("gc", "gc", "Make each process collect garbage first."),
+    Flag("no-app-images", "no_app_images", "Do not measure app images, which saves time."),
     Flag(
         "timeout",
         "timeout",
-        "The time that one capture may spend on adb; by default 600.",
+        "Give up on a capture over adb after this time. The default is 600.",
         _deadline,
         "SECONDS",
     ),
     Flag("su", "su", "How to get root over adb: 'su 0', 'su -c' or 'none'.", str, "COMMAND"),
-    Flag("simpleperf", "simpleperf", "The simpleperf on the target to trace with.", str, "PATH"),
+    Flag(
+        "simpleperf",
+        "simpleperf",
+        "Trace with the simpleperf at this path on the target.",
+        str,
+        "PATH",
+    ),
 )
 TARGET_FLAGS = (*SOURCE_FLAGS, *SELECTION_FLAGS, *TUNING_FLAGS)
 
 THRESHOLDS = Flag(
     "thresholds",
     "thresholds",
-    "A threshold file, or a folder of them; by default thresholds/.",
+    "Read this threshold file, or all in this folder. The default is thresholds/.",
     Path,
     "PATH",
     True,
 )
-BASELINE = Flag("baseline", "baseline", "Judge growth against this release.", str, "RELEASE")
+BASELINE = Flag(
+    "baseline", "baseline", "Compare growth rules with this recorded release.", str, "RELEASE"
+)
 HISTORY = Flag("history", "history", "The folder of recorded releases.", Path, "DIR")

@@ -1,20 +1,14 @@
-import json
 from fnmatch import fnmatchcase
-from pathlib import Path
 
-import jsonschema
 import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-import pytest_imgdiag
 from pytest_imgdiag.budgets.limits import Limit, parse_amount, spell
-from pytest_imgdiag.budgets.reading.load import KEYS, load_thresholds, thresholds_from_mapping
-from pytest_imgdiag.budgets.rules import METRICS_BY_SECTION
+from pytest_imgdiag.budgets.reading.load import load_thresholds, thresholds_from_mapping
 from pytest_imgdiag.errors import BadFileError, ThresholdError
 from pytest_imgdiag.patterns import PatternSet
-from tests.budgets.reports import SHIPPED
 
 EXAMPLE = """\
 version: 1
@@ -40,9 +34,6 @@ all_processes:
 zygote:
   totals: {dirty_objects: 2500}
 """
-SCHEMA = json.loads(
-    (Path(pytest_imgdiag.__file__).parent / "schemas/thresholds.schema.json").read_text()
-)
 
 
 def summary(path):
@@ -227,25 +218,6 @@ def test_patterns_agree_with_fnmatch(patterns, name):
 @given(st.integers(0, 1 << 24), st.sampled_from([1, 1024, 1 << 20]))
 def test_a_written_size_reads_back(number, scale):
     assert parse_amount("dirty_bytes", spell("dirty_bytes", number * scale)) == number * scale
-
-
-def test_the_schema_takes_valid_files_and_refuses_others():
-    validator = jsonschema.Draft202012Validator(SCHEMA)
-    validator.check_schema(SCHEMA)
-    for text in (EXAMPLE, *(path.read_text() for path in SHIPPED.glob("*.yaml"))):
-        validator.validate(yaml.safe_load(text))
-    for text in ("total: {}", "totals: {dirty_pages: lots}", "classes: {a: {dirty_pages: 1}}"):
-        assert not validator.is_valid(yaml.safe_load(text))
-    assert not validator.is_valid({"dex": {"a.apk": {"totals": {"bytes": 1, "optional": True}}}})
-
-
-def test_the_schema_knows_every_key_and_metric():
-    assert set(SCHEMA["properties"]) == set(KEYS)
-    for section, metrics in METRICS_BY_SECTION.items():
-        schema = SCHEMA["$defs"][section]
-        if section != "totals":
-            schema = SCHEMA["$defs"][schema["additionalProperties"]["$ref"].rpartition("/")[2]]
-        assert set(schema["properties"]) == {*metrics, "reason", "optional"}
 
 
 @pytest.mark.parametrize("bases", ["strict, other", "other, strict", "strict, base"])

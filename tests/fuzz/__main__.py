@@ -1,4 +1,4 @@
-"""Fuzzes one parser with atheris. docs/reference/formats.md says how to run it."""
+"""Fuzzes one parser with atheris. CONTRIBUTING.md says how to run it."""
 
 import ctypes
 import hashlib

@@ -19,7 +19,7 @@ def test_a_released_snapshot_gives_the_released_answers(form, tmp_path):
 
 
 def correct(document):
-    """Apply the corrections that docs/reference/formats.md lists, and no others."""
+    """Apply the corrections that CHANGELOG.md lists, and no others."""
     (process,) = document["processes"]
     (cleaner,) = (each for each in process["objects"] if each["path"] == "sun.misc.Cleaner")
     for part in (cleaner, *cleaner["changes"]):

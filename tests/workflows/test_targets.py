@@ -9,13 +9,6 @@ from pytest_imgdiag.tools.demo import BUDGETS, SNAPSHOT
 from pytest_imgdiag.workflows.targets import parse_target, short_labels
 
 
-def test_every_public_name_loads_and_is_documented():
-    manual = (Path(__file__).parents[2] / "docs/reference/library.md").read_text()
-    for name in pytest_imgdiag.__all__:
-        assert getattr(pytest_imgdiag, name).__name__ == name
-        assert f"`{name}" in manual
-
-
 def test_type_checkers_see_the_names_that_load():
     stub = ast.parse(Path(pytest_imgdiag.__file__).with_suffix(".pyi").read_text())
     declared = [alias.asname for line in stub.body for alias in line.names]

@@ -24,8 +24,8 @@ from pytest_imgdiag.metrics.findings import Holder
 
 DEX = "dex"
 _TOUCHED_PAGES = "touched_pages"
-_METRICS = ("bytes", "pages", _TOUCHED_PAGES)
-_KEYS = ("file", "profile", "stale_rules", "page_size", "reason", "totals", "sections")
+METRICS = ("bytes", "pages", _TOUCHED_PAGES)
+KEYS = ("file", "profile", "stale_rules", "page_size", "reason", "totals", "sections")
 _LARGEST_SHOWN = 5
 
 
@@ -87,9 +87,9 @@ class _DexFigureReader:
 def read_dex_rules(node: Node, context: Context) -> Iterator[Rule]:
     example = "app.apk: {sections: {CodeItem: {bytes: 2 MiB}}}"
     for name, entry in node.mapping(DEX, f"{DEX}: {{{example}}}").items():
-        if loose := entry.mapping(name, example).keys() & set(_METRICS):
+        if loose := entry.mapping(name, example).keys() & set(METRICS):
             raise entry.error(f"{min(loose)} belongs under totals, or under one of the sections")
-        entries = entry.entries(name, example, _KEYS)
+        entries = entry.entries(name, example, KEYS)
         limits: dict[str | None, Node] = {}
         if "totals" in entries:
             limits[None] = entries["totals"]
@@ -101,7 +101,7 @@ def read_dex_rules(node: Node, context: Context) -> Iterator[Rule]:
         noted = context.with_notes(entries)
         for section, metrics in limits.items():
             subject = f"{name}:{section}" if section else name
-            for rule in read_limits(metrics, DEX, subject, _METRICS, noted):
+            for rule in read_limits(metrics, DEX, subject, METRICS, noted):
                 if rule.subject.metric == _TOUCHED_PAGES and not measurement.profile:
                     raise metrics.error(f"{_TOUCHED_PAGES} needs a profile; add one under {name}")
                 if rule.optional:

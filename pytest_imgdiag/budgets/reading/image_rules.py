@@ -22,29 +22,29 @@ from pytest_imgdiag.budgets.rules import TOTALS, FigureReader, FileEntry, Rule
 from pytest_imgdiag.files import note_input
 
 _SECTION = "image"
-_METRICS_BY_PART = {
+METRICS_BY_PART = {
     TOTALS: (*COUNTS, *CHANGE_METRICS),
     COMPONENTS: COUNTS,
     SECTIONS: ("bytes",),
     PACKAGES: ("classes", UNINITIALIZED, *CHANGE_METRICS),
 }
 _PATHS = ("file", "before", "sysroot")
-_KEYS = (*_PATHS, "abi", "reason", *_METRICS_BY_PART)
+KEYS = (*_PATHS, "abi", "reason", *METRICS_BY_PART)
 _EXAMPLE = "out/system: {totals: {bytes: 32 MiB}}"
 
 
 def read_image_rules(node: Node, context: Context) -> Iterator[Rule]:
     for name, entry in node.mapping(_SECTION, f"{_SECTION}: {{{_EXAMPLE}}}").items():
-        if name in (*_METRICS_BY_PART, *_PATHS) and not _has_parts(entry):
+        if name in (*METRICS_BY_PART, *_PATHS) and not _has_parts(entry):
             raise entry.error(f"{name} belongs under an image's name, as in '{_EXAMPLE}'")
-        if loose := entry.mapping(name, _EXAMPLE).keys() & set(_METRICS_BY_PART[TOTALS]):
+        if loose := entry.mapping(name, _EXAMPLE).keys() & set(METRICS_BY_PART[TOTALS]):
             raise entry.error(f"{min(loose)} belongs under totals")
-        entries = entry.entries(name, _EXAMPLE, _KEYS)
+        entries = entry.entries(name, _EXAMPLE, KEYS)
         files, noted = _read_files(name, entry, entries), context.with_notes(entries)
         rules: dict[str, Rule] = {}
         for part, key, limits in _limits(entries):
             subject = f"{name}:{key}" if key else name
-            for rule in read_limits(limits, _SECTION, subject, _METRICS_BY_PART[part], noted):
+            for rule in read_limits(limits, _SECTION, subject, METRICS_BY_PART[part], noted):
                 metric = rule.subject.metric
                 if metric in CHANGE_METRICS and files.earlier_path is None:
                     raise limits.error(f"{metric} needs an earlier image; add before: under {name}")
@@ -82,7 +82,7 @@ def _require_counts(rule: Rule, limits: Node) -> None:
 
 
 def _has_parts(entry: Node) -> bool:
-    return isinstance(entry.value, dict) and not entry.value.keys().isdisjoint(_METRICS_BY_PART)
+    return isinstance(entry.value, dict) and not entry.value.keys().isdisjoint(METRICS_BY_PART)
 
 
 def _limits(entries: Mapping[str, Node]) -> Iterator[tuple[str, str, Node]]:
@@ -90,8 +90,8 @@ def _limits(entries: Mapping[str, Node]) -> Iterator[tuple[str, str, Node]]:
     for part, node in entries.items():
         if part == TOTALS:
             yield part, "", node
-        elif part in _METRICS_BY_PART:
-            example = f"{part}: {{NAME: {{{_METRICS_BY_PART[part][0]}: 100}}}}"
+        elif part in METRICS_BY_PART:
+            example = f"{part}: {{NAME: {{{METRICS_BY_PART[part][0]}: 100}}}}"
             for key, limits in node.mapping(part, example).items():
                 if not key:
                     raise limits.error(f"a name under {part} is empty")

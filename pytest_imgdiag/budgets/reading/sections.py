@@ -37,7 +37,7 @@ MAX_NAME_LENGTH = 1000
 
 _NOTES = ("reason", "optional")
 _PRESENCE_KEYS = {"optional", "required"}
-_AMOUNTS = ("max", "warn", "growth", "noise")
+AMOUNTS = ("max", "warn", "growth", "noise")
 # A rule takes these from one that it replaces, unless it sets them to ``none``.
 LIFTABLE, _NO_LIMIT = ("max", "growth"), "none"
 _NAME_READERS = {
@@ -202,7 +202,7 @@ def _read_presence(process: Node, entries: dict[str, Node]) -> Presence:
 def _read_rule(node: Node, subject: Subject, context: Context) -> Rule:
     entries = {"max": node}
     if isinstance(node.value, dict):
-        entries = node.entries(subject.metric, "{max: 60, warn: 50}", (*_AMOUNTS, *_NOTES))
+        entries = node.entries(subject.metric, "{max: 60, warn: 50}", (*AMOUNTS, *_NOTES))
         context = context.with_notes(entries)
     lifts = frozenset(key for key in LIFTABLE if key in entries and entries[key].value == _NO_LIMIT)
     entries = {key: entry for key, entry in entries.items() if key not in lifts}
@@ -227,7 +227,7 @@ def _read_rule(node: Node, subject: Subject, context: Context) -> Rule:
         keys=node.keys,
         spellings={
             key: Spelling(entries[key].text(key), (node.path, *entries[key].end), entries[key].keys)
-            for key in _AMOUNTS
+            for key in AMOUNTS
             if key in entries and not (key == "growth" and limit.is_percent)
         },
     )

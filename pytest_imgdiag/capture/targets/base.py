@@ -12,20 +12,20 @@ from pytest_imgdiag.text import printable
 
 
 class ReadFile(NamedTuple):
-    """A whole file."""
+    """Asks for a whole file."""
 
     path: str
 
 
 class ReadLines(NamedTuple):
-    """The lines of a text file that contain any of these fixed strings. No line is no failure."""
+    """Asks for the lines of a text file that contain any of these strings. There may be none."""
 
     path: str
     containing: tuple[str, ...]
 
 
 class ReadBlocks(NamedTuple):
-    """Runs of blocks, each ``(first block, block count)``, joined. Anything less is a failure."""
+    """Asks for runs of blocks, each ``(first block, block count)``. A short read is a failure."""
 
     path: str
     block_size: int
@@ -91,7 +91,7 @@ class Target(ABC):
 
     @abstractmethod
     def read_process_table(self) -> bytes:
-        """The content of every ``/proc/PID/stat``, joined."""
+        """Return the contents of every ``/proc/PID/stat``, joined."""
 
     @abstractmethod
     def signal(self, pids: Sequence[int], name: str) -> None:

@@ -43,7 +43,10 @@ _FAULTS = {
 
 
 class LocalTarget(LiveTarget):
-    """Reads ``/proc/PID/mem``: ``process_vm_readv`` would unshare each page that it reads."""
+    """The ``Target`` for this machine.
+
+    It reads ``/proc/PID/mem``, since ``process_vm_readv`` would unshare each page that it reads.
+    """
 
     @cached_property
     def info(self) -> TargetInfo:

@@ -20,8 +20,14 @@ _KIND_BY_LINE_FORMAT = {"preloaded-classes": ActionKind.PRELOAD, "profile": Acti
 @click.command("advise")
 @target_options
 @click.option("--detail", is_flag=True, help="List every action and line.")
-@input_file("--denylist", type=ANY_PATH, help="Further classes never to preload, one a line.")
-@input_file("--base-image", type=ANY_PATH, help="As for dirty-list, to judge packing.")
+@input_file(
+    "--denylist",
+    type=ANY_PATH,
+    help="Never advise preloading the classes in this file, which has one on each line.",
+)
+@input_file(
+    "--base-image", type=ANY_PATH, help="On Android 14, the same image built without a dirty list."
+)
 @format_option("text", "json", *_KIND_BY_LINE_FORMAT)
 @output_option
 def command(

@@ -55,7 +55,7 @@ def _has_content(path: Path) -> bool:
 
 @click.group("budgets")
 def command() -> None:
-    """Write, ratchet and check threshold files."""
+    """Write, update and validate threshold files."""
 
 
 @command.command("init")
@@ -64,9 +64,9 @@ def command() -> None:
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
 @partial(output_option, writes=THRESHOLD_FILE)
 def init_command(target: TargetOptions, runs: int, force: bool, output: Path | None) -> None:
-    """Write a threshold file that healthy processes pass.
+    """Write a threshold file from healthy processes.
 
-    Give several runs, as processes of one name or as snapshots, to cover more of what varies.
+    Runs differ a little, so repeat --snapshot for three runs, each from its own boot.
     """
     if output and not force and not is_stream(output) and _has_content(output):
         raise UsageError(f"{output} exists; replace it with --force, or use `budgets accept`")
@@ -124,7 +124,7 @@ def accept_command(
     reason: str,
     printer: Printer,
 ) -> None:
-    """Add what is new to FILES (by default thresholds/), and raise the limits that this needs."""
+    """Add the new writes to FILES (by default thresholds/), and raise the exceeded limits."""
     thresholds = _load(files + paths, target)
     reports = _runs_for(thresholds, target, runs)
     with locked_thresholds(_paths(files + paths)) as current:
@@ -149,7 +149,10 @@ def accept_command(
 def lint_command(
     files: tuple[str, ...], paths: tuple[str, ...], target: TargetOptions, printer: Printer
 ) -> None:
-    """Check FILES (by default thresholds/), and with --image or a target the names in them."""
+    """Validate FILES (by default thresholds/).
+
+    With --image or a target, it also checks that each class and field in them exists.
+    """
     thresholds = _load(files + paths, target)
     images = images_of(target)
     problems = lint(thresholds, images)

@@ -45,7 +45,7 @@ def _not_a_terminal(_: click.Context, __: click.Parameter, output: Path) -> Path
 @target_options
 @snapshot_options
 def command(target: TargetOptions, heap: bool, dex_pages: bool, output: Path) -> None:
-    """Save processes in a snapshot, for other commands to replay."""
+    """Save the processes in a snapshot, which other commands can read later."""
     write_snapshot(take_snapshot(replace(target, heap=heap, dex_pages=dex_pages)), output)
 
 

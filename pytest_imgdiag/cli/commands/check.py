@@ -21,7 +21,7 @@ from pytest_imgdiag.workflows.targets import TargetOptions
 @options.written_file("--junit", help="Write one JUnit case for each rule to this file.")
 @options.baseline()
 @options.history()
-@click.option("--detail", is_flag=True, help="Give every culprit, with each word that changed.")
+@click.option("--detail", is_flag=True, help="List every write behind a failure, with its values.")
 @format_option("text", "json", "markdown", "csv", "metrics", "html")
 @output_option
 def command(
@@ -34,7 +34,7 @@ def command(
     output_format: str,
     output: Path | None,
 ) -> None:
-    """Judge processes by threshold files."""
+    """Check processes against the budgets in threshold files."""
     remedy = "give --thresholds a file; `imgdiag budgets init` writes one"
     files = options.threshold_paths(paths, remedy)
     plugins = click.get_current_context().params["plugins"]

@@ -16,7 +16,7 @@ from pytest_imgdiag.workflows.accept_command import from_current_folder
 @format_option("text", "json", "markdown", "html")
 @output_option
 def command(output_format: str, output: Path | None) -> None:
-    """Gate a bundled recording, in which one process has regressed."""
+    """Run the gate on a bundled recording, in which one process has regressed."""
     emit(_tour() if output_format == "text" else _rendered(output_format), output)
 
 

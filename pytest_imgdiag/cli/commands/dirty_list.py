@@ -41,7 +41,11 @@ from pytest_imgdiag.workflows.targets import TargetOptions
     type=ANY_PATH,
     help="The same image built without a list, which Android 14's offsets refer to.",
 )
-@click.option("--add-suspects", is_flag=True, help="Also list the suspects of false-dirty pages.")
+@click.option(
+    "--add-suspects",
+    is_flag=True,
+    help="Also list the objects that were probably locked on each false-dirty page.",
+)
 @click.option(
     "--add",
     "paths",
@@ -52,13 +56,13 @@ from pytest_imgdiag.workflows.targets import TargetOptions
 @click.option(
     "--only-changed",
     is_flag=True,
-    help="Leave out the unchanged objects of a trace, of every fork and of the image's own list.",
+    help="List only the objects in which a byte changed, as ART's imgdiag does.",
 )
 @input_file(
     "--lint",
     type=ANY_PATH,
     metavar="FILE",
-    help="Find what dex2oat would ignore in this list; with --image, also what it would not find.",
+    help="Check this list for lines that dex2oat would ignore. With --image, look them up.",
 )
 @format_option("text", "json", "upstream")
 @main_output(type=ANY_PATH, help="Write the list here; with --lint, the findings.")

@@ -23,7 +23,7 @@ from pytest_imgdiag.workflows.targets import TargetOptions
 def command(target: TargetOptions, save: Path | None, printer: Printer) -> None:
     """Say what can be measured on a target, and how to get the rest.
 
-    Without a selection, one child of each zygote is tried.
+    If you select no process, it tries one child of each zygote.
     """
     if save is None:
         diagnoses = diagnose(target)

@@ -82,7 +82,12 @@ def _parse_tags(_: object, __: object, texts: tuple[str, ...]) -> list[tuple[str
 @target_options
 @_hprof_option
 @click.option("--from", "start", metavar="OBJECT", help="Start here instead of at the roots.")
-@click.option("--class", "class_name", metavar="CLASS", help="Show only references to these.")
+@click.option(
+    "--class",
+    "class_name",
+    metavar="CLASS",
+    help="Show only references to instances of this class.",
+)
 @click.option(
     "--tag",
     "tags",
@@ -91,13 +96,32 @@ def _parse_tags(_: object, __: object, texts: tuple[str, ...]) -> list[tuple[str
     callback=_parse_tags,
     help="Tag an object or a class. Repeatable.",
 )
-@click.option("--tagged/--untagged", default=None, help="Show only references to such objects.")
-@click.option("--class-tagged/--class-untagged", default=None, help="The same, by their class.")
-@click.option("--dirty/--clean", default=None, help="Show only references to such image objects.")
 @click.option(
-    "--prune", multiple=True, metavar="CLASS", help="Do not enter its instances. Repeatable."
+    "--tagged/--untagged",
+    default=None,
+    help="Show only references to tagged, or to untagged, objects.",
 )
-@click.option("--abort-at", metavar="CLASS", help="Stop after showing a reference to one of these.")
+@click.option(
+    "--class-tagged/--class-untagged",
+    default=None,
+    help="Show only references to objects whose class is, or is not, tagged.",
+)
+@click.option(
+    "--dirty/--clean",
+    default=None,
+    help="Show only references to dirty, or to clean, image objects.",
+)
+@click.option(
+    "--prune",
+    multiple=True,
+    metavar="CLASS",
+    help="Do not follow references out of this class's instances. Repeatable.",
+)
+@click.option(
+    "--abort-at",
+    metavar="CLASS",
+    help="Stop after showing a reference to an instance of this class.",
+)
 @_count_option("--limit", "Stop after N references.")
 @click.option("--field-names", is_flag=True, help="End each line of text with the field's name.")
 @format_option("text", "json", "dot")

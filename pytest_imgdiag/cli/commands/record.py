@@ -20,7 +20,9 @@ from pytest_imgdiag.workflows.targets import TargetOptions
 @click.option("--release", required=True, help="The release's name, which is any text.")
 @options.history(required=True, help="The history's folder.")
 @click.option("--replace", is_flag=True, help="Drop the release's earlier runs on this device.")
-@options.thresholds(help="Also store the figures of its dex and image rules. Repeatable.")
+@options.thresholds(
+    help="Judge the run by this file, and store the values of its dex and image rules. Repeatable."
+)
 @text_or_json
 def command(
     target: TargetOptions,

@@ -22,7 +22,7 @@ from pytest_imgdiag.workflows.targets import TargetOptions
 def command(
     target: TargetOptions, detail: bool, zygotes: bool, output_format: str, output: Path | None
 ) -> None:
-    """Say how much of the boot image is dirty, whose that is, and what to do next."""
+    """Show how many pages are dirty, which fields dirtied them, and what to do next."""
     # The targets stay open, since what is shown decides which of their jars are searched.
     with open_reports(target) as reports:
         warn_of_problems(reports, output_format)

@@ -36,7 +36,7 @@ def command(
 ) -> None:
     """Capture new processes, with the stack behind each dirty page.
 
-    Attaches to the zygotes, runs COMMAND on this host or waits, and then captures the selected
+    It attaches to the zygotes, runs COMMAND on this host or waits, and then captures the selected
     processes that were forked meanwhile.
     """
     wait = parse_flags([_SECONDS], {"seconds": seconds}, "--").get("seconds", 0)

@@ -16,7 +16,7 @@ from pytest_imgdiag.files import StrPath
 
 @dataclass(frozen=True)
 class DexFigures:
-    """Sums over a file's dex files. The last two are ``None`` without a profile."""
+    """Sizes and page counts. Without a profile, the touched and fewest pages are ``None``."""
 
     bytes: int
     pages: int
@@ -26,7 +26,7 @@ class DexFigures:
 
 @dataclass(frozen=True)
 class DexReport:
-    """The whole file's figures, and each section's under dexlayout's name for it."""
+    """The ``DexFigures`` of a whole file, and those of each section by its name."""
 
     totals: DexFigures
     sections: dict[str, DexFigures]

@@ -1,0 +1,1 @@
+"""Generates the parts of the manual that follow from the code. Run ``python -m docgen``."""
