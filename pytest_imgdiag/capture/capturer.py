@@ -49,6 +49,9 @@ class Capturer:
 
     def capture(self, selection: Selection, options: CaptureOptions | None = None) -> Snapshot:
         options = options or CaptureOptions()
+        if options.heap:
+            # A collection during the read would move the objects.
+            options = replace(options, pause=True)
         target, info = self.target, self.target.info
         target.begin_capture()
         survey = partial(self.survey, selection, options)

@@ -164,7 +164,8 @@ def test_a_damaged_heap_gives_an_error_or_a_graph(known):
 def test_several_processes_need_a_choice(art14, running, tmp_path):
     zygote = running(art14.zygote("idle", "known"))
     snapshot = tmp_path / "two.imgsnap"
-    imgdiag("capture", "--children-of", zygote.pid, "--heap", "--pause", "-o", snapshot)
+    imgdiag("capture", "--children-of", zygote.pid, "--heap", "-o", snapshot)
+    assert load_snapshot(snapshot).conditions.paused
     done = imgdiag("heap", "histogram", "--snapshot", snapshot)
     assert done.returncode == 2
     assert "choose by pid" in done.stderr

@@ -49,7 +49,7 @@ def name_heap_classes(
     unnamed = sum(UNNAMED in klass.name for klass in classes.values())
     warning = (
         f"{counted(unnamed, 'class', 'classes')} in the heap could not be named, and their "
-        "references are missing; capture with --gc --pause"
+        "references are missing; capture with --gc"
     )
     return classes, [warning] if unnamed else []
 
