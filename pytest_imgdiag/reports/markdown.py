@@ -9,11 +9,13 @@ from pytest_imgdiag.budgets.rules import NEW
 from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.metrics.candidates import describe_candidates
 from pytest_imgdiag.metrics.device_wide import summed_totals
+from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.metrics.stacks import describe_writer, nearest_to_app_first
 from pytest_imgdiag.reports import rankings, verdicts, wording
 from pytest_imgdiag.reports.rankings import Ranking
 from pytest_imgdiag.reports.request import RenderRequest
+from pytest_imgdiag.reports.space_summary import space_summary
 from pytest_imgdiag.table import cell_text
 from pytest_imgdiag.text import and_more, printable, with_pid
 
@@ -60,11 +62,16 @@ def _blocks(request: RenderRequest, caps: _MarkdownLimits) -> Iterator[str]:
         yield f"### {_code(label)}"
         yield _code(wording.describe_target(report))
         yield _warnings(wording.describe_problems(report), caps)
+        has_spaces = any(process.runtime for process in report.processes)
+        if has_spaces:
+            yield _preformatted(space_summary(report, report.processes))
         # Rankings are of all writes, and would bury the new ones under the accepted.
         if request.detail or not any(map(_fails_on_what_is_new, request.verdicts)):
-            yield from _measurements(report, request, caps)
+            yield "The figures below are of all three spaces together." * has_spaces
+            yield from _measurements(report.runtime, request.zygotes_of(report), request, caps)
         else:
-            yield "; ".join(rankings.summary(summed_totals(report))) + "."
+            summary = "; ".join(rankings.summary(summed_totals(report)))
+            yield f"In the boot image: {summary}."
 
 
 def _fails_on_what_is_new(verdict: Verdict) -> bool:
@@ -95,7 +102,9 @@ def _preformatted(lines: Iterable[str]) -> str:
     return f"<pre>\n{html.escape(text, quote=False)}\n</pre>"
 
 
-def _measurements(report: Report, request: RenderRequest, caps: _MarkdownLimits) -> Iterator[str]:
+def _measurements(
+    report: Report, zygotes: Sequence[ProcessReport], request: RenderRequest, caps: _MarkdownLimits
+) -> Iterator[str]:
     several = len(report.processes) > 1
     if several:
         yield f"{rankings.device_summary(report)}."
@@ -104,7 +113,7 @@ def _measurements(report: Report, request: RenderRequest, caps: _MarkdownLimits)
     if not request.verdicts:
         yield from _writers(report, request, caps)
         yield from _candidates(report, request, caps)
-    for process in [*([] if several else report.processes), *request.zygotes_of(report)]:
+    for process in [*([] if several else report.processes), *zygotes]:
         summary = "; ".join(rankings.summary(process.totals))
         yield f"{_code(wording.describe_process(process))}: {_code(summary)}"
         yield from (_table(ranking, caps) for ranking in rankings.of_process(process))

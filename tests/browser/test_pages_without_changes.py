@@ -23,7 +23,7 @@ def locking(apps14):
 def test_side_by_side_and_the_ranking_have_the_false_dirty_pages(show, as_root, locking):
     with attach(children_of=locking.pid) as target:
         measured = target.report()
-    cheap, costly = map(measured.process, locking.children)
+    cheap, costly = map(measured.runtime.process, locking.children)
     few, many = (each.totals["false_dirty_pages"] for each in (cheap, costly))
     assert many - few >= 8
     page = show(render("html", [measured]))
@@ -51,11 +51,11 @@ def test_without_frame_numbers_no_page_is_drawn_as_clean(show, locking, tmp_path
     imgdiag("capture", "--pid", locking.children[1], "-o", snapshot, prefix=WITHOUT_FRAMES)
     with attach(snapshot=snapshot) as target:
         measured = target.report()
-    totals = measured.process().totals
+    totals = measured.runtime.process().totals
     assert totals["dirty_pages"] is None
     page = show(render("html", [measured]))
     assert page.locator(".pages .clean").count() == 0
-    differing = sum(each.private for each in measured.process().pages)
+    differing = sum(each.private for each in measured.runtime.process().pages)
     private = page.locator(".pages .private_dirty")
     assert private.count() == totals["private_dirty_pages"] - differing >= 8
     private.first.click()

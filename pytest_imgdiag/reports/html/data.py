@@ -4,16 +4,10 @@ Processes repeat each other's names, so rows are lists, and their text is an ind
 ``strings``. ``model.js`` unpacks each kind of row, and must agree with this module on its order.
 """
 
-from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from pytest_imgdiag.art.image import Image
-from pytest_imgdiag.art.pages import PageTable
-from pytest_imgdiag.columns import expand
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.candidates import candidates_for, describe_candidates
 from pytest_imgdiag.metrics.device_wide import caller_costs, costs, holder_costs, summed_totals
@@ -27,7 +21,7 @@ from pytest_imgdiag.metrics.findings import (
 )
 from pytest_imgdiag.metrics.names import Metrics
 from pytest_imgdiag.metrics.process_report import ProcessReport, writes_in
-from pytest_imgdiag.metrics.report import ComponentInfo, ImageInfo, Report
+from pytest_imgdiag.metrics.report import ImageInfo, Report
 from pytest_imgdiag.metrics.stacks import (
     caller_of,
     describe_first_write,
@@ -35,8 +29,10 @@ from pytest_imgdiag.metrics.stacks import (
     frame_name,
 )
 from pytest_imgdiag.reports import wording
+from pytest_imgdiag.reports.html.page_layout import residents, section_runs
 from pytest_imgdiag.reports.html.scope_keys import key_part, scope_keys
 from pytest_imgdiag.reports.request import RenderRequest
+from pytest_imgdiag.reports.space_summary import space_summary
 from pytest_imgdiag.stored import Json
 from pytest_imgdiag.text import counted, printable
 
@@ -71,25 +67,35 @@ class _Packer:
         self.stacks: dict[tuple[Any, ...], int] = {}
 
     def target(self, label: str, report: Report, zygotes: Sequence[ProcessReport]) -> Json:
-        page_size = report.target.page_size
-        owned_fields = wording.runtime_owned_fields(*report.processes)
-        owned_classes = wording.runtime_owned_classes(*report.processes)
+        page_size, whole = report.target.page_size, report.runtime
+        owned_fields = wording.runtime_owned_fields(*whole.processes)
+        owned_classes = wording.runtime_owned_classes(*whole.processes)
+        by_pid = {process.pid: process for process in report.processes}
+        worst_first = [by_pid[process.pid] for process in wording.worst_processes(whole)]
+        drawn = [
+            p for each in (*report.processes, *zygotes) for p in (each, *each.app_images.values())
+        ]
+        boot_images = {(each.runtime or each).image: report.images[each.image] for each in drawn}
         return {
             "key": self._keys[report],
             "label": printable(label),
             "pageSize": page_size,
             "totals": summed_totals(report),
-            "images": {key: self._image(image, page_size) for key, image in report.images.items()},
+            "spaces": list(map(printable, space_summary(report, report.processes))),
+            "images": {
+                key: self._image(whole.images[key], boot, page_size)
+                for key, boot in boot_images.items()
+            },
             "processes": [
                 self._process(report, process, self._keys[process], rank < self._processes_searched)
-                for rank, process in enumerate(wording.worst_processes(report))
+                for rank, process in enumerate(worst_first)
             ],
             "zygotes": [self._process(report, zygote, self._keys[zygote]) for zygote in zygotes],
-            "holders": self._holders(report.processes),
-            "callers": self._callers(report),
-            "fields": self._ranking(costs(report, "fields"), "processes", owned_fields),
-            "classes": self._ranking(costs(report, "classes"), "processes", owned_classes),
-            "causes": self._ranking(costs(report, "causes"), "processes"),
+            "holders": self._holders(whole.processes),
+            "callers": self._callers(whole),
+            "fields": self._ranking(costs(whole, "fields"), "processes", owned_fields),
+            "classes": self._ranking(costs(whole, "classes"), "processes", owned_classes),
+            "causes": self._ranking(costs(whole, "causes"), "processes"),
         }
 
     def _text(self, text: str) -> int:
@@ -98,24 +104,26 @@ class _Packer:
     def _optional_text(self, text: str | None) -> int | None:
         return None if text is None else self._text(text)
 
-    def _image(self, image: ImageInfo, page_size: int) -> Json:
-        residents = _residents(image.catalog.image, page_size) if image.catalog else {}
+    def _image(self, image: ImageInfo, boot: ImageInfo, page_size: int) -> Json:
+        """``image`` is the boot image, or that with a zygote's heap and LinearAlloc after it."""
         return {
             "label": printable(f"{image.components[0].name}, {image.pointer_size * 8}-bit"),
             "runs": [
-                [self._text(component.name), self._text(section), first, count]
+                [self._optional_text(file), self._text(section), first, count]
                 for component in image.components
-                for section, first, count in _section_runs(component, page_size)
+                for file, section, first, count in section_runs(component, page_size)
             ],
             "residents": {
                 page: [[self._text(name), count] for name, count in classes.most_common()]
-                for page, classes in residents.items()
+                for page, classes in residents(image, boot, page_size).items()
             },
         }
 
     def _process(
-        self, report: Report, process: ProcessReport, key: str, may_search: bool = False
+        self, report: Report, boot: ProcessReport, key: str, may_search: bool = False
     ) -> Json:
+        """The pages and writes are of all spaces. Each total means what it does in a rule."""
+        process = boot.runtime or boot
         owned_fields = wording.runtime_owned_fields(process)
         owned_classes = wording.runtime_owned_classes(process)
         owners: list[DirtyObject | DirtyMethod] = [*process.objects, *process.methods]
@@ -125,7 +133,8 @@ class _Packer:
             "pid": process.pid,
             "description": printable(wording.describe_process(process)),
             "image": process.image,
-            "totals": process.totals,
+            "totals": boot.totals,
+            "spaces": list(map(printable, space_summary(report, [boot]))) if boot.spaces else [],
             "pages": [*map(self._page, process.pages), *self._unlisted_pages(process)],
             "entries": [row for owner in owners for row in self._entries(process, owner)],
             "tables": [
@@ -237,26 +246,3 @@ class _Packer:
             self._stack(process.writer_of((owner, change))),
             *map(self._text, (*words, *wording.change_parts(change))),
         ]
-
-
-def _section_runs(component: ComponentInfo, page_size: int) -> Iterator[tuple[str, int, int]]:
-    """Each section's first page and page count. A page is of its first byte's section."""
-    starts = [-(-section.offset // page_size) for section in component.sections]
-    ends = [*starts[1:], component.page_count]
-    for section, start, end in zip(component.sections, starts, ends, strict=True):
-        if end > start:
-            yield section.name, component.first_page + start, end - start
-
-
-def _residents(image: Image, page_size: int) -> dict[int, Counter[str]]:
-    """By page: how many objects of each class lie on it, wholly or in part."""
-    table, objects = PageTable(image, page_size), image.objects
-    firsts = table.pages_at(objects.addresses)
-    spans = table.pages_at(objects.addresses + objects.sizes - 1) - firsts + 1
-    pairs = expand(firsts, spans, 1) << 32 | np.repeat(objects.classes, spans)
-    distinct_pairs, counts = np.unique(pairs, return_counts=True)
-    residents: defaultdict[int, Counter[str]] = defaultdict(Counter)
-    for pair, count in zip(distinct_pairs.tolist(), counts.tolist(), strict=True):
-        page, klass = divmod(pair, 1 << 32)
-        residents[page][image.classes.name(klass)] += count
-    return residents

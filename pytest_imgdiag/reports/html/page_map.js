@@ -71,7 +71,7 @@ function imageMap(image, processes, idPrefix, isOneOfSeveral) {
     const page = run.first + position;
     const pageRows = rowsByPage.get(page) ?? [];
     const state = worstState(pageRows, processes);
-    const where = `${run.section} of ${run.component}`;
+    const where = [run.section, run.component].filter(Boolean).join(" of ");
     const node = element("i", { id: `${idPrefix}-${page}`, class: state, role: "option" });
     node.title = `page ${page}, ${where}: ${STATES[state]}`;
     if (pageRows.length) node.style.setProperty("--share", pageRows.length / processes.length);

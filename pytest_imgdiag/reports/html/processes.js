@@ -12,12 +12,26 @@ const TOTALS = [
   { title: "Dirty methods", metric: "dirty_methods" },
 ];
 
+// The other totals are of the boot image alone, here as in a rule.
+const RUNTIME_TOTAL = { title: "Runtime dirty pages", metric: "runtime_dirty_pages" };
+const hasSpaces = ({ totals }) => typeof totals.runtime_dirty_pages === "number";
+
 function showTotals() {
-  const { totals } = currentScope().source;
+  const { source } = currentScope();
+  const { totals, spaces } = source;
+  fill("spaces", ...spaces.map((line) => element("p", {}, line)),
+    hasSpaces(source) && element("h4", {}, "In the boot image"));
   fill("totals", ...TOTALS.map(({ title, metric, size }) => (
     element("div", {}, element("dt", {}, title), element("dd", {}, formatCount(totals[metric]),
       Boolean(totals[size]) && element("small", {}, formatBytes(totals[size]))))
   )));
+}
+
+// What the rows of a comparison add up to.
+function pagesInAll(process) {
+  const { totals } = process;
+  if (hasSpaces(process)) return counted(totals.runtime_dirty_pages, "runtime dirty page");
+  return lacksDirtyPages(process) ? counted(totals.differing_pages, "differing page") : counted(totals.dirty_pages, "dirty page");
 }
 
 function comparedProcesses() {
@@ -43,11 +57,13 @@ function processCell(process) {
 function showProcesses() {
   byId("process-search").value = view["process-search"] ?? "";
   // A zygote is measured against its image, so its figures would dwarf those of its children.
+  const withSpaces = allProcesses.some((process) => !process.scope.isZygote && hasSpaces(process));
+  byId("process-note").hidden = !withSpaces;
   const hasBar = ({ scope }) => !scope.isZygote;
   const columns = [
     { title: "Process", isText: true, value: (process) => process.scope.label, cell: processCell },
-    ...TOTALS.map(({ title, metric }, index) => (
-      { title, value: (process) => process.totals[metric], hasBar: index === 0 ? hasBar : undefined }
+    ...[...(withSpaces ? [RUNTIME_TOTAL] : []), ...TOTALS].map(({ title, metric }, index) => (
+      { title, value: (process) => process.totals[metric] ?? null, hasBar: index === 0 ? hasBar : undefined }
     )),
   ];
   const matches = matcher(view["process-search"]);
@@ -121,8 +137,7 @@ function showComparison() {
     ...processes.map((process, index) => ({
       title: process.scope.label,
       key: process.key,
-      subtitle: lacksDirtyPages(process)
-        ? counted(process.totals.differing_pages, "differing page") : counted(process.totals.dirty_pages, "dirty page"),
+      subtitle: pagesInAll(process),
       class: "number words",
       value: (row) => (isKnown(row, index) ? items[index].get(row.name)?.pages ?? 0 : null),
       cell: (row) => {
