@@ -1,4 +1,4 @@
-"""How actions are put into words."""
+"""Words the actions of ``advise``, and ranks them in a table."""
 
 from collections.abc import Iterable
 
@@ -10,9 +10,10 @@ from pytest_imgdiag.text import byte_size, counted
 
 _DEEDS = {
     Cause.LOCK.value: "locking",
-    Cause.IDENTITY_HASH.value: "hashing",
+    Cause.IDENTITY_HASH.value: "taking the identity hash of",
     Cause.JNI_BINDING.value: "binding the natives of",
 }
+_ON_THE_CLASS_OBJECT = {Cause.LOCK.value, Cause.IDENTITY_HASH.value}
 
 
 def action_ranking(actions: Iterable[Action], title: str = "Action") -> Ranking:
@@ -44,6 +45,8 @@ def describe_action(action: Action) -> str:
     # A Class object's own fields, such as its name, are filled in when code asks for them.
     write = "reflecting on" if name == action.holder.class_name else "writing to"
     deeds = " and ".join(sorted({_DEEDS.get(cause, write) for cause in action.causes}))
+    if name == action.holder.class_name and _ON_THE_CLASS_OBJECT.intersection(action.causes):
+        name += ".class"
     places = [f"in {caller}" for caller, _ in action.callers.most_common(1)]
     places += [f"perhaps in {candidate}" for candidate in action.candidates]
     return ", ".join([f"change code: stop {deeds} {name}", *places[:1]])
