@@ -10,7 +10,7 @@ _SMALL_LEVEL = 48
 
 
 def first_edges(edge_starts: Ints, edge_targets: Ints, roots: Ints) -> Ints:
-    """For each node, the edge by which a shortest path arrives, or ``ROOT`` or ``UNREACHED``.
+    """Return each node's last edge on a shortest path to it, or ``ROOT`` or ``UNREACHED``.
 
     Node n's edges are ``edge_starts[n]`` up to ``edge_starts[n + 1]``. Of equally short paths, the
     one from the earliest root and then through the earliest edges wins.

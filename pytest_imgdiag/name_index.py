@@ -28,7 +28,7 @@ class NameIndex:
         self._keys.sort()
 
     def matching(self, pattern: str) -> Iterator[str]:
-        """In the order of the names."""
+        """Yield the names that match a pattern, in their own order."""
         parts = _letters(f"\n{pattern}\n").split(b"*")
         grams = {
             part[start : start + _GRAM]
@@ -47,7 +47,7 @@ class NameIndex:
         return (name for name in names if matches(pattern, name))
 
     def closest(self, word: str, cutoff: float) -> str | None:
-        """As ``patterns.closest``. A name that shares too few letters cannot reach the cutoff."""
+        """Return what ``patterns.closest`` would, but skip names that share too few letters."""
         counts, shared = Counter(_letters(word)), np.zeros(len(self._names), np.int64)
         stretches = self._stretches([bytes([letter]) for letter in counts])
         for count, (first, stop) in zip(counts.values(), stretches, strict=True):
@@ -56,7 +56,7 @@ class NameIndex:
         return closest(word, [self._names[row] for row in rows.tolist()], cutoff)
 
     def _stretches(self, grams: Collection[bytes]) -> list[list[int]]:
-        """Where the keys of each run begin and end."""
+        """Return the range of the sorted keys that start with each gram."""
         bounds = [
             [int.from_bytes(gram.ljust(8, filler), "big") for filler in (b"\0", b"\xff")]
             for gram in grams

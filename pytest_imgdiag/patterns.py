@@ -94,7 +94,7 @@ class _PatternsByGram:
         self._lengths = set(map(len, self._rows))
 
     def candidates(self, name: str) -> list[str]:
-        """Those that may match, in their first order."""
+        """Return the patterns that may match a name, in their original order."""
         grams = {gram for length in self._lengths for gram in _grams(name, length)}
         rows = sorted(row for gram in self._rows.keys() & grams for row in self._rows[gram])
         return [self._patterns[row] for row in rows]

@@ -100,7 +100,7 @@ class StoredReader:
         return convert
 
     def _are_sound(self, values: Collection[Any], kinds: set[type]) -> bool:
-        """Most containers hold only text or only integers, which needs no look at each."""
+        """Check a container of only text or only integers at once, without a look at each value."""
         found = set(map(type, values))
         if found == {int} and int in kinds:
             low, high = self._bounds[int]

@@ -49,7 +49,10 @@ _MISTYPED_LETTERS, _LEAST_LIKENESS = 2, 0.85
 
 
 class Preloading:
-    """For the classes of one image. A report that was read from JSON has no image."""
+    """Decides which classes of one image may be preloaded.
+
+    A report that was read from JSON has no image.
+    """
 
     def __init__(self, image: Image | None, denylist: Collection[str]) -> None:
         self._image = image

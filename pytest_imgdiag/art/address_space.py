@@ -74,7 +74,7 @@ class AddressSpace:
         return self._word_view[row] if row < len(self._word_view) else 0
 
     def read(self, address: int, size: int) -> bytes:
-        """Up to ``size`` bytes at an address."""
+        """Return up to ``size`` bytes at an address."""
         offset = address - self.begin
         if offset < 0:
             return self._below.read(address, size) if self._below else b""

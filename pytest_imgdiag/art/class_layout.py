@@ -47,7 +47,7 @@ _MAX_FIELDS = 64
 
 @dataclass(frozen=True)
 class ClassLayout:
-    """Where a Class object has each Java field: ``layout["objectSize"]`` is an offset."""
+    """The offset of each Java field in a Class object, as in ``layout["objectSize"]``."""
 
     offsets: Mapping[str, int]
     types: Mapping[str, str]

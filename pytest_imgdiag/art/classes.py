@@ -145,7 +145,7 @@ class Classes:
         return dict(zip(self.names(classes), classes.tolist(), strict=True))
 
     def names(self, classes: Ints) -> list[str]:
-        """The same as ``name`` for each, and for many classes several times sooner."""
+        """Return the name of each class. For many classes this is much faster than ``name``."""
         names, words = self._names, self._image.memory.words
         wanted = distinct(classes)
         wanted = wanted[rows_of(np.sort(np.fromiter(names, np.int64)), wanted) < 0]
@@ -182,7 +182,7 @@ class Classes:
         return chain
 
     def dex_location(self, klass: int) -> str | None:
-        """Where the class is defined. Arrays and primitive types have no dex."""
+        """Return the dex that defines a class. Arrays and primitive types have none."""
         dex = self._dex(klass)
         return dex.location if dex else None
 
@@ -289,7 +289,7 @@ class Classes:
 
     @cached_property
     def _dexes(self) -> dict[int, _Dex]:
-        """By the address of its DexCache."""
+        """Map the address of each DexCache to its dex."""
         return {
             cache.address: _Dex(cache.location, image)
             for image in (self._image, self._image.boot)

@@ -51,7 +51,7 @@ class ImageContents:
 
     @cached_property
     def classes(self) -> dict[str, ImageClass]:
-        """Those that have their real name."""
+        """Return the classes whose real name is known, by that name."""
         return {name: each for name, each in self._every_class if UNNAMED not in name}
 
     @cached_property

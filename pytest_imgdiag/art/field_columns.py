@@ -11,7 +11,7 @@ _WIDEST_ELEMENT = 8
 
 
 def fields_at(image: Image, owners: Ints, addresses: Ints) -> tuple[Labels[Field], Ints]:
-    """For bytes of objects, the field that covers each and the offset at which that begins.
+    """Return the field that covers each address, and that field's offset in its object.
 
     The ``Field`` of an element may have the index and offset of another of its array.
     """

@@ -108,7 +108,7 @@ class ImageHeader:
         ]
 
     def relocated(self, delta: int) -> "ImageHeader":
-        """This header as the loader leaves it after moving the image by ``delta``."""
+        """Return this header as the loader leaves it after moving the image by ``delta``."""
         raw = bytearray(self.raw)
         for offset in self.address_offsets():
             if address := struct.unpack_from("<I", raw, offset)[0]:

@@ -70,7 +70,7 @@ class Image:
 
     @cached_property
     def id(self) -> str:
-        """The same for the same files, wherever they are stored."""
+        """Return an id that is the same for the same files, wherever they are stored."""
         headers = b"".join(component.header.raw for component in self.components)
         return f"{self.version}-{zlib.crc32(headers):08x}"
 

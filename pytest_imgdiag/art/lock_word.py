@@ -19,7 +19,7 @@ def is_marked(words: Ints) -> Flags:
 
 
 def is_free(words: Ints) -> Flags:
-    """With nothing set but the collector's bits."""
+    """Tell for each lock word whether nothing is set in it but the collector's bits."""
     found: Flags = words & ~_GC_BITS == 0
     return found
 

@@ -42,7 +42,7 @@ class Mutability:
         return status in INITIALIZED_STATUSES
 
     def final_offsets(self, klass: int, *, static: bool) -> set[int]:
-        """Where the final static or instance fields lie that the class declares."""
+        """Return the offsets of the final static, or final instance, fields of a class."""
         if (klass, static) not in self._finals:
             memory = self._image.memory
             self._finals[klass, static] = {
@@ -63,7 +63,7 @@ class Mutability:
         return not field.is_static or self.is_initialized(klass)
 
     def instances(self, klass: int) -> int:
-        """Of this very class."""
+        """Count the instances of exactly this class, without those of its subclasses."""
         return self._instances[klass]
 
     def heirs(self, klass: int) -> list[int]:

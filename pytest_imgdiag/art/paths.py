@@ -17,7 +17,7 @@ from pytest_imgdiag.graph_search import ROOT, UNREACHED, first_edges
 
 
 class Step(NamedTuple):
-    """From the object at ``holder``, through ``field``, to the object at ``target``."""
+    """One step of a path, from the object at ``holder`` through ``field`` to ``target``."""
 
     holder: int
     field: Field
@@ -59,7 +59,7 @@ class ImagePaths:
         return self._paths[address]
 
     def steps(self, address: int) -> list[Step] | None:
-        """That path, step by step from its Class object. A Class object's own has no steps."""
+        """Return the steps of an object's shortest path. The path of a Class object has none."""
         objects = self.image.objects
         if self.image.memory.word(address) == self.image.size_rules.java_lang_class:
             return []
@@ -131,7 +131,7 @@ class ImagePaths:
         return np.flatnonzero(self._tree.arrivals == UNREACHED)
 
     def slots_of(self, address: int) -> list[int]:
-        """Where an object holds references to objects of the image."""
+        """Return the addresses at which an object holds references to objects of the image."""
         tree, row = self._tree, self.image.objects.row_at(address)
         first, stop = tree.edge_holders.searchsorted([row, row + 1])
         slots: list[int] = tree.edge_slots[first:stop].tolist()

@@ -37,7 +37,7 @@ ENTRY_POINT = "entry_point_from_quick_compiled_code_"
 
 @dataclass(frozen=True)
 class MethodLayout:
-    """Where an ArtMethod has each member: ``layout["data_"]`` is an offset."""
+    """The offset of each member of an ArtMethod, as in ``layout["data_"]``."""
 
     # Name to (offset, size), in address order.
     members: Mapping[str, tuple[int, int]]

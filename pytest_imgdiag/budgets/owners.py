@@ -20,7 +20,7 @@ class Owners:
         return by_name or self._best(holder.jar) or self._teams.get(_ANYTHING, ())
 
     def of_name(self, name: str) -> Teams:
-        """For the name in a rule, which may be a member or a class."""
+        """Return the teams that own the class or member which a rule names."""
         class_name = name.rpartition(".")[0]
         # Only a class begins with a capital, and a package's key does not cover its subpackages.
         package, _, simple_name = class_name.rpartition(".")
@@ -28,7 +28,7 @@ class Owners:
         return named or self._teams.get(_ANYTHING, ())
 
     def _best(self, *names: str | None) -> Teams:
-        """Of the patterns that match, the one that spells out most."""
+        """Return the teams of the most specific pattern that matches one of the names."""
         found = [pattern for name in names if name for pattern in self._patterns.matching(name)]
         best = max(found, key=lambda p: (len(p.replace("*", "")), "*" not in p), default=None)
         return () if best is None else self._teams[best]

@@ -145,7 +145,10 @@ class _Capture:
     def _groups(
         self, zygotes: list[LiveProcess], others: list[LiveProcess]
     ) -> list[list[LiveProcess]]:
-        """Those that are read together. A pause of all of them would stop a whole device."""
+        """Split the processes into groups that are read together.
+
+        Pausing all of them at once would stop a whole device.
+        """
         size = MAX_PAUSED_PROCESSES
         # Where reading unshares pages, every page map must be read before any content.
         if not self._options.pause or len(others) <= size or self._target.copies_what_is_read():

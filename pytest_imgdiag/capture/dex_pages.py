@@ -70,7 +70,7 @@ class DexPageReader:
     def _read_residency(
         self, pid: int, mappings: Sequence[Mapping]
     ) -> dict[tuple[str, int], dict[int, bool]]:
-        """For each mapped page of each file, whether any of its mappings has it resident."""
+        """Tell, for each mapped page of each file, whether any mapping has it resident."""
         size = self._page_size
         runs = [(each.start // size, (each.end - each.start) // size) for each in mappings]
         (pagemap,) = self._target.read([ReadBlocks(proc_path(pid, "pagemap"), ENTRY_SIZE, runs)])

@@ -91,7 +91,10 @@ class SparingReader(PageReader):
                 )
 
     def _spare_zygotes(self, children: list[ImageRead]) -> None:
-        """Against the image, or for a zygote that is selected itself, every copied page counts."""
+        """Narrow what is read of each zygote to the pages that its children need.
+
+        A zygote that is selected itself, or compared with the image, is read whole.
+        """
         selected = self._process_list.live_processes
         whole = {each.pid for each in selected if not each.zygote}
         for zygote in self._process_list.zygotes:

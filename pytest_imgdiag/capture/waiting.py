@@ -131,7 +131,7 @@ def _collectors(target: Target, process_list: ProcessList) -> set[int]:
 
 
 def _with_sigusr1(target: Target, pids: list[int], field: str) -> set[int]:
-    """Those that have the signal in this mask of their status."""
+    """Return the processes whose status has SIGUSR1 in the mask called ``field``."""
     lines = target.read([ReadLines(proc_path(pid, "status"), (field,)) for pid in pids])
     return {
         pid

@@ -20,7 +20,7 @@ _BASE = re.compile(r"base/|splits/base-master\.|system/system\.|base\.apk", re.I
 
 
 class Module(NamedTuple):
-    """Its dex files lie in ``folder`` of ``archive``, and their names begin with ``prefix``."""
+    """A module of a bundle. Its dex files lie in ``folder``, and get names with ``prefix``."""
 
     prefix: str
     archive: Archive

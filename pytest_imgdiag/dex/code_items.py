@@ -78,7 +78,7 @@ def read_code_items(dex: DexFile, offsets: Column) -> CodeItems:
 
 
 def instructions_with_index(dex: DexFile, offset: int) -> tuple[int, list[int]]:
-    """Where a code item's instructions start, and where those lie that refer to an id."""
+    """Return the start of a code item's instructions, and the offsets of those that use an id."""
     read_header = _compact_header if dex.is_compact else _standard_header
     try:
         start, units, _ = read_header(dex.data, offset)
@@ -88,7 +88,7 @@ def instructions_with_index(dex: DexFile, offset: int) -> tuple[int, list[int]]:
 
 
 def _standard_header(data: memoryview, offset: int) -> tuple[int, int, int]:
-    """Where the instructions start, their code units, and the number of try items."""
+    """Return the start of the instructions, their length in code units and the try count."""
     tries, units = struct.unpack_from("<6xH4xI", data, offset)
     return offset + 16, units, tries
 

@@ -112,7 +112,7 @@ class DexFile:
 
     @property
     def next_in_container(self) -> int | None:
-        """Where the next member of this dex container begins, if there is one."""
+        """Return the offset of the next member of this dex container, if there is one."""
         following = self.begin + self.header.file_size
         return following if self.header.magic == _CONTAINER_MAGIC and following < self.end else None
 

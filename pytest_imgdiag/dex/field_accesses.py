@@ -121,7 +121,10 @@ class _DexCode:
         return java_name(self._names.type_descriptor(int(type_index)))
 
     def _likely_accesses(self, field_ids: Collection[int]) -> Column:
-        """Where two code units read as such an access. Some are data, or within an instruction."""
+        """Return the offsets at which the code seems to access one of these fields.
+
+        Some of them are data, or lie within another instruction.
+        """
         data = self._dex.data
         units = np.frombuffer(data, "<u2", len(data) // 2 if field_ids else 0)
         is_wanted = np.zeros(1 << 16, bool)

@@ -30,7 +30,7 @@ class Edges:
 
     @cached_property
     def starts(self) -> Ints:
-        """Where each object's edges begin, and after them the number of edges."""
+        """Return the index of each object's first edge, followed by the number of edges."""
         return np.append(0, np.bincount(self.holders, minlength=self.object_count).cumsum())
 
     @cached_property
@@ -45,7 +45,7 @@ class Edges:
         return Edges(self.object_count, *columns)
 
     def search(self, roots: Ints) -> Ints:
-        """For each row, the edge that first reaches it from the roots, which may repeat."""
+        """Return the edge that first reaches each row from the roots. A root may be repeated."""
         firsts = np.sort(np.unique(roots, return_index=True)[1])
         return first_edges(self.starts, self.targets, roots[firsts])
 
@@ -132,7 +132,10 @@ class Links:
         return found
 
     def _image_roots(self, is_unreached: Flags) -> Ints:
-        """Those that nothing points to, and then whatever is left, which hangs from a cycle."""
+        """Choose roots for the image objects that no class reaches.
+
+        Objects that nothing points to come first. What is still unreached then hangs from a cycle.
+        """
         is_left = is_unreached & self.graph.in_image()
         edges = self.edges
         is_held = np.bincount(edges.targets[is_left[edges.holders]], minlength=len(is_left)) > 0

@@ -61,7 +61,7 @@ class JavaClass:
 
     @cached_property
     def element_type(self) -> str | None:
-        """For an array class, the descriptor of an element."""
+        """Return the descriptor of an array class's elements, or ``None`` for another class."""
         return descriptor(self.name[:-2]) if self.name.endswith("[]") else None
 
     @property
@@ -133,7 +133,7 @@ class Graph(ABC):
         """The value of a String, or ``None`` if the source lacks it."""
 
     def recorded_roots(self) -> Roots | None:
-        """Only a dump knows the runtime's roots."""
+        """Return the runtime's roots, which only a heap dump knows."""
         return None
 
     def stored_lengths(self, rows: Ints) -> Ints:
@@ -169,7 +169,7 @@ class Graph(ABC):
         return address % 2**64
 
     def is_instance(self, name: str) -> Flags:
-        """By object: whether its class has exactly this name."""
+        """Tell for each object whether its class has exactly this name."""
         found: Flags = np.array([klass.name == name for klass in self.classes], bool)[self.types]
         return found
 
@@ -191,7 +191,7 @@ class Graph(ABC):
         return np.where((ranks >= 0) & (addresses != 0), self.address_order[ranks], -1)
 
     def row_at(self, address: int) -> int:
-        """The same for one address, signed or not."""
+        """Return the row of the object at an address, signed or not, or -1 if there is none."""
         address, ordered = (address + 2**63) % 2**64 - 2**63, self._ordered_addresses
         rank = int(ordered.searchsorted(address))
         is_found = address and rank < len(ordered) and ordered.item(rank) == address

@@ -59,7 +59,7 @@ class GraphPaths:
         return next((row for row, rest in self._attempts(path) if rest is None), None)
 
     def dead_end(self, path: str) -> tuple[int, str] | None:
-        """For a path that leads nowhere: the last object on it, and the step that fails."""
+        """Return the last object on a path that leads nowhere, and the step that fails."""
         ends = [(row, rest) for row, rest in self._attempts(path) if rest is not None]
         return ends[-1] if ends else None
 

@@ -25,7 +25,7 @@ class ClassCount(NamedTuple):
 
     @property
     def size(self) -> float:
-        """Of one object, on average."""
+        """Return the average size of one object."""
         return self.bytes / self.objects if self.objects else 0
 
 

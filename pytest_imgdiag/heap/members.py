@@ -65,7 +65,7 @@ class Members:
         return {field.name: field for field in self._graph.class_object_fields(klass)}
 
     def _interfaces(self, klass: JavaClass) -> list[JavaClass]:
-        """All that it implements. ART's ifTable pairs each with an array of methods."""
+        """Return a class's interfaces. ART's ifTable pairs each with an array of methods."""
         graph, table = self._graph, self.class_reference(klass, "ifTable")
         if table < 0 or not graph.class_of(table).holds_references:
             return []

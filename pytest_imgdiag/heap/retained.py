@@ -15,7 +15,7 @@ class Retained(NamedTuple):
 
 
 def retained_by(links: Links, rows: Ints, is_counted: Flags) -> list[Retained]:
-    """For each row, the counted objects that it retains, itself included.
+    """Return the counted objects that each row retains, including itself.
 
     Weak references retain nothing. An object that no known root reaches is taken to be a root.
     """
@@ -26,7 +26,7 @@ def retained_by(links: Links, rows: Ints, is_counted: Flags) -> list[Retained]:
 def retained_by_references(
     links: Links, holders: Ints, targets: Ints, groups: Ints, is_counted: Flags
 ) -> list[Retained]:
-    """For each group of references, the counted objects that would be freed without it.
+    """Return the counted objects that would be freed without each group of references.
 
     A reference leads from a row of ``holders`` to one of ``targets``. Groups are numbered from 0.
     """

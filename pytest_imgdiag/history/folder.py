@@ -36,7 +36,7 @@ class History:
 
     @cached_property
     def runs(self) -> list[Run]:
-        """In the order of recording."""
+        """Return all the runs, in the order in which they were recorded."""
         return _read_runs([self.folder], "[!.]*/*/*/[!.]*.json")
 
     @cached_property
@@ -120,7 +120,10 @@ def files_beside(run_file: Path) -> list[Path]:
 
 
 def _is_earlier_run(path: Path, run: Run) -> bool:
-    """Only a file with a name of ``add``'s making can be. A user's copy of a run is theirs."""
+    """Tell whether a file is an earlier run that this one replaces.
+
+    Only a file whose name ``add`` made can be one, so a user's copy of a run stays.
+    """
     if not _RUN_NAME.fullmatch(path.name):
         return False
     try:
@@ -136,7 +139,7 @@ def check_release_name(release: str) -> None:
 
 
 def _folder_name(name: str) -> str:
-    """Any text as one visible folder, which every host can have."""
+    """Encode a name as that of a visible folder which every operating system allows."""
     require_argument("a release's name", name, str, "text")
     quoted = _UNFIT_FOR_WINDOWS.sub(lambda unfit: f"%{ord(unfit[0]):02X}", _quoted(name))
     if not name.strip() or len(quoted) > MAX_FOLDER_NAME:

@@ -48,7 +48,7 @@ def _dirty_paths(run: Run) -> set[str]:
 
 
 def _paths_in(run: Run) -> set[str]:
-    """With its own former paths, so that each run knows those of all before it."""
+    """Return a run's dirty paths and its former paths, which cover the runs before it."""
     return _dirty_paths(run) | run.former_paths.keys()
 
 

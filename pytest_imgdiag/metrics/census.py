@@ -63,7 +63,7 @@ class Census:
 
     @property
     def false_dirty_rows(self) -> Ints | None:
-        """Not kept, since a hundred objects share a page."""
+        """Find the false-dirty objects. They are too many to cache, at a hundred for each page."""
         return self._find_false_dirty(IN_OBJECT)
 
     def of_keys(self, keys: Iterable[str]) -> Metrics:
@@ -77,7 +77,7 @@ class Census:
         return _metrics(sum(count for count, _ in found), sum(size for _, size in found), clean)
 
     def of_instances(self, class_name: str) -> Metrics:
-        """As ``of_keys``, for the instances of a class. One of them must be dirty."""
+        """Return the metrics of a class's instances. One of them must be dirty."""
         return self._dirty_classes[class_name]
 
     @cached_property
@@ -87,7 +87,7 @@ class Census:
         return None if rows is None else self.population.tally(rows)
 
     def false_dirty_method_addresses(self) -> list[int] | None:
-        """In the image files."""
+        """Return the addresses that the false-dirty methods have in the image files."""
         rows = self._find_false_dirty(IN_METHOD)
         return None if rows is None else self.population.image.methods[rows].tolist()
 

@@ -51,10 +51,10 @@ class ChangeTable(ABC):
 
     @abstractmethod
     def alike(self) -> Labels[int]:
-        """For a change in an object or method, a row that differs in process and values only."""
+        """Label each change with a row that is the same but for its process and its values."""
 
     def identities(self, process: int, kind: int) -> Iterable[tuple[Hashable, int]]:
-        """For each object or method, a value that only equal ones have, and its first row."""
+        """Yield a key and the first row of each object or method. Only equal ones share a key."""
         rows = self.rows_of(process, kind, kind)
         return (((self, row), row) for row in (rows.start + run_starts(self.owners[rows])).tolist())
 
@@ -80,7 +80,7 @@ class ChangeTable(ABC):
 
     @cached_property
     def fields(self) -> Labels[str]:
-        """Of the changes in objects. Those in methods count under causes only."""
+        """Label each change in an object with its field. A change in a method has no field."""
         return self._fields()
 
     @cached_property
@@ -106,7 +106,7 @@ class ChangeTable(ABC):
 
     @cached_property
     def holders(self) -> Labels[Holder]:
-        """Of the changes in objects and methods."""
+        """Label each change in an object or method with its holder."""
         return self._holders()
 
     def labels(self, name: Callable[[Any, Any], K | None]) -> Labels[K]:
@@ -219,7 +219,10 @@ class ChangeTable(ABC):
 
     @cached_property
     def _page_copies(self) -> tuple[Ints, Ints]:
-        """By row, a number for its process's copy of its page. By copy, the bytes that differ."""
+        """Number the pages of all processes, and sum the differing bytes on each.
+
+        The first result has the page's number for each row, and the second the sum for each number.
+        """
         places = (self.processes << 32) + self.pages
         order = np.argsort(places, kind="stable")
         starts = run_starts(places[order])
@@ -239,7 +242,7 @@ class Sums(Generic[K]):
     metrics: dict[str, Ints]
 
     def of(self, process: int, metrics: Sequence[str] = ()) -> dict[K, Metrics]:
-        """Some metrics of a process's groups, or else all."""
+        """Return these metrics for each group of a process. By default it returns all metrics."""
         rows = self._rows_of(process)
         metrics = metrics or list(self.metrics)
         values = zip(*(self.metrics[metric][rows].tolist() for metric in metrics), strict=True)

@@ -82,7 +82,7 @@ def holder_costs(processes: Iterable[ProcessReport]) -> dict[Holder, HolderCost]
 
 
 def group_costs(processes: Iterable[ProcessReport], kind: str) -> dict[str, HolderCost]:
-    """By the holders' ``package`` or ``jar``, costliest first."""
+    """Return the costs of each ``package`` or ``jar`` of the holders, the costliest first."""
     return costs_by([process.changes for process in processes], attrgetter(f"{kind}s"))
 
 

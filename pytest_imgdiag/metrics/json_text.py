@@ -15,7 +15,7 @@ class Encoded(list[str]):
 
 
 def encoded_object(document: Json) -> Encoded:
-    """Its own values may be ``Encoded``, but not those within them."""
+    """Encode a JSON object. Its own values may be ``Encoded`` already, but no nested ones."""
     members: list[list[str]] = []
     for is_encoded, items in groupby(document.items(), lambda item: isinstance(item[1], Encoded)):
         if is_encoded:

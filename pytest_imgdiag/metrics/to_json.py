@@ -110,7 +110,7 @@ class SharedText:
 
 
 def process_json(process: ProcessReport, detail: bool, shared: SharedText | None = None) -> Json:
-    """With ``shared``, some of its values may be ``Encoded``."""
+    """Return a process as JSON. With ``shared``, some of the values may be ``Encoded`` already."""
     components = _part(process, "components", None if process.app_images else shared)
     for name, app in process.app_images.items():
         (own,) = app.components.values()

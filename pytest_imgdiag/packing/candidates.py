@@ -63,7 +63,10 @@ def named_rows(measured: MeasuredImage, choices: Choices) -> dict[str, int]:
 
 
 def candidates(measured: MeasuredImage, choices: Choices) -> dict[int, Candidate]:
-    """By row. An object with no seen write counts as written wherever it may have been."""
+    """Return the objects to list, by row.
+
+    An object in which no write was seen counts as written wherever it could have been.
+    """
     found: dict[int, Candidate] = {}
     sizes = measured.image.objects.sizes
     for reason, row, offset, bit in _seen_writes(measured, choices):

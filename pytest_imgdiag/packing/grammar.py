@@ -19,7 +19,7 @@ class Grammar(str, Enum):
 
     @property
     def has_sort_keys(self) -> bool:
-        """Only these grammars can order objects, and only they can name other ones than classes."""
+        """Tell whether this grammar can order objects. The others can name only classes."""
         return self in (Grammar.OFFSETS, Grammar.PATHS)
 
 

@@ -120,7 +120,10 @@ def _chain_neighbours(objects: Sequence[KeyGroup]) -> list[KeyGroup]:
 
 
 def _by_mask(objects: Sequence[KeyGroup], sign: int) -> dict[int, list[KeyGroup]]:
-    """By mask, in the order of ``sign`` times the number of processes. Large objects come first."""
+    """Group objects by mask, in the order of ``sign`` times the number of processes.
+
+    Within a group, large objects come first.
+    """
     by_mask: dict[int, list[KeyGroup]] = {}
     for group in sorted(
         objects, key=lambda group: (sign * group.mask.bit_count(), group.mask, -group.size)

@@ -124,7 +124,10 @@ def _gather(
 def _sort_keys(
     listed: dict[int, _Listed], measured: MeasuredImage, speller: Speller
 ) -> dict[int, int]:
-    """By row of the base image. Lines without a key have 0, as in dex2oat, and keys start at 1."""
+    """Return the sort key for each row of the base image.
+
+    Keys start at 1. A line without a key has 0, as in dex2oat.
+    """
     keys = dict.fromkeys(listed, 0)
     bins, page_size = speller.bins, measured.pages.page_size
     objects = bins.image.objects

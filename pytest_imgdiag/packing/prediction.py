@@ -70,7 +70,7 @@ def predict(
 
 
 def simulate(measured: MeasuredImage, keys: Mapping[int, int], named: Sequence[int]) -> list[Ints]:
-    """For each process, its dirty pages in each trial.
+    """Return the dirty pages that each process has in each trial.
 
     ``keys`` has the sort key of each listed row, and ``named`` the rows that the user suspects.
     """

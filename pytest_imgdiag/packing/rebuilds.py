@@ -87,7 +87,7 @@ def _likeness(before: set[str], now: set[str]) -> float:
 
 
 def _in_other_build(addresses: Ints, source: MeasuredImage, matcher: Matcher) -> Ints:
-    """The same bytes of the same objects, without those that the other build lacks."""
+    """Return the addresses of the same bytes in the other build, for the objects that it has."""
     objects = source.image.objects
     holders = objects.addresses[objects.rows_holding(addresses)].tolist()
     found = [

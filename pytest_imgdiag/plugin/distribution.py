@@ -43,7 +43,7 @@ def keep_targets_together(config: pytest.Config, label_by_id: Mapping[str, str])
 
 
 def _run_crashed_tests_once(scheduler: Any) -> None:
-    """This scheduler would hand a test that crashed its worker to each replacement."""
+    """Keep xdist from giving a test that crashed its worker to each replacement worker."""
     remove_node = scheduler.remove_node
 
     def remove_and_pass_over(node: object) -> str | None:

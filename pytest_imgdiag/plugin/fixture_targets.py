@@ -77,7 +77,10 @@ class FixtureTarget:
 
 
 def find_fixture_targets(collectors: Sequence[pytest.Collector]) -> dict[str, FixtureTarget]:
-    """By label: the overrides that last for the session, or if there is none the first other."""
+    """Return the overrides of ``imgdiag_target`` that have session scope, by label.
+
+    If there is none, return the first override of another scope.
+    """
     homes = _homes(collectors)
     lasting = [home for definition, home in homes.items() if definition.scope == "session"]
     targets = {}
@@ -136,7 +139,10 @@ def _probes(home: pytest.Collector) -> Iterator[pytest.Function]:
 
 
 def _is_override(definitions: Sequence[pytest.FixtureDef[Any]]) -> bool:
-    """One that builds on the plugin's own fixture needs a flag, as that does."""
+    """Tell whether a project's fixture replaces the plugin's own.
+
+    One that only builds on the plugin's fixture does not, and so still needs a flag.
+    """
     for definition in reversed(definitions):
         if TARGET_FIXTURE not in definition.argnames:
             return bool(definition.func.__module__ != fixtures.__name__)

@@ -38,7 +38,7 @@ class ResultFiles:
         self.problems: list[str] = []
 
     def write(self, verdicts: list[Verdict], *, is_orderly: bool, may_capture: bool) -> None:
-        """Only a run that came to an orderly end changes the history or the threshold files."""
+        """Write the reports. After an orderly end, also update the history and threshold files."""
         run = self._run
         with self._noting_errors():
             reports = self._gathered.reports()

@@ -91,7 +91,7 @@ class Startup:
             self._config.pluginmanager.register(self, "imgdiag-startup")
 
     def take_plan(self, message: str) -> None:
-        """On an xdist controller, which collects nothing: go by what a worker has collected."""
+        """Adopt the plan of a worker, since an xdist controller collects nothing itself."""
         if self._plan:
             return
         self.follow_collection()

@@ -18,7 +18,7 @@ from pytest_imgdiag.workflows.flags import DEFAULT_THRESHOLDS
 def thresholds_of_run(
     config: pytest.Config, flagged: Sequence[Path], has_target: bool
 ) -> tuple[Path, ...]:
-    """Those of the flag and those that were named, or else the default folder."""
+    """Return the threshold paths in the flag and the arguments, or else the default folder."""
     named = named_thresholds(config, has_target)
     if not flagged:
         # A file of the usual folder is named to select its rules, which keep their meaning.
@@ -37,13 +37,13 @@ def named_thresholds(config: pytest.Config, has_target: bool) -> list[Path]:
 
 
 def collected_paths(config: pytest.Config) -> list[Path]:
-    """Where pytest collects, whether by its arguments, by ``testpaths`` or by default."""
+    """Return the paths that pytest collects, from its arguments, ``testpaths`` or its default."""
     here = config.invocation_params.dir
     return [Path(os.path.abspath(here / arg.partition("::")[0])) for arg in config.args]
 
 
 def named_paths(config: pytest.Config) -> list[Path]:
-    """Those of them that are not the whole project."""
+    """Return the collected paths, without those that are the whole project."""
     projects = (config.invocation_params.dir, config.rootpath)
     return [p for p in collected_paths(config) if p not in projects or p.name == DEFAULT_THRESHOLDS]
 

@@ -73,7 +73,7 @@ class WorkerResults:
     # Ahead of the fixtures' own teardown, which ends the processes.
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> None:
-        """With no rule to capture a fixture's target, its last test does."""
+        """Capture a fixture's target after its last test, if no rule is going to capture it."""
         run, label = self._run, label_of(self._run, item)
         is_last = label in run.fixture_targets and run.last_ids.get(label) == item.nodeid
         if label and is_last and not run.rules and run.needs_reports(False) and label in run.tested:

@@ -48,7 +48,7 @@ class Ranking(NamedTuple):
 
 
 def of_process(process: ProcessReport) -> list[Ranking]:
-    """Its holders, fields, classes and causes."""
+    """Rank the holders, fields, classes and causes of one process."""
     holders: list[list[Cell]] = [
         [*map(cost.figures().get, _HOLDERS), _owned(holder.name, cost)]
         for holder, cost in sorted(holder_costs([process]).items(), key=lambda h: -h[1].sole_pages)
@@ -72,7 +72,7 @@ def of_spaces(process: ProcessReport) -> Ranking:
 
 
 def of_device(report: Report) -> list[Ranking]:
-    """Its processes, and what each holder, field and class costs over all of them."""
+    """Rank the processes, and what each holder, field and class costs over all of them."""
     processes: list[list[Cell]] = [
         [*map(process.totals.get, _TOTALS), with_pid(process.name, process.pid)]
         for process in wording.worst_processes(report)

@@ -23,7 +23,7 @@ Block = list[str]
 
 
 def render(request: RenderRequest) -> str:
-    """With verdicts it is about those, and has the measurements only in detail."""
+    """Render the verdicts or, if there are none or in detail, the measurements."""
     blocks = []
     for label, report in wording.labelled(request.reports).items():
         problems = (f"warning: {problem}" for problem in wording.describe_problems(report))
@@ -86,7 +86,7 @@ def _process(title: Block, process: ProcessReport) -> Iterator[Block]:
 
 
 def _pages(process: ProcessReport) -> Iterator[Block]:
-    """Those on which nothing differs, and those whose writer stands under no change."""
+    """List the false-dirty pages, and the pages whose writer is not shown under a change."""
     pages = nearest_to_app_first(sorted(process.pages, key=lambda page: not page.suspects))
     yield _listing("False-dirty pages", (_page(p) for p in pages if p.state == "false_dirty"))
     if process.trace:

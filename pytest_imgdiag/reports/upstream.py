@@ -142,7 +142,7 @@ class _Part:
 
 
 def _number(value: Metric) -> str:
-    """As C++ streams print it. What was not measured is a word, which no script takes for 0."""
+    """Format a number as a C++ stream does. An unmeasured one is a word, so that it is never 0."""
     if value is None:
         return "unknown"
     return f"{value:g}" if isinstance(value, float) else str(value)

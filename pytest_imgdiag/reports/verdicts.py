@@ -46,7 +46,7 @@ class Alert(NamedTuple):
 
     @property
     def location(self) -> str:
-        """Where the rule is set, unless its lines say that or it stands for several rules."""
+        """Return where the rule is set, unless its lines say so or it stands for several rules."""
         return "" if self.alike or self.verdict.brief is None else printable(self.verdict.location)
 
     @property

@@ -85,7 +85,7 @@ def describe_problems(report: Report) -> list[str]:
 
 
 def describe_all_problems(reports: Sequence[Report]) -> list[str]:
-    """Those of every target. Where there are several, each says which it is of."""
+    """Return the problems of all targets. With several targets, each problem names its own."""
     return [
         f"{label}: {problem}" if len(reports) > 1 else problem
         for label, report in labelled(reports).items()
@@ -94,7 +94,7 @@ def describe_all_problems(reports: Sequence[Report]) -> list[str]:
 
 
 def describe_object(item: DirtyObject | Suspect) -> str:
-    """Its path, or failing that its address, and then its class."""
+    """Name an object by its path, or else by its address, and add its class."""
     if item.represents is not None:
         return class_object_key(item.represents)
     return f"{item.path or hex(item.address)} ({item.class_name})"
@@ -139,7 +139,7 @@ def _runtime_owned(
 
 
 def worst_processes(report: Report) -> list[ProcessReport]:
-    """By dirty pages or, where those could not be measured, by differing pages."""
+    """Sort the processes by dirty pages, or by differing pages if those were not measured."""
 
     def cost(process: ProcessReport) -> float:
         dirty = process.totals["dirty_pages"]
@@ -149,7 +149,7 @@ def worst_processes(report: Report) -> list[ProcessReport]:
 
 
 def worst_objects(process: ProcessReport) -> list[DirtyObject]:
-    """By the pages that a fix gives back. The runtime-owned ones, past fixing, come last."""
+    """Sort the objects by the pages that a fix gives back, with the runtime-owned ones last."""
     sums = process.changes.sums_of_objects(("sole_pages", "touched_pages", "differing_bytes"))
     costs = {
         dirty: (not dirty.runtime_owned, *own.values())

@@ -138,7 +138,7 @@ class ProcessMemory:
         return held
 
     def word_indexes(self, addresses: Ints) -> Ints:
-        """Where each address is in ``all_words``."""
+        """Return the index of each address in ``all_words``."""
         numbers, offsets = np.divmod(addresses, self.page_size)
         indexes: Ints = (self._rows.take(numbers, mode="clip") * self.page_size + offsets) >> 2
         return indexes

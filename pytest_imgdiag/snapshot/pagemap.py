@@ -40,12 +40,12 @@ def is_private(entries: Entries) -> Flags:
 
 
 def has_frames(entries: Entries) -> bool:
-    """Without CAP_SYS_ADMIN every frame number reads as 0."""
+    """Tell whether the entries have frame numbers. Without CAP_SYS_ADMIN they all read as 0."""
     return bool(has(entries, LOCATION).any() or not has(entries, PRESENT | SWAPPED).any())
 
 
 def same_location(entries: Entries, others: Entries) -> Flags:
-    """In one frame or swap slot. Hidden frame numbers never count as the same."""
+    """Tell which pairs of pages are in the same frame or swap slot. Hidden frames never are."""
     return ~has(entries ^ others, PRESENT | SWAPPED | LOCATION) & has(entries, LOCATION)
 
 

@@ -82,7 +82,7 @@ class SpaceTable(PageTable):
         return np.where(rows >= 0, inside, 0)
 
     def file_content(self, pages: Ints) -> Bytes:
-        """No file is behind these pages, so each is zeros until it is written."""
+        """Return zeros, since no file is behind these pages."""
         return np.zeros((len(pages), self.page_size), np.uint8)
 
     def file_words(self, addresses: Ints) -> Ints:

@@ -18,7 +18,7 @@ from pytest_imgdiag.snapshot.spaces import SpaceTable
 
 
 class ZygoteImage(Image):
-    """All that a child inherits and can name. Addresses and values are the zygote's.
+    """Everything that a child inherits and can name, with the zygote's addresses and values.
 
     Only LinearAlloc has other addresses, those of the ``table``. ``components`` and
     ``file_memory`` are still the boot image's files, at the addresses that those were written for.

@@ -48,7 +48,7 @@ def _component(image: Image, component: Component, counts: dict[str, int]) -> Js
 
 
 def render_inventory(inventory: Json, *, detail: bool) -> str:
-    """All counts, then the header and sections of the first component or, in detail, of each."""
+    """Render the counts, and the header and sections of the first or, in detail, each component."""
     components = inventory["components"]
     lines = [
         f"{'App' if inventory['app_image'] else 'Boot'} image {inventory['id']}: version "

@@ -40,7 +40,10 @@ def _is_mendable(judgement: Judgement) -> bool:
 
 
 def _would_succeed(thresholds: Thresholds, report: Report | None) -> bool:
-    """Only an alias or a placeholder can stop the editing, so only then is it tried."""
+    """Tell whether ``budgets accept`` would succeed.
+
+    Only an alias or a placeholder can stop it, so it is tried only if there is one.
+    """
     has_placeholders = report is not None and any(each.missing for each in report.images.values())
     if not has_placeholders and not any(file.has_aliases for file in thresholds.files):
         return True
@@ -58,7 +61,7 @@ def _would_succeed(thresholds: Thresholds, report: Report | None) -> bool:
 def accept_command(
     paths: Sequence[Path], target: TargetOptions | None, plugins: Sequence[str]
 ) -> str:
-    """For a POSIX shell in the current folder."""
+    """Return the ``budgets accept`` command for a POSIX shell in the current folder."""
     words = ["imgdiag", "budgets", "accept", *map(_word, paths)]
     words += _flags(target) if target else ()
     words += (word for plugin in plugins for word in ("--plugin", plugin))

@@ -62,7 +62,10 @@ def open_baseline(path: StrPath, target: TargetOptions) -> Heap:
 
 
 def _kind_of(path: StrPath) -> str:
-    """By content, and failing that by suffix, so that the right reader explains what is wrong."""
+    """Tell a file's kind by its content, or else by its suffix.
+
+    The suffix lets the right reader explain what is wrong with a damaged file.
+    """
     if not os.path.isfile(path):
         return "image"
     start = read_start(path)

@@ -31,7 +31,7 @@ class Hooks:
 
     @property
     def extra_metrics(self) -> tuple[()] | None:
-        """For ``load_thresholds``. A plugin names its metrics only once it has measured."""
+        """Return what ``load_thresholds`` takes, which is ``None`` if a hook may add metrics."""
         return None if self.adds_metrics else ()
 
     def add_metrics(self, report: Report) -> Report:

@@ -67,7 +67,10 @@ class StoreSearch:
     def accesses_to(
         self, process: CapturedProcess, measured: ProcessReport, field: str
     ) -> list[FieldAccess] | None:
-        """Those outside the boot class path come first. ``None`` if no file could be searched."""
+        """Return the accesses to a field, or ``None`` if no file could be searched.
+
+        Those outside the boot class path come first.
+        """
         if field not in self._fields:
             self._fields.update(fields_to_seek(measured))
         image = process.boot_image.image

@@ -34,12 +34,12 @@ class Relocation:
         return bool(self._deltas.any())
 
     def to_live(self, addresses: Ints) -> Ints:
-        """Where the process has each file address. Null stays null."""
+        """Convert file addresses to the process's addresses. Null stays null."""
         rows = np.maximum(np.searchsorted(self._file_begins, addresses, "right") - 1, 0)
         return np.where(addresses != 0, (addresses + self._deltas[rows]) % 2**32, 0)
 
     def live_address(self, address: int) -> int:
-        """Where the process has one file address that lies in a component."""
+        """Convert one file address, which must lie in a component, to the process's address."""
         row = bisect_right(self._live_ranges, address, key=lambda each: each[0] - each[2]) - 1
         return address + self._live_ranges[row][2]
 

@@ -84,7 +84,7 @@ class Adjustment(NamedTuple):
 
 @dataclass
 class Changes:
-    """All that one command changes."""
+    """The changes that one command makes to threshold files."""
 
     entries: list[EntryChange] = field(default_factory=list)
     # Rules that are added or removed, and processes or rules that become optional.

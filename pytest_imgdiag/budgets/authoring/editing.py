@@ -366,14 +366,14 @@ def _scalars(node: Any) -> Iterator[Any]:
 
 
 def _end(node: Any) -> Any:
-    """Where a value's text ends. A block's own end lies past the comments that follow it."""
+    """Return where a value's text ends. YAML's own end of a block lies past its comments."""
     while isinstance(node.value, list) and not node.flow_style:
         node = node.value[-1][1] if node.id == "mapping" else node.value[-1]
     return node.end_mark
 
 
 def _insertion_lines(items: Any) -> list[int]:
-    """For each position in a block list, the line after which a new item goes."""
+    """Return, for each position in a block list, the line after which a new item goes."""
     return [items.start_mark.line - 1, *map(_last_line, items.value)]
 
 

@@ -176,7 +176,10 @@ class Blamer:
         return blame
 
     def _add_methods(self, blame: Blame, process: ProcessReport, by_run: Samples) -> None:
-        """Of methods, a history keeps only how many each cause changed."""
+        """Blame the methods that changed beyond the baseline.
+
+        A history does not name methods. It keeps only how many of them each cause changed.
+        """
         own = self.rows_of(process)
         changed = own.where(own.table.origins != Origin.RUNTIME.value, IN_METHOD, IN_METHOD)
         causes = own.table.causes

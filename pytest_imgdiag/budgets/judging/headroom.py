@@ -27,7 +27,10 @@ def nearest_reading(judgement: Judgement) -> Reading | None:
 
 
 def _left_out(judgement: Judgement, judge: Judge) -> Iterator[Reading]:
-    """Under a growth rule, the lowest values can have the least room."""
+    """Yield the passing readings that the judgement did not keep.
+
+    Under a growth rule, the lowest values can have the least room.
+    """
     rule, subject = judgement.rule, judgement.rule.subject
     grows = rule.limit.growth is not None
     if subject.section == UNLISTED and grows:

@@ -71,7 +71,10 @@ class RuleValues:
         image: ImageInfo | None = None,
         file: ThresholdFile | None = None,
     ) -> None:
-        """Without an image, only shortest paths match objects. ``file`` has the accepted list."""
+        """Prepare to measure some rules, with the accepted list of ``file``.
+
+        Without an image, a rule matches an object only by its shortest path.
+        """
         self.tables = tables or WriteTables()
         self.matcher = NameMatcher(rules, image.catalog if image else None)
         self._image, self._file = image, file
@@ -195,7 +198,10 @@ class RuleValues:
     def _sum_table(
         self, table: Writes, section: str, guessing: bool
     ) -> tuple[Sums[tuple[int, ...]], dict[tuple[int, ...], list[str]]]:
-        """With ``guessing``, each pattern also matches every placeholder."""
+        """Sum the writes of a table for each name in a section.
+
+        With ``guessing``, each pattern also matches every placeholder.
+        """
         keys, codes = names_of(table, section), self._codes_by_name(table, section)
         if guessing:
             unnamed = {code for code, key in enumerate(keys.values) if is_placeholder(key)}

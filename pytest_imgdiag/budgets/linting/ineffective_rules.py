@@ -123,6 +123,6 @@ class IneffectiveRules:
 
 
 def _lowest(limit: Limit) -> Number:
-    """No value up to this one fails or warns, whatever the baseline."""
+    """Return the highest value that neither fails nor warns, whatever the baseline is."""
     growth = None if limit.growth is None else limit.ceiling_over(0)
     return min((value for value in (limit.max, limit.warn, growth) if value is not None), default=0)

@@ -36,7 +36,7 @@ class RuleBounds:
         self._fields: dict[int, dict[str, Field]] = {}
 
     def of(self, section: str, name: str) -> Bounds:
-        """For an exact name that the image has."""
+        """Return the bounds for an exact name that the image has."""
         if section == CLASSES:
             return self._of_class(name)
         return self._of_field(name) if section == FIELDS else self._of_object(name)

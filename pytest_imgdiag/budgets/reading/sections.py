@@ -68,7 +68,7 @@ class Context:
     optional: bool = False
 
     def with_notes(self, entries: dict[str, Node]) -> Context:
-        """With the ``reason`` and ``optional`` among these entries."""
+        """Return a copy that has the ``reason`` and ``optional`` among these entries."""
         context = self
         if "reason" in entries:
             context = replace(context, reason=read_reason(entries["reason"]))

@@ -71,7 +71,7 @@ def is_image_file(mapping: Mapping) -> bool:
 
 
 def is_in_sdm(mapping: Mapping) -> bool:
-    """From Android 16, an app's compiled files can come in a zip, which ART maps in place."""
+    """Tell whether a mapping is of a zip that holds an app's compiled files (from Android 16)."""
     return mapping.name.endswith(SDM_SUFFIX) or f"{SDM_SUFFIX}!/" in mapping.name
 
 

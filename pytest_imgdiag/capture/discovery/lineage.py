@@ -62,7 +62,7 @@ class Lineage:
         return self._from(line) if line[1:] and not self._is_lone_app(line[-1]) else Descent()
 
     def is_zygote(self, pid: int) -> bool:
-        """It was started as one, or named as one by the zygote that forked it."""
+        """Tell whether a process was started as a zygote, or its zygote named it as one."""
         if pid not in self._stats:
             return False
         if self._stats[pid].is_fork:
@@ -70,7 +70,10 @@ class Lineage:
         return self.claims_zygote(pid)
 
     def is_child_zygote(self, pid: int) -> bool:
-        """Only a name of its own counts, since every fork starts with that of its parent."""
+        """Tell whether a fork has given itself the name of a child zygote.
+
+        An inherited name does not count, since every fork starts with its parent's name.
+        """
         name = self._processes.name
         if not is_child_zygote_name(name(pid)):
             return False
@@ -78,7 +81,7 @@ class Lineage:
         return forebear is not None and name(forebear) != name(pid)
 
     def claims_zygote(self, pid: int) -> bool:
-        """Its command line is a zygote's. On a host, so is that of all that the zygote forks."""
+        """Tell whether a process has a zygote's command line. On a host, its forks have one too."""
         return bool(
             _ZYGOTE_NAME.fullmatch(self._processes.name(pid))
             or _ZYGOTE_FLAGS.intersection(self._processes.arguments(pid))

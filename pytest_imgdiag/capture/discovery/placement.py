@@ -69,7 +69,7 @@ class Placement:
         return backing
 
     def within(self, mappings: Sequence[Mapping]) -> "Placement":
-        """The same image at the same addresses, in a process with these mappings."""
+        """Return the same placement for another process, which has these mappings."""
         size = self.table.page_size
         extent = self.extent
         holding = tuple(

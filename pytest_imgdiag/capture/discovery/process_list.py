@@ -65,7 +65,7 @@ class ProcessList:
         self._check_sweeps()
 
     def admit_latecomers(self, survey: Survey) -> bool:
-        """After a wait, add what the selection has gained. Return whether there was any."""
+        """Add the selected processes that started during a wait, and tell whether any did."""
         self._look_again(survey)
         admitted = False
         for wanted, found in self._latecomers(survey):
@@ -83,7 +83,7 @@ class ProcessList:
         return admitted
 
     def refresh(self, survey: Survey) -> None:
-        """After the last wait, name what the selection has gained, which is too new to measure.
+        """Note the selected processes that started too late to be measured.
 
         A process that has restarted counts as unread, unless Android may kill it at will.
         """

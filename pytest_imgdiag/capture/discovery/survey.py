@@ -88,7 +88,10 @@ class Survey:
             )
 
     def _command_line(self, pid: int, result: bytes | ReadFailure) -> bytes | ReadFailure:
-        """Under any other name, a running process would drop out of a sweep."""
+        """Return a process's command line, and read it again if it came back empty.
+
+        With a wrong name, a running process would drop out of a sweep.
+        """
         if result == b"":
             # Its main thread may just have exited, which the target learns from its stat.
             self._target.read([ReadFile(proc_path(pid, "stat"))])

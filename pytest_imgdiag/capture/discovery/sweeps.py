@@ -69,7 +69,10 @@ class Sweeps:
         return {pid: live_process for pid, live_process in found.items() if pid not in zygotes}
 
     def _children_of(self, parent: int) -> Found:
-        """With their own forks, as in a snapshot, which knows only the zygote of each process."""
+        """Find a zygote's children and their own forks.
+
+        The forks count too, since a snapshot knows only the zygote of each process.
+        """
         if parent not in self._survey.stats:
             raise ProcessError(parent, "does not exist, so it has no children to measure")
         children = [stat.pid for stat in self._stats if stat.parent == parent]
@@ -131,7 +134,10 @@ class Sweeps:
         return (pid, self._survey.stats[pid].start_time) in self._survey.passed_over
 
     def _live_processes(self, pids: list[int]) -> Found:
-        """Of the zombies only a zygote's are kept, to be listed as gone: they were apps."""
+        """Look up these processes, without the zombies that never were apps.
+
+        A zombie whose parent is a zygote was an app, so it is kept to be listed as gone.
+        """
         stats = self._survey.stats
         return self._survey.live_processes(
             [

@@ -78,7 +78,7 @@ DexIndex = tuple[LiveDex, int]
 
 
 def open_dex_files(memory: NativeMemory, dex_files: list[int]) -> list[LiveDex | None]:
-    """From pointers to ``art::DexFile``, whose first member after the vtable is ``begin_``."""
+    """Open dex files from pointers to ``art::DexFile``, where ``begin_`` follows the vtable."""
     size = memory.pointer_size
     begins = memory.numbers((pointer + size for pointer in dex_files), size)
     headers = memory.read((begin, _DEX_HEADER.size) for begin in begins)

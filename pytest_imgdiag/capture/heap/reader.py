@@ -60,7 +60,7 @@ def add_heap(target: Target, process: CapturedProcess) -> None:
 def _read_pages(
     target: Target, process: CapturedProcess, areas: Sequence[Area]
 ) -> tuple[Ints, Bytes]:
-    """Only pages that hold something: reading an absent one would make it present."""
+    """Read the pages that are resident or swapped. Reading an absent one would make it present."""
     pid, page_size = process.pid, target.info.page_size
     runs = [(area.begin // page_size, (area.end - area.begin) // page_size) for area in areas]
     (states,) = target.read([ReadBlocks(proc_path(pid, "pagemap"), pagemap.ENTRY_SIZE, runs)])
@@ -108,7 +108,7 @@ def large_object_classes(memory: ProcessMemory) -> list[int]:
 
 
 def _is_heap(memory: ProcessMemory, areas: Sequence[Area], pages: Ints) -> Flags:
-    """Of what may be the large object space, only the pages that large objects cover are kept."""
+    """Tell which pages are heap. In the large object space, an object must cover the page."""
     rules, large_classes = memory.size_rules, large_object_classes(memory)
     is_heap = np.ones(len(pages), bool)
     for area in areas:
@@ -122,7 +122,7 @@ def _is_heap(memory: ProcessMemory, areas: Sequence[Area], pages: Ints) -> Flags
 
 
 def find_spaces(mappings: Sequence[Mapping], images: Sequence[MappedImage]) -> list[Area]:
-    """By address. The boot image is ``images[0]``."""
+    """Return the spaces of the heap in address order. The boot image is ``images[0]``."""
     low = [mapping for mapping in mappings if mapping.end <= ADDRESS_LIMIT]
     if not any(_NAMED.fullmatch(mapping.name) for mapping in low):
         return _unnamed_spaces([mapping for mapping in low if not mapping.name], images)

@@ -111,7 +111,7 @@ class Target(ABC):
         return None if isinstance(content, ReadFailure) else content
 
     def read_dex_tables(self, path: str) -> bytes | None:
-        """Like ``read_build_file``, but all that a dex's names do not need may be zeros."""
+        """Read a dex's file, in which all but the tables of names may come back as zeros."""
         return self.read_build_file(path)
 
     def expect_build_files(  # noqa: B027 - most targets have no round trips to save

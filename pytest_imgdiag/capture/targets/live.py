@@ -58,7 +58,7 @@ class LiveTarget(Target):
 
     @cached_property
     def _stand_ins(self) -> dict[int, int]:
-        """By pid, the thread through which the process is read."""
+        """Map each pid to the thread through which that process is read."""
         return {}
 
     def _stand_in(self, pid: int) -> ProcessStat | None:

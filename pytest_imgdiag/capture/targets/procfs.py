@@ -59,7 +59,7 @@ class NotArtError(ProcessError):
 
 
 class ProcessStat(NamedTuple):
-    """From ``/proc/PID/stat``. Anyone may read it, but its addresses need permission."""
+    """The fields of ``/proc/PID/stat``. Anyone may read it, but its addresses need permission."""
 
     pid: int
     command: str
@@ -80,7 +80,7 @@ class ProcessStat(NamedTuple):
 
     @property
     def is_killed(self) -> bool:
-        """It is about to exit, as each thread is once its process ends."""
+        """Tell whether the thread is about to exit, as each does once its process ends."""
         return bool(self.pending_signals >> (_SIGKILL - 1) & 1 or self.flags & _PF_SIGNALED)
 
     @property
@@ -93,7 +93,7 @@ class ProcessStat(NamedTuple):
 
     @property
     def is_fork(self) -> bool:
-        """It still runs the program of the process that forked it, as a zygote's child does."""
+        """Tell whether the process still runs its parent's program, as a zygote's child does."""
         return bool(self.flags & _PF_FORKNOEXEC)
 
 
@@ -210,7 +210,10 @@ def check_unchanged(stat: ProcessStat, result: bytes | ReadFailure) -> None:
 
 
 def has_ended(target: Target, stat: ProcessStat) -> bool:
-    """Only a missing ``stat`` or its content proves an exit. A failed read of it does not."""
+    """Tell whether a process has exited.
+
+    Only a missing ``stat``, or its content, proves that. A failed read of it does not.
+    """
     (result,) = target.read([ReadFile(proc_path(stat.pid, "stat"))])
     if isinstance(result, ReadFailure):
         if result.fault is Fault.NOT_FOUND:
@@ -230,7 +233,10 @@ def _undecided(stat: ProcessStat, cause: str) -> MeasurementError:
 
 
 def explained(target: Target, stat: ProcessStat, error: ProcessError) -> ProcessError:
-    """Only a process that is gone may be left out: for a live one, the target is at fault."""
+    """Return the error if it lets a sweep go on without the process.
+
+    If the process seemed to vanish but still runs, the target is at fault, and this raises.
+    """
     if not isinstance(error, VanishedError) or has_ended(target, stat):
         return error
     raise MeasurementError(f"process {stat.pid} is running but cannot be read: {error.detail}")

@@ -10,7 +10,7 @@ _FOREVER = 2**64
 
 
 def first_writes(recording: Recording, process: CapturedProcess) -> list[TracedWrite] | None:
-    """By address, or ``None`` if the recording does not show the process's zygote fork it.
+    """Return the first write to each page, or ``None`` if the process's fork was not recorded.
 
     A page is the process's own doing if it wrote there at all, even after the zygote had.
     """

@@ -136,7 +136,7 @@ class _Reader:
         return self._data[offset : offset + size]
 
     def _read_features(self, bits: int, records: list[int]) -> dict[int, bytes]:
-        """Their table follows the records. A recorder that was killed has written none."""
+        """Read the feature sections that follow the records. A killed recorder has written none."""
         present = [number for number in range(bits.bit_length()) if bits >> number & 1]
         table = _SECTION.iter_unpack(self._section(sum(records), len(present) * _SECTION.size))
         return {

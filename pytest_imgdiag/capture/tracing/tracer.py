@@ -50,7 +50,7 @@ def attach_recorders(
 
 
 def _zygotes(survey: Survey, selection: Selection) -> dict[int, ProcessLayout]:
-    """Those that the selection names and, if it can take in the children of any other, all."""
+    """Return the zygotes to trace: the named ones, or all if any may fork a selected process."""
     named = [selection.zygote_pid] if selection.zygote_pid else selection.children_of
     others = []
     if not selection.zygote_pid and (selection.names or selection.all_processes):

@@ -44,7 +44,10 @@ class Layout:
         return Marks(*np.unravel_index(keys, shape))
 
     def page_use(self) -> tuple[PageUse, dict[str, PageUse]]:
-        """In all and by section. A page that two sections share counts in both, and once in all."""
+        """Return the pages that are used in all, and by each section.
+
+        A page that two sections share counts for both, but only once in the total.
+        """
         _, firsts = np.unique(self.needs.offsets, return_index=True)
         items = Needs(*(column[firsts] for column in self.needs))
         by_section = {

@@ -53,7 +53,10 @@ class HprofClasses:
 
     @cached_property
     def has_inline_strings(self) -> bool:
-        """Since Android 6 a String holds its characters, and its ``value`` is made up."""
+        """Tell whether a String holds its own characters, as it does from Android 6.
+
+        The dump then invents the ``value`` array.
+        """
         names = [field.name for field in self._fields_of(JAVA_LANG_STRING)]
         return self.is_from_art and "offset" not in names
 

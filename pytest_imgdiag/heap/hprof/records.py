@@ -29,7 +29,10 @@ _MAX_LANES, _MIN_LANES = 2048, 16
 
 
 class RootShape(NamedTuple):
-    """After the object's id come more ids, then u32s: the thread, and then perhaps the frame."""
+    """The layout of a root's record.
+
+    After the object's id come more ids, and then u32s for the thread and perhaps the frame.
+    """
 
     kind: Kind
     ids: int = 0
@@ -57,7 +60,7 @@ ROOTS = {
 
 
 class ClassDump(NamedTuple):
-    """Where a class record's two lists begin, each with its u16 count, and where it ends."""
+    """The offsets of a class record's two lists, each with its u16 count, and of its end."""
 
     statics: int
     fields: int

@@ -145,7 +145,7 @@ class _MeasuredFindings:
 
     @cached_property
     def figures_key(self) -> Hashable:
-        """All that was measured of the process but the values that it wrote."""
+        """Return a key that processes share if they differ only in the values they wrote."""
         differences, table = self._differences, self._table
         if differences.load is not None:
             return self

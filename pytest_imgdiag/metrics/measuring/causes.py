@@ -27,7 +27,10 @@ _BY_SECTION = {
 
 
 def cause_in_field(field: Field) -> Cause:
-    """Not for a lock word, nor for a static field whose class's status changed too."""
+    """Return the cause of a change in a field.
+
+    Callers handle lock words, and the static fields of a class whose status changed too.
+    """
     if field.is_static:
         return Cause.STATIC_WRITE
     if field.declaring_class == JAVA_LANG_CLASS and field.name in _CLASS_INIT_FIELDS:

@@ -47,6 +47,6 @@ def own_interpreting(table: ChangeTable, rows: slice) -> None:
 
 
 def is_debuggable(report: ProcessReport) -> bool:
-    """In no other process does the runtime own a change to a method."""
+    """Tell whether a process is debuggable. Only there does the runtime own a changed method."""
     changes = report.changes
     return bool(changes.table.runtime_owned[changes.rows(IN_METHOD, IN_METHOD)].any())

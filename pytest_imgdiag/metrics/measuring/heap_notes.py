@@ -21,7 +21,7 @@ class NewValues:
     """
 
     def __init__(self, process: CapturedProcess, owners: Ints, values: Ints) -> None:
-        """For each changed reference, give the live addresses of its object and of its value."""
+        """Take the live addresses of each changed reference's object and of its new value."""
         graph = self._graph = process_graph(process)
         self._links, self._in_heap = Links(graph), ~graph.in_image()
         owner_rows, value_rows = graph.rows_at(owners), graph.rows_at(values)

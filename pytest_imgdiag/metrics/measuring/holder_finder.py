@@ -29,7 +29,10 @@ class HolderFinder:
         return self._found[address]
 
     def of_all(self, objects: Ints, statics: Ints) -> Labels[Holder]:
-        """Where ``statics`` is not 0, it is the address of a static field, which holds itself."""
+        """Return the holder of each change.
+
+        Where ``statics`` is not 0, it is the address of a static field, which is its own holder.
+        """
         classes, slots = self._paths.starts(objects)
         offsets = np.where(statics, statics, slots) - classes
         offsets[(offsets < self._statics_begin) & (offsets != self._dex_cache)] = 0
@@ -49,7 +52,7 @@ class HolderFinder:
         return Labels.of([*[NO_HOLDER] * unreached, *found]).at(codes)
 
     def _at(self, klass: int, offset: int) -> Holder:
-        """Of what a Class object refers to at this offset."""
+        """Return the holder of what a Class object refers to at this offset."""
         if not klass:
             return NO_HOLDER
         classes, static = self._image.classes, None

@@ -126,7 +126,7 @@ class MeasuredChanges(ChangeTable):
         return self.sites.owner_rows[self.site_rows[self.owner_starts[owners.start : owners.stop]]]
 
     def identities(self, process: int, kind: int) -> Iterator[tuple[Hashable, int]]:
-        """For each object or method, what it has in common with equal ones, and its first row."""
+        """Yield a key and the first row of each object or method. Only equal ones share a key."""
         differences, bounds = self._compared[process], self._owner_bounds
         rows = self.rows_of(process, kind, kind)
         content, width = self._raw[rows].tobytes(), self._raw.strides[0]
@@ -193,7 +193,7 @@ class MeasuredChanges(ChangeTable):
 
     @cached_property
     def _zygote_moved(self) -> Flags:
-        """Of the changes that are the zygote's. An object's value is looked at later."""
+        """Tell which changes the zygote made. The values in objects are compared later."""
         found = np.zeros(len(self.kinds), np.bool_)
         found[self.kinds == IN_METHOD] = np.concatenate(
             [each.method_has_file_value for each in self._compared]
@@ -215,7 +215,7 @@ class MeasuredChanges(ChangeTable):
         return self.before[rows].astype(np.int64), self.after[rows].astype(np.int64)
 
     def _class_statuses(self, images: Sequence[MappedImage]) -> Ints:
-        """For each change in a Class object, the status that the class has in its process."""
+        """Return, for each change in a Class object, the status of the class in that process."""
         statuses = np.zeros(len(self.kinds), np.int64)
         rows = np.flatnonzero(self.sites.in_class_object[self.site_rows])
         slots = self.sites.owners[self.site_rows[rows]] + self._index.image.layout["status"]

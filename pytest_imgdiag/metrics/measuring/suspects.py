@@ -111,7 +111,7 @@ class SuspectFinder:
         return np.select(tests, range(len(tests)), len(tests))
 
     def _inherits(self, members: Ints, exempt: list[int]) -> Flags:
-        """By object: its class or a superclass other than Object declares one of the members."""
+        """Tell which objects' classes declare or inherit one of the members, except from Object."""
         image, words = self._image, self._image.memory.words
         owners = distinct(words(members))
         for klass in (*exempt, image.class_root("java.lang.Object")):

@@ -165,7 +165,10 @@ def _why_unknown(metric: str, differences: ImageDifferences) -> str:
 
 
 def _unknown_without_file(known: Metrics, against_image: bool) -> list[str]:
-    """Without its file a component's objects are unknown, yet unchanged pages hold no dirty one."""
+    """Return the metrics that are unknown if a component's file is missing.
+
+    Its objects are then unknown, but a page that has not changed holds no dirty one.
+    """
     entries = [metric for metric in _SUMMED if METRICS[metric].of in ("object", "method")]
     if against_image:
         return [*entries, *_CONTENT_METRICS]

@@ -142,7 +142,10 @@ def _key(site: Site, owner: DirtyObject | DirtyMethod, change: Change) -> tuple[
 
 
 def _main_cause(owner: DirtyObject | DirtyMethod, change: Change) -> str:
-    """On its way to the JIT a method also changes its counter and its flags."""
+    """Return the cause to name for a change.
+
+    The JIT also changes a method's counter and flags, so those changes count as the JIT's.
+    """
     if isinstance(owner, DirtyMethod) and change.cause in (Cause.HOTNESS, Cause.ACCESS_FLAGS):
         causes = {each.cause for each in owner.changes}
         return next((c.value for c in (Cause.JIT, Cause.HOTNESS) if c in causes), change.cause)

@@ -123,7 +123,7 @@ class Wording:
         return lines
 
     def _by_process(self, judgement: Judgement, explanations: Explanations) -> Iterator[str]:
-        """Without a cap, each process has its own culprits, since they have its own values."""
+        """Yield the culprits of each process apart, since each process has its own values."""
         for rank, (reading, process) in enumerate(judgement.excesses):
             if rank:
                 yield self._describe_excess(judgement, reading, process)

@@ -88,7 +88,10 @@ def chart(figure: Figure, history: Sequence[Point]) -> Chart:
 
 
 def _kind(figure: Figure, point: Point, *, is_now: bool) -> str:
-    """Only a ``max`` holds for past releases too, as a growth rule judges against one baseline."""
+    """Return the style of a point in a chart.
+
+    A past release is over only a ``max``, since a growth rule is judged against one baseline.
+    """
     if is_now:
         return "over" if figure.reading.outcome is Outcome.FAILED else ""
     if point.release == figure.baseline:

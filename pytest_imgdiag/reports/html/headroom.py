@@ -10,7 +10,7 @@ _ROWS_SHOWN = 6
 
 
 class Usage(NamedTuple):
-    """Of the process that came nearest."""
+    """How much of a rule's limit is used, in the process that came nearest to it."""
 
     verdict: Verdict
     process: str

@@ -90,7 +90,7 @@ def _raster(layout: Layout, page_count: int, class_count: int) -> Column:
 
 
 def _mark_edges(layout: Layout, marks: Marks) -> Column:
-    """Where sections share a page, a mark covers only its section's part of it."""
+    """Return the edges of each mark. On a shared page it covers only its own section's part."""
     extents = {row.name: (row.offset, row.offset + row.bytes) for row in layout.sections}
     bounds = np.array([extents.get(name, (0, 0)) for name in SECTION_NAMES]) / layout.page_size
     whole = np.array([marks.first_pages, marks.first_pages + marks.page_counts])

@@ -208,7 +208,10 @@ def _check_trial(snapshot: Snapshot, report: Report) -> Iterator[Check]:
 
 
 def _cross_check(snapshot: Snapshot, options: TargetOptions) -> Check:
-    """Of one process for each zygote, since a phone's smaps files are large."""
+    """Compare page counts with the kernel's.
+
+    It checks one process of each zygote, since a phone's smaps files are large.
+    """
     if snapshot.target.emulates_page_size:
         return Check("smaps", "limited", "not compared, since the page size is emulated")
     processes = {process.zygote: process for process in reversed(snapshot.processes)}.values()

@@ -36,7 +36,7 @@ class PageCount(NamedTuple):
 
 
 def count_pages(target: Target, process: CapturedProcess) -> list[PageCount]:
-    """Over the mappings that hold nothing but the boot image. Empty if there is none."""
+    """Count the pages of the mappings that hold only the boot image, if there are any."""
     mapped, page_size = process.boot_image, target.info.page_size
     addresses = mapped.page_addresses
     compared = np.zeros(len(addresses), np.bool_)

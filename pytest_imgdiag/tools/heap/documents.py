@@ -77,7 +77,7 @@ def reference_json(reference: Reference) -> Json:
 
 
 def path_json(heap: HeapRows, row: int, limit: int) -> Json:
-    """Of a path with more than ``limit`` objects, only those at its two ends are listed."""
+    """Return an object's path as JSON. Of more than ``limit`` steps, it lists the two ends."""
     route = heap.paths.route(row)
     if route is None:
         return {**_object(heap, row), "path": None, "root": None, "weak": False, "steps": []}
@@ -102,7 +102,7 @@ def path_json(heap: HeapRows, row: int, limit: int) -> Json:
 
 
 def object_json(heap: HeapRows, row: int, limit: int) -> Json:
-    """At most ``limit`` elements, referrers and lines of bytes are listed."""
+    """Return an object as JSON, with at most ``limit`` elements, referrers and lines of bytes."""
     graph, edges, roots = heap.graph, heap.links.edges, heap.links.roots
     (retained,) = retained_by(heap.links, np.array([row]), np.ones(len(graph), bool))
     incoming = np.flatnonzero(edges.targets == row)
