@@ -64,6 +64,10 @@ class Advice:
     not_preloaded: dict[str, str]
     warnings: list[str]
     is_packing_judged: bool = False
+    # The dirty pages on which processes initialise the classes to preload.
+    initialized_bytes: int = 0
+    # By reason: the interpreted methods that no line in the profile can help.
+    not_compiled: dict[str, list[str]] = field(default_factory=dict)
 
     def of_kind(self, *kinds: ActionKind) -> list[Action]:
         return [action for action in self.actions if action.kind in kinds]

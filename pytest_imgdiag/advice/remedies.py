@@ -7,6 +7,7 @@ from itertools import count, pairwise
 import numpy as np
 
 from pytest_imgdiag.advice.actions import BY_LINE, Action, ActionKind
+from pytest_imgdiag.advice.compiling import Compiling
 from pytest_imgdiag.advice.preloading import Preloading
 from pytest_imgdiag.art.versions import INITIALIZED_STATUSES
 from pytest_imgdiag.columns import Ints, distinct, rows_of, run_starts
@@ -42,6 +43,8 @@ _BY_INTERPRETER = {Cause.JIT.value, Cause.HOTNESS.value}
 _CLASS_INIT = Cause.CLASS_INIT.value
 _OF_CLASS = (_CLASS_INIT, Cause.STATIC_WRITE.value)
 _STATUS = f"{JAVA_LANG_CLASS}.status"
+_NAME, _LOCK_WORD = f"{JAVA_LANG_CLASS}.name", "java.lang.Object.shadow$_monitor_"
+_OF_CLASS_OBJECT = {_NAME, _LOCK_WORD}
 _DAEMONS_OWN = {*RUNTIME_OWNED, *ZYGOTE_OWNED, *REWRITTEN_AT_FORK}
 
 # Actions are numbered from 0, one for each kind and holder's name. This stands for a write that
@@ -61,6 +64,8 @@ class Remedies:
         self._plain: dict[ChangeTable, _PlainChanges] = {}
         self._callers: defaultdict[int, Counter[str]] = defaultdict(Counter)
         self.not_preloaded: dict[str, str] = {}
+        # By reason: the methods that were interpreted, and that a line in the profile cannot help.
+        self.not_compiled: defaultdict[str, set[str]] = defaultdict(set)
         self._profile_lines: dict[str, str] = {}
 
     @property
@@ -70,9 +75,14 @@ class Remedies:
     @property
     def by_line(self) -> set[int]:
         """The actions that take only a line in a file of the build."""
-        return {number for kind in BY_LINE for number in self._numbers[kind].values()}
+        return self.numbers_of(*BY_LINE)
 
-    def needs(self, process: ProcessReport, preloading: Preloading) -> list[PageActions]:
+    def numbers_of(self, *kinds: ActionKind) -> set[int]:
+        return {number for kind in kinds for number in self._numbers[kind].values()}
+
+    def needs(
+        self, process: ProcessReport, preloading: Preloading, compiling: Compiling
+    ) -> list[PageActions]:
         """One set for each of ``process.pages``."""
         writers = {page.page: page.writer for page in process.pages if page.writer}
         preloads = self._preloads(process, preloading)
@@ -89,6 +99,8 @@ class Remedies:
         is_of_class = np.array([cause in _OF_CLASS for cause in table.causes.values], np.bool_)
         is_plain = ~is_of_class[table.causes.codes[span]] & (table.kinds[span] == IN_OBJECT)
         is_plain &= not by_initializer
+        if preloads:
+            is_plain &= ~table.fields.where(_OF_CLASS_OBJECT.__contains__)[span]
         if table not in self._plain:
             self._plain[table] = _PlainChanges(table, self._numbers[ActionKind.CHANGE_CODE])
         needs.update(self._plain[table].needs(rows[is_plain]))
@@ -96,7 +108,7 @@ class Remedies:
             if isinstance(dirty, DirtyMethod):
                 preload = preloads.get(dirty.declaring_class)
                 needs[change.page].add(
-                    self._number(self._of_method(dirty, change, preload, preloading))
+                    self._number(self._of_method(dirty, change, preload, preloading, compiling))
                 )
             elif change.runtime_owned:
                 needs[change.page].add(NO_ACTION)
@@ -104,6 +116,8 @@ class Remedies:
                 preload = preloads.get(dirty.represents)
                 actions = self._of_init(dirty, change, preload, preloading)
                 needs[change.page].update(map(self._number, actions))
+            elif dirty.represents in preloads and _is_part_of_initializing(change):
+                needs[change.page].add(self._number(preloads[dirty.represents]))
             else:
                 action = by_initializer.get(dirty.image_offset) or self._in_code(dirty, change)
                 needs[change.page].add(self._number(action))
@@ -217,7 +231,12 @@ class Remedies:
         return self._action(ActionKind.CHANGE_CODE, holder_of(dirty, change), change.cause)
 
     def _of_method(
-        self, method: DirtyMethod, change: Change, preload: Action | None, preloading: Preloading
+        self,
+        method: DirtyMethod,
+        change: Change,
+        preload: Action | None,
+        preloading: Preloading,
+        compiling: Compiling,
     ) -> Action | None:
         # dex2oat compiles no initialiser.
         if change.cause == _CLASS_INIT or method.name.endswith(".<clinit>()"):
@@ -226,6 +245,12 @@ class Remedies:
             return self._in_code(method, change)
         is_boot = preloading.is_on_boot_class_path(method.declaring_class)
         if is_placeholder(method.name) or not is_boot:
+            return None
+        # The methods of a debuggable app are interpreted whatever the image holds.
+        if change.runtime_owned:
+            return None
+        if obstacle := compiling.obstacle(method):
+            self.not_compiled[obstacle].add(method.name)
             return None
         if method.name not in self._profile_lines:
             self._profile_lines[method.name] = profile_line(method)
@@ -281,6 +306,11 @@ class _PlainChanges:
         for pair in distinct(pairs).tolist():
             holder, cause = divmod(pair, len(causes.values))
             yield holders.values[holder], causes.values[cause]
+
+
+def _is_part_of_initializing(change: Change) -> bool:
+    """ART locks a class to initialise it, and an initialiser that logs asks for its name."""
+    return change.field == _NAME or change.cause == Cause.LOCK.value
 
 
 def profile_line(method: DirtyMethod) -> str:

@@ -2,18 +2,22 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import cache
 from itertools import chain
 
 import numpy as np
 
 from pytest_imgdiag.advice.actions import Action, ActionKind, Advice
+from pytest_imgdiag.advice.compiling import Compiling
 from pytest_imgdiag.advice.preloading import Preloading
 from pytest_imgdiag.advice.remedies import NO_ACTION, Remedies
+from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.columns import Column, Ints
 from pytest_imgdiag.metrics.findings import DirtyPage
+from pytest_imgdiag.metrics.measuring.profiling import is_profiled
 from pytest_imgdiag.metrics.names import IMAGE
 from pytest_imgdiag.metrics.process_report import ProcessReport
-from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.metrics.report import ImageInfo, Report
 from pytest_imgdiag.snapshot.spaces import ZYGOTE_HEAP
 from pytest_imgdiag.text import counted
 
@@ -28,13 +32,17 @@ class _Worth:
         self.heap_bytes: Counter[int] = Counter()
         self._first_processes: dict[int, ProcessReport] = {}
         bytes_by_needs: Counter[frozenset[int]] = Counter()
+        compilings = cache(Compiling)
         for report in reports:
             preloadings = {
-                key: Preloading(image.catalog.image if image.catalog else None, denylist)
+                key: Preloading(_image(image), denylist)
                 for key, image in report.runtime.images.items()
             }
-            for process in report.runtime.processes:
-                pages = self.remedies.needs(process, preloadings[process.image])
+            for in_image, process in zip(report.processes, report.runtime.processes, strict=True):
+                boot, runtime = report.images[in_image.image], report.runtime.images[process.image]
+                profiled = is_profiled(in_image, boot.image_version)
+                compiling = compilings(_image(boot), _image(runtime), process.image_begin, profiled)
+                pages = self.remedies.needs(process, preloadings[process.image], compiling)
                 for page, needs in zip(process.pages, pages, strict=True):
                     if process.against == IMAGE and _is_copied_at_load(report, process, page):
                         needs.add(NO_ACTION)
@@ -45,6 +53,8 @@ class _Worth:
                     moved = self.remedies.moving_objects(process, preloadings[process.image])
                     self.heap_bytes.update(dict.fromkeys(moved, report.target.page_size))
         self.dirty_bytes = sum(bytes_by_needs.values())
+        preloads = self.remedies.numbers_of(ActionKind.PRELOAD)
+        self.initialized_bytes = sum(n for each, n in bytes_by_needs.items() if each & preloads)
         avoidable = {each: size for each, size in bytes_by_needs.items() if NO_ACTION not in each}
         self.saved_bytes = self._shares(avoidable)
         self.sole_bytes = Counter({min(each): n for each, n in avoidable.items() if len(each) == 1})
@@ -115,6 +125,10 @@ def advise(reports: Sequence[Report], denylist: Collection[str] = ()) -> Advice:
         sum(pages_without_writer),
         dict(sorted(worth.remedies.not_preloaded.items())),
         warnings,
+        initialized_bytes=worth.initialized_bytes,
+        not_compiled={
+            why: sorted(names) for why, names in sorted(worth.remedies.not_compiled.items())
+        },
     )
 
 
@@ -128,6 +142,10 @@ def ranked_actions(actions: Sequence[Action]) -> list[Action]:
         return -action.worth_bytes, ease, -action.sole_bytes, -action.processes, name or ""
 
     return sorted(actions, key=order)
+
+
+def _image(info: ImageInfo) -> Image | None:
+    return info.catalog.image if info.catalog else None
 
 
 def _is_copied_at_load(report: Report, process: ProcessReport, page: DirtyPage) -> bool:

@@ -29,6 +29,8 @@ class Component:
     path: str
     header: ImageHeader
     file: bytes | None = field(repr=False)
+    # Such as ``speed-profile``, from its oat file. Only a capture of a boot image reads that.
+    compiler_filter: str | None = None
 
     @property
     def name(self) -> str:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TypeVar
 
 import numpy as np
@@ -164,9 +164,12 @@ class _Encoder:
                 "boot": None if boot is None else self._image(boot, None),
                 "abi": image.abi,
                 "components": [
-                    {"path": part.path, "file": add(part.file)}
-                    if part.file is not None
-                    else {"path": part.path, "header": add(part.header.raw)}
+                    {"path": part.path, "compiler_filter": part.compiler_filter}
+                    | (
+                        {"header": add(part.header.raw)}
+                        if part.file is None
+                        else {"file": add(part.file)}
+                    )
                     for part in image.components
                 ],
                 "dex_names": {at: add(names.to_bytes()) for at, names in image.dex_names.items()},
@@ -223,8 +226,11 @@ class _Decoder:
     def _component(self, entry: Json) -> Component:
         path = _read.key(str, entry, "path")
         if "file" in entry:
-            return read_component(path, self._member(entry["file"]))
-        return Component(path, read_header(self._member(entry["header"]), path), None)
+            component = read_component(path, self._member(entry["file"]))
+        else:
+            component = Component(path, read_header(self._member(entry["header"]), path), None)
+        name = _read.value(str | None, entry.get("compiler_filter"), "compiler_filter")
+        return replace(component, compiler_filter=name)
 
     def _mapped_image(self, entry: Json, target: TargetInfo) -> MappedImage:
         table = _row(self._tables, entry["image"])

@@ -21,7 +21,7 @@ from pytest_imgdiag.text import byte_size, capped, counted, printable, saved_lin
 from pytest_imgdiag.tools.dirty_list import make_list
 
 MAX_DENYLIST_BYTES = 1 << 20
-_ROWS = 10
+_ROWS, _NAMES = 10, 3
 _CLASS_NAME = re.compile(r"[\w$][\w$-]*(?:\.[\w$-]+)*")
 _FILES = {ActionKind.PRELOAD: "preloaded-classes", ActionKind.COMPILE: "the boot image profile"}
 
@@ -85,6 +85,8 @@ def advice_text(advice: Advice, *, detail: bool) -> str:
 def _blocks(advice: Advice, detail: bool) -> Iterator[list[str]]:
     cap = None if detail else _ROWS
     yield _summary(advice)
+    if preloads := advice.of_kind(ActionKind.PRELOAD):
+        yield _late_classes(advice, preloads)
     ranking = action_ranking(action for action in advice.actions if detail or action.worth_bytes)
     if ranking.rows:
         yield table(*ranking, align=ranking.align, limit=cap, indent="  ")
@@ -94,9 +96,26 @@ def _blocks(advice: Advice, detail: bool) -> Iterator[list[str]]:
     if advice.not_preloaded:
         lines = [f"{name} {obstacle}" for name, obstacle in advice.not_preloaded.items()]
         yield ["Do not preload:", *(f"  {line}" for line in capped(lines, cap))]
+    if advice.not_compiled:
+        lines = [f"{counted(len(n), 'method')}: {why}" for why, n in advice.not_compiled.items()]
+        yield ["The profile cannot help:", *(f"  {line}" for line in capped(lines, cap))]
     if advice.unexplained_pages:
         pages = counted(advice.unexplained_pages, "false-dirty page")
         yield [f"No writer is known for {pages}; `imgdiag trace` finds writers."]
+
+
+def _late_classes(advice: Advice, preloads: list[Action]) -> list[str]:
+    """Their figure can be 0 although preloading pays, so they are named whatever it is."""
+    by_use = sorted(preloads, key=lambda action: (-action.worth_bytes, -action.processes))
+    names = capped([name for action in by_use for name in action.lines], _NAMES)
+    classes = counted(len(preloads), "class is", "classes are")
+    size = byte_size(advice.initialized_bytes)
+    return [
+        f"{classes} not preloaded, but initialised after the fork, on {size} of dirty pages:",
+        *(f"  {name}" for name in names),
+        "The figures count only the pages that nothing else dirties. Preloading also saves each",
+        "process what the initialisers allocate, and what they write elsewhere.",
+    ]
 
 
 def _summary(advice: Advice) -> list[str]:
@@ -126,6 +145,8 @@ def advice_json(advice: Advice) -> Json:
         "preloaded_classes": advice.lines(ActionKind.PRELOAD),
         "profile": advice.lines(ActionKind.COMPILE),
         "not_preloaded": advice.not_preloaded,
+        "initialized_bytes": advice.initialized_bytes,
+        "not_compiled": advice.not_compiled,
         "unexplained_pages": advice.unexplained_pages,
         "warnings": advice.warnings,
     }

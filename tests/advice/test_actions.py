@@ -51,6 +51,21 @@ def test_a_page_comes_back_only_if_nothing_else_writes_to_it():
     }
 
 
+def test_the_name_and_the_lock_of_a_class_are_its_initialisers():
+    late = initialized("a.Late", 1)
+    (status,) = late.changes
+    late.changes.append(replace(status, field="java.lang.Class.name", cause="instance_write"))
+    late.changes.append(replace(status, field="java.lang.Object.shadow$_monitor_", cause="lock"))
+    assert worth(process("app", [late])) == {"a.Late": (1, 1)}
+
+
+def test_a_class_that_is_not_preloaded_is_named_although_its_page_stays_dirty():
+    objects = [initialized("a.Late", 1), written("a.Daemon.z", 1, 1, runtime_owned=True)]
+    advice = advise([report(process("app", objects))])
+    assert (advice.saved_bytes(ActionKind.PRELOAD), advice.initialized_bytes) == (0, PAGE)
+    assert "4 KiB of dirty pages:\n  a.Late" in advice_text(advice, detail=False)
+
+
 def test_a_field_that_is_not_final_may_be_written_after_the_initialiser():
     late = initialized("a.Late", 1)
     late.changes.append(replace(late.changes[0], field="a.Late.count", static=True, offset=200))

@@ -92,6 +92,7 @@ def test_every_recording_is_captured_byte_for_byte(release, test_data):
 def test_all_page_maps_are_read_before_any_page(target):
     capture(target.selection, target)
     blocks = [r for batch in target.log for r, _ in batch if isinstance(r, ReadBlocks)]
+    blocks = [request for request in blocks if request.path.startswith("/proc/")]
     first_page = next(row for row, request in enumerate(blocks) if request.block_size == PAGE)
     whole = {r.path for r in blocks[:first_page] if sum(count for _, count in r.runs) == 810}
     assert whole == {target.path(role, "pagemap") for role in target.pids}

@@ -37,7 +37,7 @@ class ProcessFiles:
     def __init__(self, target: Target, pid: int, mappings: Sequence[Mapping]) -> None:
         self._target = target
         self._pid = pid
-        self._mappings = mappings
+        self.mappings = mappings
         self._by_path = {mapping.name: mapping for mapping in mappings if mapping.inode}
 
     def read_mapped(self, mapping: Mapping) -> bytes | None:
@@ -48,7 +48,7 @@ class ProcessFiles:
 
     def expect_images(self) -> None:
         """Tell the target that the boot image's files are about to be read."""
-        files = [each for each in self._mappings if is_image_file(each) and is_boot_file(each.name)]
+        files = [each for each in self.mappings if is_image_file(each) and is_boot_file(each.name)]
         self._target.expect_build_files(list(map(self._paths_to, files)), whole=True)
 
     @cached_property
@@ -81,7 +81,7 @@ class ProcessFiles:
     @cached_property
     def neighbours(self) -> FileSource:
         """The trees that hold the boot image's files. Listing them is a last resort."""
-        names = (image_name(mapping) or mapping.name for mapping in self._mappings)
+        names = (image_name(mapping) or mapping.name for mapping in self.mappings)
         folders = {
             _firmware_tree(name) or posixpath.dirname(name)
             for name in names
@@ -101,7 +101,7 @@ class ProcessFiles:
             yield live.mapping, True
             return
         # A compressed image is anonymous, but its bitmap is mapped from the end of the real file.
-        files = [mapping for mapping in self._mappings if is_image_file(mapping)]
+        files = [mapping for mapping in self.mappings if is_image_file(mapping)]
         if name := image_name(live.mapping):
             files = likely = [file for file in files if plain_name(file.name) == plain_name(name)]
         else:

@@ -7,6 +7,7 @@ from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.loading.app_image import open_app_image
 from pytest_imgdiag.art.loading.dex_search import find_names
 from pytest_imgdiag.art.pages import PageTable
+from pytest_imgdiag.capture.discovery.compiler_filters import with_compiler_filters
 from pytest_imgdiag.capture.discovery.file_search import FileSearch, FoundFile, ProcessFiles
 from pytest_imgdiag.capture.discovery.header_search import LiveHeader, image_name, is_in_sdm
 from pytest_imgdiag.capture.targets.base import Target
@@ -29,7 +30,7 @@ class ImageStore:
         takes_app_images: bool = True,
     ) -> None:
         self.takes_app_images = takes_app_images
-        self._info = target.info
+        self._target, self._info = target, target.info
         self._search = FileSearch(target, sysroot, image)
         self._tables: dict[tuple[object, ...], PageTable] = {}
         # By a zygote's pid and start time. They hold still from its first fork on.
@@ -50,6 +51,7 @@ class ImageStore:
         key = tuple((part.header.raw, part.file is None) for part in components)
         if key not in self._tables:
             abi = _abi(self._info.abi, components[0].header.pointer_size)
+            components = with_compiler_filters(self._target, components, files.mappings)
             self._tables[key] = self._index(Image(components, abi=abi), files)
         return self._tables[key], found
 

@@ -7,6 +7,7 @@ from pytest_imgdiag.errors import BadFileError, MeasurementError, UsageError, re
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.measuring.attribution import Pairing, attribute
 from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
+from pytest_imgdiag.metrics.measuring.profiling import PROFILING_WARNING, is_profiled
 from pytest_imgdiag.metrics.measuring.spaces import Measured, add_spaces, copied_pages
 from pytest_imgdiag.metrics.measuring.writers import add_writers
 from pytest_imgdiag.metrics.names import BEFORE, IMAGE, ZYGOTE
@@ -122,6 +123,8 @@ class _Measurer:
         boot = process.boot_image
         report.selected_by_name = process.selected_by_name
         report.oom_score_adj = process.oom_score_adj
+        if is_profiled(report, boot.image.version):
+            report.warnings.append(PROFILING_WARNING)
         if report.against == ZYGOTE and reference and (trace := trace_of(process)):
             add_writers(report, trace, self._index(boot), boot, reference)
         for app in process.app_images:
