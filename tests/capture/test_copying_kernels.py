@@ -106,6 +106,7 @@ def test_the_first_capture_is_exact_and_the_second_counts_no_pages(kernel, famil
     for process in second.processes:
         assert {process.totals[name] for name in COPY_METRICS} == {None}
         assert process.unavailable["dirty_pages"] == READ_BEFORE
+        assert {each.private_dirty_pages for each in process.spaces.values()} == {None}
     for process, true in zip(second.processes[2:], truth, strict=True):
         assert writes(process) == writes(true)
 

@@ -14,6 +14,7 @@ from pytest_imgdiag.metrics.measuring.debuggable import is_debuggable, own_inter
 from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
 from pytest_imgdiag.metrics.measuring.pages import page_states
 from pytest_imgdiag.metrics.measuring.space_index import SpaceIndex
+from pytest_imgdiag.metrics.measuring.totals import READ_BEFORE
 from pytest_imgdiag.metrics.measuring.writers import add_writers
 from pytest_imgdiag.metrics.names import BEFORE, IMAGE, ZYGOTE
 from pytest_imgdiag.metrics.process_report import ProcessReport, SpaceFigures
@@ -63,7 +64,7 @@ def add_spaces(
             BOOT_IMAGE: figures_of(report.totals, report.unavailable),
             **_zygote_spaces(process, report, named.get(report), faults[report]),
             **{name: figures_of(a.totals, a.unavailable) for name, a in report.app_images.items()},
-            **{name: SpaceFigures(pages, pages) for name, pages in process.other_pages.items()},
+            **_other_spaces(process),
         }
         add_runtime_totals(report, process.boot_image.table.page_size)
         if report in named:
@@ -80,6 +81,12 @@ def copied_pages(zygote: CapturedProcess) -> int | None:
         return None
     (boot, _), (others, _) = map(_states, (zygote.boot_image, zygote.zygote_spaces))
     return None if boot is None or others is None else int(boot.sum() + others.sum())
+
+
+def _other_spaces(process: CapturedProcess) -> dict[str, SpaceFigures]:
+    if process.boot_image.was_read_before:
+        return dict.fromkeys(process.other_pages, SpaceFigures(None, None, READ_BEFORE))
+    return {name: SpaceFigures(pages, pages) for name, pages in process.other_pages.items()}
 
 
 def _fault(measured: Measured) -> str | None:
