@@ -16,7 +16,7 @@ from pytest_imgdiag.capture.targets.adb import AdbTarget
 from pytest_imgdiag.capture.targets.adb.parallel_reads import MAX_LANES
 from pytest_imgdiag.capture.targets.base import ReadBlocks
 from tests.adb.debian_packages import unpacked_packages
-from tests.adb.sandbox import Sandbox
+from tests.adb.sandbox import Sandbox, wait_until
 from tests.support.command import imgdiag
 from tests.support.mapped_image import MappedZygote, mapper_arguments
 
@@ -112,7 +112,8 @@ def test_a_paused_sweep(sandbox, relay, quick_device, crowd):
             ):
                 assert os.pread(memory.fileno(), PAGE, address + DELTA) == page.tobytes()
     assert CHILDREN * DIRTY_PAGES < commands <= CHILDREN * (DIRTY_PAGES + 7)
-    assert len(relay.links) < 150
+    # A group of paused processes takes about ten, and one more if a process is slow to stop.
+    assert len(relay.links) < 12 * (CHILDREN // MAX_PAUSED_PROCESSES + 2)
     assert len(seen) > 2 * len(read_while_stopped), "a group's processes are read side by side"
     # Each was stopped in one group alone, while only that group's memory was read.
     assert all(stopped == read for stopped, read in read_while_stopped.items())
@@ -154,6 +155,9 @@ def app(idle_sandbox, art14, tmp_path_factory):
     command = [art14.root / "bin/dalvikvm", "-cp", jar, "Workload", "known"]
     with idle_sandbox.process(*command) as (pid, process):
         assert any(line.startswith("READY") for line in process.stdout)
+        # Otherwise its daemons dirty further pages between two captures.
+        idle_sandbox.signal("STOP", pid)
+        wait_until(lambda: idle_sandbox.is_stopped(pid))
         yield pid
 
 
