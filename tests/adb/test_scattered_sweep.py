@@ -1,37 +1,24 @@
 """A sweep of as many scattered pages as a phone has, counted at the device."""
 
-import os
 import random
 
 import pytest
 
-from pytest_imgdiag.capture.targets.procfs import parse_maps
 from tests.adb.sandbox import TAKES_READER, wait_until
 from tests.adb.test_capture import measurements, pid_flags
 from tests.adb.test_cost import idle_sandbox, last_pid  # noqa: F401 - a sandbox of its own
 from tests.support.command import imgdiag, imgdiag_json
+from tests.support.scattering import copy_pages, inherited_pages
 
-CHILDREN, RUNS, PAGE = 200, 480, 4096
+CHILDREN, RUNS = 200, 480
 MAX_PROCESSES_PER_CHILD = 15
 
 
 def scatter(proc, zygote, children):
     """Copy ``RUNS`` separate pages of the boot image and the zygote's heap in each child."""
-    mappings = parse_maps((proc / f"{zygote}/maps").read_bytes())
-    with open(proc / f"{zygote}/pagemap", "rb", buffering=0) as entries:
-        pages = [
-            page
-            for each in mappings
-            if each.permissions == "rw-p" and each.end <= 1 << 32
-            if not each.inode or each.name.endswith(".art")
-            for page in range(each.start // PAGE, each.end // PAGE)
-            if page % 2 and os.pread(entries.fileno(), 8, 8 * page)[7] >> 7
-        ]
-    chooser = random.Random(0)
+    pages, chooser = inherited_pages(proc, zygote), random.Random(0)
     for pid in children:
-        with open(proc / f"{pid}/mem", "r+b", buffering=0) as memory:
-            for page in chooser.sample(pages, RUNS):
-                os.pwrite(memory.fileno(), os.pread(memory.fileno(), 1, page * PAGE), page * PAGE)
+        copy_pages(proc, pid, chooser.sample(pages, RUNS))
 
 
 @pytest.fixture(scope="module")
