@@ -111,7 +111,7 @@ class Labels(Generic[T]):
 
     def at(self, rows: Ints) -> "Labels[T]":
         """Those of some rows. The row -1 has no label."""
-        return Labels(self.values, np.append(self.codes, -1)[rows])
+        return Labels(self.values, self._codes_and_none[rows])
 
     def map(self, convert: Callable[[T], U | None]) -> "Labels[U]":
         return Labels.of(map(convert, self.values)).at(self.codes)
@@ -119,6 +119,10 @@ class Labels(Generic[T]):
     def where(self, test: Callable[[T], object]) -> Flags:
         passes: Flags = np.array([*map(bool, map(test, self.values)), False])[self.codes]
         return passes
+
+    @cached_property
+    def _codes_and_none(self) -> Ints:
+        return np.append(self.codes, -1)
 
     def code_of(self, value: T) -> int | None:
         return self._codes_by_value.get(value)

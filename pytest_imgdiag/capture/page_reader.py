@@ -9,7 +9,6 @@ import numpy as np
 from pytest_imgdiag.capture.discovery.placement import ANONYMOUS, IMAGE_FILE, Placement
 from pytest_imgdiag.capture.sharing import (
     SharingCheck,
-    differs_from_zygote,
     mark_reused_frames,
     mark_zygote_pages,
     pages_in_doubt,
@@ -49,7 +48,7 @@ class ImageRead:
             placement.begins,
             pagemap=np.zeros(0, np.uint64),
             pages=np.zeros(0, np.int64),
-            content=np.zeros((0, table.page_size), np.uint8),
+            held=np.zeros((0, table.page_size), np.uint8),
             base=base.image if base else None,
         )
         return cls(pid, placement, base, image, np.zeros(len(table), np.bool_))
@@ -124,6 +123,7 @@ class PageReader:
                 self._check_sharing(list(batch))
                 for each in batch:
                     mark_zygote_pages(each.image)
+                    each.image.compact()
                     _drop_equal_pages(each.image)
                 batch, size = {}, 0
                 yield done
@@ -160,10 +160,10 @@ class PageReader:
         image = reading.image
         rows = np.frombuffer(content, np.uint8).reshape(len(pages), -1)
         if len(pages) == len(image.pages):
-            image.content = rows
+            image.held = rows
         else:
             # It is read-only if the line above has run before.
-            image.content = np.require(image.content, requirements="W")
+            image.held = np.require(image.content, requirements="W")
             image.content[image.pages.searchsorted(pages)] = rows
         before, after = image.pagemap[pages], np.frombuffer(entries, np.uint64)
         # A page that was absent or swapped has moved only because it was read.
@@ -265,7 +265,7 @@ def _fill_known_pages(reading: ImageRead) -> Ints:
     """Choose the pages to keep, and return those of them that only the process can supply."""
     image = reading.image
     image.pages = np.flatnonzero(reading.can_differ() & ~image.unread)
-    image.content = np.zeros((len(image.pages), image.table.page_size), np.uint8)
+    image.held = np.zeros((len(image.pages), image.table.page_size), np.uint8)
     if image.has_emulated_pages:
         # A swapped page looks absent, and one that is partly copied looks like the file's.
         return image.pages
@@ -285,9 +285,9 @@ def _drop_equal_pages(image: MappedImage) -> None:
         return
     kept = image.sharing[image.pages] != Sharing.WITH_ZYGOTE.value
     if image.has_emulated_pages or not pagemap.has_frames(image.pagemap):
-        kept = differs_from_zygote(image, image.pages)
+        kept = rows_of(image.table.pages_at(image.changed_words().addresses), image.pages) >= 0
     if not kept.all():
-        image.pages, image.content = image.pages[kept], image.content[kept]
+        image.keep_pages(kept)
 
 
 def page_requests(reading: ImageRead, pages: Ints) -> list[ReadBlocks]:

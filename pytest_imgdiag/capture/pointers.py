@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from pytest_imgdiag.art.records import DATA, ENTRY_POINT
-from pytest_imgdiag.columns import NO_INTS, Flags, Ints, rows_holding, rows_of
+from pytest_imgdiag.columns import Flags, Ints, rows_holding, rows_of
 from pytest_imgdiag.snapshot.model import UNTAGGED, MappedImage, Mapping
 
 
@@ -31,19 +31,12 @@ def code_mappings(mappings: Iterable[Mapping]) -> list[Mapping]:
 def changed_method_pointers(mapped: MappedImage) -> Ints:
     """The values of the ArtMethods' pointers that differ from the zygote's."""
     assert mapped.base is not None
-    table, image = mapped.table, mapped.image
-    sections = np.array([part.section_range("ArtMethods") for part in image.components], np.int64)
-    addresses = table.addresses[mapped.pages]
-    begins, ends = sections[table.components[mapped.pages]].T
-    rows = np.flatnonzero((addresses < ends) & (begins < addresses + table.page_size))
-    if not len(rows):
-        return NO_INTS
+    image, changed = mapped.image, mapped.changed_words()
     pointer = np.dtype(f"<u{image.pointer_size}")
-    values = mapped.content[rows].view(pointer)
-    row, column = np.nonzero(values != mapped.base.read_pages(mapped.pages[rows]).view(pointer))
-    slots = addresses[rows][row] + column * image.pointer_size
+    before, values = changed.before.view(pointer), changed.after.view(pointer)
+    slots = (changed.addresses[:, None] + np.arange(0, 8, image.pointer_size)).ravel()
     is_pointer = np.zeros(len(slots), np.bool_)
     for name in (DATA, ENTRY_POINT) if len(slots) else ():
         is_pointer |= rows_of(image.methods, slots - image.method_layout[name]) >= 0
-    pointers: Ints = values[row, column][is_pointer].astype(np.int64) & UNTAGGED
+    pointers: Ints = values[is_pointer & (values != before)].astype(np.int64) & UNTAGGED
     return pointers.compress(pointers != 0)

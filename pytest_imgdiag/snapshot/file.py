@@ -283,6 +283,7 @@ class _Decoder:
             mapped.unread[:] = np.frombuffer(self._member(entry["unread"], len(table)), np.uint8)
         if "was_read_before" in entry:
             mapped.was_read_before = _read.key(bool, entry, "was_read_before")
+        mapped.compact()
         return mapped
 
     def _process(self, entry: Json) -> CapturedProcess:

@@ -12,7 +12,7 @@ import numpy as np
 
 from pytest_imgdiag.art.image import Image
 from pytest_imgdiag.art.pages import PageTable
-from pytest_imgdiag.columns import Bytes, Flags, Ints, expand, rows_of
+from pytest_imgdiag.columns import Bytes, Column, Flags, Ints, expand, rows_of
 from pytest_imgdiag.snapshot.pagemap import Entries, same_location
 from pytest_imgdiag.stored import StoredReader
 
@@ -53,6 +53,14 @@ class Sharing(IntEnum):
     ALONE = 3
 
 
+class ChangedWords(NamedTuple):
+    """The 8-byte words in which a child differs from its zygote, by ascending file address."""
+
+    addresses: Ints
+    before: Column
+    after: Column
+
+
 @dataclass(eq=False)
 class MappedImage:
     """An image as one process has it. Processes of one image share one ``table``."""
@@ -64,7 +72,8 @@ class MappedImage:
     pagemap: Entries
     # The sorted pages whose bytes are in ``content``, one to a row.
     pages: Ints
-    content: Bytes
+    # Those bytes, or after ``compact`` only the words of them that differ from ``base``.
+    held: Bytes | ChangedWords
     # Every other page equals this one's, the zygote's, or without it the image file's.
     base: MappedImage | None = None
     # Whether the pagemap's exclusive bit can be believed: not before Linux 4.2 without kpagecount.
@@ -87,6 +96,36 @@ class MappedImage:
         return self.table.image
 
     @property
+    def content(self) -> Bytes:
+        """The bytes of ``pages``. After ``compact`` they are put together anew each time."""
+        return self.read_pages(self.pages) if isinstance(self.held, ChangedWords) else self.held
+
+    def compact(self) -> None:
+        """Keep only what differs from the zygote, which is a few words of most dirty pages."""
+        if self.base and not self.base.unread.any():
+            self.held = self.changed_words()
+
+    def changed_words(self) -> ChangedWords:
+        if isinstance(self.held, ChangedWords):
+            return self.held
+        assert self.base
+        theirs = self.base.read_pages(self.pages)
+        before, after = (side.reshape(-1).view(np.uint64) for side in (theirs, self.held))
+        positions = np.flatnonzero(before != after)
+        rows, columns = np.divmod(positions, self.table.page_size // 8)
+        addresses = self.table.addresses[self.pages[rows]] + columns * 8
+        return ChangedWords(addresses, before[positions], after[positions])
+
+    def keep_pages(self, is_kept: Flags) -> None:
+        """Take some of ``pages`` to be the zygote's after all."""
+        if isinstance(self.held, ChangedWords):
+            rows = self.pages.searchsorted(self.table.pages_at(self.held.addresses))
+            self.held = ChangedWords(*(column[is_kept[rows]] for column in self.held))
+        else:
+            self.held = self.held[is_kept]
+        self.pages = self.pages[is_kept]
+
+    @property
     def page_addresses(self) -> Ints:
         """Where the process has each page. ``table.addresses`` are those of the files."""
         return expand(np.array(self.begins, np.int64), self.table.counts, self.table.page_size)
@@ -107,21 +146,40 @@ class MappedImage:
 
     def read_pages(self, pages: Ints) -> Bytes:
         """The process's bytes of any pages, one to a row."""
+        if isinstance(self.held, ChangedWords):
+            assert self.base
+            content, changed = self.base.read_pages(pages), self.held
+            starts = self.table.addresses[pages]
+            firsts = changed.addresses.searchsorted(starts)
+            counts = changed.addresses.searchsorted(starts + self.table.page_size) - firsts
+            words, rows = expand(firsts, counts), np.arange(len(pages)).repeat(counts)
+            columns = (changed.addresses[words] - starts[rows]) // 8
+            content.view(np.uint64)[rows, columns] = changed.after[words]
+            return content
         rows = rows_of(self.pages, pages)
         if (rows >= 0).all():
-            return self.content[rows]
-        content = self.base.read_pages(pages) if self.base else self.table.file_content(pages)
-        content[rows >= 0] = self.content[rows[rows >= 0]]
+            return self.held.take(rows, axis=0)
+        content = np.empty((len(pages), self.table.page_size), np.uint8)
+        content[rows >= 0] = self.held[rows[rows >= 0]]
+        content[rows < 0] = (self.base.read_pages if self.base else self.table.file_content)(
+            pages[rows < 0]
+        )
         return content
 
     def words(self, addresses: Ints) -> Ints:
         """The u32 that the process has at each file address."""
+        if isinstance(self.held, ChangedWords):
+            assert self.base
+            words, rows = self.base.words(addresses), rows_of(self.held.addresses, addresses & ~7)
+            halves = 2 * rows + (addresses >> 2 & 1)
+            words[rows >= 0] = self.held.after.view(np.uint32)[halves[rows >= 0]]
+            return words
         pages = self.table.pages_at(addresses)
         rows = rows_of(self.pages, pages)
         is_own = rows >= 0
         words = np.empty_like(addresses)
         columns = (addresses - self.table.addresses[pages])[is_own] // 4
-        words[is_own] = self.content.view(np.uint32)[rows[is_own], columns]
+        words[is_own] = self.held.view(np.uint32)[rows[is_own], columns]
         if not is_own.all():
             read = self.base.words if self.base else self.table.file_words
             words[~is_own] = read(addresses[~is_own])

@@ -76,7 +76,7 @@ def test_round_trip(scenario, test_data, tmp_path):
 def test_any_pages_names_and_extras_come_back(snapshot, folder, pages, name, extras):
     child = snapshot.processes[0]
     content = np.random.default_rng(len(name)).integers(0, 256, (len(pages), 4096), np.uint8)
-    mapped = replace(child.boot_image, pages=np.array(sorted(pages), np.int64), content=content)
+    mapped = replace(child.boot_image, pages=np.array(sorted(pages), np.int64), held=content)
     child = replace(child, name=name, extras=extras, boot_image=mapped)
     save_snapshot(replace(snapshot, processes=[child]), folder / "any")
     assert_equal(child, *load_snapshot(folder / "any").processes)

@@ -144,7 +144,7 @@ def test_no_report_quotes_a_string_of_the_zygotes_heap(in_heap, tmp_path):
     image = in_heap.report.zygote_images[in_heap.report.process("Write").runtime.image].catalog
     state, key = map(image.paths.resolve, ("plant.State", "plant.State.MAP.table[2].key"))
     (last,) = (f for f in image.image.classes.static_fields(state) if f.name == "last")
-    mapped = replace(process.zygote_spaces, content=process.zygote_spaces.content.copy())
+    mapped = replace(process.zygote_spaces, held=process.zygote_spaces.content.copy())
     (page,) = mapped.table.pages_at(np.array([state + last.offset]))
     mapped.content.view("<u4")[
         mapped.pages.searchsorted(page), (state + last.offset) % 4096 // 4

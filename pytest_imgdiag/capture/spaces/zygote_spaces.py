@@ -64,8 +64,7 @@ def forget_absent_pages(mapped: MappedImage) -> None:
     is_absent |= np.isin(table.components, table.components[table.pages_at(starts[is_other])])
     mapped.pagemap[is_absent], mapped.sharing[is_absent] = 0, 0
     if is_absent[mapped.pages].any():
-        is_kept = ~is_absent[mapped.pages]
-        mapped.pages, mapped.content = mapped.pages[is_kept], mapped.content[is_kept]
+        mapped.keep_pages(~is_absent[mapped.pages])
 
 
 def _is_zero_page(mapped: MappedImage) -> Flags:
@@ -73,7 +72,7 @@ def _is_zero_page(mapped: MappedImage) -> Flags:
     entries = mapped.pagemap[mapped.pages]
     rows = np.flatnonzero(pagemap.is_present(entries) & ~pagemap.is_private(entries))
     found = np.zeros(len(mapped.table), np.bool_)
-    found[mapped.pages[rows]] = ~mapped.content[rows].any(axis=1)
+    found[mapped.pages[rows]] = ~mapped.read_pages(mapped.pages[rows]).any(axis=1)
     return found
 
 

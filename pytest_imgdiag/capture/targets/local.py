@@ -10,7 +10,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 from pytest_imgdiag.art.loading.file_source import host_tree, read_host_file
 from pytest_imgdiag.capture.targets.base import (
@@ -121,16 +121,15 @@ def _serve(request: Request) -> bytes | ReadFailure:
 def _read_blocks(stream: io.FileIO, request: ReadBlocks) -> bytes | ReadFailure:
     size, runs = request.block_size, request.runs
     spans = _bridged(runs, size)
-    # It is filled in place and gives its bytes away, so that megabytes of pages are never copied.
-    content, end = io.BytesIO(bytes(size * sum(count for _, count in spans))), 0
-    with content.getbuffer() as room:
-        for first, count in spans:
-            start, end = end, end + count * size
-            # Windows, where this reads the files of --sysroot, has no pread.
-            stream.seek(first * size)
-            if stream.readinto(room[start:end]) != end - start:
-                return ReadFailure(Fault.SHORT, request.path)
-    whole = content.getvalue()
+    lengths, offsets = [n * size for _, n in spans], [first * size for first, _ in spans]
+    if len(spans) == 1:
+        # Windows, where this reads the start of a file under --sysroot, has no pread.
+        stream.seek(offsets[0])
+        whole = stream.read(lengths[0])
+    else:
+        whole = b"".join(map(partial(os.pread, stream.fileno()), lengths, offsets))
+    if len(whole) != sum(lengths):
+        return ReadFailure(Fault.SHORT, request.path)
     if len(spans) == len(runs):
         return whole
     begin = spans[0][0]

@@ -20,8 +20,9 @@ from pytest_imgdiag.metrics.measuring.pages import (
     DifferingWords,
     PageDiff,
     PageStates,
+    compare_with_earlier,
     compare_with_file,
-    compare_with_process,
+    compare_with_zygote,
     page_states,
 )
 from pytest_imgdiag.metrics.names import BEFORE, Cause, Metrics
@@ -67,14 +68,16 @@ def compare(
     reference: MappedImage | None,
 ) -> ImageDifferences:
     """``reference`` is ``None`` for the image file."""
+    diff, load = None, None
     if reference is None:
         diff = compare_with_file(index, mapped, relocation)
-    else:
-        diff = compare_with_process(index, mapped, relocation, reference)
-    words, load = diff.differing_words(), None
+    elif reference is not mapped.base:
+        diff = compare_with_earlier(index, mapped, relocation, reference)
+    words = diff.differing_words() if diff else DifferingWords.of(mapped.changed_words())
     causes, as_in_file = NO_INTS, np.zeros(0, np.bool_)
     differs = _pages_of(index, words)
-    if reference is None or (differs & index.has_methods).any():
+    if len(of_methods := np.flatnonzero(differs & index.has_methods)) or reference is None:
+        diff = diff or compare_with_zygote(index, mapped, relocation, of_methods)
         differing = words.byte_addresses()
         members = member_changes(diff, differing, pointers, against_image=reference is None)
         is_kept = members.causes != CAUSES.index(Cause.LOAD)

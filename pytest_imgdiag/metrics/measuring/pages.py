@@ -8,7 +8,7 @@ import numpy as np
 from pytest_imgdiag.art.loading.relocation import Relocation
 from pytest_imgdiag.columns import Bytes, Column, Flags, Ints
 from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
-from pytest_imgdiag.snapshot.model import MappedImage, Sharing
+from pytest_imgdiag.snapshot.model import ChangedWords, MappedImage, Sharing
 from pytest_imgdiag.snapshot.pagemap import (
     has_frames,
     is_copied,
@@ -29,6 +29,12 @@ class DifferingWords(NamedTuple):
     masks: Bytes
     before: Column
     after: Column
+
+    @staticmethod
+    def of(changed: ChangedWords) -> "DifferingWords":
+        addresses, before, after = changed
+        masks = np.packbits(before.view(np.uint8) != after.view(np.uint8), bitorder="little")
+        return DifferingWords(addresses, masks, before, after)
 
     def byte_addresses(self) -> Ints:
         bits = np.flatnonzero(np.unpackbits(self.masks, bitorder="little"))
@@ -64,10 +70,8 @@ class PageDiff:
         before, after = self.before.view(np.uint64), self.after.view(np.uint64)
         positions = np.flatnonzero(before != after)
         rows, columns = np.divmod(positions, self.page_size // WORD)
-        before, after = before[positions], after[positions]
-        masks = np.packbits(before.view(np.uint8) != after.view(np.uint8), bitorder="little")
         addresses = self.index.table.addresses[self.pages[rows]] + columns * WORD
-        return DifferingWords(addresses, masks, before, after)
+        return DifferingWords.of(ChangedWords(addresses, before[positions], after[positions]))
 
     def positions(self, addresses: Ints) -> Ints:
         """Where ``before`` and ``after`` have these file addresses, which must be on ``pages``."""
@@ -80,19 +84,25 @@ class PageDiff:
         return self.index.table.page_size
 
 
-def compare_with_process(
+def compare_with_zygote(
+    index: ImageIndex, mapped: MappedImage, relocation: Relocation, pages: Ints
+) -> PageDiff:
+    """Put together some pages of a child, which itself has only the words that differ."""
+    assert mapped.base
+    before, after = (side.read_pages(pages).ravel() for side in (mapped.base, mapped))
+    return PageDiff(index, mapped, relocation, pages, before, after)
+
+
+def compare_with_earlier(
     index: ImageIndex, mapped: MappedImage, relocation: Relocation, reference: MappedImage
 ) -> PageDiff:
-    """Against the zygote or an earlier self. Both share one address, so nothing is undone."""
-    if mapped.base is reference:
-        pages, after = mapped.pages, mapped.content
-    else:
-        # A page is unknown only while it is the zygote's, so the process has never written it.
-        pages = np.flatnonzero(~mapped.unknown_pages())
-        if not index.has_files and not mapped.has_emulated_pages:
-            # The zygote may have filled a page that its child has never had.
-            pages = pages[is_copied(mapped.pagemap[pages])]
-        after = mapped.read_pages(pages)
+    """Compare a process with itself in an earlier snapshot, so no relocation has to be undone."""
+    # A page is unknown only while it is the zygote's, so the process has never written it.
+    pages = np.flatnonzero(~mapped.unknown_pages())
+    if not index.has_files and not mapped.has_emulated_pages:
+        # The zygote may have filled a page that its child has never had.
+        pages = pages[is_copied(mapped.pagemap[pages])]
+    after = mapped.read_pages(pages)
     before = reference.read_pages(pages)
     if mapped.base and (rows := np.flatnonzero(reference.unknown_pages()[pages])).size:
         # These were the zygote's then. One that is still shared in its frame is unwritten too.
