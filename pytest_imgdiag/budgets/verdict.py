@@ -19,7 +19,7 @@ _read = StoredReader(range(-(2**1023), 2**1023), any_float=True)
 
 
 class Outcome(str, Enum):
-    """How a rule ended, from mildest to gravest. Each equals its name in lower case."""
+    """The result of a rule, from mildest to gravest. Each equals its name in lower case."""
 
     SKIPPED = "skipped"
     PASSED = "passed"

@@ -44,7 +44,7 @@ def report_from_json(document: object, name: str) -> Report:
             f"{SCHEMA_VERSION}; upgrade pytest-imgdiag"
         )
     if "targets" in document:
-        raise BadFileError(f"{name} joins the reports of several targets; give that of one")
+        raise BadFileError(f"{name} holds the reports of several targets; give the report of one")
     try:
         return _report(document)
     except KeyError as error:

@@ -145,7 +145,7 @@ class ProcessWrites(ABC):
 
 @dataclass(eq=False)
 class ProcessReport(ProcessWrites):
-    """One process against one reference."""
+    """The measurement of one process, compared with its zygote, the image or its earlier self."""
 
     pid: int
     name: str

@@ -106,7 +106,7 @@ class ResultFiles:
         if self._why_partial:
             raise MeasurementError(
                 f"no limit was changed, since {self._why_partial}. Only a run of all the tests "
-                "shows what they write; to go by less, use `imgdiag budgets tighten`"
+                "shows what they write; after a partial run, use `imgdiag budgets tighten`"
             )
         with locked_thresholds(self._run.settings.thresholds) as current:
             changes = tighten(current, reports)

@@ -21,7 +21,7 @@ from pytest_imgdiag.workflows.termination import Terminated
 
 _GREEN = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
 _COMPLETED = (*_GREEN, pytest.ExitCode.TESTS_FAILED)
-_PASSED_OVER = "the rule was selected, but its item was never run"
+_PASSED_OVER = "the rule was selected, but pytest never ran its test"
 
 
 class Results:

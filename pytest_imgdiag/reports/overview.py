@@ -15,7 +15,7 @@ from pytest_imgdiag.table import table
 from pytest_imgdiag.text import and_more, byte_size, capped, counted, with_pid
 
 _HOLDERS, _ROWS = 5, 3
-_MORE = "`imgdiag advise` has every action, with packing; --detail has every process and write."
+_MORE = "Run `imgdiag advise` for all actions, or add --detail for every process and write."
 
 
 def overview(report: Report, zygotes: Sequence[ProcessReport]) -> Iterator[list[str]]:

@@ -38,7 +38,7 @@ def open_heap(target: TargetOptions, hprof: StrPath | None) -> Heap:
     """The one source that the flags name. A live process is captured with its heap."""
     if hprof is not None:
         if target.is_given or target.image:
-            raise UsageError("--hprof is a source of its own; give no process or image with it")
+            raise UsageError("--hprof cannot be combined with a process or an image")
         return _hprof_heap(hprof)
     if target.is_given:
         # Local, since a dump is not captured.
@@ -103,7 +103,7 @@ def _process_heap(snapshot: Snapshot, against: str | None) -> Heap:
     if others:
         listed = snapshot.processes[:_MAX_PROCESSES_LISTED]
         raise UsageError(
-            f"a heap is one process's, and {len(snapshot.processes)} are selected; choose by pid: "
+            f"heap commands take one process, but {len(snapshot.processes)} are selected; choose by pid: "
             + ", ".join(f"{each.pid} ({printable(each.name)})" for each in listed)
         )
 

@@ -43,7 +43,7 @@ def override(base, **by_key):
     [
         (BIG, "write `objects: fixture.Table.BIG`"),
         ("fields: {fixture.Table.BIG: {touched_pages: 2}}", "write `objects: fixture.Table.BIG`"),
-        ("fields: {fixture.Table.*: {own_changes: 0}}", "no match counts an ordinary write"),
+        ("fields: {fixture.Table.*: {own_changes: 0}}", "cannot catch an ordinary write"),
         ("fields: {java.lang.Integer.MAX_VALUE: {dirty_objects: 0}}", "it; remove the rule"),
         ("fields: {java.lang.Integer.value: {dirty_objects: 0}}", "is final"),
         ("fields: {java.util.Formatter.lastException: {dirty_objects: 0}}", "no instance of"),

@@ -137,7 +137,7 @@ def test_a_captured_heap_maps_each_space(known):
     ("arguments", "message"),
     [
         ((), "nothing to look at"),
-        (("--hprof", "a.hprof", "--pid", "1"), "a source of its own"),
+        (("--hprof", "a.hprof", "--pid", "1"), "cannot be combined"),
         (("--hprof", "missing.hprof"), "cannot read missing.hprof"),
         (("--hprof", "a.hprof", "--space", "zygote"), "has no space zygote, only heap"),
     ],

@@ -120,7 +120,7 @@ def test_a_process_whose_fork_was_not_recorded_says_so(as_root, apps14, tmp_path
         report = trace_children(zygote, *RECORDED_TASKS, "idle", simpleperf=program).report
     unseen = report.processes[2]
     assert (unseen.trace, {page.writer for page in unseen.pages}) == (None, {None})
-    assert "it has no writers" in unseen.warnings[0]
+    assert "did not record its fork" in unseen.warnings[0]
 
 
 def test_a_deep_stack_is_cut_but_keeps_the_apps_frame():

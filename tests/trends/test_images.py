@@ -218,7 +218,7 @@ def test_a_leftover_does_not_stand_in_for_a_devices_image(tmp_path):
 def test_before_is_another_build_of_the_same_kind(art14, tmp_path):
     app = art14.root / "framework/app/oat/x86_64/workload.art"
     (link := tmp_path / "latest").symlink_to(art14.root / "framework")
-    for file, cause in ((art14.image, "itself"), (link, "itself"), (app, "two of a kind")):
+    for file, cause in ((art14.image, "itself"), (link, "itself"), (app, "of the same kind")):
         entry = f"file: {file}, before: {art14.image}, totals: {{no_longer_initialized_classes: 0}}"
         (verdict,) = judge(tmp_path, f"image: {{phone: {{{entry}}}}}")
         assert (verdict.outcome, cause in verdict.headline) == ("error", True)

@@ -16,7 +16,7 @@ from pytest_imgdiag.metrics.names import Number
 from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.report import Report
 
-_UNMATCHED = "placeholders keep it from being matched with the baseline; record it with --sysroot"
+_UNMATCHED = "unnamed classes cannot be matched with the baseline; record it with --sysroot"
 
 
 def required(baseline: Baseline | None) -> Baseline:

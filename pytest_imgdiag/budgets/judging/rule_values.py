@@ -230,9 +230,7 @@ class RuleValues:
 
     def _of_new(self, process: AnyProcess, metric: str) -> Value:
         if not (self.has_list and isinstance(process, ProcessReport)):
-            raise MeasurementError(
-                "only a process or a snapshot tells where an accepted path leads"
-            )
+            raise MeasurementError("an accepted list can be judged only on a process or a snapshot")
         new, own = self.new_writes(process), self.tables.of(process)
         table = own.table
         if metric == UNEXPLAINED_PAGES:

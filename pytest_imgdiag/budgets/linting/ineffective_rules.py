@@ -108,7 +108,7 @@ class IneffectiveRules:
             if not (blind := rule_bounds.of(section, match).blind):
                 return Bounds()
             first = first or blind
-        return Bounds(first and f"no match counts an ordinary write. For one, {first}")
+        return Bounds(first and f"the rule cannot catch an ordinary write. For example, {first}")
 
     @cached_property
     def _most_in_image(self) -> dict[str, int]:

@@ -52,7 +52,7 @@ class ImageFiles:
         old, new = _describe(earlier.image), _describe(self.now.image)
         if old != new:
             raise MeasurementError(
-                f"{self.path} is {new}, and before: is {old}; give two of a kind"
+                f"{self.path} is {new}, and before: is {old}; give two images of the same kind"
             )
         return earlier
 

@@ -22,7 +22,7 @@ from pytest_imgdiag.capture.targets.procfs import ProcessError
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.snapshot.model import CapturedProcess
 
-_READING_COPIES = "this kernel would take from the zygote's children each page that was read"
+_READING_COPIES = "on this kernel, reading these pages would dirty them in the zygote's children"
 
 
 class SpaceReader:

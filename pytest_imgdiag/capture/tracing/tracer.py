@@ -128,7 +128,7 @@ def _add_trace(process: CapturedProcess, recorder: Recorder, recordings: list[Re
                 "object; arm64 tells the address from Linux 5.14"
             )
         return
-    process.warnings.append("it has no writers: the trace does not show its zygote fork it")
+    process.warnings.append("its pages have no stacks, because the trace did not record its fork")
 
 
 def _changed_without_writer(process: CapturedProcess, writes: list[TracedWrite]) -> int:

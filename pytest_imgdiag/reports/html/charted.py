@@ -40,7 +40,7 @@ _HIGHEST, _STEEP_RISE, _MAX_STEEP = 3, 2, 12
 _CULPRITS_CHARTED = 3
 _DIRTY_PAGES = Subject(TOTALS, "", "dirty_pages")
 _NOT_KEPT = "a history does not keep this figure"
-_NOT_RECORDED = "no release has it for this process, device, ABI and reference"
+_NOT_RECORDED = "no release has this metric for this process, device, ABI and reference"
 _TOO_MANY = f"only the worst {_MAX_BROKEN} have one"
 
 

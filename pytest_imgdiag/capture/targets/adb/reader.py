@@ -103,7 +103,7 @@ class Reader:
                 self.close()
                 answers = self._send().run(batch)
             if answers is None:
-                raise CannotRunReaderError("the device ends the shell that keeps the reader")
+                raise CannotRunReaderError("the device kills the shell that holds the reader open")
             results += answers
         return results
 
