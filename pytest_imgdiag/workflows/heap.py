@@ -103,7 +103,7 @@ def _process_heap(snapshot: Snapshot, against: str | None) -> Heap:
     if others:
         listed = snapshot.processes[:_MAX_PROCESSES_LISTED]
         raise UsageError(
-            f"heap commands take one process, but {len(snapshot.processes)} are selected; choose by pid: "
+            f"this needs one process, but {len(snapshot.processes)} are selected; choose by pid: "
             + ", ".join(f"{each.pid} ({printable(each.name)})" for each in listed)
         )
 
