@@ -114,3 +114,14 @@ def test_the_reader_takes_a_twentieth_of_the_cpu_that_dd_does(prefix, test_data,
         by_reader, by_dd = [seconds("reader") for _ in range(3)], seconds("dd")
     print(f"device CPU: {by_reader} s with the reader, {by_dd} s with dd")
     assert max(by_reader) <= by_dd / 20
+
+
+def test_the_probe_of_the_kernel_gets_an_answer(prefix):
+    """Without one the version would decide, and that is made to say the opposite."""
+    program = """
+from pytest_imgdiag.capture.targets import adb, copy_probe
+copy_probe._FIRST_KERNEL_WITHOUT_THE_COMMIT = (1000, 0)
+target = adb.AdbTarget()
+print(target.copies_what_is_read(), target.why_no_reader())
+"""
+    assert subprocess.check_output([*prefix, sys.executable, "-c", program]) == b"False None\n"
