@@ -223,18 +223,11 @@ class GoneProcess(NamedTuple):
     pid: int
     name: str
     reason: str
-
-    @property
-    def has_ended(self) -> bool:
-        """False for one that still runs, and so still costs pages that nobody counted."""
-        return isinstance(self, EndedProcess)
+    # False for one that still runs, and so still costs pages that nobody counted.
+    has_ended: bool = False
 
     def to_json(self) -> dict[str, Any]:
-        return {**self._asdict(), "has_ended": self.has_ended}
-
-
-class EndedProcess(GoneProcess):
-    """A kind of its own, because a fourth field would break callers that unpack the three."""
+        return self._asdict()
 
 
 def stored_gone(read: StoredReader, document: Any) -> Iterator[GoneProcess]:
@@ -243,9 +236,7 @@ def stored_gone(read: StoredReader, document: Any) -> Iterator[GoneProcess]:
     for process, entry in zip(gone, document["gone"], strict=True):
         # The first release stored only the reason, which it started with these words.
         ended = process.reason.startswith(("has exited", "does not exist", "has been replaced"))
-        if "has_ended" in entry:
-            ended = read.key(bool, entry, "has_ended")
-        yield EndedProcess(*process) if ended else process
+        yield process if "has_ended" in entry else process._replace(has_ended=ended)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from pytest_imgdiag import ThresholdError, check, load_thresholds
 from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
 from pytest_imgdiag.budgets.linting.lint import lint
 from pytest_imgdiag.errors import BadFileError, MeasurementError, UsageError
-from pytest_imgdiag.snapshot.model import EndedProcess
+from pytest_imgdiag.snapshot.model import GoneProcess
 from pytest_imgdiag.workflows.budgeting import accept, tighten
 from tests.budgets.reports import DEMO, with_image, with_names, with_process, with_totals
 from tests.support.command import imgdiag, imgdiag_json
@@ -243,7 +243,7 @@ def test_tighten_keeps_what_an_unmeasured_process_may_need(hits, write):
         f"{STALE}\n  - {{object: fixture.Counters, field: b, in: mail}}\n"
     )
     both = together(hits, with_names(hits, "mail"))
-    lost = replace(both, gone=[EndedProcess(7, "ui", "has exited")])
+    lost = replace(both, gone=[GoneProcess(7, "ui", "has exited", has_ended=True)])
     for report in (lost, with_image(both, missing=["a.jar"])):
         path.write_text(f"{NEW}processes: {{good: {{{NEW[:-1]}}}}}\naccepted: [{HITS}, {STALE}]")
         tighten(load_thresholds(path), [report])

@@ -7,7 +7,7 @@ from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.budgets.verdict import Verdict, exit_status
 from pytest_imgdiag.metrics.from_json import report_from_json
 from pytest_imgdiag.metrics.names import CAUSE_METRICS
-from pytest_imgdiag.snapshot.model import EndedProcess, GoneProcess
+from pytest_imgdiag.snapshot.model import GoneProcess
 from pytest_imgdiag.workflows.checking import check
 from tests.budgets.reports import outcomes, with_image, with_names, with_process, with_totals
 
@@ -207,7 +207,7 @@ def test_a_process_key_must_match_unless_optional(good, judge):
     rule = "dirty_pages[totals@god]"
     assert "did you mean good?" in judge(good, text % "false")[rule].headline
     assert judge(good, text % "true")[rule].outcome == "skipped"
-    lost = replace(good, gone=[EndedProcess(7, "god", "has exited")])
+    lost = replace(good, gone=[GoneProcess(7, "god", "has exited", has_ended=True)])
     assert "1 process gone: god (pid 7)" in judge(lost, text % "false")[rule].headline
     assert judge(lost, text % "true")[rule].outcome == "skipped"
     unread = replace(good, gone=[GoneProcess(7, "god", "cannot be read")])
@@ -219,7 +219,7 @@ def test_a_sum_needs_every_process(both, judge_one):
     verdict = judge_one(both, f"all_processes: {{dirty_pages: {total - 1}}}")
     assert (verdict.outcome, verdict.value) == ("failed", total)
     assert verdict.details.split()[0] == "regressed"
-    lost = replace(both, gone=[EndedProcess(7, "ui", "has exited")])
+    lost = replace(both, gone=[GoneProcess(7, "ui", "has exited", has_ended=True)])
     verdict = judge_one(lost, "all_processes: {dirty_pages: 9999}")
     assert verdict.outcome == "error"
     assert "1 process gone: ui (pid 7): has exited" in verdict.headline
@@ -248,11 +248,14 @@ def test_a_sweep_may_lose_only_a_process_that_has_ended(good, judge_one, reason,
 
 @pytest.mark.parametrize(
     ("gone", "outcome"),
-    [(EndedProcess(7, "ui", "died"), "passed"), (GoneProcess(7, "ui", "has exited"), "error")],
+    [
+        (GoneProcess(7, "ui", "died", has_ended=True), "passed"),
+        (GoneProcess(7, "ui", "has exited"), "error"),
+    ],
 )
 def test_the_stored_kind_decides_and_not_the_reason(good, judge_one, gone, outcome):
     stored = report_from_json(replace(good, gone=[gone]).to_json(), "a.json")
-    assert stored.gone == [(7, "ui", gone.reason)]
+    assert stored.gone == [gone]
     assert (
         judge_one(replace(good, gone=stored.gone), "totals: {dirty_pages: 9999}").outcome == outcome
     )

@@ -6,7 +6,7 @@ import pytest
 
 from pytest_imgdiag import ThresholdError, check, load_snapshot, load_thresholds, measure
 from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
-from pytest_imgdiag.snapshot.model import EndedProcess
+from pytest_imgdiag.snapshot.model import GoneProcess
 from pytest_imgdiag.snapshot.selection import Selection
 from pytest_imgdiag.workflows.budgeting import accept
 from tests.budgets.reports import DEMO, with_names, with_process
@@ -78,7 +78,7 @@ def test_only_a_list_of_names_will_do(write, value):
 
 
 def test_a_process_that_exited_is_named(good, judge_one):
-    lost = replace(good, gone=[EndedProcess(7, "ui", "has exited")])
+    lost = replace(good, gone=[GoneProcess(7, "ui", "has exited", has_ended=True)])
     notes = judge_one(lost, "totals: {dirty_pages: 99}").notes
     assert notes == ["not judged, since it exited during the sweep: ui (pid 7)"]
 

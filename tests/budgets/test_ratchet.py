@@ -10,7 +10,7 @@ import pytest
 
 from pytest_imgdiag import load_snapshot, load_thresholds, save_snapshot
 from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
-from pytest_imgdiag.snapshot.model import EndedProcess
+from pytest_imgdiag.snapshot.model import GoneProcess
 from pytest_imgdiag.workflows.budgeting import accept, tighten
 from tests.budgets.reports import DEMO, with_names, with_totals
 from tests.budgets.test_accepted import only, stopped, together
@@ -91,7 +91,7 @@ def offered(text):
 )
 def test_the_command_that_is_offered_works_though_a_process_has_exited(write, tmp_path, text):
     snapshot = load_snapshot(DEMO)
-    gone = [EndedProcess(7, "ui", "has exited")]
+    gone = [GoneProcess(7, "ui", "has exited", has_ended=True)]
     save_snapshot(replace(snapshot, gone=gone), tmp_path / "run.imgsnap")
     base = write("totals: {dirty_pages: 1}\nprocesses: {good: {required: true}}", "base.yaml")
     gate = ["check", "--snapshot", "run.imgsnap", "--thresholds", write(text)]

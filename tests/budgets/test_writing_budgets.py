@@ -10,7 +10,7 @@ from pytest_imgdiag.budgets.reading.load import load_thresholds
 from pytest_imgdiag.budgets.verdict import exit_status
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.metrics.measuring.measure import measure
-from pytest_imgdiag.snapshot.model import EndedProcess
+from pytest_imgdiag.snapshot.model import GoneProcess
 from pytest_imgdiag.workflows.attachment import attach
 from pytest_imgdiag.workflows.budgeting import tighten
 from pytest_imgdiag.workflows.checking import check
@@ -160,7 +160,7 @@ def test_tighten_is_an_error_when_it_measured_nothing(good, write):
 def test_tighten_keeps_the_limits_of_a_process_that_was_lost(twenty_pages, write):
     text = "totals: {dirty_pages: 100}\nprocesses: {good: {totals: {dirty_bytes: 1 MiB}}}"
     path = write(text)
-    lost = replace(twenty_pages, gone=[EndedProcess(7, "ui", "has exited")])
+    lost = replace(twenty_pages, gone=[GoneProcess(7, "ui", "has exited", has_ended=True)])
     tighten(load_thresholds(path), [lost])
     assert path.read_text() == text.replace("1 MiB", "104 KiB")
 

@@ -8,7 +8,7 @@ from pytest_imgdiag.capture.discovery.sweeps import Found, Sweeps
 from pytest_imgdiag.capture.targets.procfs import EndedError, NotArtError, ProcessError
 from pytest_imgdiag.errors import MeasurementError, UsageError
 from pytest_imgdiag.process_names import stable_name
-from pytest_imgdiag.snapshot.model import EndedProcess, GoneProcess
+from pytest_imgdiag.snapshot.model import GoneProcess
 from pytest_imgdiag.snapshot.selection import Selection
 from pytest_imgdiag.text import printable, with_pid
 
@@ -146,8 +146,8 @@ class ProcessList:
             raise error
         self._live_processes.pop(error.pid, None)
         self._failures[error.pid] = error
-        kind = EndedProcess if isinstance(error, EndedError) else GoneProcess
-        self.gone.append(kind(error.pid, self.own_name(error.pid), error.reason))
+        has_ended = isinstance(error, EndedError)
+        self.gone.append(GoneProcess(error.pid, self.own_name(error.pid), error.reason, has_ended))
 
     def _check_sweeps(self) -> None:
         for wanted, pids in self._swept.items():
