@@ -19,7 +19,7 @@ FEWEST_PAGES, MOST_PAGES = 200, 1000
 
 # Every rule has something to add up in every child, and every child meets it.
 THRESHOLDS = """
-totals: {dirty_pages: 1000, dirty_objects: 2000, differing_bytes: 10000}
+totals: {dirty_pages: 800, dirty_objects: 2000, differing_bytes: 10000}
 all_processes: {dirty_pages: 200000}
 classes:
   java.lang.String: {dirty_objects: 2000, sole_pages: 400}

@@ -1,6 +1,5 @@
 """Commands that are mostly start-up."""
 
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -11,17 +10,10 @@ from benchmarks.timing import (
     IMPORT_NUMPY,
     Result,
     device_firmware,
+    instructions,
     side_by_side,
     time_ratio,
 )
-
-# A whole pytest run varies by more than the plugin costs, so it is timed from within as well.
-_PLUGIN_IMPORT = """
-import time, pytest
-start = time.perf_counter()
-import pytest_imgdiag.plugin
-print(time.perf_counter() - start)
-"""
 
 
 def results() -> Iterator[Result]:
@@ -32,13 +24,14 @@ def results() -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "test_other.py").write_text("def test_sum():\n    assert 1 + 1 == 2\n")
         pytest = (sys.executable, "-m", "pytest", "-q")
-        sides = ([pytest], [(*pytest, "-p", "no:imgdiag")])
-        loaded, blocked = side_by_side(*sides, runs=41, folder=Path(folder))
-    importing = float(subprocess.check_output([sys.executable, "-c", _PLUGIN_IMPORT]))
+        without = (*pytest, "-p", "no:imgdiag")
+        _, timed = side_by_side([pytest], [without], runs=5, folder=Path(folder))
+        # A whole pytest run varies by more time than the plugin costs.
+        loaded, blocked = (instructions(command, Path(folder)) for command in (pytest, without))
     yield Result(
         "added to a pytest run that does not use the plugin",
-        1000 * (loaded.seconds - blocked.seconds),
+        1000 * timed.seconds * (loaded / blocked - 1),
         10,
         "ms",
-        f"{loaded.seconds:.3f} s against {blocked.seconds:.3f} s; import {1000 * importing:.1f} ms",
+        f"{loaded / blocked - 1:.2%} more instructions than a run of {timed.seconds:.3f} s",
     )

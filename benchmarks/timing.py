@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -72,11 +73,25 @@ def cost(*commands: Command, folder: Path | None = None) -> Cost:
 
 
 def side_by_side(*sides: Sequence[Command], runs: int, folder: Path | None = None) -> list[Cost]:
-    """Each side's median cost. They take turns, after one round to warm the caches."""
+    """Return each side's lowest time and median memory. The sides take turns.
+
+    Other work on the machine only ever adds time, so the lowest is the one that repeats best.
+    """
     rounds = [[cost(*side, folder=folder) for side in sides] for _ in range(runs + 1)][1:]
     return [
-        Cost(*map(statistics.median, zip(*side, strict=True))) for side in zip(*rounds, strict=True)
+        Cost(min(c.seconds for c in side), statistics.median(c.peak_bytes for c in side))
+        for side in zip(*rounds, strict=True)
     ]
+
+
+def instructions(command: Command, folder: Path) -> int:
+    """Count the instructions of a command, which do not depend on what else the machine does."""
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONHASHSEED": "0"}
+    counter = ["valgrind", "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=/dev/null"]
+    words = [*counter, *map(str, command)]
+    done = subprocess.run(words, cwd=folder, env=environment, capture_output=True, check=True)
+    (count,) = re.findall(rb"I\s+refs:\s+([\d,]+)", done.stderr)
+    return int(count.replace(b",", b""))
 
 
 def time_ratio(work: str, ours: Cost, yardstick: Cost, limit: float) -> Result:
