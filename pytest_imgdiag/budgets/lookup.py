@@ -29,6 +29,10 @@ def missing_names(missing: list[str]) -> str:
 class UnknownNameError(MeasurementError):
     """A rule names something that the image does not have."""
 
+    def __init__(self, message: str, *, may_be_misspelt: bool) -> None:
+        super().__init__(message)
+        self.may_be_misspelt = may_be_misspelt
+
 
 class Lookup:
     """Looks up the names of rules in one image."""
@@ -59,7 +63,10 @@ class Lookup:
         self._suggestions_left -= 1
         close = self._suggest(section, name) if self._suggestions_left >= 0 else None
         advice = f"{did_you_mean(close)} Correct it" if close else "correct it"
-        raise UnknownNameError(f"{problem}; {advice}, or add `optional: true`")
+        raise UnknownNameError(
+            f"{problem}; {advice}, or add `optional: true`",
+            may_be_misspelt=bool(close) or self._suggestions_left < 0,
+        )
 
     @property
     def _catalog(self) -> Catalog:

@@ -122,6 +122,13 @@ class Rule:
     def needs_process(self) -> bool:
         return self.figure_reader is None
 
+    def has_written(self, key: str) -> bool:
+        """Tell whether the rule itself gives an amount, and does not take it from another."""
+        spelling = self.spellings.get(key)
+        if spelling is None or spelling.place[0] != self.path:
+            return False
+        return spelling.keys[: len(self.keys)] == self.keys
+
 
 @dataclass(eq=False)
 class ThresholdFile:
@@ -147,6 +154,17 @@ class ThresholdFile:
         """The keys under ``processes``, without those for zygotes."""
         own = (rule for rule in self.rules if not rule.subject.of_zygote)
         return ProcessPatterns(rule.process for rule in own if rule.process is not None)
+
+    def only_allows(self, rule: Rule) -> bool:
+        """Tell whether a rule of the file's own is only there to let a name past ``unlisted``."""
+        section, _, _, of_zygote = rule.subject
+        is_own = rule.path == self.path and not rule.is_override
+        return is_own and bool(rule.limit.max) and (section, of_zygote) in self._unlisted
+
+    @cached_property
+    def _unlisted(self) -> set[tuple[str, bool]]:
+        subjects = (rule.subject for rule in self.rules)
+        return {(each.name, each.of_zygote) for each in subjects if each.section == UNLISTED}
 
     def is_newcomer(self, name: str) -> bool:
         """Tell whether the file lists its processes, and a process of this name is not one."""

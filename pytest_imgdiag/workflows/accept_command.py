@@ -29,6 +29,8 @@ def _is_mendable(judgement: Judgement) -> bool:
     scope, most = judgement.scope, judgement.rule.limit.max
     if scope.errors or (judgement.errors and not judgement.is_stale):
         return False
+    if judgement.may_be_misspelt:
+        return judgement.judge is not None and judgement.judge.file.only_allows(judgement.rule)
     if scope.absences:
         return (
             scope.is_missing

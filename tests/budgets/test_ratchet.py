@@ -70,7 +70,25 @@ def test_accept_mends_the_file_after_an_app_was_renamed(good, write):
     accept(load_thresholds(path), [renamed], "renamed")
     assert not stopped(renamed, path)
     assert limits(path)["dirty_pages[totals@post]"] == limits(path)["dirty_pages[totals@bank]"]
-    assert stopped(with_names(good, "post"), path) == {"dirty_pages[totals@bank]": None}
+    assert stopped(with_names(good, "bank"), path) == {"dirty_pages[totals@post]": None}
+
+
+def test_accept_switches_off_no_guard_whose_name_is_misspelt(write):
+    path = write(text := "fields: {fixture.Counters.regresed: {dirty_objects: 0}}")
+    assert not offered(imgdiag("check", "--snapshot", DEMO, "--thresholds", path).stdout)
+    assert imgdiag("budgets", "accept", path, "--snapshot", DEMO, "--reason", "x").returncode == 3
+    assert path.read_text() == text
+
+
+@pytest.mark.parametrize(
+    "rule", ["totals: {dirty_pages: 0}", "processes: {'*': {totals: {dirty_pages: 0}}}"]
+)
+def test_a_file_that_extends_a_draft_can_limit_every_process(both, write, rule):
+    write(draft_thresholds([both]), "base.yaml")
+    path = write(f"extend: base.yaml\n{rule}")
+    assert list(stopped(both, path).values()) == [48]
+    accept(load_thresholds(path), [both], "as they are")
+    assert not stopped(both, path)
 
 
 def offered(text):
@@ -84,7 +102,7 @@ def offered(text):
         "totals: {dirty_pages: {max: 1, warn: 1, reason: lean}}",
         "totals: {dirty_pages: 99}\nzygote: {totals: {dirty_objects: 1}}",
         "extend: base.yaml\nprocesses: {good: {totals: {dirty_pages: {warn: 1}}}}",
-        "totals: {dirty_pages: 99}\nclasses: {fixture.Removed: {dirty_objects: 0}}",
+        "totals: {dirty_pages: 99}\nclasses: {gone.Away: {dirty_objects: 0}}",
         "totals: {dirty_pages: 99}\nprocesses: {removed: {required: true}}",
         "processes: {'*': {optional: true, unlisted: {classes: {dirty_objects: 0}}}}",
     ],

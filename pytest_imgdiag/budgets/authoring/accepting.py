@@ -12,9 +12,10 @@ from pytest_imgdiag.budgets.authoring.needs import (
     Needs,
     add_needs,
     entries_for,
+    may_be_killed,
     needs_of,
 )
-from pytest_imgdiag.budgets.authoring.raising import Raiser, process_keys, rule_keys
+from pytest_imgdiag.budgets.authoring.raising import Keys, Raiser, process_keys, rule_keys
 from pytest_imgdiag.budgets.authoring.yaml_text import flow_text, yaml_value
 from pytest_imgdiag.budgets.judging.allowances import Allowance
 from pytest_imgdiag.budgets.judging.evaluate import Judgement
@@ -27,6 +28,8 @@ from pytest_imgdiag.budgets.rules import (
     FIELDS,
     NEW,
     UNLISTED,
+    Presence,
+    Rule,
     Subject,
     ThresholdFile,
     Thresholds,
@@ -88,16 +91,20 @@ def _newcomers(thresholds: Thresholds, reports: Sequence[Report]) -> dict[Thresh
 
 def _own_limits(evidence: Evidence, file: ThresholdFile, names: Sequence[str]) -> Iterator[KeyEdit]:
     """Give each newcomer page limits of its own, in a file in which the others have theirs."""
-    needs = grouped(
-        ((name, judgement.rule.subject), evidence.limit(judgement, process))
+    judged = grouped(
+        ((name, judgement.rule.subject), (judgement, process))
         for judgement in evidence.judgements(file)
         if judgement.rule.is_own_limit
         for process in judgement.judged
         if (name := spelled_name(process.name)) in names
     )
-    for (name, subject), limits in sorted(needs.items()):
-        yield KeyEdit(file.path, (*process_keys(False, name), "optional"), "true")
-        yield KeyEdit(file.path, rule_keys(subject, name), spell(subject.metric, max(limits)))
+    # Where a required process has gone, a newcomer that Android keeps alive takes its place.
+    is_renaming = bool(_absent(evidence, file))
+    for (name, subject), own in sorted(judged.items()):
+        if not is_renaming or any(may_be_killed(process) for _, process in own):
+            yield KeyEdit(file.path, (*process_keys(False, name), "optional"), "true")
+        limit = max(evidence.limit(*each) for each in own)
+        yield KeyEdit(file.path, rule_keys(subject, name), spell(subject.metric, limit))
 
 
 def _entries(evidence: Evidence, file: ThresholdFile, reason: str) -> list[Entry]:
@@ -211,13 +218,22 @@ def _repairs(evidence: Evidence, file: ThresholdFile, raiser: Raiser) -> Iterato
     """Mend the rules whose class, field or process is gone: remove them, or make them optional."""
     removed = evidence.stale_allowances(file)
     yield from (KeyEdit(rule.path, rule.keys, None) for rule in removed)
-    absent: dict[tuple[str, ...], None] = {}
     for judgement in evidence.judgements(file):
-        rule, scope = judgement.rule, judgement.scope
-        if judgement.is_stale and judgement.errors and rule not in removed:
+        rule = judgement.rule
+        # A guard whose name is only misspelt must not be switched off.
+        is_gone = judgement.is_stale and judgement.errors and not judgement.may_be_misspelt
+        if is_gone and rule not in removed:
             yield from raiser.edits(rule, rule.process, optional="true")
-        if scope.is_missing and judgement.judge and judgement.judge.report.asked_for is None:
-            absent[process_keys(rule.subject.of_zygote, scope.absent_key)] = None
-    for keys in absent:
-        yield KeyEdit(file.path, (*keys, "required"), None)
+    for keys, rule in _absent(evidence, file).items():
+        if rule.presence is Presence.REQUIRED and rule.path == file.path:
+            yield KeyEdit(file.path, (*keys, "required"), None)
         yield KeyEdit(file.path, (*keys, "optional"), "true")
+
+
+def _absent(evidence: Evidence, file: ThresholdFile) -> dict[Keys, Rule]:
+    """Return the keys of each process that a sweep should have found, and one of its rules."""
+    return {
+        process_keys(each.rule.subject.of_zygote, each.scope.absent_key): each.rule
+        for each in evidence.judgements(file)
+        if each.scope.is_missing and each.judge and each.judge.report.asked_for is None
+    }

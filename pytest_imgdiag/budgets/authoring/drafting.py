@@ -22,6 +22,7 @@ from pytest_imgdiag.budgets.authoring.needs import (
     entries_for,
     hashes_behind_locks,
     highest,
+    may_be_killed,
     needs_of,
     usual_lock_pages,
 )
@@ -232,9 +233,7 @@ def _presence(own: Sequence[_RunProcess], run_count: int) -> dict[str, Tree]:
         return {"optional": "true"}
     if any(sample.process.selected_by_name for sample in own):
         return {"required": "true"}
-    # Android kills a process with a score above 0 whenever it needs the memory.
-    may_be_killed = any((sample.process.oom_score_adj or 0) > 0 for sample in own)
-    return {"optional": "true"} if may_be_killed else {}
+    return {"optional": "true"} if any(may_be_killed(each.process) for each in own) else {}
 
 
 def _zygote_limits(zygotes: Sequence[_RunProcess]) -> Iterator[str]:

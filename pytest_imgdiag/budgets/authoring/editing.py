@@ -149,7 +149,10 @@ class FileEditor:
             colon = self._text.index(":", self._at(key.end_mark)) + 1
             splices.append(_Splice(colon, colon, " []"))
         splices += self._additions(root, items, before, added)
-        if groups := {name: list_text(own) for name, own in self._groups.added.items()}:
+        if groups := {
+            name: list_text(own, 4).replace("\n", self._newline)
+            for name, own in self._groups.added.items()
+        }:
             splices += self._edits_in(root, {PROCESS_GROUPS: groups}, ())
         self._splice(splices)
         self._checked_tree()

@@ -12,7 +12,6 @@ from pytest_imgdiag.budgets.judging.rule_values import RuleValues
 from pytest_imgdiag.budgets.rules import (
     ALL_PROCESSES,
     NEW,
-    UNLISTED,
     Rule,
     ThresholdFile,
     Thresholds,
@@ -88,16 +87,9 @@ class Evidence:
 
     def stale_allowances(self, file: ThresholdFile) -> list[Rule]:
         """Return the file's own rules that let a name past ``unlisted``, if that name is gone."""
-        unlisted = {
-            (r.subject.name, r.subject.of_zygote)
-            for r in file.rules
-            if r.subject.section == UNLISTED
-        }
         return [
             rule
-            for rule in file.rules
-            if rule.path == file.path and rule.limit.max and not rule.is_override
-            if (rule.subject.section, rule.subject.of_zygote) in unlisted
+            for rule in filter(file.only_allows, file.rules)
             if any(each.is_stale for each in self.of[rule])
             if not any(each.judged for each in self.of[rule])
         ]

@@ -16,7 +16,7 @@ from pytest_imgdiag.budgets.accepted import (
 )
 from pytest_imgdiag.budgets.authoring.changes import Changes, EntryChange
 from pytest_imgdiag.budgets.authoring.evidence import Evidence, ListedProcess
-from pytest_imgdiag.budgets.authoring.needs import hashes_behind_locks
+from pytest_imgdiag.budgets.authoring.needs import Need, hashes_behind_locks
 from pytest_imgdiag.budgets.authoring.unmeasured import Unmeasured
 from pytest_imgdiag.budgets.noise_margins import (
     ENOUGH_RUNS,
@@ -120,82 +120,78 @@ def _written(listed: ListedProcess) -> Iterator[tuple[Entry, _Size]]:
         if not enough:
             yield from ((entry, None) for entry in entries)
         else:
-            # A larger one that was accepted later stays for the runs that needed it.
-            yield from (
-                (e, size) for e in enough if e.sometimes or e is min(enough, key=bounds.__getitem__)
-            )
+            smallest = min(enough, key=bounds.__getitem__)
+            yield from ((entry, size) for entry in enough if entry.sometimes or entry is smallest)
 
 
 def _unseen(listed: ListedProcess) -> Iterator[tuple[Entry, _Size]]:
     """Yield the entries whose write may have been made without leaving a change."""
     process, own = listed.process, listed.values.tables.of(listed.process)
-    allowance = listed.values.allowance(own.table)
-    is_dirty = rows_of(own.table.pages[own.where(own.table.is_page)], allowance.entry_pages) >= 0
+    allowance, pages = listed.values.allowance(own.table), own.table.pages
+    is_dirty = rows_of(pages[own.where(own.table.is_page)], allowance.entry_pages) >= 0
     is_dirty |= (allowance.entry_pages < 0) & (not is_traced_in_full(process))
-    is_quiet = rows_of(own.table.pages[listed.writes.quiet_pages], allowance.entry_pages) >= 0
     # Where such pages are counted, one would look like a new lock without its entry.
+    is_quiet = rows_of(pages[listed.writes.quiet_pages], allowance.entry_pages) >= 0
     is_quiet &= listed.values.counts_lock_pages
     hidden = hashes_behind_locks(own)
-    for entry, dirty, quiet in zip(
-        allowance.entries, is_dirty.tolist(), is_quiet.tolist(), strict=True
-    ):
-        leaves_no_change = entry.written.cause == Cause.LOCK or entry.count == 0
-        is_hidden = (
-            entry.written.cause == Cause.IDENTITY_HASH
-            and allowance.targets.spelled(entry) in hidden
-        )
-        if (quiet or (dirty and leaves_no_change) or is_hidden) and entry.processes.includes(
-            process.name
-        ):
+    for row, entry in enumerate(allowance.entries):
+        cause = entry.written.cause
+        is_undone = is_quiet[row] or (is_dirty[row] and (cause == Cause.LOCK or entry.count == 0))
+        is_hidden = cause == Cause.IDENTITY_HASH and allowance.targets.spelled(entry) in hidden
+        if (is_undone or is_hidden) and entry.processes.includes(process.name):
             yield entry, None
 
 
 def _page_counts(listed: ListedProcess) -> Iterator[tuple[Entry, _Size]]:
-    process, own = listed.process, listed.values.tables.of(listed.process)
-    is_known = process.totals["dirty_pages"] is not None and not process.totals.get(
-        "uncertain_pages"
-    )
-    allowance = listed.values.allowance(own.table)
-    for entry in allowance.page_entries:
-        if entry.processes.includes(process.name):
-            is_best = entry is listed.writes.page_entry
-            if is_best or entry.traced or not is_known:
-                yield (
-                    entry,
-                    (len(listed.writes.unexplained_pages), 0) if is_best and is_known else None,
-                )
+    """Yield the entries for numbers of pages that a process needs, or may need."""
+    process, writes = listed.process, listed.writes
+    totals, table = process.totals, listed.values.tables.of(process).table
+    is_known = totals["dirty_pages"] is not None and not totals.get("uncertain_pages")
+    for entry in listed.values.allowance(table).page_entries:
+        if is_known and entry is writes.page_entry:
+            yield entry, (len(writes.unexplained_pages), 0)
+        elif (entry.traced or not is_known) and entry.processes.includes(process.name):
+            yield entry, None
 
 
 def _tightened(entry: Entry, use: _Use, has_few_runs: bool) -> Entry | None:
     """Return the entry as narrow as the runs allow, or ``None`` if it can go."""
-    kind, name, written_field, _ = entry.written
-    # Which methods the JIT picks and which elements a process hits differ from run to run.
-    is_by_chance = kind == METHOD or "[" in name or written_field == ELEMENTS
-    is_absence_sure = not (entry.sometimes or (is_by_chance and has_few_runs))
+    is_absence_sure = not (entry.sometimes or (_is_by_chance(entry) and has_few_runs))
     if not (use.names or use.unmeasured) and (is_absence_sure or not use.is_in_some_image):
         return None
-    processes = entry.processes
-    if is_absence_sure and not processes.excluded:
-        idle = set(processes.unmatched(use.names)) - use.unmeasured
-        idle -= {pattern for each in use.unmeasured for pattern in processes.matching(each)}
-        if idle and len(idle) < len(processes.patterns):
-            left = tuple(each for each in processes.patterns if each not in idle)
-            entry = replace(entry, processes=EntryProcesses(left, excluded=False))
+    if is_absence_sure and not entry.processes.excluded:
+        entry = _without_idle_processes(entry, use)
     if use.unmeasured or use.is_needed_whole or not use.names or entry.sometimes:
         return entry
-    if kind == HOLDER and entry.pages:
+    return _with_lower_bounds(entry, use, has_few_runs)
+
+
+def _is_by_chance(entry: Entry) -> bool:
+    """Which methods the JIT picks and which elements a process hits differ from run to run."""
+    kind, name, written_field, _ = entry.written
+    return kind == METHOD or "[" in name or written_field == ELEMENTS
+
+
+def _without_idle_processes(entry: Entry, use: _Use) -> Entry:
+    processes = entry.processes
+    idle = set(processes.unmatched([*use.names, *use.unmeasured])) - use.unmeasured
+    left = tuple(each for each in processes.patterns if each not in idle)
+    return replace(entry, processes=EntryProcesses(left, excluded=False)) if left else entry
+
+
+def _with_lower_bounds(entry: Entry, use: _Use, has_few_runs: bool) -> Entry:
+    """A few runs may all have been clean by chance, so their gain must exceed the noise."""
+    kind, count, noise = entry.written.kind, use.count, 0
+    if kind == HOLDER:
         pages = holder_pages(use.pages)
-        return (
-            replace(entry, pages=pages)
-            if entry.pages > (holder_pages(pages) if has_few_runs else pages)
-            else entry
-        )
-    if entry.count is None:
-        return entry
-    count = (
-        with_margin(use.count)
-        if kind == HASH_TABLE_CHANGES
-        else max(use.count, not written_field and kind not in PAGE_KINDS)
-    )
-    noise = SPARE_LOCK_PAGES if kind in PAGE_KINDS else SPARE_COUNT * is_by_chance
-    return replace(entry, count=int(count)) if entry.count > count + noise * has_few_runs else entry
+        is_gain = (entry.pages or 0) > (holder_pages(pages) if has_few_runs else pages)
+        return replace(entry, pages=pages) if is_gain else entry
+    if kind in PAGE_KINDS:
+        noise = SPARE_LOCK_PAGES
+    elif kind == HASH_TABLE_CHANGES:
+        count = with_margin(count)
+    else:
+        count = Need.of(entry.written, count, 0).count or 0
+        noise = SPARE_COUNT if _is_by_chance(entry) else 0
+    is_gain = (entry.count or 0) > count + noise * has_few_runs
+    return replace(entry, count=count) if is_gain else entry

@@ -46,8 +46,8 @@ class Raiser:
         self._sharers = Counter(
             spelling.place
             for rule in {(r.path, r.id): r for r in evidence.thresholds.rules}.values()
-            for spelling in rule.spellings.values()
-            if spelling.keys[: len(rule.keys)] == rule.keys
+            for key, spelling in rule.spellings.items()
+            if rule.has_written(key)
         )
 
     def adjustments(self) -> Iterator[Adjustment]:

@@ -64,13 +64,7 @@ def _lowered(
     """Lower one number, if every rule that has it was measured in full."""
     # A base that was not itself given may serve devices that were not measured.
     rule = next(
-        (
-            r
-            for r in rules
-            if r.file == r.spellings["max"].place[0]
-            and r.spellings["max"].keys[: len(r.keys)] == r.keys
-        ),
-        None,
+        (each for each in rules if each.file == each.path and each.has_written("max")), None
     )
     if rule is None or (old := rule.limit.max) is None:
         return []

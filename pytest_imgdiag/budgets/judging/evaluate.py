@@ -57,6 +57,8 @@ class Judgement:
     skipped: str = ""
     # The image has nothing of the rule's name.
     is_stale: bool = False
+    # It has something of a similar name, which the rule may be meant for.
+    may_be_misspelt: bool = False
 
     @property
     def problems(self) -> list[str]:
@@ -161,7 +163,8 @@ class Judge:
                     self._judge_group(judgement, group)
                 except MeasurementError as error:
                     judgement.errors.append(f"{error} [{labels(group.processes)}]")
-                    judgement.is_stale |= isinstance(error, UnknownNameError)
+                    if isinstance(error, UnknownNameError):
+                        judgement.is_stale, judgement.may_be_misspelt = True, error.may_be_misspelt
         judgement.readings.sort(key=lambda p: (gravity(p[0].outcome), p[0].value), reverse=True)
         return judgement
 

@@ -182,9 +182,15 @@ class _ProcessRules:
         highest = {r.subject: r for r in sorted(own_limits, key=lambda r: r.limit.max or 0)}
         for group, processes in self._groups.items():
             # A process with no page limit of its own is held to the highest.
-            rivals = {subject: [rule] for subject, rule in highest.items()} | self._rivals(group)
-            for subject, rules in rivals.items():
-                if not rules[0].is_own_limit:
+            rivals = self._rivals(group)
+            limited = {
+                s
+                for (s, is_own), (r, *_) in rivals.items()
+                if is_own or not is_pattern(r.process or "")
+            }
+            rivals |= {(s, True): [rule] for s, rule in highest.items() if s not in limited}
+            for (subject, is_own_limit), rules in rivals.items():
+                if not is_own_limit:
                     overridden.setdefault(subject, set()).add(group)
                 if len(rules) == 1:
                     won.setdefault(rules[0], []).append(group)
@@ -224,12 +230,12 @@ class _ProcessRules:
         why = "is optional" if rule.presence is Presence.OPTIONAL else "was not selected"
         return replace(scope, skipped=f"no process matches {key}, which {why}", absent_key=key)
 
-    def _rivals(self, group: tuple[str, ...]) -> dict[Subject, list[Rule]]:
+    def _rivals(self, group: tuple[str, ...]) -> dict[tuple[Subject, bool], list[Rule]]:
         """Return the rules that set each subject. An exact name beats the patterns."""
         patterned = (rule for key in filter(is_pattern, group) for rule in self._by_key[key])
-        rivals = grouped((rule.subject, rule) for rule in patterned)
+        rivals = grouped(((rule.subject, rule.is_own_limit), rule) for rule in patterned)
         for key in (key for key in group if not is_pattern(key)):
-            rivals.update((rule.subject, [rule]) for rule in self._by_key[key])
+            rivals.update(((rule.subject, rule.is_own_limit), [rule]) for rule in self._by_key[key])
         return rivals
 
     def _lost(self, key: str) -> list[GoneProcess]:

@@ -11,14 +11,28 @@ from pytest_imgdiag.text import printable
 
 
 def as_own_limits(rules: Sequence[Rule], inherited: Sequence[Rule]) -> list[Rule]:
-    """Mark the page limits under ``processes`` of a file that has no general one to override."""
+    """Mark the page limits under ``processes`` that have no other page limit to override.
+
+    Such limits, as ``budgets init`` writes them, hold beside whatever an extending file adds.
+    """
 
     def limits_pages(rule: Rule) -> bool:
         return is_page_total(rule.subject) and not rule.subject.of_zygote
 
-    if any(rule.process is None and limits_pages(rule) for rule in (*inherited, *rules)):
-        return list(rules)
-    return [replace(rule, is_own_limit=True) if limits_pages(rule) else rule for rule in rules]
+    has_own = any(rule.is_own_limit for rule in inherited)
+    added_patterns = [r for r in rules if has_own and is_pattern(r.process or "")]
+    general = [r for r in rules if r.process is None]
+    others = [r for r in (*inherited, *general, *added_patterns) if not r.is_own_limit]
+    overridable = ProcessPatterns(rule.process or "*" for rule in others if limits_pages(rule))
+    return [
+        replace(rule, is_own_limit=True)
+        if limits_pages(rule)
+        and rule.process is not None
+        and rule.process not in overridable
+        and rule not in added_patterns
+        else rule
+        for rule in rules
+    ]
 
 
 def merged_rules(rules: Sequence[Rule]) -> list[Rule]:
@@ -35,8 +49,9 @@ def merged_rules(rules: Sequence[Rule]) -> list[Rule]:
     for rule in by_key.values():
         if rule.process is not None and not _is_presence(rule):
             beaten = [] if is_pattern(rule.process) else patterns.matching(rule.process)
-            for key in beaten if rule.is_own_limit else (*beaten, None):
-                if other := by_key.get((rule.subject, key)):
+            for key in (*beaten, None):
+                other = by_key.get((rule.subject, key))
+                if other and other.is_own_limit == rule.is_own_limit:
                     by_id[rule.id] = _replacing(by_id[rule.id], other)
     _refuse_other_files(list(by_id.values()), rules)
     return list(_with_presence(list(by_id.values())))
@@ -49,10 +64,7 @@ def _replacing(rule: Rule, other: Rule) -> Rule:
         spellings["max"] = other.spellings["max"]
     if limit.growth is None and "growth" not in rule.lifts:
         limit = replace(other.limit, max=limit.max, warn=limit.warn)
-    is_own_limit = rule.is_own_limit or (other.is_own_limit and other.process == rule.process)
-    return replace(
-        rule, limit=limit, spellings=spellings, is_override=True, is_own_limit=is_own_limit
-    )
+    return replace(rule, limit=limit, spellings=spellings, is_override=True)
 
 
 def _refuse_other_files(merged: Sequence[Rule], written: Sequence[Rule]) -> None:
