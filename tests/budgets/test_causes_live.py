@@ -57,7 +57,8 @@ def test_growth_leads_with_what_is_new_since_the_baseline(apps, write, tmp_path)
     for oops in ("static", "late", "hash3"):
         text = first_lines(report_of(apps, oops), path, baseline)
         assert SAID[oops] in text
-        assert "other writes are in the baseline" in text
+        verdicts = check(report_of(apps, oops), load_thresholds(path), baseline)
+        assert any("other writes are in the baseline" in each.details for each in verdicts)
         assert not old_names_in(text, apps)
 
 
@@ -66,7 +67,7 @@ def test_methods_that_a_baseline_only_counts_are_not_called_new(apps10, write, t
     baseline = load_history(tmp_path / "history").baseline("1")
     rule = load_thresholds(write("causes: {hotness: {dirty_methods: {growth: 0}}}"))
     (verdict,) = check(report_of(apps10, "jit"), rule, baseline, max_culprits=None)
-    title, *methods = verdict.details.splitlines()
     more = verdict.value - verdict.readings[0].baseline
-    assert title == f"  {more} more methods were changed, among these:"
-    assert any("toOctalString" in line for line in methods)
+    assert f"  {more} more methods were changed, among those above" in verdict.details
+    assert any("toOctalString" in each.name for each in verdict.culprits)
+    assert all(each.remarks.endswith("perhaps not new") for each in verdict.culprits)

@@ -81,7 +81,8 @@ def test_a_failure_shows_the_stack_with_each_culprit(traced, tmp_path, form):
     text = done.stdout
     if form == "junit":
         text = "\n".join(text for _, text in junit_cases(tmp_path / "out.xml").values())
-    text = stripped_lines(text)
+    # A culprit's processes stand between it and its stack.
+    text = re.sub(r"(?m)^\d+ pages? in .*\n", "", stripped_lines(text))
     assert re.search(
         rf"hits was written: 1 -> 1001.*\n{re.escape(KNOWN)}\n", text.replace("&gt;", ">")
     )

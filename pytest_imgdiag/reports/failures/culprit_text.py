@@ -50,11 +50,16 @@ class Explanation:
         blame, cap = self.blame, self._cap
         groups = self._groups(blame.rows)
         # Most of the methods are old, so they give way to what is surely new.
-        groups += self._groups(blame.methods) if cap is None or not len(blame.rows) else []
+        methods = self._groups(blame.methods) if cap is None or not len(blame.rows) else []
         pages = list(self._of_pages())
         page_cap = cap // 3 if cap and (blame.more_pages or len(blame.rows)) else cap
         page_cap = page_cap if len(pages) > 1 else None
-        shown = [*map(self._of_group, groups[:cap]), *self._of_tables(), *pages[:page_cap]]
+        shown = [
+            *map(self._of_group, groups[:cap]),
+            *(_doubted(self._of_group(m)) for m in methods[:cap]),
+        ]
+        shown += [*self._of_tables(), *pages[:page_cap]]
+        groups += methods
         rest = [*map(self._located, groups[len(groups[:cap]) :]), *pages[len(pages[:page_cap]) :]]
         shown += [together(name, rest)._replace(left_out=len(rest)) for name in and_more(len(rest))]
         return list(map(self._completed, shown))
@@ -153,10 +158,11 @@ class Explanation:
             return
         for page in nearest_to_app_first(blame.pages):
             sentence, *stack = _describe_false_dirty(page, whole=self._cap is None)
-            yield self._on_pages(f"page {page.page}", [page.page], sentence)._replace(
+            culprit = self._on_pages(f"page {page.page}", [page.page], sentence)._replace(
                 code="\n".join(printable(line.strip()) for line in stack),
                 owner=self._owner([page.writer.holder] if page.writer else []),
             )
+            yield _doubted(culprit) if 0 < blame.more_pages < len(blame.pages) else culprit
 
     def _on_pages(self, name: str, pages: list[int], sentence: str) -> Culprit:
         is_likely = self.blame.is_new or bool(self.blame.more_pages)
@@ -210,6 +216,11 @@ def _is_counted(page: DirtyPage, kind: MetricType) -> bool:
         "differing": page.differing_bytes > 0,
     }
     return by_state.get(kind.state or "", False)
+
+
+def _doubted(culprit: Culprit) -> Culprit:
+    """Mark one of a kind of which only the number is known to have risen."""
+    return culprit._replace(remarks=", ".join(filter(None, [culprit.remarks, "perhaps not new"])))
 
 
 def _more_pages(count: int) -> str:
