@@ -25,18 +25,12 @@ def can_be_accepted(
 
 
 def _is_mendable(judgement: Judgement) -> bool:
-    """Growth is accepted by recording another baseline, and what was not measured not at all."""
+    """Growth takes another baseline, and a process that is missing has most likely crashed."""
     scope, most = judgement.scope, judgement.rule.limit.max
-    if scope.errors or (judgement.errors and not judgement.is_stale):
+    if scope.errors or scope.absences or (judgement.errors and not judgement.is_stale):
         return False
     if judgement.may_be_misspelt:
         return judgement.judge is not None and judgement.judge.file.only_allows(judgement.rule)
-    if scope.absences:
-        return (
-            scope.is_missing
-            and judgement.judge is not None
-            and judgement.judge.report.asked_for is None
-        )
     is_over = most is not None and any(reading.value > most for reading, _ in judgement.readings)
     return is_over or bool(judgement.errors)
 

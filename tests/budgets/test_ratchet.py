@@ -7,6 +7,7 @@ import sys
 from dataclasses import replace
 
 import pytest
+import yaml
 
 from pytest_imgdiag import load_snapshot, load_thresholds, save_snapshot
 from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
@@ -44,9 +45,12 @@ def test_a_small_gain_takes_several_runs(good, write, pages, runs, limit):
     assert limits(path) == {"dirty_pages[totals]": limit}
 
 
-def test_a_write_that_only_some_runs_make_keeps_its_entry(good, write):
+@pytest.mark.parametrize("is_drafted", [True, False])
+def test_a_write_that_only_some_runs_make_keeps_its_entry(good, write, is_drafted):
     calm, busy = only(good), only(good, "fixture.Counters.hits")
-    path = write(draft_thresholds([calm, busy]).replace(", unexplained_pages: 2", ""))
+    draft = draft_thresholds([calm, busy] if is_drafted else [calm])
+    path = write(draft.replace(", unexplained_pages: 2", ""))
+    accept(load_thresholds(path), [calm, busy], "now and then")
     tighten(load_thresholds(path), [calm] * 3)
     assert not stopped(busy, path)
 
@@ -103,7 +107,6 @@ def offered(text):
         "totals: {dirty_pages: 99}\nzygote: {totals: {dirty_objects: 1}}",
         "extend: base.yaml\nprocesses: {good: {totals: {dirty_pages: {warn: 1}}}}",
         "totals: {dirty_pages: 99}\nclasses: {gone.Away: {dirty_objects: 0}}",
-        "totals: {dirty_pages: 99}\nprocesses: {removed: {required: true}}",
         "processes: {'*': {optional: true, unlisted: {classes: {dirty_objects: 0}}}}",
     ],
 )
@@ -118,6 +121,16 @@ def test_the_command_that_is_offered_works_though_a_process_has_exited(write, tm
     assert imgdiag(*command, cwd=tmp_path).returncode == 0
     assert imgdiag(*gate, cwd=tmp_path).returncode == 0
     assert base.read_text() == before
+
+
+def test_a_missing_process_is_accepted_only_on_purpose(write):
+    path = write("totals: {dirty_pages: 1}\nprocesses: {crashed: {required: true}}")
+    assert not offered(imgdiag("check", "--snapshot", DEMO, "--thresholds", path).stdout)
+    assert imgdiag("budgets", "accept", path, "--snapshot", DEMO, "--reason", "x").returncode == 0
+    assert yaml.safe_load(path.read_text())["processes"]["crashed"] == {
+        "optional": True,
+        "reason": "x",
+    }
 
 
 def test_no_command_is_offered_that_would_not_work(write):

@@ -1,5 +1,6 @@
 """Finds the least that threshold files need so that some runs pass them."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from pytest_imgdiag.budgets.authoring.needs import (
     entries_for,
     may_be_killed,
     needs_of,
+    with_sometimes,
 )
 from pytest_imgdiag.budgets.authoring.raising import Keys, Raiser, process_keys, rule_keys
 from pytest_imgdiag.budgets.authoring.yaml_text import flow_text, yaml_value
@@ -68,7 +70,7 @@ def plan(thresholds: Thresholds, reports: Sequence[Report], reason: str) -> Chan
         raised = {edit.keys for each in adjustments for edit in each.edits}
         changes.rules += (e for e in _own_limits(evidence, file, names) if e.keys not in raised)
         changes.rules += _rules_for_unlisted(evidence, file, raiser, reason)
-        changes.rules += _repairs(evidence, file, raiser)
+        changes.rules += _repairs(evidence, file, raiser, reason)
     return changes
 
 
@@ -109,13 +111,15 @@ def _own_limits(evidence: Evidence, file: ThresholdFile, names: Sequence[str]) -
 
 def _entries(evidence: Evidence, file: ThresholdFile, reason: str) -> list[Entry]:
     needs: Needs = {}
-    listed = evidence.listed(file)
+    listed, seen = evidence.listed(file), Counter[tuple[Written, str]]()
     for each in listed:
         table = each.values.tables.of(each.process).table
         own = needs_of(each.values.entry_names(table), each.writes.new)
         _require_names((w.name + w.field for w in own), file, each.report, each.process)
         add_needs(needs, spelled_name(each.process.name), own)
-    entries = list(entries_for(needs, reason=reason))
+        seen.update((written, spelled_name(each.process.name)) for written in own)
+    counts = Counter(spelled_name(each.process.name) for each in listed)
+    entries = list(entries_for(with_sometimes(needs, seen, counts), reason=reason))
     entries += _lock_entries(evidence, file, listed, entries, reason)
     return sorted(entries, key=lambda entry: entry.order)
 
@@ -214,7 +218,9 @@ def _require_names(
         )
 
 
-def _repairs(evidence: Evidence, file: ThresholdFile, raiser: Raiser) -> Iterator[KeyEdit]:
+def _repairs(
+    evidence: Evidence, file: ThresholdFile, raiser: Raiser, reason: str
+) -> Iterator[KeyEdit]:
     """Mend the rules whose class, field or process is gone: remove them, or make them optional."""
     removed = evidence.stale_allowances(file)
     yield from (KeyEdit(rule.path, rule.keys, None) for rule in removed)
@@ -228,6 +234,7 @@ def _repairs(evidence: Evidence, file: ThresholdFile, raiser: Raiser) -> Iterato
         if rule.presence is Presence.REQUIRED and rule.path == file.path:
             yield KeyEdit(file.path, (*keys, "required"), None)
         yield KeyEdit(file.path, (*keys, "optional"), "true")
+        yield KeyEdit(file.path, (*keys, "reason"), yaml_value(reason))
 
 
 def _absent(evidence: Evidence, file: ThresholdFile) -> dict[Keys, Rule]:

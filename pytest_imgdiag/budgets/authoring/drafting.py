@@ -25,6 +25,7 @@ from pytest_imgdiag.budgets.authoring.needs import (
     may_be_killed,
     needs_of,
     usual_lock_pages,
+    with_sometimes,
 )
 from pytest_imgdiag.budgets.authoring.yaml_text import (
     GroupNames,
@@ -189,13 +190,7 @@ def _needs(samples: Sequence[_RunProcess], is_traced: bool) -> Needs:
         # A monitor in every run may hide a hash in every run, which a later run then shows.
         if written in needs or (count == counts[name] and written not in runtimes):
             add_needs(needs, name, {written: Need()})
-    return {
-        written: {
-            name: replace(need, sometimes=seen[written, name] < counts[name])
-            for name, need in by_process.items()
-        }
-        for written, by_process in needs.items()
-    }
+    return with_sometimes(needs, seen, counts)
 
 
 def _first_names(needs: Needs, image: ImageInfo) -> dict[Written, Written]:

@@ -5,7 +5,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from statistics import median_high
 
@@ -80,6 +80,19 @@ def add_needs(needs: Needs, process: str, own: Mapping[Written, Need]) -> None:
     for written, need in own.items():
         by_process = needs.setdefault(written, {})
         by_process[process] = need.highest(by_process[process]) if process in by_process else need
+
+
+def with_sometimes(
+    needs: Needs, seen: Mapping[tuple[Written, str], int], counts: Mapping[str, int]
+) -> Needs:
+    """Mark each write that was ``seen`` fewer times than its process was measured."""
+    return {
+        written: {
+            name: replace(need, sometimes=seen[written, name] < counts[name])
+            for name, need in by_process.items()
+        }
+        for written, by_process in needs.items()
+    }
 
 
 def hashes_behind_locks(own: ProcessRows) -> dict[Written, Origin]:
