@@ -110,7 +110,7 @@ class Labels(Generic[T]):
         return Labels(list(known)[1:], codes)
 
     def at(self, rows: Ints) -> "Labels[T]":
-        """Those of some rows. The row -1 has no label."""
+        """Return the labels of some rows. The row -1 has no label."""
         return Labels(self.values, self._codes_and_none[rows])
 
     def map(self, convert: Callable[[T], U | None]) -> "Labels[U]":

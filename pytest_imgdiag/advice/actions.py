@@ -45,7 +45,7 @@ class Action:
 
     @property
     def worth_bytes(self) -> int:
-        """All that it gives back, in pages and in the heap."""
+        """Return all that the action gives back, in pages and in the heap."""
         return round(self.saved_bytes) + self.retained_bytes
 
 

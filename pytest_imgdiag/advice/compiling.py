@@ -68,7 +68,10 @@ class Compiling:
 
     @cached_property
     def _last_trampoline(self) -> int:
-        """An abstract method's entry point is the interpreter bridge."""
+        """Return where the trampolines end.
+
+        An abstract method's entry point is the interpreter bridge.
+        """
         assert self._boot
         memory, layout, methods = self._boot.memory, self._boot.method_layout, self._boot.methods
         is_abstract = memory.words(methods + layout[ACCESS_FLAGS]) & ACC_ABSTRACT != 0

@@ -74,7 +74,10 @@ class Preloading:
         return self._mutability.final_offsets(self._image.begin + image_offset, static=True)
 
     def _is_on_boot_class_path(self, name: str) -> bool:
-        """A zygote can also load classes as an app does, and no list of the build takes those."""
+        """Tell whether a class is on the boot class path.
+
+        A zygote can also load classes as an app does, and no list of the build takes those.
+        """
         if self._image is None or (klass := find_class(self._image, name)) is None:
             return True
         return not self._image.memory.word(klass + self._image.layout["classLoader"])
@@ -112,7 +115,10 @@ class Preloading:
 
     @cached_property
     def _lines_without_class(self) -> dict[str, str]:
-        """A denylist may well name classes of other builds, so such a line is no error."""
+        """Return the lines of the denylist that name no class of this image.
+
+        A denylist may well name classes of other builds, so such a line is no error.
+        """
         image = self._image
         lines = (line for line in self._denylist if not image or find_class(image, line) is None)
         return {_loosely(line): line for line in sorted(lines)}

@@ -146,7 +146,7 @@ class Remedies:
         return next((number for number in numbers if number in needed), None)
 
     def actions(self, numbers: Ints) -> list[Action]:
-        """Those that ``needs`` gave these ascending numbers for."""
+        """Return the actions for these ascending numbers, which came from ``needs``."""
         for plain in self._plain.values():
             for holder, cause in plain.causes_of(numbers):
                 self._action(ActionKind.CHANGE_CODE, holder, cause)
@@ -182,7 +182,10 @@ class Remedies:
         return action
 
     def _preloads(self, process: ProcessReport, preloading: Preloading) -> dict[str | None, Action]:
-        """By the class that was initialised. Against the image, a zygote's own writes count too."""
+        """Return an action for each class that the process initialised, by its name.
+
+        There is none against the image, where the zygote's own writes would count too.
+        """
         found: dict[str | None, Action] = {}
         table, rows = process.changes.table, process.changes.rows()
         if process.against == IMAGE or (code := table.fields.code_of(_STATUS)) is None:
@@ -260,7 +263,7 @@ class Remedies:
         return action
 
     def _of_unseen(self, writer: Writer) -> Action | None:
-        """For a write that left no change."""
+        """Return the action for a traced write that left no change."""
         if writer.method or writer.holder.class_name is None or writer.path in _DAEMONS_OWN:
             return None
         if writer.effect == Effect.LOCKED.value:
@@ -289,7 +292,7 @@ class _PlainChanges:
         self._is_needed = np.zeros(len(table.pages), np.bool_)
 
     def needs(self, rows: Ints) -> dict[int, PageActions]:
-        """By page, for these rows of one process."""
+        """Return the actions that each page needs, for these rows of one process."""
         self._is_needed[rows] = True
         actions, pages = self._actions[rows].tolist(), self._table.pages[rows]
         spans = pairwise([*run_starts(pages).tolist(), len(rows)])

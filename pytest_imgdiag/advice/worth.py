@@ -133,7 +133,7 @@ def advise(reports: Sequence[Report], denylist: Collection[str] = ()) -> Advice:
 
 
 def ranked_actions(actions: Sequence[Action]) -> list[Action]:
-    """By what they give back. Of equal ones, the easier comes first."""
+    """Sort actions by what they give back. Of two equal ones, the easier comes first."""
 
     kinds = list(ActionKind)
 

@@ -65,7 +65,7 @@ class Component:
         return self.begin + section.offset, self.begin + section.end
 
     def object_addresses(self) -> Ints:
-        """Where each object starts, from the live bitmap."""
+        """Return the address of each object, from the live bitmap."""
         if self.file is None:
             return NO_INTS
         # From the file's end: in a compressed file the section's offset is not an image offset.

@@ -33,7 +33,10 @@ class Mutability:
         return bool(self._member(klass, "accessFlags") & ACC_INTERFACE)
 
     def is_abstract(self, klass: int) -> bool:
-        """ART marks array classes abstract too, but they have instances."""
+        """Tell whether a class can have no instances.
+
+        ART marks array classes abstract too, but they have instances.
+        """
         flagged = self._member(klass, "accessFlags") & (ACC_ABSTRACT | ACC_INTERFACE)
         return bool(flagged) and not self._image.classes.element_class(klass)
 

@@ -179,7 +179,10 @@ class PageReader:
         return pages[moved]
 
     def _check_sharing(self, readings: Sequence[ImageRead]) -> None:
-        """Reading has swapped both sides in. One that is swapped out again is read again."""
+        """Find out whether the pages in doubt are shared.
+
+        Reading has swapped both sides in. One that is swapped out again is read again.
+        """
         pending = {
             each: pages_in_doubt(each.image, each.moved | (each.base or each).moved)
             for each in readings
@@ -280,7 +283,10 @@ def _fill_known_pages(reading: ImageRead) -> Ints:
 
 
 def _drop_equal_pages(image: MappedImage) -> None:
-    """Under swap or without frame numbers nearly all of a child is read, and little differs."""
+    """Drop the pages that were read but equal the zygote's.
+
+    Under swap or without frame numbers nearly all of a child is read, and little differs.
+    """
     if not image.base:
         return
     kept = image.sharing[image.pages] != Sharing.WITH_ZYGOTE.value

@@ -24,7 +24,7 @@ class AddressRanges:
 
 
 def code_mappings(mappings: Iterable[Mapping]) -> list[Mapping]:
-    """Those that hold code, a file or a JIT cache."""
+    """Return the mappings that hold code, a file or a JIT cache."""
     return [m for m in mappings if m.inode or "x" in m.permissions or "jit" in m.name]
 
 

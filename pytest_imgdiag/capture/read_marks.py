@@ -64,7 +64,7 @@ class ReadMarks:
         return bool(is_split.all() or (is_split & ~pagemap.is_swapped(own ^ theirs)).any())
 
     def leave_in(self, live_processes: Iterable[LiveProcess]) -> None:
-        """A process that has exited needs no mark, so a failure is passed over."""
+        """Leave the marks in these processes. One that has exited needs none, and is skipped."""
         size = self._target.info.page_size
         requests = [
             ReadBlocks(proc_path(each.pid, "mem"), size, block_runs(self._pages[each]))

@@ -22,7 +22,10 @@ class SharingCheck:
         self._proven: dict[MappedImage, Entries] = {}
 
     def mark_proven(self, image: MappedImage) -> None:
-        """Siblings have the same slots, so only the first needs its shared pages read."""
+        """Mark the pages that a sibling has already shown to be shared with the zygote.
+
+        Siblings have the same slots, so only the first needs its shared pages read.
+        """
         if image.base in self._proven:
             is_proven = pagemap.same_location(image.pagemap, self._proven[image.base])
             image.sharing[is_proven] = Sharing.WITH_ZYGOTE
@@ -63,7 +66,10 @@ def mark_reused_frames(child: MappedImage) -> None:
 
 
 def mark_zygote_pages(child: MappedImage) -> None:
-    """A zygote's page looks exclusive while its children have it in swap."""
+    """Mark the zygote's pages that this child shares.
+
+    A zygote's page looks exclusive while its children have it in swap.
+    """
     if zygote := child.base:
         looks_alone = pagemap.is_private(zygote.pagemap) | (zygote.sharing == Sharing.ALONE.value)
         is_shared = child.shares_with_zygote() & pagemap.is_copied(zygote.pagemap)

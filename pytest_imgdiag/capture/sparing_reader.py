@@ -79,7 +79,10 @@ class SparingReader(PageReader):
         self._marks.leave_in(self._to_mark)
 
     def _look_again(self, children: list[ImageRead]) -> None:
-        """The kernel may have moved a shared page between the reads of two page maps."""
+        """Read the page maps again, and mark the pages that turn out to be shared.
+
+        The kernel may have moved a shared page between the reads of two page maps.
+        """
         found = self._read_entries(
             [*{each.base: None for each in children if each.base}, *children]
         )

@@ -197,7 +197,10 @@ def decode_mutf8(raw: bytes) -> str:
 
 
 def _pack_column(column: Column) -> bytes:
-    """Id tables are sorted, so their differences, byte plane by byte plane, compress well."""
+    """Encode a column for compression.
+
+    Id tables are sorted, so their differences, byte plane by byte plane, compress well.
+    """
     differences = np.diff(column.astype(np.int64), prepend=0).astype("<u4")
     return differences.view(np.uint8).reshape(-1, 4).T.tobytes()
 

@@ -113,5 +113,8 @@ def _dex_at(excerpt: Excerpt, begin: int, bounds: range, source: str) -> DexFile
 
 
 def _as_bytes(excerpt: Excerpt) -> bytes:
-    """Headers and tables are only sliced and unpacked, which a mapping allows too."""
+    """Let an excerpt's buffer pass for bytes.
+
+    Headers and tables are only sliced and unpacked, which a mapping allows too.
+    """
     return cast(bytes, excerpt.buffer)

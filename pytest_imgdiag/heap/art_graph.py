@@ -54,7 +54,7 @@ class _HeapPart(NamedTuple):
 
 
 def image_graph(image: Image, name: str) -> Graph:
-    """Addresses are those of the files."""
+    """Return the object graph of an image, with the addresses that its files have."""
     images = [image.boot, image] if image.boot else [image]
     begins = [component.begin for each in images for component in each.components]
     places = [Relocation(images[0], begins[: len(images[0].components)])]
@@ -63,7 +63,7 @@ def image_graph(image: Image, name: str) -> Graph:
 
 
 def process_graph(process: CapturedProcess) -> Graph:
-    """Addresses are those of the process."""
+    """Return the object graph of a process, with the addresses that the process has."""
     name, heap = with_pid(process.name, process.pid), captured_heap(process)
     if heap is None:
         no_pages = np.empty((0, process.boot_image.table.page_size), np.uint8)
@@ -85,7 +85,10 @@ def process_graph(process: CapturedProcess) -> Graph:
 
 
 def _lost_references(graph: Graph, memory: ProcessMemory) -> int:
-    """Image objects are never garbage, so what they point to must exist."""
+    """Count the references from the image that lead to no object.
+
+    Image objects are never garbage, so what they point to must exist.
+    """
     boot = memory.relocations[0]
     if boot.image.missing_components:
         return 0

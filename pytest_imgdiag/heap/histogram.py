@@ -102,7 +102,10 @@ def comparable(
 
 
 def _unnamed_jars(graph: Graph) -> set[str]:
-    """The package of a placeholder tells its jar, or is ``UNNAMED`` alone if that is unknown."""
+    """Return the packages of the placeholders.
+
+    The package of a placeholder tells its jar, or is ``UNNAMED`` alone if that is unknown.
+    """
     return {klass.name.rpartition(".")[0] for klass in graph.classes if UNNAMED in klass.name}
 
 

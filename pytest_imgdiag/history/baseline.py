@@ -172,7 +172,10 @@ class Baseline:
 
 
 def zygotes_like(runs: list[Run], name: str) -> Samples:
-    """A child zygote has its parent's writes and its own, so it stands in for no other zygote."""
+    """Return the zygotes of each run with which a zygote of this name is compared.
+
+    A child zygote has its parent's writes and its own, so it stands in for no other zygote.
+    """
     namesakes = [[each for each in run.zygotes if each.name == name] for run in runs]
     if any(namesakes):
         return namesakes

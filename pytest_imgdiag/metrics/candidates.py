@@ -111,7 +111,10 @@ def _is_named(field: str) -> bool:
 
 
 def _ran_before(access: FieldAccess, field: str, change: Change) -> bool:
-    """The initialiser of a field's class has run long ago, unless running it is the change."""
+    """Tell whether an access is in a class initialiser that ran before the fork.
+
+    The initialiser of a field's class has run long ago, unless running it is the change.
+    """
     initializer = f"{field.rpartition('.')[0]}.<clinit>"
     return access.method == initializer and change.cause != Cause.CLASS_INIT
 

@@ -161,7 +161,10 @@ class ChangeTable(ABC):
         )
 
     def sums(self, rows: Ints, groups: Ints, names: Sequence[K]) -> "Sums[K]":
-        """``groups`` has an index into ``names`` for each row. Each owner and page counts once."""
+        """Sum the metrics of some rows by process and group.
+
+        ``groups`` has an index into ``names`` for each row. Each owner and page counts once.
+        """
         bits = len(self.pages).bit_length()
         # Sorting values is several times faster than finding their order.
         packed = np.sort((self.processes[rows] * len(names) + groups) << bits | rows)

@@ -57,7 +57,7 @@ def device_wide(report: _Report) -> Json:
 
 
 def summed_totals(report: _Report) -> Metrics:
-    """A sum is ``None`` if any process lacks the metric."""
+    """Sum the totals of all processes. A sum is ``None`` if any process lacks the metric."""
     sums: Metrics = {}
     for name in _SUMMED:
         values = [process.totals.get(name) for process in report.processes]

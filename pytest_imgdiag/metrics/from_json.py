@@ -35,7 +35,7 @@ _read = StoredReader(range(1 - 2**63, 2**63), any_float=True)
 
 
 def report_from_json(document: object, name: str) -> Report:
-    """``document`` is parsed JSON, and ``name`` says where it came from."""
+    """Return the report that parsed JSON holds. ``name`` says where it came from."""
     if not isinstance(document, dict) or "schema" not in document:
         raise BadFileError(f"{name} is not a report; write one with `imgdiag report --format json`")
     if document["schema"] != SCHEMA_VERSION:

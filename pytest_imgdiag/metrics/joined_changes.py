@@ -26,7 +26,7 @@ class JoinedChanges(ChangeTable):
     """Each row is one of another table, which still names and describes it."""
 
     def __init__(self, processes: Sequence[Sequence[ProcessChanges]]) -> None:
-        """Each process has a part in each of the same tables."""
+        """Join the changes of some processes. Each must have a part in each of the same tables."""
         self._tables = [part.table for part in processes[0]]
         self._rows: list[Ints] = []
         numbers = []

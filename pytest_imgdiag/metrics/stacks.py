@@ -33,7 +33,7 @@ def frame_name(frame: Frame) -> str:
 
 
 def caller_of(writer: Writer) -> str | None:
-    """The innermost frame that names a method, once the stack is folded."""
+    """Return the innermost frame that names a method, once the stack is folded."""
     return next(filter(None, map(_method_of, folded(writer.stack))), None)
 
 

@@ -60,7 +60,10 @@ def require_unlisted(bins: Bins) -> None:
 
 
 def _borrow_names(base: Image, measured: Image) -> None:
-    """A build's output folder has no jars, but the same objects mean that the jars are the same."""
+    """Give the base image the names from the measured image's jars.
+
+    A build's output folder has no jars, but the same objects mean that the jars are the same.
+    """
     lacking = [name for name in base.missing_dex_files if name in measured.dex_names]
     if lacking and not np.array_equal(np.sort(base.objects.sizes), np.sort(measured.objects.sizes)):
         raise UsageError(

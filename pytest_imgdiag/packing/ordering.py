@@ -104,7 +104,10 @@ def _fill_pages(
 
 
 def _chain_neighbours(objects: Sequence[KeyGroup]) -> list[KeyGroup]:
-    """Upstream's order, blind to sizes and pages: each mask is followed by the most similar."""
+    """Order groups as AOSP's script does, so that the most similar mask follows each.
+
+    That order ignores sizes and pages.
+    """
     by_mask = _by_mask(objects, 1)
     alike, members = list(by_mask.values()), _bits(list(by_mask))
     counts = members.sum(axis=1)

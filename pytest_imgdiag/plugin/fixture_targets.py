@@ -155,7 +155,7 @@ def _session_fixtures(item: pytest.Function) -> list[str]:
 
 
 def _parameters(item: pytest.Item) -> dict[str, int]:
-    """Which parameter each of an item's session fixtures has."""
+    """Return the index of the parameter that each of an item's session fixtures has."""
     if not isinstance(item, pytest.Function) or not hasattr(item, "callspec"):
         return {}
     indices = item.callspec.indices

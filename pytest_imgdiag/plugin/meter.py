@@ -32,7 +32,7 @@ class Delta:
         return self._report
 
     def __repr__(self) -> str:
-        """A failed assertion shows this, so it says how much is dirty and whose that is."""
+        """Say how much is dirty and in which holders, since a failed assertion shows this."""
         if self._report is None:
             return "<Delta of a block that has not ended>"
         pages, *_ = summary(summed_totals(self._report))

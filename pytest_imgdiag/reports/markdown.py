@@ -120,7 +120,7 @@ def _measurements(
 
 
 def _writers(report: Report, request: RenderRequest, caps: _MarkdownLimits) -> Iterator[str]:
-    """Of the worst process. Verdicts have them with their culprits."""
+    """List the first writes of the worst process. Verdicts show them with their culprits."""
     for process in wording.worst_processes(report)[:1]:
         pages = nearest_to_app_first(p for p in process.pages if p.writer and p.writer.by)
         if pages:
@@ -131,7 +131,7 @@ def _writers(report: Report, request: RenderRequest, caps: _MarkdownLimits) -> I
 
 
 def _candidates(report: Report, request: RenderRequest, caps: _MarkdownLimits) -> Iterator[str]:
-    """Of the worst process's worst fields."""
+    """List the candidates for the worst fields of the worst process."""
     for process in wording.worst_processes(report)[:1]:
         lines = []
         for field in list(process.fields)[: caps.rows]:

@@ -65,7 +65,7 @@ def describe_process(process: ProcessReport) -> str:
 
 
 def _describe_unavailable(process: ProcessReport) -> list[str]:
-    """One sentence for each reason why metrics are null."""
+    """Return one sentence for each reason why metrics are null."""
     metrics = grouped((reason, metric) for metric, reason in process.unavailable.items())
     return [f"{', '.join(names)}: {reason}" for reason, names in metrics.items()]
 

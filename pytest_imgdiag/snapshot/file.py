@@ -311,7 +311,10 @@ class _Decoder:
 
 
 def _loaded_size(components: Iterable[Component]) -> int:
-    """A few bytes of header or of LZ4 can stand for a large image."""
+    """Return the size of components in memory.
+
+    A few bytes of header or of LZ4 can stand for a large image.
+    """
     return sum(component.header.image_size for component in components)
 
 

@@ -127,7 +127,7 @@ class MappedImage:
 
     @property
     def page_addresses(self) -> Ints:
-        """Where the process has each page. ``table.addresses`` are those of the files."""
+        """Return each page's address in the process. ``table.addresses`` are those of the files."""
         return expand(np.array(self.begins, np.int64), self.table.counts, self.table.page_size)
 
     def shares_with_zygote(self) -> Flags:
@@ -231,7 +231,10 @@ class GoneProcess(NamedTuple):
 
 
 def stored_gone(read: StoredReader, document: Any) -> Iterator[GoneProcess]:
-    """The key is required: without it, a capture that lost a process would look whole."""
+    """Read the processes that a stored capture lost.
+
+    The key is required: without it, a capture that lost a process would look whole.
+    """
     gone = read.key(list[GoneProcess], document, "gone")
     for process, entry in zip(gone, document["gone"], strict=True):
         # The first release stored only the reason, which it started with these words.
@@ -274,5 +277,8 @@ class TargetInfo:
 
     @property
     def emulates_page_size(self) -> bool:
-        """x86 has only 4 KiB pages, of which the emulator's kernel can pass off four as one."""
+        """Tell whether the kernel only emulates its page size.
+
+        x86 has only 4 KiB pages, of which the emulator's kernel can pass off four as one.
+        """
         return self.page_size > 4096 and (self.abi or "").startswith("x86")

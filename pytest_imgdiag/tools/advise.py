@@ -105,7 +105,10 @@ def _blocks(advice: Advice, detail: bool) -> Iterator[list[str]]:
 
 
 def _late_classes(advice: Advice, preloads: list[Action]) -> list[str]:
-    """Their figure can be 0 although preloading pays, so they are named whatever it is."""
+    """Name the classes that processes initialise after the fork.
+
+    Their figure can be 0 although preloading pays, so they are named whatever it is.
+    """
     by_use = sorted(preloads, key=lambda action: (-action.worth_bytes, -action.processes))
     names = capped([name for action in by_use for name in action.lines], _NAMES)
     classes = counted(len(preloads), "class is", "classes are")

@@ -68,7 +68,10 @@ Series = dict[str, Samples]
 
 
 def series_name(name: str, *, is_zygote: bool) -> str:
-    """A zygote is ``zygote`` whatever it is called. A child zygote keeps its own name."""
+    """Return the name by which a process is followed through a history.
+
+    A zygote is ``zygote`` whatever it is called. A child zygote keeps its own name.
+    """
     return "zygote" if is_zygote and not is_child_zygote_name(name) else stable_name(name)
 
 

@@ -41,7 +41,10 @@ class Timeline:
 
 
 def timeline(history: History, process: str = "*", watched: Sequence[Item] = ()) -> Timeline:
-    """``process`` is a name or pattern, in which zygotes are called ``zygote``."""
+    """Return how the processes of a history changed from release to release.
+
+    ``process`` is a name or pattern, in which zygotes are called ``zygote``.
+    """
     runs = with_newest_paths(ordered_runs(history))
     if not runs:
         raise MeasurementError(

@@ -96,7 +96,10 @@ class StoreSearch:
         return None if self._has_failed else self._target_if_open()
 
     def _files_of(self, process: CapturedProcess) -> Iterator[_CodeFile]:
-        """A snapshot does not list every file of a process, so there the whole sysroot counts."""
+        """Yield the files in which to look for a process's code.
+
+        A snapshot does not list every file of a process, so there the whole sysroot counts.
+        """
         image = process.boot_image.image
         boot = code_files(cache.location for cache in image.dex_caches)
         boot_names = set(map(plain_name, boot))
@@ -155,7 +158,7 @@ def code_files(names: Iterable[str]) -> list[str]:
 
 
 def _is_link(data: bytes) -> bool:
-    """A firmware dump may save a link to a vdex as a file that holds the path."""
+    """Tell whether a file holds only the path of a vdex, as a firmware dump may save a link."""
     return data.endswith(b".vdex")
 
 

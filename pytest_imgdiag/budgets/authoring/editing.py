@@ -242,7 +242,7 @@ class FileEditor:
         return _Splice(top, self._starts[_last_line(item) + 1], "")
 
     def _comments_in(self, node: Any) -> Iterator[str]:
-        """Between two values, a ``#`` can only start a comment."""
+        """Yield the comments within a node. Between two values, ``#`` can only start one."""
         done, end = self._at(node.start_mark), self._at(_end(node))
         for scalar in _scalars(node):
             # An alias has the place of its anchor.
@@ -381,7 +381,10 @@ def _insertion_lines(items: Any) -> list[int]:
 
 
 def _last_line_of_pair(key: Any, value: Any) -> int:
-    """An alias has the place of its anchor, so its own line is that of its key."""
+    """Return the last line of a key and its value.
+
+    An alias has the place of its anchor, so its own line is that of its key.
+    """
     if (
         value.id == "mapping"
         and not value.flow_style

@@ -180,7 +180,10 @@ def _without_idle_processes(entry: Entry, use: _Use) -> Entry:
 
 
 def _with_lower_bounds(entry: Entry, use: _Use, has_few_runs: bool) -> Entry:
-    """A few runs may all have been clean by chance, so their gain must exceed the noise."""
+    """Lower an entry's count or pages to what the runs need.
+
+    A few runs may all have been clean by chance, so their gain must exceed the noise.
+    """
     kind, count, noise = entry.written.kind, use.count, 0
     if kind == HOLDER:
         pages = holder_pages(use.pages)

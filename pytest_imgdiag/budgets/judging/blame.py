@@ -75,7 +75,10 @@ class Blamer:
         return self.judge.tables.of(process)
 
     def what_is_new(self, rule: Rule, process: ProcessReport) -> Blame | None:
-        """A growth rule asks what is new since the baseline, and other rules ask the list first."""
+        """Return the writes that are new, or ``None`` if nothing tells which are.
+
+        A growth rule compares with the baseline. Other rules try the accepted list first.
+        """
         listed = self._against_list(process) if rule.limit.growth is None else None
         return listed or self._since_baseline(process)
 

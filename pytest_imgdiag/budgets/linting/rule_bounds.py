@@ -170,6 +170,6 @@ def _counts(objects: int) -> dict[str, int]:
 
 
 def _of_fields(field: Field, count: int) -> dict[str, int]:
-    """A field is aligned, so it lies on one page."""
+    """Return the highest metrics of a field. It is aligned, so it lies on one page."""
     once = ("dirty_objects", "touched_pages", "sole_pages", OWN_CHANGES)
     return {**dict.fromkeys(once, count), "differing_bytes": count * field.size}

@@ -70,7 +70,10 @@ def _figure_reader(files: ImageFiles, part: str, key: str, metric: str) -> Figur
 
 
 def _require_counts(rule: Rule, limits: Node) -> None:
-    """A plugin may have a metric called ``classes``, so the table of metrics cannot say this."""
+    """Refuse a limit that is not a whole number.
+
+    A plugin may have a metric called ``classes``, so the table of metrics cannot say this.
+    """
     for spelling in rule.spellings.values():
         try:
             parse_amount("dirty_objects", spelling.text)

@@ -68,7 +68,10 @@ def _replacing(rule: Rule, other: Rule) -> Rule:
 
 
 def _refuse_other_files(merged: Sequence[Rule], written: Sequence[Rule]) -> None:
-    """An inherited ``dex`` or ``image`` rule would go on measuring the file that its base names."""
+    """Refuse an entry that names another file than the entry which it inherits from.
+
+    Otherwise the inherited rules would go on measuring the base's file.
+    """
     latest = {(rule.subject.section, rule.entry.name): rule for rule in written if rule.entry}
     for rule in merged:
         last = latest[rule.subject.section, rule.entry.name] if rule.entry else rule

@@ -17,7 +17,10 @@ _FILTER = re.compile(rb"\0compiler-filter\0([a-z-]{1,40})\0")
 def with_compiler_filters(
     target: Target, components: Sequence[Component], mappings: Sequence[Mapping]
 ) -> list[Component]:
-    """Only the first oat file of a group names the filter. An unreadable one leaves it unknown."""
+    """Return the components with the compiler filters that their oat files name.
+
+    Only the first oat file of a group names the filter. An unreadable one leaves it unknown.
+    """
     oat_files = {plain_name(each.name): each.name for each in mappings if each.inode}
     firsts = [components[0], *(part for part in components[1:] if part.header.component_count)]
     requests = {

@@ -126,7 +126,10 @@ class FileSearch:
         self._components: dict[tuple[int, str], Component] = {}
 
     def find(self, live: LiveHeader, files: ProcessFiles) -> FoundFile | None:
-        """Raises ``BadFileError`` if all there is, is a damaged file or one of another build."""
+        """Find the file of a mapped image.
+
+        It raises ``BadFileError`` if the only one found is damaged, or of another build.
+        """
         refusal = None
         for mapping, is_likely in files.candidates(live):
             try:
@@ -223,7 +226,7 @@ def _foreign(path: str) -> BadFileError:
 
 
 def _folders_of(image: StrPath | None) -> list[str]:
-    """Where to look for the files that belong with ``--image``."""
+    """Return the folders in which to look for the files that belong with ``--image``."""
     if image is None:
         return []
     path = Path(os.path.abspath(image))

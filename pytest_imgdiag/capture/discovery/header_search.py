@@ -127,7 +127,10 @@ class _HeaderSearch:
             self._read_headers(dict.fromkeys(addresses, region))
 
     def check_pagemap_units(self) -> None:
-        """Headers were just read, so each emulated page of one is present and has no frame."""
+        """Refuse an emulator whose page maps are in other units than its pages.
+
+        Headers were just read, so each emulated page of one is present and has no frame.
+        """
         if not (self._has_emulated_pages and self.found):
             return
         runs = [(address // self._page_size, 1) for address in self.found]

@@ -39,7 +39,7 @@ class ImageStore:
     def boot_image(
         self, headers: Sequence[LiveHeader], files: ProcessFiles
     ) -> tuple[PageTable, list[FoundFile]]:
-        """Any component but the first can do without its file."""
+        """Find the files of a boot image. Only the first component needs its file."""
         if not self._search.is_known(headers[0]):
             files.expect_images()
         found = [self._required(headers[0], files)]

@@ -92,7 +92,10 @@ class Lineage:
         return any(map(self.claims_zygote, self.forebears(pid)))
 
     def is_orphan(self, stat: ProcessStat) -> bool:
-        """A fork has the stack of the process that forked it, and a foster parent has not."""
+        """Tell whether a fork's parent has exited.
+
+        A fork has the stack of the process that forked it, and a foster parent has not.
+        """
         parent = self._stats.get(stat.parent)
         stacks = {stat.stack_start, parent.stack_start if parent else 0}
         return stat.is_fork and len(stacks) == 2 and 0 not in stacks

@@ -45,7 +45,10 @@ def headers_of_mapped_files(
 
 
 def _starts(target: Target, pid: int, files: Sequence[Mapping]) -> list[bytes | None]:
-    """The link in ``map_files`` is sure to be the mapped file, but only root may follow it."""
+    """Read the start of each mapped file.
+
+    The link in ``map_files`` is sure to be the mapped file, but only root may follow it.
+    """
     requests = [
         ReadBlocks(path, MAX_HEADER_SIZE, [(0, 1)])
         for file in files
@@ -89,7 +92,10 @@ def _placed(header: ImageHeader, file: Mapping, mappings: Sequence[Mapping]) -> 
 
 
 def _is_named_after(location: str | None, path: str) -> bool:
-    """ART names a boot image without the folder of its ABI, and many apps' images are base.art."""
+    """Tell whether the name of a mapping stands for this image file.
+
+    ART names a boot image without the folder of its ABI, and many apps' images are base.art.
+    """
     if location is None or not is_boot_file(path):
         return location is not None and posixpath.normpath(location) == path
     return plain_name(location) == plain_name(path)

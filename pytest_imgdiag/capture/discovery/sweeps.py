@@ -126,7 +126,10 @@ class Sweeps:
         return bool(descent.zygote or descent.fault) or self._has_zygote_parent(pid)
 
     def _has_zygote_parent(self, pid: int) -> bool:
-        """Such a child may have started a runtime of its own, as an app with a wrap.sh does."""
+        """Tell whether a process's parent is a zygote.
+
+        Such a child may have started a runtime of its own, as an app with a wrap.sh does.
+        """
         parent = self._survey.stats[pid].parent
         return parent == self._survey.zygote_pid or self._lineage.is_zygote(parent)
 

@@ -100,7 +100,7 @@ def _pages_in(area: Area, pages: Ints) -> Ints:
 
 
 def large_object_classes(memory: ProcessMemory) -> list[int]:
-    """A large object is a String or an array of primitives, at the start of a page."""
+    """Return the classes that a large object can have: String and the arrays of primitives."""
     classes, layout = memory.image_classes(), memory.boot.layout
     elements = memory.words(classes + layout["componentType"])
     is_primitive = memory.words(elements + layout["primitiveType"]) & 0xFFFF != 0
@@ -140,7 +140,9 @@ def space_name(mapping: Mapping) -> str | None:
 
 
 def _unnamed_spaces(anonymous: list[Mapping], images: Sequence[MappedImage]) -> list[Area]:
-    """The non-moving space follows the boot image, and the main space is the largest of the rest.
+    """Find the heap's spaces among mappings that have no names.
+
+    The non-moving space follows the boot image, and the main space is the largest of the rest.
 
     Any other mapping may hold large objects, or something else.
     """

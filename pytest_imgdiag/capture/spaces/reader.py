@@ -43,7 +43,10 @@ class SpaceReader:
         self._zygotes: dict[LiveProcess, ImageRead | str] = {}
 
     def read_smaps(self, group: Sequence[LiveProcess]) -> None:
-        """Do this before any content is read, since that brings pages back from swap."""
+        """Read the kernel's own counts of private pages.
+
+        Do this before any content is read, since that brings pages back from swap.
+        """
         if self._options.other_spaces and group:
             split = len(self._process_list.live_processes) <= MAX_SPLIT_PROCESSES
             self._smaps = read_private_dirty(self._target, [p.pid for p in group], split=split)

@@ -189,7 +189,7 @@ class _Reader:
         return 8 * (self._sample_type & fields).bit_count()
 
     def _thread_names(self) -> dict[int, str | None]:
-        """Each thread's last name, since a new one can write before it has named itself."""
+        """Return each thread's last name, since a new one can write before it has named itself."""
         names: dict[int, str | None] = {}
         for event in sorted(self._thread_events, key=lambda each: each.nanoseconds):
             names[event.tid] = event.name if event.creator is None else names.get(event.creator)
@@ -203,7 +203,7 @@ class _Reader:
 
 
 def _sample_type(entries: bytes, entry_size: int) -> int:
-    """Which fields the samples have."""
+    """Return the flags that say which fields the samples have."""
     for at in range(0, len(entries), entry_size):
         event_type, sample_type, flags = _ATTRIBUTES.unpack_from(entries, at)
         is_readable = sample_type & (_NEEDED | _READ) == _NEEDED and flags & _SAMPLE_ID_ALL

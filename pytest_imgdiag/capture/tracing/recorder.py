@@ -134,7 +134,10 @@ class RunningRecorder:
 
 
 def find_recorder(target: Target, simpleperf: str | None) -> Recorder:
-    """``simpleperf`` is a path on the target. This machine's own is not used unless it is named."""
+    """Choose the program that records page faults on a target.
+
+    ``simpleperf`` is a path on the target. This machine's own is not used unless it is named.
+    """
     is_local = isinstance(target, LocalTarget)
     where = "this machine" if is_local else printable(target.info.name)
     program = simpleperf or (None if is_local else SIMPLEPERF)

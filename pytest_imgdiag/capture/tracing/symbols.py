@@ -137,7 +137,10 @@ def read_older_files(section: bytes) -> dict[str, SymbolFile]:
 def _symbol_file(
     kind: int, first_address: int, first_offset: int, symbols: list[_Symbol]
 ) -> SymbolFile:
-    """The address and the offset are those of an ELF file's first executable segment."""
+    """Return the symbols of one file.
+
+    The address and the offset are those of an ELF file's first executable segment.
+    """
     bias = first_address - first_offset if kind == _ELF_FILE else 0
     return SymbolFile(kind == _DEX_FILE, bias, sorted(symbols))
 

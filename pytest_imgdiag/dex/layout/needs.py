@@ -118,7 +118,7 @@ class _Walk:
         self._strings(*self._take("string_ids"))
 
     def _annotations(self, classes: Column, offsets: Column) -> None:
-        """dexlayout marks where the directory starts, and does not follow it."""
+        """Add the annotation directories. Like dexlayout, mark only where each starts."""
         entries = sum(gather(self._data, offsets + count_at, 4) for count_at in (4, 8, 12))
         sizes = np.asarray(16 + 8 * entries)
         if (offsets + sizes > len(self._data)).any():

@@ -57,7 +57,7 @@ class Layout:
         return self._use(items), by_section
 
     def _use(self, items: Needs) -> PageUse:
-        """``items`` are in order of offset."""
+        """Count the bytes and pages that some items need. They must be in order of offset."""
         needed = _covered(items.offsets, items.sizes)
         touched = _covered(*self._page_runs(items.offsets, items.marked_sizes))
         return PageUse(needed, touched, min(pages_for(needed, self.page_size), touched))

@@ -105,7 +105,10 @@ class HprofClasses:
         return -1 if is_hotspot and len(names) > 1 and names[-1] == "value" else 1
 
     def _first_records(self, positions: Ints) -> dict[JavaClass, int]:
-        """Parts of one dump share their classes, and another dump would record them again."""
+        """Return the position of each class's first record.
+
+        Parts of one dump share their classes, and another dump would record them again.
+        """
         file, firsts = self._file, {}
         homes: dict[int, int] = {}
         object_parts = set()

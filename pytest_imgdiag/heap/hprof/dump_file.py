@@ -50,7 +50,10 @@ class HprofFile:
         self._read_records()
 
     def u32s(self, positions: Ints) -> Ints:
-        """Past the end of the file the value is arbitrary, here and in ``ids``."""
+        """Read a u32 at each position.
+
+        Past the end of the file the value is arbitrary, here and in ``ids``.
+        """
         return self._u32s[np.minimum(positions, len(self._u32s) - 1)].astype(np.int64)
 
     def ids(self, positions: Ints) -> Ints:

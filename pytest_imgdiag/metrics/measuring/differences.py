@@ -67,7 +67,7 @@ def compare(
     against: str,
     reference: MappedImage | None,
 ) -> ImageDifferences:
-    """``reference`` is ``None`` for the image file."""
+    """Compare a process's image with a reference, which is ``None`` for the image file."""
     diff, load = None, None
     if reference is None:
         diff = compare_with_file(index, mapped, relocation)
@@ -111,7 +111,7 @@ def _pages_of(index: ImageIndex, words: DifferingWords) -> Flags:
 def _loaders_bytes(
     diff: PageDiff, differing: Ints, members: MemberChanges
 ) -> tuple[Flags, Metrics]:
-    """Which of the differing addresses are the loader's, and their metrics."""
+    """Tell which of the differing addresses the loader wrote, and return their metrics."""
     index = diff.index
     member_is_load = members.causes == CAUSES.index(Cause.LOAD)
     member_rows = members.rows_holding(differing)

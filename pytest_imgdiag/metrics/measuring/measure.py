@@ -98,7 +98,7 @@ class _Measurer:
     def processes(
         self, wanted: list[tuple[CapturedProcess, str, CapturedProcess | None]]
     ) -> list[ProcessReport]:
-        """Those with the same image and kind of reference are measured together."""
+        """Measure processes. Those with the same image and kind of reference go together."""
         alike = grouped(
             (
                 (self._index(process.boot_image), against),

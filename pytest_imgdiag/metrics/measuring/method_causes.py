@@ -70,7 +70,7 @@ def member_changes(
 
 
 def has_file_value(diff: PageDiff, changes: MemberChanges) -> Flags:
-    """Which members are as in the image file, but for relocation."""
+    """Tell which members have the value of the image file, apart from relocation."""
     if not diff.index.has_files:
         return np.zeros(len(changes.addresses), np.bool_)
     image, names = diff.index.image, diff.index.image.method_layout.members

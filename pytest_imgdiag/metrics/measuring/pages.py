@@ -45,7 +45,7 @@ class DifferingWords(NamedTuple):
         return counts
 
     def without(self, is_dropped: Flags) -> "DifferingWords":
-        """``is_dropped`` has a flag for each of ``byte_addresses``."""
+        """Return a copy without some bytes. ``is_dropped`` has a flag for each byte address."""
         bits = np.unpackbits(self.masks, bitorder="little").view(np.bool_)
         bits[np.flatnonzero(bits)[is_dropped]] = False
         masks = np.packbits(bits, bitorder="little")
@@ -74,7 +74,10 @@ class PageDiff:
         return DifferingWords.of(ChangedWords(addresses, before[positions], after[positions]))
 
     def positions(self, addresses: Ints) -> Ints:
-        """Where ``before`` and ``after`` have these file addresses, which must be on ``pages``."""
+        """Return the positions of file addresses in ``before`` and ``after``.
+
+        The addresses must lie on ``pages``.
+        """
         page_addresses = self.index.table.addresses[self.pages]
         rows = page_addresses.searchsorted(addresses, "right") - 1
         return rows * self.page_size + addresses - page_addresses[rows]
@@ -114,7 +117,7 @@ def compare_with_earlier(
 
 
 def compare_with_file(index: ImageIndex, mapped: MappedImage, relocation: Relocation) -> PageDiff:
-    """Against the image files, with each pointer moved as the loader moved it."""
+    """Compare a process with the image files, with each pointer moved as the loader moved it."""
     table = index.table
     pages = np.arange(len(table))
     after = mapped.read_pages(pages)
@@ -150,7 +153,10 @@ class PageStates:
 def page_states(
     mapped: MappedImage, reference: MappedImage | None, differing: Flags, *, is_own_past: bool
 ) -> PageStates:
-    """``reference`` is the zygote, or with ``is_own_past`` the process earlier, or ``None``."""
+    """Work out the state of each page.
+
+    ``reference`` is the zygote, or with ``is_own_past`` the process earlier, or ``None``.
+    """
     states = PageStates(differing)
     if mapped.has_emulated_pages:
         return states

@@ -15,7 +15,10 @@ PROFILING_WARNING = (
 
 
 def is_profiled(process: ProcessReport, image_version: str) -> bool:
-    """Up to Android 12 every boot method has a counter of its own, so nothing shows there."""
+    """Tell whether the zygote of a process profiles the boot class path.
+
+    Up to Android 12 every boot method has a counter of its own, so nothing shows there.
+    """
     table, rows = process.changes.table, process.changes.rows(IN_METHOD, IN_METHOD)
     if process.against != ZYGOTE or rows.stop - rows.start < _LEAST_COUNTERS:
         return False

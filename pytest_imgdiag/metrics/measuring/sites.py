@@ -18,7 +18,10 @@ class Sites:
     """One row for each field, element or ArtMethod member, and each section's part of a page."""
 
     def __init__(self, index: ImageIndex, differing: Ints) -> None:
-        """``differing`` has sorted, distinct file addresses. ``of_bytes`` has the site of each."""
+        """Look up the site of each differing byte.
+
+        ``differing`` has sorted, distinct file addresses. ``of_bytes`` has the site of each.
+        """
         self.index = index
         image = index.image
         object_rows = image.objects.rows_holding(differing)

@@ -134,7 +134,10 @@ def _frames(process: CapturedProcess) -> tuple[Ints, Ints]:
 
 
 def _frames_left_behind(family: list[CapturedProcess]) -> Ints:
-    """Two children of a zygote have one frame only if both still have it from their forks."""
+    """Return the frames that several children of one zygote have.
+
+    Two children of a zygote have one frame only if both still have it from their forks.
+    """
     frames = np.sort(np.concatenate([_frames(process)[1] for process in family]))
     return distinct(frames[1:][frames[1:] == frames[:-1]])
 

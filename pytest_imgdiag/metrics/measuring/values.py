@@ -11,7 +11,10 @@ _DOUBLE = struct.Struct("<d")
 
 
 def java_value(descriptor: str, raw: bytes) -> Value:
-    """Longs and non-finite floats are text, since JSON numbers cannot hold them."""
+    """Decode a Java value for JSON.
+
+    Longs and non-finite floats are text, since JSON numbers cannot hold them.
+    """
     if descriptor in ("I", "S", "B"):
         return int.from_bytes(raw, "little", signed=True)
     if descriptor == "J":

@@ -18,7 +18,10 @@ _INT32_SIZE = 4
 def add_writers(
     report: ProcessReport, trace: Trace, index: ImageIndex, own: MappedImage, zygote: MappedImage
 ) -> None:
-    """``report`` is against the zygote, since a trace starts at the fork."""
+    """Give each page of a report its writer from a trace.
+
+    ``report`` is against the zygote, since a trace starts at the fork.
+    """
     page_size = index.table.page_size
     writes = {write.address // page_size: write for write in trace.writes}
     report.trace = TraceInfo(trace.recorder, trace.lost_samples)

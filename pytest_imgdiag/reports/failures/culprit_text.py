@@ -39,7 +39,7 @@ class Explanation:
 
     @cached_property
     def blame(self) -> Blame:
-        """A sum blames only what is new in each of its processes."""
+        """Return the writes to blame. A sum blames only what is new in each of its processes."""
         if self._judgement.rule.subject.section == ALL_PROCESSES:
             return self._blamer.what_is_new(self._judgement.rule, self.process) or Blame()
         return self._blamer.blame(self._judgement, self.process)

@@ -104,7 +104,7 @@ def _add_broken(result: Trends, history: History, by_rule: list[list[Figure]]) -
 
 
 def _add_passed(result: Trends, history: History, figures: list[Figure]) -> None:
-    """The ``figures`` are of one total, the highest first."""
+    """Add charts for a total that passed. ``figures`` has the highest first."""
     if figures[0].subject.of_zygote:
         found = [(each, _points(each, _trends(history, [each]))) for each in figures]
     else:
@@ -134,7 +134,10 @@ def _figures(verdict: Verdict, report: Report | None) -> Iterator[Figure]:
 
 
 def _behind_new(rule: Figure, culprits: Sequence[Culprit]) -> Iterator[Figure]:
-    """A history has no accepted list, so it gives the past of each culprit, or else of a total."""
+    """Yield the figures to chart for a rule under ``new``.
+
+    A history has no accepted list, so it gives the past of each culprit, or else of a total.
+    """
 
     def figure(what: str, subject: Subject, value: float) -> Figure:
         reading = Reading(rule.reading.pid, rule.reading.name, value, Outcome.PASSED)

@@ -105,7 +105,10 @@ class _Packer:
         return None if text is None else self._text(text)
 
     def _image(self, image: ImageInfo, boot: ImageInfo, page_size: int) -> Json:
-        """``image`` is the boot image, or that with a zygote's heap and LinearAlloc after it."""
+        """Describe an image for the page map.
+
+        ``image`` is the boot image, or that with a zygote's heap and LinearAlloc after it.
+        """
         return {
             "label": printable(f"{image.components[0].name}, {image.pointer_size * 8}-bit"),
             "runs": [
@@ -122,7 +125,10 @@ class _Packer:
     def _process(
         self, report: Report, boot: ProcessReport, key: str, may_search: bool = False
     ) -> Json:
-        """The pages and writes are of all spaces. Each total means what it does in a rule."""
+        """Describe a process for the page's scripts.
+
+        The pages and writes are of all spaces. Each total means what it does in a rule.
+        """
         process = boot.runtime or boot
         owned_fields = wording.runtime_owned_fields(process)
         owned_classes = wording.runtime_owned_classes(process)
@@ -182,7 +188,7 @@ class _Packer:
         ]
 
     def _candidates(self, process: ProcessReport, may_search: bool) -> list[Row]:
-        """By holder and field: for the worst fields, and where a verdict has sought them."""
+        """List the candidates of the worst fields, and any that a verdict has looked up."""
         worst = list(process.fields)[:_FIELDS_SEARCHED] if may_search else []
         for field in worst:
             candidates_for(process, *process.writes_by_field[field])

@@ -236,7 +236,9 @@ def _cross_check(snapshot: Snapshot, options: TargetOptions) -> Check:
 def _steady_counts(
     target: Target, process: CapturedProcess, options: TargetOptions
 ) -> list[PageCount]:
-    """A running process may write between the capture and the look at its smaps.
+    """Count a process's pages, and capture it again if they differ from the kernel's.
+
+    A running process may write between the capture and the look at its smaps.
 
     A page that is in swap, or that the kernel is moving, leaves the private pages uncompared.
     """

@@ -31,7 +31,7 @@ class BuildFiles:
         self._checksums: dict[str, str] = {}
 
     def forget(self) -> None:
-        """Files may have changed since the last capture."""
+        """Forget what is known of the files, which may have changed since the last capture."""
         self._missing, self._present, self._checksums = set(), set(), {}
 
     def expect(self, choices: Sequence[Sequence[str]], *, whole: bool) -> None:
@@ -61,7 +61,10 @@ class BuildFiles:
         return content
 
     def read_dex_tables(self, path: str) -> bytes | None:
-        """The file is not hashed: its headers hold checksums of each dex, and key the cache."""
+        """Read only the parts of a file that hold the names in its dex files.
+
+        The file is not hashed: its headers hold checksums of each dex, and key the cache.
+        """
         if not (size := self._size(path)) or size > MAX_FILE_SIZE:
             return None
         excerpt = Excerpt(size, partial(self._read_blocks, path, size))
@@ -99,7 +102,7 @@ class BuildFiles:
         return int(listed[1]) if listed else None
 
     def _read_blocks(self, path: str, size: int, runs: list[tuple[int, int]]) -> bytes:
-        """The file's last block may be short."""
+        """Read runs of blocks from a file, whose last block may be short."""
         whole_blocks, rest = divmod(size, BLOCK_SIZE)
         whole = [(first, min(count, whole_blocks - first)) for first, count in runs]
         requests = [ReadBlocks(path, BLOCK_SIZE, [run for run in whole if run[1]])]

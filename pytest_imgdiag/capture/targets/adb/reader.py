@@ -169,7 +169,10 @@ class _Keeper:
         return results
 
     def _try_out(self, program: bytes) -> None:
-        """Root may be forbidden to run it, or it may be for another processor than the kernel's."""
+        """Check that the device runs the reader.
+
+        Root may be forbidden to run it, or it may be for another processor than the kernel's.
+        """
         half = len(program) // 2
         trial = self.step([Copy(self._path), Copy(self._path, [(half, 1, 1)])])
         # Without this, a program that is refused or killed would be taken for a broken device.

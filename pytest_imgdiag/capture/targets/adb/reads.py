@@ -52,7 +52,7 @@ def read_all(
 
 
 def can_exist(path: str) -> bool:
-    """A path from a damaged image can be one that no command line can hold."""
+    """Tell whether a path can exist. One from a damaged image may fit no command line."""
     try:
         return "\0" not in path and len(os.fsencode(path)) < _PATH_MAX
     except UnicodeEncodeError:

@@ -67,5 +67,5 @@ class _LeasedScript(RunningScript):
                 self.finish()
 
     def _patient_deadline(self) -> Deadline:
-        """A recorder is silent while it reads symbols."""
+        """Return a deadline that allows silence, as a recorder is silent while it reads symbols."""
         return Deadline(self._device.timeout, allows_silence=True)
