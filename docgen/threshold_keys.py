@@ -63,6 +63,7 @@ ENTRY = {
     "method": "Accepts any change to this method.",
     "lock_pages": "Accepts this many pages that locks have dirtied without changing them.",
     "unexplained_pages": "The form of `lock_pages` that version 0.1.0 wrote.",
+    "string_hashes": "Accepts the identity hashes of this many Strings.",
     "hash_table_changes": "Accepts this many changes in hash tables. Version 0.1.0 wrote it.",
     "field": 'The field that may change, or `"[]"` for the elements of an array.',
     "cause": "Takes the place of `field`, and is `identity_hash`, `lock` or `class_init`.",

@@ -14,10 +14,10 @@ from pytest_imgdiag.text import printable
 
 # The kinds of entry. Each is the first key of its line. CLASS is for objects that have no path.
 OBJECT, HOLDER, CLASS, METHOD = "object", "holder", "class", "method"
-LOCK_PAGES, HASH_TABLE_CHANGES = "lock_pages", "hash_table_changes"
+LOCK_PAGES, STRING_HASHES, HASH_TABLE_CHANGES = "lock_pages", "string_hashes", "hash_table_changes"
 # These accept a number of pages on which no write can be seen.
 PAGE_KINDS = (UNEXPLAINED_PAGES, LOCK_PAGES)
-COUNTED_KINDS = (*PAGE_KINDS, HASH_TABLE_CHANGES)
+COUNTED_KINDS = (*PAGE_KINDS, STRING_HASHES, HASH_TABLE_CHANGES)
 KINDS = (*COUNTED_KINDS, HOLDER, OBJECT, CLASS, METHOD)
 # What ART writes into an object's header or a Class object goes by its cause, not by its field.
 ENTRY_CAUSES = (Cause.IDENTITY_HASH.value, Cause.LOCK.value, Cause.CLASS_INIT.value)
@@ -57,6 +57,13 @@ def _stem(found: re.Match[str]) -> str:
 
 def entry_for(site: Site) -> Written:
     """Return what a new entry for a site names: the narrowest thing that every run has alike."""
+    # Equal literals are one interned String, so which constant leads to it is an accident.
+    if site.class_name == "java.lang.String" and site.cause == Cause.IDENTITY_HASH:
+        return Written(STRING_HASHES)
+    return _named_write(site)
+
+
+def _named_write(site: Site) -> Written:
     if site.method is not None:
         # ART moves a class's entry points some time after it has initialised the class.
         if site.cause == Cause.CLASS_INIT:
@@ -75,7 +82,7 @@ def entry_for(site: Site) -> Written:
 
 def entries_covering(site: Site) -> Iterator[Written]:
     """Yield everything that an entry can name to accept a write to a site."""
-    yield entry_for(site._replace(collection=None))
+    yield _named_write(site._replace(collection=None))
     if site.method is not None:
         yield Written(HOLDER, without_numbers(site.class_name))
         return

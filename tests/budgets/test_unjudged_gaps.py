@@ -3,15 +3,19 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from pytest_imgdiag import check, load_history, load_thresholds
+from pytest_imgdiag import check, load_history, load_thresholds, measure
 from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
 from pytest_imgdiag.budgets.verdict import exit_status
+from pytest_imgdiag.workflows.budgeting import accept
 from pytest_imgdiag.workflows.recording import record
 from tests.budgets.reports import DEMO, with_names, with_process, with_totals
 from tests.budgets.test_accepted import NEW, only, together
+from tests.support.bundled import bundled_image
 from tests.support.command import imgdiag, imgdiag_json
+from tests.support.imagined import imagined_snapshot
 
 RENDERER = "com.example.browser:sandboxed_process0:org.chromium.SandboxedProcessService0"
 
@@ -181,6 +185,27 @@ def test_a_holder_that_is_accepted_by_hand_covers_all_below_it(good, write):
     path = write(f"{NEW}accepted: [{{holder: fixture.Mutable}}]")
     assert outcomes(only(good, "fixture.Mutable.i"), path) == {}
     assert outcomes(only(good, "fixture.Counters.hits"), path) == {"dirty_objects[new]": "failed"}
+
+
+def test_hashed_strings_are_counted_whichever_constant_holds_them(write):
+    image = bundled_image()
+    strings = image.objects.addresses[image.objects.classes == image.class_root("java.lang.String")]
+
+    def hashing(rows):
+        snapshot = imagined_snapshot(image, [])
+        mapped = snapshot.processes[0].boot_image
+        mapped.pages, rows_of_pages = np.unique(
+            mapped.table.pages_at(strings[rows]), return_inverse=True
+        )
+        mapped.held = mapped.base.read_pages(mapped.pages)
+        columns = (strings[rows] - mapped.table.addresses[mapped.pages[rows_of_pages]]) // 4 + 1
+        mapped.held.view("<u4")[rows_of_pages, columns] = 0x8000_0123
+        return measure(snapshot)
+
+    accept(load_thresholds(path := write(f"{NEW}accepted: []")), [hashing([0, 500])], "literals")
+    assert "{string_hashes: 2," in path.read_text()
+    assert outcomes(hashing([100, 900]), path) == {}
+    assert outcomes(hashing([0, 100, 500]), path) == {"dirty_objects[new]": "failed"}
 
 
 def test_lint_finds_an_entry_whose_field_is_misspelt(write):
