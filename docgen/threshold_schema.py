@@ -16,6 +16,7 @@ from pytest_imgdiag.budgets.reading.sections import AMOUNTS, LIFTABLE, MAX_NAME_
 from pytest_imgdiag.budgets.reading.typed_names import CAUSE_NAMES
 from pytest_imgdiag.dex.sections import SECTION_NAMES
 from pytest_imgdiag.metrics import names
+from pytest_imgdiag.snapshot.spaces import BOOT_IMAGE, RUNTIME_SPACES
 
 Schema = dict[str, Any]
 
@@ -75,6 +76,12 @@ def _file_keys() -> dict[str, Schema]:
         "extend": _TEXTS,
         "against": {"enum": [names.ZYGOTE, names.IMAGE, names.BEFORE]},
         "when": _object({k: conditions_ | {"description": texts.WHEN[k]} for k in conditions.KEYS}),
+        load.SPACES: {
+            "anyOf": [
+                {"const": BOOT_IMAGE},
+                {"type": "array", "items": {"enum": list(RUNTIME_SPACES)}},
+            ]
+        },
         load.MIN_AGE: {"type": ["number", "string"], "minimum": 0, "pattern": f"^{_NUMBER} ?s?$"},
         rules.KNOWN_PROCESSES: _TEXTS | {"type": "array"},
         rules.PROCESS_GROUPS: _by_name(_TEXTS),

@@ -8,7 +8,7 @@ from pytest_imgdiag.art.paths import ImagePaths
 # Which parts of these a write changes depends on their content, or on whether threads meet.
 _COLLECTIONS = {"java.util.Map", "java.util.Collection", "java.lang.ref.ReferenceQueue"}
 # The base class of LongAdder, which libraries also copy into their own packages.
-_STRIPED_COUNTER = ".Striped64"
+STRIPED_COUNTER = ".Striped64"
 _SYNCHRONIZER = "java.util.concurrent.locks.AbstractOwnableSynchronizer"
 
 
@@ -40,7 +40,7 @@ class Collections:
 
     def _find_is_collection(self, klass: int) -> bool:
         return bool(self._image.classes.element_class(klass)) or any(
-            name in _COLLECTIONS or name.endswith(_STRIPED_COUNTER)
+            name in _COLLECTIONS or name.endswith(STRIPED_COUNTER)
             for name in self._supertypes(klass)
         )
 

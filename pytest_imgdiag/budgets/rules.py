@@ -148,6 +148,19 @@ class ThresholdFile:
     min_age: float = 0
     # Whether it or a base repeats a value through a YAML alias.
     has_aliases: bool = False
+    # Whether ``spaces`` has the zygote's heap and LinearAlloc besides the boot image.
+    has_zygote_spaces: bool = False
+
+    def reads_zygote_spaces(self, rule: Rule) -> bool:
+        """Tell whether a rule of this file counts more than the boot image.
+
+        A total has one meaning in every file, and so have the counts of clean objects.
+        """
+        section, _, metric, of_zygote = rule.subject
+        if of_zygote or metric in names.RUNTIME_METRICS:
+            return not of_zygote
+        is_on_writes = section in (*NAMING_SECTIONS, CAUSES, UNLISTED, NEW) and rule.needs_process
+        return self.has_zygote_spaces and is_on_writes and not counts_clean_objects(rule.subject)
 
     @cached_property
     def process_keys(self) -> ProcessPatterns:
@@ -188,6 +201,14 @@ class Thresholds:
         return any(rule.needs_process for rule in self.rules)
 
     @property
+    def needs_zygote_spaces(self) -> bool:
+        return any(
+            file.reads_zygote_spaces(rule) or rule.subject.metric in names.RUNTIME_METRICS
+            for file in self.files
+            for rule in file.rules
+        )
+
+    @property
     def min_age(self) -> float:
         return max((file.min_age for file in self.files), default=0)
 
@@ -196,7 +217,7 @@ _FIELD_METRICS = (*names.FIELD_METRICS, names.OWN_CHANGES)
 # What the changes in a set of objects add up to. The other metrics of classes count clean objects.
 WRITE_METRICS = (*_FIELD_METRICS, "dirty_object_bytes")
 METRICS_BY_SECTION: dict[str, tuple[str, ...]] = {
-    TOTALS: tuple(m for m in names.TOTAL_METRICS if m not in names.INFORMATIONAL_METRICS),
+    TOTALS: tuple(m for m in names.PROCESS_METRICS if m not in names.INFORMATIONAL_METRICS),
     CLASSES: (*names.CLASS_METRICS, names.OWN_CHANGES),
     FIELDS: _FIELD_METRICS,
     CAUSES: names.CAUSE_METRICS,

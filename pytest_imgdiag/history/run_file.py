@@ -33,6 +33,8 @@ SCHEMA = 1
 MAX_FILE_BYTES = 256 << 20
 # The run, its processes, a process and its objects or causes are each a level deeper.
 _ONE_LINE_DEPTH = 4
+# What a process has a second time, over all three of the runtime's spaces.
+_OF_RUNTIME = ("totals", "unavailable", "causes", "other_bytes", "false_dirty_pages")
 
 _read = StoredReader(range(2**63))
 _flat = chain.from_iterable
@@ -49,6 +51,7 @@ def run_to_text(run: Run) -> str:
         "fingerprint": run.fingerprint,
         "image": run.image,
         "former_paths": run.former_paths,
+        "classes": run.classes,
         "recorded_at": run.recorded_at,
         "gone": run.gone,
         "failed": run.failed,
@@ -86,6 +89,16 @@ def _run_from_json(data: Any) -> Run:
 
 
 def _process_to_json(process: RecordedProcess) -> dict[str, Any]:
+    data = _figures_to_json(process)
+    data["spaces"] = {name: figures._asdict() for name, figures in process.spaces.items()}
+    if process.zygote_spaces:
+        runtime = _figures_to_json(process.zygote_spaces)
+        data["zygote_heap_objects"] = runtime["objects"]
+        data["runtime"] = {key: runtime[key] for key in _OF_RUNTIME}
+    return data
+
+
+def _figures_to_json(process: RecordedProcess) -> dict[str, Any]:
     objects = sorted(process.objects, key=lambda dirty: (dirty.path or "", dirty.key))
     pages = process.false_dirty_pages
     return {
@@ -127,7 +140,13 @@ def _process_from_json(data: Any) -> RecordedProcess:
             dict(zip(map(_page_number, other_bytes), other_bytes.values(), strict=True))
         ),
         false_dirty_pages=None,
+        zygote_spaces=None,
     )
+    if "runtime" in data:
+        common = {key: value for key, value in data.items() if key != "runtime"}
+        own = {key: data["runtime"][key] for key in _OF_RUNTIME}
+        own["objects"] = data["zygote_heap_objects"]
+        process.zygote_spaces = _process_from_json(common | own)
     if data.get("false_dirty_pages") is not None:
         process.false_dirty_pages = _read.key(list[RecordedPage], data, "false_dirty_pages")
     for metric in CAUSE_METRICS:

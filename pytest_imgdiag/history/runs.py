@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from functools import cached_property
 
 from pytest_imgdiag.grouping import grouped
+from pytest_imgdiag.history.class_places import pack_class_places
 from pytest_imgdiag.history.object_columns import ObjectColumns, columns_of
 from pytest_imgdiag.history.recorded_changes import RecordedChanges
 from pytest_imgdiag.metrics.catalog import Catalog
 from pytest_imgdiag.metrics.change_table import ProcessChanges
 from pytest_imgdiag.metrics.findings import Change, DirtyPage, RecordedChange, RecordedObject
 from pytest_imgdiag.metrics.names import Metrics, Number
-from pytest_imgdiag.metrics.process_report import ProcessReport, ProcessWrites
+from pytest_imgdiag.metrics.process_report import ProcessReport, ProcessWrites, SpaceFigures
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.metrics.stacks import caller_of
 from pytest_imgdiag.process_names import stable_name
@@ -52,6 +53,15 @@ class RecordedProcess(ProcessWrites):
     other_bytes: Counter[int]
     # None if they were not measured, or the first release recorded the run.
     false_dirty_pages: list[RecordedPage] | None = None
+    spaces: dict[str, SpaceFigures] = field(default_factory=dict)
+    # The record of its ``runtime``, but with only the objects of the zygote's heap.
+    zygote_spaces: RecordedProcess | None = None
+
+    @cached_property
+    def runtime(self) -> RecordedProcess | None:
+        """The process over the boot image, the zygote's heap and LinearAlloc together."""
+        rest = self.zygote_spaces
+        return rest and replace(rest, objects=[*self.objects, *rest.objects])
 
     @cached_property
     def columns(self) -> ObjectColumns:
@@ -84,6 +94,8 @@ class Run:
     image: str | None = None
     # Paths of earlier runs, and the shortest path that each one's object has in this run.
     former_paths: dict[str, str] = field(default_factory=dict)
+    # What ``pack_class_places`` gave for its zygote.
+    classes: str | None = field(default=None, repr=False)
     # The names of the image, while the run is fresh from a process or a snapshot.
     catalog: Catalog | None = field(default=None, repr=False)
 
@@ -108,6 +120,9 @@ def runs_of(report: Report, release: str) -> list[Run]:
             runs[abi].catalog = report.images[process.image].catalog
         elif runs[abi].image != process.image:
             runs[abi].image = runs[abi].catalog = None
+        if process.runtime and not runs[abi].classes:
+            catalog = report.zygote_images[process.runtime.image].catalog
+            runs[abi].classes = pack_class_places(catalog)
         runs[abi].processes.append(_recorded(process))
     for zygote in report.zygotes:
         runs[abi_of(report, zygote)].zygotes.append(_recorded(zygote))
@@ -120,12 +135,12 @@ def are_of_one_image(runs: Iterable[Run]) -> bool:
     return len(images) == 1 and None not in images
 
 
-def _recorded(p: ProcessReport) -> RecordedProcess:
+def _recorded(p: ProcessReport, skipped_objects: int = 0) -> RecordedProcess:
     objects = [
         RecordedObject(
             dirty.key, dirty.size, dirty.path, list(map(_recorded_change, dirty.changes))
         )
-        for dirty in p.objects
+        for dirty in p.objects[skipped_objects:]
     ]
     recorded = RecordedProcess(
         p.name, p.against, p.age_seconds, p.totals, p.unavailable, p.causes, objects, p.other_bytes
@@ -134,6 +149,9 @@ def _recorded(p: ProcessReport) -> RecordedProcess:
         recorded.false_dirty_pages = [
             _recorded_page(g) for g in p.pages if g.state == "false_dirty"
         ]
+    if p.runtime:
+        recorded.zygote_spaces = _recorded(p.runtime, len(p.objects))
+    recorded.spaces = p.spaces
     return recorded
 
 

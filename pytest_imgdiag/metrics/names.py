@@ -82,10 +82,11 @@ TOTAL_METRICS, CLASS_METRICS, FIELD_METRICS, CAUSE_METRICS = map(_metrics_of, ("
 # A process's totals. The others are those of the boot image, and of each of its parts.
 PROCESS_METRICS = (*TOTAL_METRICS, *RUNTIME_METRICS)
 PAGE_METRICS = tuple(m for m in TOTAL_METRICS if METRICS[m].of == "page")
+_OF_PAGES = (*PAGE_METRICS, *RUNTIME_METRICS)
 # They count the pages that the kernel copied, whatever those hold.
-COPY_METRICS = tuple(m for m in PAGE_METRICS if METRICS[m].state in ("dirty", "private dirty"))
+COPY_METRICS = tuple(m for m in _OF_PAGES if METRICS[m].state in ("dirty", "private dirty"))
 # Each uncertain page may add one page to them.
-DIRTY_PAGE_METRICS = tuple(m for m in PAGE_METRICS if METRICS[m].state in ("dirty", "false dirty"))
+DIRTY_PAGE_METRICS = tuple(m for m in _OF_PAGES if METRICS[m].state in ("dirty", "false dirty"))
 # They depend on other processes, so no rule may limit them.
 INFORMATIONAL_METRICS = tuple(m for m in PAGE_METRICS if METRICS[m].state in ("private", "swapped"))
 

@@ -81,7 +81,7 @@ def join_spaces(reports: Mapping[ProcessReport, ProcessReport]) -> None:
                 image=spaces.image,
                 totals=joined_totals(boot.totals, spaces.totals),
                 unavailable=spaces.unavailable | boot.unavailable,
-                findings=JoinedFindings(boot.findings, spaces.findings, table, number),
+                findings=JoinedFindings(boot, spaces.findings, table, number),
                 maybe_private_pages=(boot.maybe_private_pages or 0)
                 + (spaces.maybe_private_pages or 0),
                 unlisted_pages={
@@ -91,6 +91,12 @@ def join_spaces(reports: Mapping[ProcessReport, ProcessReport]) -> None:
                 retained_bytes=boot.retained_bytes | spaces.retained_bytes,
                 census=None,
             )
+
+
+def of_boot_image(process: ProcessReport) -> ProcessReport:
+    """Return the report whose ``runtime`` this is, or else this one."""
+    findings = process.findings
+    return findings.boot_report if isinstance(findings, JoinedFindings) else process
 
 
 def joined_totals(first: Metrics, second: Metrics) -> Metrics:
@@ -108,10 +114,14 @@ def joined_totals(first: Metrics, second: Metrics) -> Metrics:
 class JoinedFindings:
     """Those of the boot image, and then those of the zygote's heap and LinearAlloc."""
 
-    boot: Findings
+    boot_report: ProcessReport
     zygote_spaces: Findings
     _table: Callable[[], ChangeTable]
     _number: int
+
+    @property
+    def boot(self) -> Findings:
+        return self.boot_report.findings
 
     @property
     def changes(self) -> ProcessChanges:

@@ -3,6 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple
 
+from pytest_imgdiag.art.collections import STRIPED_COUNTER
 from pytest_imgdiag.metrics.catalog import Catalog
 from pytest_imgdiag.metrics.findings import Change, DirtyMethod, DirtyObject, DirtyPage, Effect
 from pytest_imgdiag.metrics.names import PROCESS, Cause
@@ -13,6 +14,10 @@ DEX_CACHE = "java.lang.DexCache"
 _ARTS_CAUSES = (Cause.GC, Cause.DEX_CACHE, Cause.METHOD_LINKING)
 # The collector marks objects in their lock words, on its own thread or on one that asks for it.
 _COLLECTOR_THREAD, _COLLECTOR_FRAMES = "HeapTaskDaemon", "art::gc::collector::"
+
+# A thread draws a seed from these classes' statics once it has met another at a concurrent map or
+# counter. Their initialisers read the clock, so those objects are never in an image.
+_SEEDERS = (STRIPED_COUNTER, ".ThreadLocalRandom")
 
 
 class Origin(IntEnum):
@@ -59,6 +64,8 @@ def site_of(catalog: Catalog, owner: DirtyObject | DirtyMethod, change: Change) 
         origin = Origin.CHANCE
     elif change.cause == Cause.LOCK or catalog.collections.is_synchronizer(address):
         origin = Origin.LOCK
+    elif owner.represents is None and (owner.holder.class_name or "").endswith(_SEEDERS):
+        origin = Origin.CHANCE
     else:
         origin = Origin.CODE
     collection = catalog.collections.path_around(address) if owner.path else None

@@ -25,6 +25,8 @@ from pytest_imgdiag.metrics.process_report import ProcessReport, ProcessWrites, 
 from pytest_imgdiag.metrics.report import ImageInfo, Report
 from pytest_imgdiag.metrics.runtime_owned import RUNTIME_OWNED
 from pytest_imgdiag.metrics.write_sites import Origin, Site, site_of, traced_write
+from pytest_imgdiag.metrics.zygote_catalog import ZygoteCatalog
+from pytest_imgdiag.snapshot.spaces import LINEAR_ALLOC
 
 K = TypeVar("K")
 # A dex with no more ids than this keeps its arrays: mirror::DexCache::UnlinkStartupCaches.
@@ -147,6 +149,8 @@ class Writes(ChangeTable):
     def page_at(self, addresses: Ints) -> Ints:
         """Return the number of the page that each file address lies on."""
         assert self._image
+        if isinstance(self._image.catalog, ZygoteCatalog):
+            return self._image.catalog.page_at(addresses)
         parts = sorted(self._image.components, key=lambda part: part.begin)
         begins, firsts = np.array([(part.begin, part.first_page) for part in parts]).T
         rows = begins.searchsorted(addresses, "right") - 1
@@ -195,6 +199,10 @@ class Writes(ChangeTable):
 
         runtimes = catalog.paths.resolve_all([*RUNTIME_OWNED, *REWRITTEN_AT_FORK]).values()
         of_runtime = [pages_of_objects(list(runtimes)), self._pages_starting_in("DexCacheArrays")]
+        if isinstance(catalog, ZygoteCatalog):
+            (native,) = (part for part in self._image.components if part.name == LINEAR_ALLOC)
+            of_runtime.append(native.first_page + np.arange(native.page_count))
+            of_runtime.append(pages_of_objects(catalog.owned.busy_objects()))
         dex_caches = pages_of_objects(list(_rewritten_dex_caches(catalog.image)))
         return {
             Origin.RUNTIME.value: distinct(np.concatenate(of_runtime)),

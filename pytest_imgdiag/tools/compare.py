@@ -11,12 +11,14 @@ from pytest_imgdiag.files import read_file, read_start
 from pytest_imgdiag.history.folder import load_history
 from pytest_imgdiag.history.runs import RecordedPage, Run, runs_of
 from pytest_imgdiag.metrics.from_json import report_from_json
-from pytest_imgdiag.metrics.names import Metric
+from pytest_imgdiag.metrics.names import RUNTIME_DIRTY_BYTES, RUNTIME_DIRTY_PAGES, Metric
 from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.metrics.runtime import SPACE_TITLES
 from pytest_imgdiag.stored import Json
 from pytest_imgdiag.table import Cell, cell_text, table
 from pytest_imgdiag.text import byte_size, capped, counted, printable
 from pytest_imgdiag.trends.comparison import Comparison, Difference, ProcessComparison
+from pytest_imgdiag.trends.memory import MemoryChange
 from pytest_imgdiag.trends.typical_process import SECTIONS
 from pytest_imgdiag.workflows.attachment import take_report
 from pytest_imgdiag.workflows.targets import TargetOptions
@@ -25,7 +27,13 @@ MAX_REPORT_BYTES = 1 << 30
 # Both the suffix of a snapshot and its first bytes.
 _SNAPSHOT = "imgsnap"
 SHOWN_TOTALS = ("dirty_pages", "differing_pages", "dirty_objects", "dirty_methods")
-_ROWS = 25
+_ROWS, _CLASSES = 25, 10
+_CLASS_MOVES = {
+    "moved_to_zygote_heap": "moved from the boot image to the zygote's heap",
+    "moved_to_boot_image": "moved from the zygote's heap to the boot image",
+    "left_boot_image": "left the boot image, so an app that needs one loads its own",
+    "left_preload_list": "left the preload list, so an app that needs one initialises it itself",
+}
 
 
 def load_side(name: str, history: Path | None) -> list[Run]:
@@ -71,6 +79,7 @@ def comparison_json(comparison: Comparison) -> Json:
 
 def render_comparison(comparison: Comparison, *, detail: bool = False) -> str:
     lines = [*_memory(comparison), printable(f"{comparison.before} -> {comparison.after}")]
+    lines += _class_moves(comparison, None if detail else _CLASSES)
     for process in comparison.processes:
         lines += ["", *_process(process, None if detail else _ROWS)]
     for what, names in (("new", comparison.new_processes), ("gone", comparison.gone_processes)):
@@ -94,6 +103,7 @@ def _memory(comparison: Comparison) -> Iterator[str]:
             f"{amount if after != before else 'No memory gained or lost'} over all processes: "
             f"{byte_size(before)} -> {byte_size(after)} dirty"
         )
+        yield from _runtime_shares(memory, totals)
     if comparison.new_processes or comparison.gone_processes:
         move = f"{_size(memory.before_bytes)} -> {_size(memory.after_bytes)}"
         yield f"  Processes that both sides have: {move}"
@@ -109,13 +119,35 @@ def _memory(comparison: Comparison) -> Iterator[str]:
         )
 
 
+def _runtime_shares(memory: MemoryChange, totals: tuple[int, int]) -> Iterator[str]:
+    if memory.metric != RUNTIME_DIRTY_BYTES:
+        return
+    line = "  That is the boot image, the zygote's heap and LinearAlloc"
+    (before, after), (old, new) = totals, memory.whole_processes_bytes
+    if old and new:
+        line += f": {before / old:.0%} -> {after / new:.0%} of {_size(old)} -> {_size(new)} private"
+    yield line
+    old, new = memory.zygotes_bytes
+    if old and new:
+        yield f"  With the zygotes' own pages: {_size(before + old)} -> {_size(after + new)}"
+
+
+def _class_moves(comparison: Comparison, limit: int | None) -> Iterator[str]:
+    for key, words in _CLASS_MOVES.items() if comparison.classes else ():
+        if names := getattr(comparison.classes, key):
+            yield from ("", f"{counted(len(names), 'class', 'classes')} {words}:")
+            yield from (printable(f"  {name}") for name in capped(names, limit))
+
+
 def _size(size: int | None) -> str:
     return "an unknown amount" if size is None else byte_size(size)
 
 
 def _process(process: ProcessComparison, limit: int | None) -> Iterator[str]:
     yield printable(f"{process.name} ({process.abi}, against the {process.against})")
-    for metric in (*SHOWN_TOTALS, "false_dirty_pages"):
+    sides = (process.totals_before, process.totals_after)
+    is_led = all(side.get(RUNTIME_DIRTY_PAGES) is not None for side in sides)
+    for metric in (*[RUNTIME_DIRTY_PAGES] * is_led, *SHOWN_TOTALS, "false_dirty_pages"):
         before, after = process.totals_before.get(metric), process.totals_after.get(metric)
         yield f"  {metric}: {_move(before, after)}"
     if not process.differences:
@@ -143,6 +175,8 @@ def _row(difference: Difference) -> list[Cell]:
     before, after = difference.before, difference.after
     moves = [_move(before[metric], after[metric]) for metric in ("touched_pages", "dirty_objects")]
     mark = " (runtime-owned)" if difference.runtime_owned else ""
+    if difference.moved_to:
+        mark += f" (moved to {SPACE_TITLES[difference.moved_to]})"
     return [_status(difference), *moves, difference.name + mark]
 
 

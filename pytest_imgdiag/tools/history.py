@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from pytest_imgdiag.metrics.names import RUNTIME_DIRTY_PAGES
 from pytest_imgdiag.stored import Json
 from pytest_imgdiag.table import table
 from pytest_imgdiag.text import printable
@@ -56,8 +57,10 @@ def _trend_json(trend: Trend) -> Json:
 
 def _series(key: SeriesKey, milestones: list[Milestone], limit: int | None) -> Iterator[str]:
     yield printable(f"{key.process} ({key.device}, {key.abi}, against the {key.against})")
-    rows = [(m.release, m.run_count, *map(m.totals.get, SHOWN_TOTALS)) for m in milestones]
-    yield from table(("release", "runs", *SHOWN_TOTALS), rows, indent="  ")
+    is_led = any(each.totals.get(RUNTIME_DIRTY_PAGES) is not None for each in milestones)
+    shown = (*[RUNTIME_DIRTY_PAGES] * is_led, *SHOWN_TOTALS)
+    rows = [(m.release, m.run_count, *map(m.totals.get, shown)) for m in milestones]
+    yield from table(("release", "runs", *shown), rows, indent="  ")
     for milestone in milestones[1:]:
         if milestone.first_dirty:
             yield from ("", printable(f"  first dirty in {milestone.release}:"))

@@ -13,20 +13,23 @@ from pytest_imgdiag.history.baseline import (
 from pytest_imgdiag.history.former_paths import with_paths_of
 from pytest_imgdiag.history.runs import (
     RecordedPage,
+    RecordedProcess,
     Run,
     are_of_one_image,
 )
-from pytest_imgdiag.metrics.names import Metrics, Number
+from pytest_imgdiag.metrics.names import IMAGE, RUNTIME_DIRTY_BYTES, Metrics, Number
+from pytest_imgdiag.trends.class_moves import ClassMoves, class_moves
 from pytest_imgdiag.trends.memory import (
     MemoryChange,
     dirty_bytes,
     new_false_dirty_pages,
     pages_per_process,
+    whole_processes_bytes,
 )
 from pytest_imgdiag.trends.series import SeriesKey, series_of
 from pytest_imgdiag.trends.typical_process import ITEM_METRICS, TypicalProcess
 
-NEW, GONE, GROWN, SHRUNK = "new", "gone", "grown", "shrunk"
+NEW, GONE, GROWN, SHRUNK, MOVED = "new", "gone", "grown", "shrunk", "moved"
 
 
 @dataclass
@@ -37,6 +40,8 @@ class Difference:
     before: Metrics
     after: Metrics
     runtime_owned: bool
+    # The space that its objects now lie in, if they were all in another.
+    moved_to: str | None = None
 
     def rise(self, metric: str) -> Number:
         return (self.after[metric] or 0) - (self.before[metric] or 0)
@@ -66,6 +71,8 @@ class Comparison:
     warnings: list[str]
     # Without the zygotes, whose pages their children share.
     memory: MemoryChange = field(default_factory=MemoryChange)
+    # None unless both sides have their zygote's classes, as snapshots and histories do.
+    classes: ClassMoves | None = None
 
 
 def compare(before: Sequence[Run], after: Sequence[Run]) -> Comparison:
@@ -81,21 +88,35 @@ def compare(before: Sequence[Run], after: Sequence[Run]) -> Comparison:
             f"{result.before} ({_summary(old)}) and {result.after} ({_summary(new)}) have "
             "no process of one name, ABI and reference; name them alike with --pid NAME=PID"
         )
+    of_runtime = _have_runtime(before) and _have_runtime(after)
+    if not of_runtime and (_have_runtime(before) or _have_runtime(after)):
+        lacking = result.after if _have_runtime(before) else result.before
+        result.warnings.append(
+            f"{lacking} lacks the zygote's heap and LinearAlloc, so only the boot image is "
+            "compared, and a class that has left it looks like a gain"
+        )
     for old_key, new_key in pairs.items():
         sides = _side(before, old_key, old), _side(after, new_key, new)
-        _add_process(result, *sides, with_pages=True)
+        _add_process(result, *sides, with_pages=True, of_runtime=of_runtime)
+    measured = [p.totals.get(RUNTIME_DIRTY_BYTES) for r in (*before, *after) for p in _children(r)]
+    metric = RUNTIME_DIRTY_BYTES if of_runtime and None not in measured else "dirty_bytes"
     result.gone_processes = [key.process for key in old if key not in pairs]
     result.new_processes = [key.process for key in new if key not in pairs.values()]
     result.memory = MemoryChange(
-        dirty_bytes(old[key] for key in pairs),
-        dirty_bytes(new[key] for key in pairs.values()),
-        dirty_bytes(new[key] for key in new.keys() - pairs.values()),
-        dirty_bytes(old[key] for key in old.keys() - pairs),
+        dirty_bytes((old[key] for key in pairs), metric),
+        dirty_bytes((new[key] for key in pairs.values()), metric),
+        dirty_bytes((new[key] for key in new.keys() - pairs.values()), metric),
+        dirty_bytes((old[key] for key in old.keys() - pairs), metric),
         pages_per_process(old[key] for key in pairs),
         pages_per_process(new[key] for key in pairs.values()),
     )
 
     old, new = _samples(before, zygotes=True), _samples(after, zygotes=True)
+    result.classes, result.memory.metric = class_moves(before, after), metric
+    if metric == RUNTIME_DIRTY_BYTES:
+        memory = result.memory
+        memory.zygotes_bytes = dirty_bytes(old.values(), metric), dirty_bytes(new.values(), metric)
+        memory.whole_processes_bytes = whole_processes_bytes(before), whole_processes_bytes(after)
     for old_key, new_key in _pair(list(old), list(new)).items():
         sides = _side(before, old_key, old), _side(after, new_key, new)
         _add_process(result, *sides, with_pages=False)
@@ -118,7 +139,12 @@ def differences(old: TypicalProcess, new: TypicalProcess) -> list[Difference]:
             difference.status = GONE
         elif rise < 0:
             difference.status = SHRUNK
-        if rise:
+        was_in, is_in = old.spaces[item], new.spaces[item]
+        if len(was_in) == len(is_in) == 1 and was_in != is_in:
+            (difference.moved_to,) = is_in
+            if not difference.rise("dirty_objects"):
+                difference.status = MOVED
+        if rise or difference.moved_to:
             found.append(difference)
     return sorted(
         found,
@@ -142,12 +168,17 @@ def _side(
 
 
 def _add_process(
-    result: Comparison, before: _ComparedProcess, after: _ComparedProcess, *, with_pages: bool
+    result: Comparison,
+    before: _ComparedProcess,
+    after: _ComparedProcess,
+    *,
+    with_pages: bool,
+    of_runtime: bool = False,
 ) -> None:
     _require_same_page_size(before.runs + after.runs)
     same_image = are_of_one_image(before.runs + after.runs)
-    old = TypicalProcess(before.samples, with_placeholders=same_image)
-    new = TypicalProcess(after.samples, with_placeholders=same_image)
+    old = TypicalProcess(before.samples, with_placeholders=same_image, of_runtime=of_runtime)
+    new = TypicalProcess(after.samples, with_placeholders=same_image, of_runtime=of_runtime)
     name = " -> ".join(dict.fromkeys((before.key.process, after.key.process)))
     process = ProcessComparison(
         name, after.key.abi, after.key.against, old.totals, new.totals, differences(old, new)
@@ -166,6 +197,16 @@ def _add_process(
     if is_very_different_age(old.age_seconds, new.age_seconds):
         ages = f"{old.age_seconds:.0f} s and {new.age_seconds:.0f} s"
         result.warnings.append(f"the ages of {name} are {ages}; pages get dirty with age")
+
+
+def _children(run: Run) -> list[RecordedProcess]:
+    return [process for process in run.processes if process.against != IMAGE]
+
+
+def _have_runtime(runs: Sequence[Run]) -> bool:
+    """Tell whether the runs have children of a zygote, each with all three spaces."""
+    children = [process for run in runs for process in _children(run)]
+    return bool(children) and all(process.zygote_spaces for process in children)
 
 
 def _samples(runs: Sequence[Run], *, zygotes: bool) -> dict[SeriesKey, Samples]:

@@ -1,15 +1,17 @@
 """The memory that two measurements differ by, and the false-dirty pages that are new."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from statistics import fmean
 
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.history.baseline import Samples, middle
-from pytest_imgdiag.history.runs import RecordedPage, RecordedProcess
+from pytest_imgdiag.history.runs import RecordedPage, RecordedProcess, Run
 from pytest_imgdiag.metrics.catalog import is_placeholder
-from pytest_imgdiag.metrics.names import Number
+from pytest_imgdiag.metrics.names import IMAGE, Metric, Number
+from pytest_imgdiag.metrics.runtime import private_pages
 
 
 @dataclass
@@ -33,6 +35,12 @@ class MemoryChange:
     # Of the processes that both sides have.
     before_pages: PagesPerProcess | None = None
     after_pages: PagesPerProcess | None = None
+    # What the sums are of: ``runtime_dirty_bytes`` if both sides have it, else ``dirty_bytes``.
+    metric: str = "dirty_bytes"
+    # With the former, before and after: what the zygotes have made, and the private dirty bytes
+    # of the whole processes.
+    zygotes_bytes: tuple[int | None, int | None] = (None, None)
+    whole_processes_bytes: tuple[int | None, int | None] = (None, None)
 
     @property
     def change_bytes(self) -> int | None:
@@ -54,11 +62,11 @@ class MemoryChange:
         return None if (totals := self.totals) is None else totals[1] - totals[0]
 
 
-def dirty_bytes(names: Iterable[Samples]) -> int | None:
+def dirty_bytes(names: Iterable[Samples], metric: str) -> int | None:
     """All processes of a name add up, and of several runs the median counts."""
     total = 0
     for by_run in names:
-        runs = [[process.totals.get("dirty_bytes") for process in run] for run in by_run]
+        runs = [[_size(process, metric) for process in run] for run in by_run]
         sums = [sum(filter(None, run)) for run in runs if None not in run]
         if not sums:
             return None
@@ -76,6 +84,24 @@ def pages_per_process(names: Iterable[Samples]) -> PagesPerProcess | None:
             return None
         pages += (middle(n for n in rank if n is not None) for rank in zip_longest(*ranked))
     return PagesPerProcess(len(pages), round(fmean(pages), 2), middle(pages)) if pages else None
+
+
+def _size(process: RecordedProcess, metric: str) -> Metric:
+    """A process that is neither a zygote nor a child of one has only the boot image."""
+    is_alone = process.against == IMAGE and process.totals.get(metric) is None
+    return process.totals.get("dirty_bytes" if is_alone else metric)
+
+
+def whole_processes_bytes(runs: Sequence[Run]) -> int | None:
+    """Return the private dirty bytes of every space. Of several runs the median counts."""
+    by_target = grouped(((run.device, run.abi), run) for run in runs if run.processes)
+    total = 0
+    for own in by_target.values():
+        counts = [(private_pages(p.spaces for p in run.processes), run.page_size) for run in own]
+        if not (sizes := [pages[1] * (size or 0) for pages, size in counts if pages]):
+            return None
+        total += round(middle(sizes))
+    return total
 
 
 def new_false_dirty_pages(

@@ -1,5 +1,6 @@
 """What one process dirties in a typical run of a release, by field, object, class and cause."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Set
 from functools import lru_cache
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from pytest_imgdiag.history.runs import RecordedProcess
 from pytest_imgdiag.metrics.catalog import is_placeholder
 from pytest_imgdiag.metrics.findings import own_class
 from pytest_imgdiag.metrics.names import OWN_CHANGES, Metrics
+from pytest_imgdiag.snapshot.spaces import BOOT_IMAGE, ZYGOTE_HEAP
 
 SECTIONS = (FIELDS, OBJECTS, CLASSES, CAUSES)
 ITEM_METRICS = ("touched_pages", "dirty_objects", "sole_pages")
@@ -35,10 +37,12 @@ class TypicalProcess:
         *,
         with_placeholders: bool = False,
         without: Mapping[str, Set[str]] | None = None,
+        of_runtime: bool = False,
     ) -> None:
         """A placeholder holds an index into one build's dex, so only one image's can be matched.
 
-        ``without`` has the names of each section that need no figures.
+        ``without`` has the names of each section that need no figures. With ``of_runtime``, the
+        items are those of the zygote's heap and LinearAlloc too.
         """
         processes = [process for run in samples for process in run]
         for process in processes:
@@ -49,6 +53,15 @@ class TypicalProcess:
             samples, {p: p.totals for p in processes}, processes[0].totals
         )
         sums = {process: _sums_by_item(process, without or {}) for process in processes}
+        # With ``of_runtime``, the spaces that the objects of each item lie in.
+        self.spaces: defaultdict[Item, set[str]] = defaultdict(set)
+        for process in processes if of_runtime else ():
+            if process.runtime and process.zygote_spaces:
+                in_heap = _sums_by_item(process.zygote_spaces, {})
+                for space, items in ((BOOT_IMAGE, sums[process]), (ZYGOTE_HEAP, in_heap)):
+                    for item in (item for item in items if item.section != CAUSES):
+                        self.spaces[item].add(space)
+                sums[process] = _sums_by_item(process.runtime, without or {})
         clean: Metrics = dict.fromkeys(ITEM_METRICS, 0)
         self.items: dict[Item, Metrics] = {}
         every = {item for own in sums.values() for item in own}

@@ -34,6 +34,8 @@ class Attachment:
     def __init__(self, options: TargetOptions) -> None:
         self.options = options.only_source()
         self.has_captured = False
+        # A gate turns off those that none of its rules reads.
+        self.reads_zygote_spaces = self.reads_other_spaces = True
         self._target: Target | None = None
         self._is_closed = False
 
@@ -170,6 +172,8 @@ class Attachment:
             heap=options.heap,
             dex_pages=options.dex_pages,
             app_images=not options.no_app_images,
+            zygote_spaces=self.reads_zygote_spaces,
+            other_spaces=self.reads_other_spaces,
             sysroot=options.sysroot,
             image=options.image,
             progress=options.progress,

@@ -61,7 +61,9 @@ def objections(thresholds: Thresholds, reports: Sequence[Report]) -> list[Verdic
 def images_of(target: TargetOptions) -> list[ImageInfo]:
     """Those of the processes, else that of ``--image``, else none."""
     if target.is_given:
-        return [image for report in take_reports(target) for image in report.images.values()]
+        return [
+            image for report in take_reports(target) for image in report.runtime.images.values()
+        ]
     if target.image is None:
         return []
     # The page size plays no part in looking up names.

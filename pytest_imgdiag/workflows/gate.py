@@ -137,6 +137,8 @@ class Gate:
         results = []
         for label, source in target.by_source().items():
             with Attachment(source) as attachment:
+                attachment.reads_zygote_spaces = self.thresholds.needs_zygote_spaces
+                attachment.reads_other_spaces = False
                 results.append(self.judge(label, attachment))
         return results
 

@@ -123,8 +123,6 @@ def test_the_boot_images_rows_and_paths_are_the_same_in_both_views(in_image):
 def test_an_idle_child_has_hardly_a_write_of_its_own_in_the_heap(planted):
     objects = planted.report.process("Nothing").runtime.objects
     own = {o.path or o.class_name for o in objects if o.component in THREE and not o.runtime_owned}
-    # The zygote of the test data has a reader and a pipe in local variables.
-    own = {name for name in own if not name.startswith(("java.io.", "java.nio."))}
     assert own <= {"Workload", "java.lang.String"}
 
 

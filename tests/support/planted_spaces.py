@@ -1,7 +1,9 @@
 """Classes that a zygote preloads and its children write to, in the boot image or out of it."""
 
 import subprocess
+from dataclasses import replace
 
+from pytest_imgdiag import measure
 from tests.support.apps import JAVA
 
 WARM = "--warm=preload,collections,plant.Warm"
@@ -45,3 +47,17 @@ def named_writes(process):
 
 def _field(change):
     return change.field.rpartition(".")[2] if change.index is None else f"[{change.index}]"
+
+
+def as_app(planted, task):
+    """The report of one child, under a name that all have in common."""
+    (process,) = (each for each in planted.snapshot.processes if each.name == task)
+    return measure(replace(planted.snapshot, processes=[replace(process, name="app")]))
+
+
+def without_spaces(snapshot):
+    """As the first release would have captured the children of one zygote."""
+    lacking = {"zygote_spaces": None, "other_pages": {}, "private_dirty_pages": None}
+    zygote = replace(snapshot.processes[0].zygote, **lacking)
+    processes = [replace(each, zygote=zygote, **lacking) for each in snapshot.processes]
+    return replace(snapshot, processes=processes)

@@ -45,6 +45,9 @@ def test_new_and_gone_processes_count_apart():
         "gone_processes_bytes": 2 * 4096,
         "before_pages": {"processes": 1, "mean": 1, "median": 1},
         "after_pages": {"processes": 1, "mean": 1, "median": 1},
+        "metric": "dirty_bytes",
+        "zygotes_bytes": (None, None),
+        "whole_processes_bytes": (None, None),
     }
     assert render_comparison(comparison).splitlines()[:4] == [
         "4 KiB lost over all processes: 12 KiB -> 16 KiB dirty",

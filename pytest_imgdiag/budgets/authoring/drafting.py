@@ -42,7 +42,7 @@ from pytest_imgdiag.budgets.noise_margins import SPARE_LOCK_PAGES
 from pytest_imgdiag.budgets.process_lists import is_transient_name, spelled_name
 from pytest_imgdiag.budgets.reading.accepted_list import ACCEPTED
 from pytest_imgdiag.budgets.reading.conditions import IMAGE_ID
-from pytest_imgdiag.budgets.reading.load import MIN_AGE, VERSION
+from pytest_imgdiag.budgets.reading.load import MIN_AGE, SPACES, VERSION
 from pytest_imgdiag.budgets.rules import (
     KNOWN_PROCESSES,
     NEW,
@@ -54,11 +54,13 @@ from pytest_imgdiag.budgets.rules import (
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.catalog import is_of_one_build
-from pytest_imgdiag.metrics.names import IMAGE, UNEXPLAINED_PAGES, Number
+from pytest_imgdiag.metrics.names import IMAGE, RUNTIME_DIRTY_PAGES, UNEXPLAINED_PAGES, Number
 from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.report import ImageInfo, Report
+from pytest_imgdiag.metrics.runtime import of_boot_image
 from pytest_imgdiag.metrics.write_sites import Origin, is_traced_in_full
 from pytest_imgdiag.metrics.writes import ProcessRows, WriteTables
+from pytest_imgdiag.snapshot.spaces import RUNTIME_SPACES
 from pytest_imgdiag.text import counted
 
 # By metric, and then by the name of the process.
@@ -90,7 +92,13 @@ def draft_thresholds(reports: Sequence[Report], *, of_sweep: bool = False) -> st
             "some of the processes have a zygote and some have none; "
             "write a file for each kind, or give --against image"
         )
-    samples = _samples(reports, [report.processes for report in reports])
+    processes = [process for report in reports for process in report.processes]
+    has_spaces = all(process.runtime for process in processes)
+    views = [report.runtime if has_spaces else report for report in reports]
+    samples = of_totals = _samples(views, [view.processes for view in views])
+    if has_spaces and any(process.totals[RUNTIME_DIRTY_PAGES] is None for process in processes):
+        # Every other total is the boot image's.
+        of_totals = _samples(reports, [report.processes for report in reports])
     counts_locks = all(map(_shows_locks, samples))
     groups = GroupNames()
     entries = [entry_text(entry, groups) for entry in _entries(samples, counts_locks)]
@@ -101,7 +109,7 @@ def draft_thresholds(reports: Sequence[Report], *, of_sweep: bool = False) -> st
         "",
         "# A write that is not under `accepted` fails. A released lock leaves only a dirty page.",
         f"{NEW}: {flow_text(room)}",
-        *_page_limits(samples, len(reports), of_sweep),
+        *_page_limits(of_totals, len(reports), of_sweep),
         *_zygote_limits(_samples(reports, [report.zygotes for report in reports])),
         *(("", f"{PROCESS_GROUPS}:") if groups.added else ()),
         *(f"  {name}: {list_text(members, 4)}" for name, members in groups.added.items()),
@@ -115,6 +123,9 @@ def draft_thresholds(reports: Sequence[Report], *, of_sweep: bool = False) -> st
         f"version: {VERSION}",
         f"against: {references[0]}",
     ]
+    if has_spaces:
+        head.append("# The rules on writes cover all that a process inherits from the runtime.")
+        head.append(f"{SPACES}: [{', '.join(RUNTIME_SPACES)}]")
     if min_age := min(report.conditions.min_age_seconds for report in reports):
         head.append(f"{MIN_AGE}: {min_age:g}")
     has_placeholders = any(map(is_of_one_build, entries))
@@ -270,6 +281,8 @@ def _page_metrics(samples: Sequence[_RunProcess]) -> list[str]:
     # Against the image, loading alone can copy nearly every page.
     if samples[0].process.against == IMAGE:
         return ["differing_pages"]
+    if all(of_boot_image(sample.process) is not sample.process for sample in samples):
+        return [RUNTIME_DIRTY_PAGES]
     if is_measured("dirty_pages"):
         return ["dirty_pages"]
     # Without frame numbers, only its being private shows a page rewritten with its own values.
@@ -281,7 +294,7 @@ def _when(samples: Sequence[_RunProcess], for_these_builds: bool) -> str:
     if all(sample.image.abi for sample in samples):
         facts["abi"] = {str(sample.image.abi) for sample in samples}
     if for_these_builds:
-        facts[IMAGE_ID] = {sample.process.image for sample in samples}
+        facts[IMAGE_ID] = {of_boot_image(sample.process).image for sample in samples}
     texts = {
         key: json.dumps(sorted(own) if len(own) > 1 else min(own)) for key, own in facts.items()
     }

@@ -162,7 +162,7 @@ class LimitChooser:
         if kind.state == "private dirty":
             # A swapped page may be private, and a limit that such pages could exceed is an error.
             return self._with_margin(metric, value.high)
-        if not name and metric not in names.TOTAL_METRICS:
+        if not name and metric not in names.PROCESS_METRICS:
             return value.low
         if section == CAUSES and name not in _RUNTIME_CAUSES and metric == "dirty_objects":
             return value.low

@@ -13,6 +13,7 @@ from pytest_imgdiag.budgets.verdict import Outcome
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.metrics.runtime import of_boot_image
 from pytest_imgdiag.snapshot.model import GoneProcess, is_child_zygote_name
 from pytest_imgdiag.text import counted, with_pid
 
@@ -122,7 +123,7 @@ def _is_on_own_figures(rule: Rule) -> bool:
 
 
 def _union(groups: Iterable[Sequence[ProcessReport]]) -> dict[ProcessReport, None]:
-    return {process: None for group in groups for process in group}
+    return {of_boot_image(process): None for group in groups for process in group}
 
 
 def _omissions(judgements: Sequence[Judgement]) -> Iterator[str]:

@@ -33,6 +33,7 @@ from pytest_imgdiag.metrics.names import IMAGE, Cause
 from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.write_sites import Origin, Site
 from pytest_imgdiag.metrics.writes import ProcessRows, Writes
+from pytest_imgdiag.snapshot.spaces import ZYGOTE_SPACES
 
 _UNBOUNDED = 1 << 40
 
@@ -168,7 +169,7 @@ class Allowance:
         # A lock that a trace names is new only if its page is.
         is_new = ~is_known & (~table.is_page[rows] | np.isin(rows, unexplained))
         return NewWrites(
-            self._without_the_zygotes_counters(rows[is_new]),
+            self._without_the_zygotes_counters(self._without_the_zygotes_writes(rows[is_new])),
             rows[is_known],
             usage,
             dict(zip(map(self.entries.__getitem__, used), positions[used].tolist(), strict=True)),
@@ -222,6 +223,15 @@ class Allowance:
             if offset >= end:
                 pages, end = pages + 1, offset + self.table.page_size
         return pages
+
+    def _without_the_zygotes_writes(self, rows: Ints) -> Ints:
+        """Drop what sharing or a trace proves the zygote to have written in its heap.
+
+        Another run may lack that proof, so a draft still lists such a write if it sees one.
+        """
+        writes = map(self.table.write, rows.tolist())
+        is_zygotes = [c.zygote_moved and owner.component in ZYGOTE_SPACES for owner, c in writes]
+        return rows[~np.array(is_zygotes, np.bool_)]
 
     def _without_the_zygotes_counters(self, rows: Ints) -> Ints:
         """Up to Android 12, a hotness counter below the zygote's shows that the zygote ran on."""

@@ -9,6 +9,7 @@ from pytest_imgdiag.budgets.accepted import HASH_TABLE_PARTS
 from pytest_imgdiag.budgets.judging.applicable_files import idle_files
 from pytest_imgdiag.budgets.judging.growth import BaselineValues, required
 from pytest_imgdiag.budgets.judging.rule_values import RuleValues, Value, require_objects
+from pytest_imgdiag.budgets.judging.runtime_scope import runtime_baseline, runtime_scope
 from pytest_imgdiag.budgets.judging.scope import Scope, labels, scopes
 from pytest_imgdiag.budgets.limits import Limit, ceiling, is_size, rounded_down, show
 from pytest_imgdiag.budgets.lookup import Lookup, UnknownNameError
@@ -27,7 +28,7 @@ from pytest_imgdiag.budgets.verdict import Outcome, Reading, gravity
 from pytest_imgdiag.errors import ImgdiagError, MeasurementError
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.history.baseline import Baseline
-from pytest_imgdiag.metrics.names import IMAGE, Number
+from pytest_imgdiag.metrics.names import IMAGE, RUNTIME_METRICS, Number
 from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.report import Report
 from pytest_imgdiag.metrics.writes import WriteTables
@@ -83,18 +84,29 @@ def evaluate(
 ) -> list[Judgement]:
     """Judge every rule, in the order of ``thresholds.rules``."""
     scope_of, idle = scopes(report, thresholds), idle_files(report, thresholds)
-    tables = WriteTables(report)
-    lookups = {key: Lookup(image) for key, image in report.images.items()} if report else {}
+    in_runtime = cache(runtime_scope)
+
+    @cache
+    def view(of_runtime: bool) -> tuple[Report, Baseline | None, WriteTables, dict[str, Lookup]]:
+        assert report
+        own = report.runtime if of_runtime else report
+        then = runtime_baseline(baseline) if baseline and of_runtime else baseline
+        return own, then, WriteTables(own), {key: Lookup(each) for key, each in own.images.items()}
+
+    @cache
+    def judge(file: ThresholdFile, of_zygote: bool, of_runtime: bool) -> Judge:
+        own, then, tables, lookups = view(of_runtime)
+        return Judge(own, file, of_zygote, then, tables, lookups)
+
     judgements = []
     for file in thresholds.files:
-        judges = {
-            of_zygote: Judge(report, file, of_zygote, baseline, tables, lookups)
-            for of_zygote in (False, True)
-            if report is not None
-        }
         for rule in file.rules:
-            if rule.needs_process and judges:
-                judgements.append(judges[rule.subject.of_zygote].judge(rule, scope_of[rule]))
+            if rule.needs_process and report:
+                scope, of_runtime = scope_of[rule], file.reads_zygote_spaces(rule)
+                if of_runtime:
+                    scope = in_runtime(scope, rule.subject.metric not in RUNTIME_METRICS)
+                own = judge(file, rule.subject.of_zygote, of_runtime)
+                judgements.append(own.judge(rule, scope))
             elif rule.needs_process:
                 judgements.append(Judgement(rule, scope_of[rule]))
             elif file in idle:

@@ -13,6 +13,7 @@ from pytest_imgdiag.budgets.rules import NAMING_SECTIONS, Rule, ThresholdFile, T
 from pytest_imgdiag.errors import ImgdiagError
 from pytest_imgdiag.metrics.names import COPY_METRICS, IMAGE
 from pytest_imgdiag.metrics.report import ImageInfo
+from pytest_imgdiag.metrics.zygote_catalog import ZygoteCatalog
 from pytest_imgdiag.patterns import matches
 from pytest_imgdiag.text import printable
 
@@ -31,8 +32,9 @@ class Problem(NamedTuple):
 def lint(thresholds: Thresholds, images: Sequence[ImageInfo] = ()) -> list[Problem]:
     """With images, the names of each file that applies are looked up in them."""
     problems = [problem for file in thresholds.files for problem in _without_image(file)]
+    has_zygote = any(isinstance(image.catalog, ZygoteCatalog) for image in images)
     for image in images:
-        problems += _with_image(thresholds, image)
+        problems += _with_image(thresholds, image, has_zygote)
     return list(dict.fromkeys(problems))
 
 
@@ -64,7 +66,9 @@ def _unknown_exclusions(file: ThresholdFile) -> Iterator[Problem]:
             yield Problem(WARNING, f"{entry.path}:{entry.line}", message)
 
 
-def _with_image(thresholds: Thresholds, image: ImageInfo) -> Iterator[Problem]:
+def _with_image(thresholds: Thresholds, image: ImageInfo, has_zygote: bool) -> Iterator[Problem]:
+    """Each name is sought where its rule reads. Without a zygote, only the boot image is there."""
+    is_zygote = isinstance(image.catalog, ZygoteCatalog)
     facts, lookup = image_facts(image), Lookup(image)
     # What only a running target tells is taken to match.
     reasons = {
@@ -75,15 +79,23 @@ def _with_image(thresholds: Thresholds, image: ImageInfo) -> Iterator[Problem]:
         for file, reason in reasons.items():
             yield Problem(ERROR, str(file.path), f"no file applies to this image: {reason}")
     for file in (file for file in thresholds.files if not reasons[file]):
-        yield from _stale_entries(file, image)
+        if file.has_zygote_spaces == is_zygote:
+            yield from _stale_entries(file, image)
         ineffective = IneffectiveRules(file.rules, image, lookup)
         for rule in file.rules:
+            is_misplaced = file.reads_zygote_spaces(rule) != is_zygote
+            if is_misplaced and has_zygote:
+                continue
             try:
                 if rule.subject.section in NAMING_SECTIONS and not lookup.applies(rule):
                     yield Problem(WARNING, rule.location, f"nothing matches {rule.subject.name}")
-                yield from _warnings(rule, ineffective.reasons(rule))
+                yield from _warnings(rule, [] if is_misplaced else ineffective.reasons(rule))
             except ImgdiagError as error:
-                yield Problem(ERROR, rule.location, str(error))
+                if is_misplaced:
+                    doubt = f"{error}. It may be in the zygote's heap, which only a target shows"
+                    yield Problem(WARNING, rule.location, doubt)
+                else:
+                    yield Problem(ERROR, rule.location, str(error))
 
 
 def _stale_entries(file: ThresholdFile, image: ImageInfo) -> Iterator[Problem]:

@@ -27,17 +27,19 @@ from pytest_imgdiag.errors import BadFileError, ThresholdError, require_argument
 from pytest_imgdiag.files import StrPath
 from pytest_imgdiag.folders import files_below, is_yaml
 from pytest_imgdiag.metrics.names import BEFORE, IMAGE, ZYGOTE
+from pytest_imgdiag.snapshot.spaces import BOOT_IMAGE, RUNTIME_SPACES, ZYGOTE_HEAP
 from pytest_imgdiag.text import printable
 
 VERSION = 1
 MAX_EXTEND_DEPTH = 16
 MAX_BASES = 100
-MIN_AGE = "min_age"
+MIN_AGE, SPACES = "min_age", "spaces"
 KEYS = (
     "version",
     "extend",
     "against",
     "when",
+    SPACES,
     MIN_AGE,
     KNOWN_PROCESSES,
     PROCESS_GROUPS,
@@ -137,6 +139,7 @@ class _Layer:
     against: str | None = None
     when: dict[str, list[str]] = field(default_factory=dict)
     min_age: float | None = None
+    spaces: set[str] | None = None
     # Those of a base come first.
     rules: list[Rule] = field(default_factory=list)
     # None without a list.
@@ -147,6 +150,7 @@ class _Layer:
 
     def overlay(self, other: "_Layer") -> None:
         self.against = other.against or self.against
+        self.spaces = other.spaces or self.spaces
         self.when.update(other.when)
         self.min_age = self.min_age if other.min_age is None else other.min_age
         self.known |= other.known
@@ -201,6 +205,7 @@ class _Loader:
             known,
             min_age,
             layer.has_aliases,
+            has_zygote_spaces=ZYGOTE_HEAP in (layer.spaces or ()),
         )
 
     def _read(self, root: Node, chain: tuple[Path, ...]) -> tuple[_Lineage, _Layer]:
@@ -217,6 +222,8 @@ class _Loader:
                 own.against = _read_against(node)
             elif key == "when":
                 own.when = read_conditions(node)
+            elif key == SPACES:
+                own.spaces = _read_spaces(node)
             elif key == MIN_AGE:
                 own.min_age = _read_min_age(node)
             elif key == KNOWN_PROCESSES:
@@ -269,6 +276,14 @@ def _known_names(node: Node) -> list[str]:
             f"{KNOWN_PROCESSES} must be a list of names, as in '[mail, com.example.*]'"
         )
     return node.texts(KNOWN_PROCESSES)
+
+
+def _read_spaces(node: Node) -> set[str]:
+    """A class moves between all three, so a file has either all or only the boot image."""
+    spaces = set(node.texts(SPACES))
+    if spaces not in ({BOOT_IMAGE}, set(RUNTIME_SPACES)):
+        raise node.error(f"{SPACES} must be [{', '.join(RUNTIME_SPACES)}] or [{BOOT_IMAGE}]")
+    return spaces
 
 
 def _read_min_age(node: Node) -> float:

@@ -10,7 +10,7 @@ from pytest_imgdiag.art.loading.pointer_slots import PointerSlots, pointer_slots
 from pytest_imgdiag.art.loading.relocation import Relocation
 from pytest_imgdiag.art.pages import PageTable
 from pytest_imgdiag.art.paths import ImagePaths
-from pytest_imgdiag.columns import Ints, Labels, expand, rows_holding
+from pytest_imgdiag.columns import Ints, expand, rows_holding
 from pytest_imgdiag.metrics.catalog import Catalog
 from pytest_imgdiag.metrics.census import Population
 from pytest_imgdiag.metrics.measuring.holder_finder import HolderFinder
@@ -49,10 +49,6 @@ class ImageIndex:
         self.objects_by_section = self._count_objects()
         self.suspects = SuspectFinder(self.paths, self.runtime_owned)
         self.info = self._describe()
-
-    @property
-    def page_sections_by_name(self) -> Labels[str]:
-        return Labels.of(self.section_names).at(self.page_sections)
 
     @property
     def method_ranges(self) -> list[tuple[int, int]]:

@@ -41,7 +41,7 @@ class NativePointers:
             for layer in self._layers
             for mapping in layer
             if "x" in mapping.permissions
-            and (not mapping.name or "jit-" in posixpath.basename(mapping.name))
+            and (not mapping.name or "jit-" in mapping.name.rpartition("/")[2])
         ]
 
     def _mapping(self, address: int) -> Mapping | None:

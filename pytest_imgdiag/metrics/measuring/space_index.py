@@ -8,9 +8,9 @@ from pytest_imgdiag.art.loading.relocation import Relocation
 from pytest_imgdiag.art.paths import ImagePaths, PathEdges
 from pytest_imgdiag.art.records import FIELD_SIZE
 from pytest_imgdiag.columns import Ints, rows_holding
-from pytest_imgdiag.metrics.catalog import Catalog
 from pytest_imgdiag.metrics.measuring.image_index import ImageIndex
 from pytest_imgdiag.metrics.report import ComponentInfo, ImageInfo, SectionInfo
+from pytest_imgdiag.metrics.zygote_catalog import ZygoteCatalog
 from pytest_imgdiag.metrics.zygote_owned import LIST_NODES, ZygoteOwned
 from pytest_imgdiag.snapshot.model import CapturedProcess
 from pytest_imgdiag.snapshot.spaces import ADDRESS_LIMIT, LINEAR_ALLOC, ZYGOTE_HEAP, SpaceTable
@@ -25,6 +25,7 @@ class SpaceIndex(ImageIndex):
 
     table: SpaceTable
     image: ZygoteImage
+    runtime_owned: ZygoteOwned
     has_files = False
 
     def __init__(self, zygote: CapturedProcess, boot: ImageIndex) -> None:
@@ -39,7 +40,7 @@ class SpaceIndex(ImageIndex):
     def _describe(self) -> ImageInfo:
         image, boot = self.image, self._boot.info
         missing = [*image.missing_components, *image.missing_dex_files]
-        catalog = Catalog(image, self.paths)
+        catalog = ZygoteCatalog(image, self.runtime_owned, self._boot.table)
         parts = [*boot.components, *self.components]
         return ImageInfo(boot.image_version, boot.pointer_size, boot.abi, parts, missing, catalog)
 
