@@ -126,6 +126,8 @@ class Verdict:
     baseline: str | None = None
     # Of a rule that passed: the reading with the least room, which may be one that is left out.
     nearest: Reading | None = None
+    # Whether the rule counted the zygote's heap and LinearAlloc besides the boot image.
+    of_all_spaces: bool = False
 
     @property
     def ok(self) -> bool:

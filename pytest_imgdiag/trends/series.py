@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_imgdiag.budgets.judging.rule_values import RuleValues, Value, names_of, require_objects
+from pytest_imgdiag.budgets.judging.runtime_scope import runtime_runs
 from pytest_imgdiag.budgets.limits import Limit
 from pytest_imgdiag.budgets.rules import (
     ALL_PROCESSES,
@@ -99,6 +100,7 @@ def trends(
     subject: Subject,
     *,
     of: str | None = None,
+    of_all_spaces: bool = False,
     is_wanted: Callable[[str], bool] | None = None,
     latest: int | None = None,
     zygote_name: str | None = None,
@@ -111,7 +113,7 @@ def trends(
     """
     if not is_kept_in_history(subject):
         return []
-    runs = ordered_runs(history)
+    runs = runtime_runs(ordered_runs(history)) if of_all_spaces else ordered_runs(history)
     if zygote_name is not None:
         runs = [
             replace(run, zygotes=[replace(each, name="zygote") for each in alike])

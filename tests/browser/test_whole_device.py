@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from pytest_imgdiag import attach, measure
+from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
 from pytest_imgdiag.reports.formats import render
 from tests.browser.pages import (
     DESKTOP,
@@ -14,6 +15,7 @@ from tests.browser.pages import (
     chosen_scope,
     column,
     follow_culprit,
+    history_of,
     is_on_screen,
     judged,
     marked_pages,
@@ -90,3 +92,24 @@ def test_markdown_has_all_spaces_too(device):
     markdown = render("markdown", [device[0]])
     assert "in the zygote's heap" in markdown
     assert "Ballast.ROWS" in markdown
+
+
+def test_rules_on_the_zygotes_heap_have_its_past_and_its_pages(show, device, tmp_path):
+    report = device[0]
+    red = replace(report, processes=[report.process("red")])
+    rows = red.runtime.process().fields["int[].[]"]["touched_pages"]
+    assert rows > red.process().fields["int[].[]"]["touched_pages"]
+    history = history_of(tmp_path, {"1.0": red})
+    drafted = draft_thresholds([red]).splitlines(keepends=True)
+    budgets = "".join(line for line in drafted if "Ballast.ROWS" not in line)
+    budgets += "fields: {'int[].[]': {touched_pages: {max: 1, growth: 0}}}"
+    verdicts = judged(red, tmp_path, budgets, history.baseline("1.0"))
+    page = show(render("html", [red], verdicts, history=history))
+    of_rule = page.locator("figure", has_text="[fields:int[].[]]")
+    assert of_rule.locator(".value").all_text_contents() == [str(rows)] * 2
+    assert f"baseline {rows} in 1.0" in of_rule.text_content()
+    of_culprit = page.locator("figure", has_text="pages of Ballast.ROWS").first
+    then, now = map(int, of_culprit.locator(".value").all_text_contents())
+    assert then == now > 0
+    follow_culprit(page, "Ballast.ROWS")
+    assert "The zygote's heap" in page.inner_text("#page h3")

@@ -1,11 +1,12 @@
 """Turns the scope of a rule that reads the zygote's heap and LinearAlloc to those spaces."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from pytest_imgdiag.budgets.judging.scope import Scope, labels
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.history.baseline import Baseline
-from pytest_imgdiag.history.runs import RecordedProcess
+from pytest_imgdiag.history.runs import RecordedProcess, Run
 from pytest_imgdiag.metrics.names import IMAGE, RUNTIME_DIRTY_PAGES
 from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.stored_metrics import NOT_STORED
@@ -34,9 +35,12 @@ def _reason(process: ProcessReport) -> str:
 
 
 def runtime_baseline(baseline: Baseline) -> Baseline:
-    """Return the baseline with each process's ``runtime``. One that has none has no figure."""
-    runs = [replace(run, processes=list(map(_runtime_of, run.processes))) for run in baseline.runs]
-    return Baseline(baseline.release, runs)
+    return Baseline(baseline.release, runtime_runs(baseline.runs))
+
+
+def runtime_runs(runs: Iterable[Run]) -> list[Run]:
+    """Return the runs with each process's ``runtime``. One that has none has no figure."""
+    return [replace(run, processes=list(map(_runtime_of, run.processes))) for run in runs]
 
 
 def _runtime_of(process: RecordedProcess) -> RecordedProcess:

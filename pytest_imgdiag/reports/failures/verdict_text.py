@@ -89,6 +89,7 @@ class Wording:
             owners=list(map(printable, teams)),
             brief=None if has_culprits and self._cap is None else "\n".join(map(printable, brief)),
             baseline=None if rule.limit.growth is None else self._release or None,
+            of_all_spaces=bool(judgement.judge and judgement.judge.file.reads_zygote_spaces(rule)),
             nearest=nearest_reading(judgement) if outcome is Outcome.PASSED else None,
         )
 

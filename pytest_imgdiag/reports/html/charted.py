@@ -55,6 +55,8 @@ class Figure(NamedTuple):
     baseline: str | None = None
     # The figure is not the rule's own, and is charted because a rule is broken.
     explains_failure: bool = False
+    # Then ``report`` is the ``runtime`` of one.
+    of_all_spaces: bool = False
 
     @property
     def is_broken(self) -> bool:
@@ -79,7 +81,7 @@ def charted(history: History, reports: Sequence[Report], verdicts: Sequence[Verd
     _add_broken(result, history, [[f for f in own if f.is_broken] for own in by_rule])
     # Where each process has a limit of its own, those rules count as one.
     passed = grouped(
-        ((figure.target, figure.subject), figure)
+        ((figure.target, figure.subject, figure.of_all_spaces), figure)
         for figure in chain.from_iterable(by_rule)
         if not figure.is_broken and figure.subject.section in (TOTALS, ALL_PROCESSES)
     )
@@ -123,9 +125,12 @@ def _add_passed(result: Trends, history: History, figures: list[Figure]) -> None
 
 
 def _figures(verdict: Verdict, report: Report | None) -> Iterator[Figure]:
+    if report and verdict.of_all_spaces:
+        report = report.runtime
     # A history knows processes by name, so the worst of each name stands for it.
     for reading, *_ in grouped((stable_name(r.name), r) for r in verdict.readings).values():
         figure = Figure(verdict.rule_id, verdict.target, verdict.subject, reading, report)
+        figure = figure._replace(of_all_spaces=verdict.of_all_spaces)
         if verdict.subject.section == NEW:
             yield from _behind_new(figure, verdict.culprits)
         else:
@@ -152,7 +157,10 @@ def _behind_new(rule: Figure, culprits: Sequence[Culprit]) -> Iterator[Figure]:
         metric = rule.subject.metric
         metric = "false_dirty_pages" if metric == UNEXPLAINED_PAGES else metric
         if not named and (total := process.totals.get(metric)) is not None:
-            yield figure(f"all {metric}, accepted or new", Subject(TOTALS, "", metric), total)
+            where = " in all spaces" * rule.of_all_spaces
+            yield figure(
+                f"all {metric}{where}, accepted or new", Subject(TOTALS, "", metric), total
+            )
 
 
 def _pages_of(culprit: Culprit, process: ProcessReport) -> tuple[Subject, int] | None:
@@ -192,11 +200,12 @@ def _trends(history: History, figures: Sequence[Figure]) -> list[Trend]:
     """Read the past of these figures, which differ only in their process."""
     subject, reading = figures[0].subject, figures[0].reading
     if figures[0].report is None or reading.pid is None:
-        return trends(history, subject)
+        return trends(history, subject, of_all_spaces=figures[0].of_all_spaces)
     return trends(
         history,
         subject,
         of=reading.of,
+        of_all_spaces=figures[0].of_all_spaces,
         is_wanted=set(map(_series_name, figures)).__contains__,
         latest=MAX_RELEASES,
         zygote_name=reading.name if subject.of_zygote else None,
