@@ -27,7 +27,7 @@ class Collections:
         For ``a.B.CACHE.table[6].value`` that is ``a.B.CACHE``. An object that leads to another of
         its own class also counts, since it is the head of a list or the root of a tree.
         """
-        objects = [step.target for step in self._paths.steps(address) or ()]
+        objects = self._paths.objects_on(address)
         classes = list(map(self._image.memory.word, objects))
         for depth, klass in enumerate(classes):
             if self._is_collection(klass) or klass in classes[depth + 1 :]:

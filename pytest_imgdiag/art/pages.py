@@ -43,7 +43,7 @@ class PageTable:
 
     def file_content(self, pages: Ints) -> Bytes:
         """The pages as the image files have them, one to a row."""
-        return self.as_rows(self.image.file_memory.data)[self.rows(pages)]
+        return self.as_rows(self.image.file_memory.data).take(self.rows(pages), axis=0)
 
     def file_words(self, addresses: Ints) -> Ints:
         """The u32 that the image files have at each address."""

@@ -14,6 +14,7 @@ from pytest_imgdiag.art.path_grammar import PathStep, parse_steps, start_lengths
 from pytest_imgdiag.art.references import reference_slots
 from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.graph_search import ROOT, UNREACHED, first_edges
+from pytest_imgdiag.grouping import grouped
 
 
 class Step(NamedTuple):
@@ -75,6 +76,15 @@ class ImagePaths:
             address = holder
         return steps[::-1]
 
+    def objects_on(self, address: int) -> list[int]:
+        """Return the objects that a shortest path passes after its class, ending with its own."""
+        tree, objects = self._tree, self.image.objects
+        found, row = [], objects.row_at(address)
+        while row >= 0 and (edge := tree.arrivals.item(row)) >= 0:
+            found.append(objects.addresses.item(row))
+            row = tree.edge_holders.item(edge)
+        return found[::-1]
+
     def paths_from(self, classes: Iterable[int]) -> list[str]:
         """The shortest paths that start at these Class objects, breadth first and in bulk."""
         image, tree = self.image, self._tree
@@ -89,17 +99,17 @@ class ImagePaths:
         )
         shapes = np.where(is_static, holders + 1, kinds) << 32 | offsets
         spelled: dict[int, str] = {}
-        steps: dict[int, list[tuple[int, str]]] = {}
-        columns = (holders, offsets, shapes, image.objects.addresses[rows])
-        for holder, offset, shape, target in zip(*(c.tolist() for c in columns), strict=True):
-            if shape not in spelled:
-                field = image.classes.field_at(holder, offset)
-                spelled[shape] = str(self._spell(Step(holder, field, target)))
-            steps.setdefault(holder, []).append((target, spelled[shape]))
+        columns = (offsets, shapes, image.objects.addresses[rows])
+        steps = grouped(
+            zip(holders.tolist(), zip(*(c.tolist() for c in columns), strict=True), strict=True)
+        )
         queue = [(klass, image.classes.name(klass)) for klass in classes]
-        for address, path in queue:
-            for target, step in steps.get(address, ()):
-                queue.append((target, path + step))
+        for holder, path in queue:
+            for offset, shape, target in steps.get(holder, ()):
+                if shape not in spelled:
+                    field = image.classes.field_at(holder, offset)
+                    spelled[shape] = str(self._spell(Step(holder, field, target)))
+                queue.append((target, path + spelled[shape]))
         return [path for _, path in queue]
 
     def start(self, address: int) -> tuple[int, int]:

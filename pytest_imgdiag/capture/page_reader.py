@@ -268,7 +268,7 @@ def _fill_known_pages(reading: ImageRead) -> Ints:
     """Choose the pages to keep, and return those of them that only the process can supply."""
     image = reading.image
     image.pages = np.flatnonzero(reading.can_differ() & ~image.unread)
-    image.held = np.zeros((len(image.pages), image.table.page_size), np.uint8)
+    image.held = np.empty((len(image.pages), image.table.page_size), np.uint8)
     if image.has_emulated_pages:
         # A swapped page looks absent, and one that is partly copied looks like the file's.
         return image.pages
@@ -279,6 +279,7 @@ def _fill_known_pages(reading: ImageRead) -> Ints:
         image.content[as_in_file] = image.table.file_content(image.pages[as_in_file])
     # Reading an absent anonymous page would create it.
     zero: Flags = (backing == ANONYMOUS) & ~pagemap.is_populated(entries)
+    image.held[zero] = 0
     return image.pages[~as_in_file & ~zero]
 
 

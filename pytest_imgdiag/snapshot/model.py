@@ -159,11 +159,8 @@ class MappedImage:
         rows = rows_of(self.pages, pages)
         if (rows >= 0).all():
             return self.held.take(rows, axis=0)
-        content = np.empty((len(pages), self.table.page_size), np.uint8)
+        content = self.base.read_pages(pages) if self.base else self.table.file_content(pages)
         content[rows >= 0] = self.held[rows[rows >= 0]]
-        content[rows < 0] = (self.base.read_pages if self.base else self.table.file_content)(
-            pages[rows < 0]
-        )
         return content
 
     def words(self, addresses: Ints) -> Ints:

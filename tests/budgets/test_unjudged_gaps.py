@@ -187,25 +187,35 @@ def test_a_holder_that_is_accepted_by_hand_covers_all_below_it(good, write):
     assert outcomes(only(good, "fixture.Counters.hits"), path) == {"dirty_objects[new]": "failed"}
 
 
+def hashing(addresses):
+    """A child that has taken the identity hashes of these objects of the bundled image."""
+    snapshot = imagined_snapshot(bundled_image(), [])
+    mapped = snapshot.processes[0].boot_image
+    mapped.pages, rows = np.unique(mapped.table.pages_at(addresses), return_inverse=True)
+    mapped.held = mapped.base.read_pages(mapped.pages)
+    columns = (addresses - mapped.table.addresses[mapped.pages[rows]]) // 4 + 1
+    mapped.held.view("<u4")[rows, columns] = 0x8000_0123
+    return measure(snapshot)
+
+
 def test_hashed_strings_are_counted_whichever_constant_holds_them(write):
     image = bundled_image()
     strings = image.objects.addresses[image.objects.classes == image.class_root("java.lang.String")]
-
-    def hashing(rows):
-        snapshot = imagined_snapshot(image, [])
-        mapped = snapshot.processes[0].boot_image
-        mapped.pages, rows_of_pages = np.unique(
-            mapped.table.pages_at(strings[rows]), return_inverse=True
-        )
-        mapped.held = mapped.base.read_pages(mapped.pages)
-        columns = (strings[rows] - mapped.table.addresses[mapped.pages[rows_of_pages]]) // 4 + 1
-        mapped.held.view("<u4")[rows_of_pages, columns] = 0x8000_0123
-        return measure(snapshot)
-
-    accept(load_thresholds(path := write(f"{NEW}accepted: []")), [hashing([0, 500])], "literals")
+    path = write(f"{NEW}accepted: []")
+    accept(load_thresholds(path), [hashing(strings[[0, 500]])], "literals")
     assert "{string_hashes: 2," in path.read_text()
-    assert outcomes(hashing([100, 900]), path) == {}
-    assert outcomes(hashing([0, 100, 500]), path) == {"dirty_objects[new]": "failed"}
+    assert outcomes(hashing(strings[[100, 900]]), path) == {}
+    assert outcomes(hashing(strings[[0, 100, 500]]), path) == {"dirty_objects[new]": "failed"}
+
+
+def test_an_entry_has_room_for_all_that_it_covers_though_others_name_some_of_it(write):
+    addresses = bundled_image().objects.addresses
+    chosen = addresses[np.random.default_rng(0).random(len(addresses)) < 0.04]
+    first, second = hashing(chosen[::2]), hashing(chosen)
+    path = write(draft_thresholds([first]))
+    assert "dirty_objects[new]" not in outcomes(first, path)
+    accept(load_thresholds(path), [second], "more")
+    assert "dirty_objects[new]" not in outcomes(second, path)
 
 
 def test_lint_finds_an_entry_whose_field_is_misspelt(write):

@@ -114,7 +114,7 @@ def _entries(evidence: Evidence, file: ThresholdFile, reason: str) -> list[Entry
     listed, seen = evidence.listed(file), Counter[tuple[Written, str]]()
     for each in listed:
         table = each.values.tables.of(each.process).table
-        own = needs_of(each.values.entry_names(table), each.writes.new)
+        own = needs_of(each.values.entry_names(table), each.writes.new, each.writes.known)
         _require_names((w.name + w.field for w in own), file, each.report, each.process)
         add_needs(needs, spelled_name(each.process.name), own)
         seen.update((written, spelled_name(each.process.name)) for written in own)

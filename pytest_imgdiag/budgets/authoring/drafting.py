@@ -193,7 +193,7 @@ def _needs(samples: Sequence[_RunProcess], is_traced: bool) -> Needs:
             named = {first_names.get(written, written): need for written, need in found}
             add_needs(needs, sample.name, named)
             seen.update((written, sample.name) for written in named)
-            hidden = hashes_behind_locks(sample.rows)
+            hidden = hashes_behind_locks(allowance.names, sample.rows.number)
             locked.update((written, sample.name) for written in hidden if written.cause)
             runtimes.update(each for each, origin in hidden.items() if origin is Origin.RUNTIME)
     counts = Counter(sample.name for sample in samples)

@@ -6,8 +6,10 @@
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from statistics import median_high
+
+import numpy as np
 
 from pytest_imgdiag.budgets.accepted import HOLDER, Entry, EntryProcesses, Written, entry_for
 from pytest_imgdiag.budgets.judging.allowances import EntryNames
@@ -23,7 +25,7 @@ from pytest_imgdiag.budgets.noise_margins import (
     with_margin,
 )
 from pytest_imgdiag.budgets.rules import CAUSES, NAMING_SECTIONS, Subject, counts_clean_objects
-from pytest_imgdiag.columns import Ints
+from pytest_imgdiag.columns import NO_INTS, Ints, rows_of
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics import names
@@ -49,6 +51,7 @@ class Need:
     sometimes: bool = False
 
     @staticmethod
+    @lru_cache(maxsize=1 << 15)
     def of(written: Written, count: int, pages: int) -> "Need":
         """Return what a write of so many fields or elements, on so many pages, needs."""
         if written.kind == HOLDER:
@@ -68,18 +71,23 @@ class Need:
 Needs = dict[Written, dict[str, Need]]
 
 
-def needs_of(entry_names: EntryNames, rows: Ints) -> dict[Written, Need]:
-    """Return the entries that would accept some rows of one process."""
-    usage = entry_names.usage(rows, of_new_entries=True)
-    written = map(entry_names.names.values.__getitem__, usage.codes.tolist())
-    sizes = zip(written, usage.counts.tolist(), usage.pages.tolist(), strict=True)
+def needs_of(entry_names: EntryNames, rows: Ints, others: Ints = NO_INTS) -> dict[Written, Need]:
+    """Return the entries that would accept some rows of one process.
+
+    An entry also counts what it covers of the ``others``, though other entries accept those.
+    """
+    usage = entry_names.drafted_usage(np.append(rows, others))
+    wanted = rows_of(usage.codes, entry_names.drafted_for(rows))
+    written = map(entry_names.names.values.__getitem__, usage.codes[wanted].tolist())
+    sizes = zip(written, usage.counts[wanted].tolist(), usage.pages[wanted].tolist(), strict=True)
     return {each: Need.of(each, count, pages) for each, count, pages in sizes}
 
 
 def add_needs(needs: Needs, process: str, own: Mapping[Written, Need]) -> None:
     for written, need in own.items():
         by_process = needs.setdefault(written, {})
-        by_process[process] = need.highest(by_process[process]) if process in by_process else need
+        if (earlier := by_process.setdefault(process, need)) is not need:
+            by_process[process] = need.highest(earlier)
 
 
 def with_sometimes(
@@ -88,21 +96,21 @@ def with_sometimes(
     """Mark each write that was ``seen`` fewer times than its process was measured."""
     return {
         written: {
-            name: replace(need, sometimes=seen[written, name] < counts[name])
+            name: replace(need, sometimes=True) if seen[written, name] < counts[name] else need
             for name, need in by_process.items()
         }
         for written, by_process in needs.items()
     }
 
 
-def hashes_behind_locks(own: ProcessRows) -> dict[Written, Origin]:
+def hashes_behind_locks(entry_names: EntryNames, number: int) -> dict[Written, Origin]:
     """Return the hashes that a process may have taken unseen, and who holds each one's lock.
 
     Once threads have met at a lock, the object's header points to a monitor, which has the hash.
     """
-    table = own.table
-    rows = own.where(table.sites.where(lambda site: site.cause == Cause.LOCK) & ~table.is_page)
-    sites = table.sites.values_in(rows)
+    table = entry_names.table
+    rows = ProcessRows(table, number).where(entry_names.is_lock)
+    sites = table.sites.values_in(rows[~table.is_page[rows]])
     return {
         entry_for(site._replace(cause=Cause.IDENTITY_HASH.value)): site.origin for site in sites
     }

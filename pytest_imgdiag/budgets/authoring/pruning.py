@@ -112,8 +112,11 @@ _Size = tuple[int, int] | None
 
 def _written(listed: ListedProcess) -> Iterator[tuple[Entry, _Size]]:
     """Keep the smallest entry that covers each write, or all for it if none does alone."""
-    usage = listed.writes.usage
-    for position, entries in grouped((at, e) for e, at in listed.writes.used.items()).items():
+    usage, table = listed.writes.usage, listed.values.tables.of(listed.process).table
+    pairs = zip(
+        listed.writes.positions.tolist(), listed.values.allowance(table).entries, strict=True
+    )
+    for position, entries in grouped(pair for pair in pairs if pair[0] >= 0).items():
         size = int(usage.counts[position]), int(usage.pages[position])
         bounds = {e: (inf if e.count is None else e.count, e.pages or inf) for e in entries}
         enough = [e for e in entries if size[0] <= bounds[e][0] and size[1] <= bounds[e][1]]
@@ -133,7 +136,7 @@ def _unseen(listed: ListedProcess) -> Iterator[tuple[Entry, _Size]]:
     # Where such pages are counted, one would look like a new lock without its entry.
     is_quiet = rows_of(pages[listed.writes.quiet_pages], allowance.entry_pages) >= 0
     is_quiet &= listed.values.counts_lock_pages
-    hidden = hashes_behind_locks(own)
+    hidden = hashes_behind_locks(allowance.names, own.number)
     for row, entry in enumerate(allowance.entries):
         cause = entry.written.cause
         is_undone = is_quiet[row] or (is_dirty[row] and (cause == Cause.LOCK or entry.count == 0))

@@ -5,7 +5,7 @@ writes, and accepts them if they are within its count and its pages.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -58,24 +58,42 @@ class EntryNames:
         sites = table.sites.values
         covering = [dict.fromkeys((entry_for(site), *entries_covering(site))) for site in sites]
         self.names = Labels.of(name for own in covering for name in own)
-        self._lengths = np.array([len(own) for own in covering], np.int64)
-        self._starts = np.cumsum(self._lengths) - self._lengths
+        lengths = np.array([len(own) for own in covering], np.int64)
+        self._sites_of_names = np.arange(len(sites)).repeat(lengths)
+        # By site: the code of the name that a new entry would have.
+        self.drafted: Ints = self.names.codes[np.cumsum(lengths) - lengths]
         self._counts = np.array(list(map(_counts_as_one, sites)), np.bool_)
-        self._is_lock = table.sites.where(lambda site: site.cause == Cause.LOCK)
+        self.is_lock = table.sites.where(lambda site: site.cause == Cause.LOCK)
 
-    def usage(self, rows: Ints, *, of_new_entries: bool = False) -> EntryUsage:
-        """Add up rows under every name that covers them, or only under that of a new entry."""
-        table, sites = self.table, self.table.sites.codes[rows]
-        lengths = np.ones_like(sites) if of_new_entries else self._lengths[sites]
-        codes, positions = numbered(self.names.codes[expand(self._starts[sites], lengths)])
-        # A value that was put back counts 0, so that its entry accepts no change.
-        is_counted = self._counts[sites] & (~table.is_page[rows] | self._is_lock[rows])
-        rows, is_counted = rows.repeat(lengths), is_counted.repeat(lengths)
-        on_pages = distinct(positions << 32 | table.pages[rows]) >> 32
-        counts, pages = (
-            np.bincount(of, minlength=len(codes)) for of in (positions[is_counted], on_pages)
-        )
-        return EntryUsage(codes, counts, pages, rows, positions)
+    def drafted_for(self, rows: Ints) -> Ints:
+        """Return the codes of the names that new entries for some rows would have."""
+        return distinct(self.drafted[self.table.sites.codes[rows]])
+
+    def counter(self, wanted: Ints) -> Callable[[Ints], EntryUsage]:
+        """Return what adds up rows under each name that covers them and has one of these codes."""
+        is_wanted = rows_of(distinct(wanted), self.names.codes) >= 0
+        covering = self.names.codes[is_wanted]
+        name_counts = np.bincount(self._sites_of_names[is_wanted], minlength=len(self.drafted))
+        starts, table = np.cumsum(name_counts) - name_counts, self.table
+
+        def usage(rows: Ints) -> EntryUsage:
+            sites = table.sites.codes[rows]
+            lengths = name_counts[sites]
+            codes, positions = numbered(covering[expand(starts[sites], lengths)])
+            # A value that was put back counts 0, so that its entry accepts no change.
+            is_counted = self._counts[sites] & (~table.is_page[rows] | self.is_lock[rows])
+            rows, is_counted = rows.repeat(lengths), is_counted.repeat(lengths)
+            on_pages = distinct(positions << 32 | table.pages[rows]) >> 32
+            counts, pages = (
+                np.bincount(of, minlength=len(codes)) for of in (positions[is_counted], on_pages)
+            )
+            return EntryUsage(codes, counts, pages, rows, positions)
+
+        return usage
+
+    @cached_property
+    def drafted_usage(self) -> Callable[[Ints], EntryUsage]:
+        return self.counter(self.drafted)
 
 
 def _counts_as_one(site: Site) -> bool:
@@ -93,8 +111,8 @@ class NewWrites:
     known: Ints
     # What those rows add up to, by name.
     usage: EntryUsage
-    # The entries that are for the process and cover something, with their positions in ``usage``.
-    used: dict[Entry, int]
+    # For each of ``Allowance.entries``: its position in ``usage``, or -1 if it covers nothing here.
+    positions: Ints
     # The rows of the pages with no visible write: all that count, and those without an entry.
     quiet_pages: Ints
     unexplained_pages: Ints
@@ -131,6 +149,7 @@ class Allowance:
         self.targets = EntryTargets(self.entries, catalog)
         codes = map(names.names.code_of, map(self.targets.spelled, self.entries))
         self._codes = np.array([-1 if code is None else code for code in codes], np.int64)
+        self._usage = names.counter(self._codes)
         bounds = [(_bound(entry.count), _bound(entry.pages)) for entry in self.entries]
         self._counts, self._pages = np.array(bounds, np.int64).reshape(-1, 2).T
         # Entries that differ only in numbers name one thing, so together they accept their sum.
@@ -162,17 +181,17 @@ class Allowance:
             key=lambda pages: len(pages[1]) - (pages[2].count or 0),
         )
         rows = self.rows_to_name(number, with_traced=lists_locks)
-        usage = self.names.usage(rows)
+        usage = self._usage(rows)
         positions = np.where(is_for, rows_of(usage.codes, self._codes), -1)
         used = np.flatnonzero(positions >= 0)
-        is_known = np.isin(rows, usage.rows[self._is_allowed(usage, used, positions[used])])
+        is_known = rows_of(usage.rows[self._is_allowed(usage, used, positions[used])], rows) >= 0
         # A lock that a trace names is new only if its page is.
-        is_new = ~is_known & (~table.is_page[rows] | np.isin(rows, unexplained))
+        is_new = ~is_known & (~table.is_page[rows] | (rows_of(unexplained, rows) >= 0))
         return NewWrites(
             self._without_the_zygotes_counters(self._without_the_zygotes_writes(rows[is_new])),
             rows[is_known],
             usage,
-            dict(zip(map(self.entries.__getitem__, used), positions[used].tolist(), strict=True)),
+            positions,
             quiet,
             unexplained,
             page_entry,

@@ -13,7 +13,7 @@ from pytest_imgdiag.budgets.judging.evaluate import Judge, Judgement
 from pytest_imgdiag.budgets.owners import Owners
 from pytest_imgdiag.budgets.rules import NAMING_SECTIONS, NEW, UNLISTED, Rule
 from pytest_imgdiag.budgets.verdict import Outcome
-from pytest_imgdiag.columns import NO_INTS, Ints
+from pytest_imgdiag.columns import NO_INTS, Column, Ints
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.history.baseline import Samples, typical
@@ -88,7 +88,9 @@ class Blamer:
         kind, new = metric_type(metric), self.what_is_new(judgement.rule, process)
         table = self.rows_of(process).table
         is_of_pages = section != NEW and not name and kind.of not in ("object", "method")
-        false_dirty = [page for page in process.pages if page.state == "false_dirty"]
+        counts_pages = is_of_pages or kind.state == "false dirty" or metric == UNEXPLAINED_PAGES
+        pages = process.pages if counts_pages else ()
+        false_dirty = [page for page in pages if page.state == "false_dirty"]
         if metric == UNEXPLAINED_PAGES and new:
             traced = new.rows[table.is_page[new.rows]]
             return Blame(traced, new.pages if new.more_pages else [], new.more_pages)
@@ -152,7 +154,7 @@ class Blamer:
         new, table = values.new_writes(process), self.rows_of(process).table
         unnamed = np.setdiff1d(new.unexplained_pages, new.new).tolist()
         more = max(len(unnamed) - new.accepted_pages, 0)
-        pages = list(map(table.page, unnamed))
+        pages = list(map(table.page, unnamed)) if more else []
         return Blame(new.new, pages, more, known=new.known, known_as="accepted")
 
     def _find_since_baseline(self, process: ProcessReport) -> Blame | None:
@@ -197,10 +199,10 @@ class Blamer:
                 blame.methods = np.union1d(blame.methods, rows)
                 blame.more_methods = max(blame.more_methods, excess)
 
-    def _find_relevances(self, process: ProcessReport) -> Ints:
+    def _find_relevances(self, process: ProcessReport) -> Column:
         """Return a ``Relevance`` for each row of the process's table."""
         own, values = self.rows_of(process), self.judge.values[process.image]
-        relevances = np.full(len(own.table.pages), Relevance.ORDINARY.value, np.int64)
+        relevances = np.full(len(own.table.pages), Relevance.ORDINARY.value, np.int8)
         sections = [section for section in NAMING_SECTIONS if values.matcher.names(section)]
         if sections:
             relevances[own.where(own.table.kinds != IN_TABLE, last=IN_OBJECT)] = Relevance.UNLISTED

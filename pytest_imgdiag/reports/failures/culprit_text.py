@@ -187,7 +187,7 @@ class Explanation:
     def _known_count(self, blame: Blame) -> int:
         """Count the known writes as a list names them, so that a collection counts once."""
         names = self._blamer.judge.values[self.process.image].entry_names(self._own.table)
-        return len(names.usage(blame.known, of_new_entries=True).codes)
+        return len(names.drafted_for(blame.known))
 
 
 def describe_callers(judgement: Judgement, cap: int | None) -> list[str]:
