@@ -6,6 +6,7 @@ from importlib import import_module
 BENCHMARKS = (
     "host_children",
     "phone_like",
+    "zygote_spaces",
     "many_newcomers",
     "many_objects",
     "start_up",

@@ -1,6 +1,8 @@
 # Written by `imgdiag budgets init` from 1 run.
 version: 1
 against: zygote
+# The rules on writes cover all that a process inherits from the runtime.
+spaces: [boot_image, zygote_heap, linear_alloc]
 when: {image_version: "108", abi: "x86_64"}
 
 # A write that is not under `accepted` fails. A released lock leaves only a dirty page.
@@ -9,7 +11,7 @@ new: {dirty_objects: 0, unexplained_pages: 2}
 # These limits leave room for the pages that ART dirties by chance.
 # A process that is absent is an error, unless it is optional.
 processes:
-  good: {required: true, totals: {dirty_pages: 34}}
+  good: {required: true, totals: {runtime_dirty_pages: 80}}
 # Any other process gets the highest page limit, and the entries of all of these.
 known_processes: [good]
 
@@ -20,10 +22,15 @@ zygote:
 # What the processes are known to write. `imgdiag budgets accept` adds what is new.
 accepted:
   - {lock_pages: 1, traced: true}
+  - {holder: android.icu.impl.ICUResourceBundleReader.CACHE.map, pages: 4}
+  - {holder: android.icu.util.MeasureUnit.cache, pages: 3}
   - {holder: fixture.Cache.MAP, pages: 3}
   - {holder: fixture.Mutable.WRITTEN.ints, pages: 3}
   - {holder: fixture.Mutable.WRITTEN.refs, pages: 3}
+  - {holder: java.lang.ThreadGroup.mainThreadGroup.threads, pages: 3}
   - {holder: java.util.Currency.instances, pages: 3}
+  - {object: Tasks, field: sink}
+  - {object: Workload, cause: class_init}
   - {object: android.icu.impl.CharacterPropertiesImpl, cause: lock}
   - {object: android.icu.impl.number.AffixUtils$SymbolProvider, field: accessFlags}
   - {object: android.icu.text.NumberFormat$Field.COMPACT, cause: identity_hash}
@@ -62,5 +69,7 @@ accepted:
   - {object: fixture.Table.RESTORED, field: "[]", count: 0}
   - {object: java.nio.charset.Charset, field: cache1}
   - {object: java.nio.charset.Charset.cache2, cause: lock}
+  - {object: java.nio.charset.StandardCharsets.UTF_16.icuCanonicalName, field: hash}
   - {object: java.text.DontCareFieldPosition.INSTANCE, field: endIndex}
   - {object: java.util.Locale.FRANCE, field: languageTag}
+  - {object: libcore.icu.LocaleData.localeDataCache, cause: lock}

@@ -33,6 +33,10 @@ from pytest_imgdiag.snapshot.spaces import (
     ZYGOTE_HEAP,
 )
 
+# Why a process has only the boot image, where nothing has gone wrong.
+NO_ZYGOTE = "needs a process that a zygote has forked"
+NOT_CAPTURED = "the snapshot lacks the zygote's heap and LinearAlloc; capture it again"
+
 SPACE_TITLES = {
     BOOT_IMAGE: "the boot image",
     ZYGOTE_HEAP: "the zygote's heap",

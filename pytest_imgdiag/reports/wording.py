@@ -14,6 +14,7 @@ from pytest_imgdiag.metrics.findings import Change, DirtyObject, Suspect, Value
 from pytest_imgdiag.metrics.names import BEFORE, IMAGE, OWN_CHANGES
 from pytest_imgdiag.metrics.process_report import ProcessReport
 from pytest_imgdiag.metrics.report import Report
+from pytest_imgdiag.metrics.runtime import NO_ZYGOTE, NOT_CAPTURED
 from pytest_imgdiag.text import counted, with_pid
 
 RUNTIME_OWNED = "runtime-owned"
@@ -66,7 +67,11 @@ def describe_process(process: ProcessReport) -> str:
 
 def _describe_unavailable(process: ProcessReport) -> list[str]:
     """Return one sentence for each reason why metrics are null."""
-    metrics = grouped((reason, metric) for metric, reason in process.unavailable.items())
+    # A gate that needs only the boot image reads no more, and a rule that needs more is an error.
+    reasons = (
+        each for each in process.unavailable.items() if each[1] not in (NO_ZYGOTE, NOT_CAPTURED)
+    )
+    metrics = grouped((reason, metric) for metric, reason in reasons)
     return [f"{', '.join(names)}: {reason}" for reason, names in metrics.items()]
 
 

@@ -20,11 +20,12 @@ WRITE = "fixture.Table.BIG had 16 elements written"
 @pytest.fixture(scope="module")
 def apps():
     """Makes a report of so many copies of the traced demo's ``good`` or ``regressed``."""
-    demo = measure(load_snapshot(SNAPSHOT.with_name("traced.imgsnap")))
+    demo = load_snapshot(SNAPSHOT.with_name("traced.imgsnap"))
 
     def report(name, count=3):
-        copies = [replace(demo.process(name), pid=n, name=f"app{n}") for n in range(1, count + 1)]
-        return replace(demo, processes=copies)
+        (process,) = (each for each in demo.processes if each.name == name)
+        copies = [replace(process, pid=n, name=f"app{n}") for n in range(1, count + 1)]
+        return measure(replace(demo, processes=copies))
 
     return report
 

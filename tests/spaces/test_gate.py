@@ -134,7 +134,7 @@ def test_check_reads_only_the_spaces_that_its_rules_need(in_heap, file, metric):
     path = file(f"totals: {{{metric}: 1000}}").files[0].path
     pid = in_heap.zygote.children[0]
     done = imgdiag("check", "--pid", pid, "--thresholds", path, "--format=json")
-    assert done.returncode == 0
+    assert (done.returncode, done.stderr) == (0, "")
     spaces = json.loads(done.stdout)["processes"][0]["spaces"]
     read = [name for name, space in spaces.items() if space["dirty_pages"] is not None]
     assert (

@@ -21,6 +21,7 @@ def test_one_screen_shows_what_is_new_with_its_stack(tmp_path):
     assert lines[2].strip() == "fixture.Table.BIG had 16 elements written (16 pages)"
     assert lines[3].strip().startswith("in Tasks.regress <- ")
     assert "fixture.Counters.regressed was written: 0 -> 77" in done.stdout
+    assert "shop.Prices.TABLE had 4 elements written (4 pages)" in done.stdout
     assert "Over budget" in done.stdout
     assert "in good" not in done.stdout
 
@@ -67,3 +68,8 @@ def test_a_recording_is_small_and_names_no_folder_of_the_machine_that_made_it(pa
                 re.findall(rb"/(?:home|opt|root|tmp|work)/[\w.-]+", archive.member(number))
             )
     assert folders == {b"/opt/host-art", *more}
+
+
+def test_one_of_its_writes_is_in_the_zygotes_heap():
+    (_, regressed) = imgdiag_json("demo")["processes"]
+    assert "shop.Prices.TABLE" in regressed["spaces"]["zygote_heap"]["holders"]

@@ -19,14 +19,18 @@ from pytest_imgdiag.metrics.measuring.writers import add_writers
 from pytest_imgdiag.metrics.names import BEFORE, IMAGE, ZYGOTE
 from pytest_imgdiag.metrics.process_report import ProcessReport, SpaceFigures
 from pytest_imgdiag.metrics.report import ImageInfo
-from pytest_imgdiag.metrics.runtime import add_runtime_totals, figures_of, join_spaces
+from pytest_imgdiag.metrics.runtime import (
+    NO_ZYGOTE,
+    NOT_CAPTURED,
+    add_runtime_totals,
+    figures_of,
+    join_spaces,
+)
 from pytest_imgdiag.snapshot import pagemap
 from pytest_imgdiag.snapshot.model import CapturedProcess, MappedImage
 from pytest_imgdiag.snapshot.spaces import BOOT_IMAGE, ZYGOTE_SPACES, SpaceTable
 from pytest_imgdiag.snapshot.trace import trace_of
 
-NO_ZYGOTE = "needs a process that a zygote has forked"
-NOT_CAPTURED = "the snapshot lacks the zygote's heap and LinearAlloc; capture it again"
 _OTHER_BOUNDS = "the two snapshots do not have the same parts of the zygote's heap and LinearAlloc"
 
 
