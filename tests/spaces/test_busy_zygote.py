@@ -1,11 +1,12 @@
 """A zygote that writes, allocates and loads classes between its forks, as a phone's does."""
 
-from pytest_imgdiag import attach, measure
+from pytest_imgdiag import attach, check, load_thresholds, measure
+from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
 from tests.support.phone import start_app, start_phone
 from tests.support.planted_spaces import WRITES, named_writes
 
 
-def test_its_later_work_is_not_taken_for_a_childs(art, phone_jar, plant_jar, running):
+def test_its_later_work_is_not_taken_for_a_childs(art, phone_jar, plant_jar, running, tmp_path):
     zygote = running(start_phone(art, f"{phone_jar}:{plant_jar}"))
     zygote.run("zygote plant.Warm")
     for name, task in (("one", "Nothing"), ("two", "Read"), ("writer", "Write")):
@@ -33,3 +34,9 @@ def test_its_later_work_is_not_taken_for_a_childs(art, phone_jar, plant_jar, run
         assert not [o for o in since.process(name).runtime.objects if "plant." in (o.path or "")]
     written = report.process("writer").runtime.writes_by_field["plant.State.hits"]
     assert [change.zygote_moved for _, change in written] == [False]
+
+    (path := tmp_path / "budgets.yaml").write_text(draft_thresholds([measure(earlier)]))
+    (new,) = (v for v in check(report, load_thresholds(path)) if v.rule_id == "dirty_objects[new]")
+    # Sharing tells whose a write is only on a page that the child has not written too.
+    assert "plant.State.REFS" not in new.details
+    assert {each.name for each in new.readings} >= {"one", "two"}
