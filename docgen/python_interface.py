@@ -17,7 +17,7 @@ PUBLIC_MEMBERS = {
     "Snapshot": "processes gone target captured_at",
     "Report": "processes process zygotes gone warnings to_json",
     "ProcessReport": "pid name against totals unavailable classes fields causes objects methods "
-    "pages trace",
+    "pages trace spaces runtime",
     "DirtyObject": "class_name address size path changes runtime_owned represents",
     "DirtyMethod": "name declaring_class address changes",
     "Change": "field type before after cause page runtime_owned",

@@ -17,7 +17,7 @@ FILE = {
     "extend": "The file, or the list of files, whose contents this file inherits.",
     "against": "What each process is compared with: `zygote` (the default) or `image`.",
     "when": "The devices and builds to which the file applies.",
-    "spaces": "Where the rules on writes look: `[boot_image]` (the default), or all three spaces.",
+    "spaces": "The spaces that rules on writes cover: `[boot_image]` (the default) or all three.",
     "min_age": "How many seconds old a process must be. The gate waits for a younger one.",
     "known_processes": "The names or patterns of the processes that the file was written for.",
     "process_groups": "Named lists of processes, to which an accepted entry refers as `@NAME`.",

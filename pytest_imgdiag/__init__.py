@@ -1,4 +1,4 @@
-"""Gate the memory that Android processes dirty in their boot image.
+"""Find and gate the pages that Android processes stop sharing with their zygote.
 
 ``attach`` selects processes, and its ``capture`` reads them into a ``Snapshot``. ``measure`` makes
 a ``Report`` of a snapshot, and ``check`` judges that by ``load_thresholds``' rules, with one

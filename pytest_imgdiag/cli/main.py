@@ -72,7 +72,7 @@ class _Imgdiag(click.Group):
 @upstream_options
 @click.pass_context
 def main(ctx: click.Context, /, **upstream: Any) -> None:
-    """Find and gate the boot image pages that Android processes dirty.
+    """Find and gate the shared pages that Android processes dirty.
 
     Exit status: 0 done or within budget, 1 over budget, 2 bad usage or file, 3 could not measure.
     With no command, the options below stand in for ART's own imgdiag.

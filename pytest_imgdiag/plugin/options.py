@@ -29,7 +29,7 @@ GATE_FLAGS = (flags.THRESHOLDS, *RESULT_FLAGS, SHARD)
 
 
 def add_options(parser: pytest.Parser) -> None:
-    group = parser.getgroup("imgdiag", "dirty boot image pages of ART processes")
+    group = parser.getgroup("imgdiag", "dirty pages of ART processes")
     for flag in (*TARGET_FLAGS, *GATE_FLAGS):
         option, key = f"--imgdiag-{flag.name}", key_of(flag)
         if flag.parse is None:
