@@ -5,17 +5,17 @@ against: zygote
 spaces: [boot_image, zygote_heap, linear_alloc]
 when: {image_version: "108", abi: "x86_64"}
 
-# A write that is not under `accepted` fails. A released lock leaves only a dirty page.
+# Any write that is not under `accepted` fails. Locks may dirty a few more pages.
 new: {dirty_objects: 0, unexplained_pages: 2}
 
 # These limits leave room for the pages that ART dirties by chance.
 # A process that is absent is an error, unless it is optional.
 processes:
   good: {required: true, totals: {runtime_dirty_pages: 80}}
-# Any other process gets the highest page limit, and the entries of all of these.
+# Any other process gets the highest page limit, and may make any accepted write.
 known_processes: [good]
 
-# The zygote against the image file. Its writes show in no child.
+# These limit what the zygote itself changes in the boot image.
 zygote:
   totals: {differing_pages: 114, dirty_objects: 224}
 

@@ -217,7 +217,11 @@ def _failure_news(
 
 
 def _overview(report: Report) -> str:
-    pages = [process.totals["dirty_pages"] for process in report.processes]
-    known = [int(count) for count in pages if count is not None]
-    processes = counted(len(pages), "process", "processes")
-    return f"{counted(sum(known), 'dirty page')} in {processes}" if known == pages else processes
+    """Count the processes and their dirty pages, in all three spaces if those were measured."""
+    processes = counted(len(report.processes), "process", "processes")
+    for metric in ("runtime_dirty_pages", "dirty_pages"):
+        pages = [process.totals.get(metric) for process in report.processes]
+        if None not in pages:
+            noun = metric.replace("_", " ").removesuffix("s")
+            return f"{counted(sum(int(count or 0) for count in pages), noun)} in {processes}"
+    return processes

@@ -76,7 +76,7 @@ def _series(key: SeriesKey, milestones: list[Milestone], limit: int | None) -> I
 def _watched(item: Item, trends: list[Trend]) -> Iterator[str]:
     dirty = [trend for trend in trends if first_dirty_release(trend) is not None]
     if not dirty:
-        yield printable(f"{item.name} is dirty in no release; a history cannot tell if it exists")
+        yield printable(f"{item.name} is not dirty in any release; it is either clean or misspelt")
     for trend in dirty:
         yield printable(
             f"{item.name} is first dirty in {first_dirty_release(trend)}, in {trend.label}"

@@ -107,7 +107,7 @@ def draft_thresholds(reports: Sequence[Report], *, of_sweep: bool = False) -> st
     )
     lines = [
         "",
-        "# A write that is not under `accepted` fails. A released lock leaves only a dirty page.",
+        "# Any write that is not under `accepted` fails. Locks may dirty a few more pages.",
         f"{NEW}: {flow_text(room)}",
         *_page_limits(of_totals, len(reports), of_sweep),
         *_zygote_limits(_samples(reports, [report.zygotes for report in reports])),
@@ -130,7 +130,7 @@ def draft_thresholds(reports: Sequence[Report], *, of_sweep: bool = False) -> st
         head.append(f"{MIN_AGE}: {min_age:g}")
     has_placeholders = any(map(is_of_one_build, entries))
     if has_placeholders:
-        head.append("# Placeholders hold for one build. With --sysroot, a draft has real names.")
+        head.append("# The <unnamed> names fit only this build. Give --sysroot to get real names.")
     return "\n".join([*head, _when(samples, has_placeholders), *lines]) + "\n"
 
 
@@ -230,7 +230,7 @@ def _page_limits(samples: Sequence[_RunProcess], run_count: int, of_sweep: bool)
     for name, own in sorted(by_name.items()):
         totals = {metric: spell(metric, by[name]) for metric, by in limits.items()}
         yield f"  {yaml_key(name)}: {flow_text({**_presence(own, run_count), TOTALS: totals})}"
-    yield "# Any other process gets the highest page limit, and the entries of all of these."
+    yield "# Any other process gets the highest page limit, and may make any accepted write."
     yield f"{KNOWN_PROCESSES}: {list_text(sorted(by_name), 2)}"
 
 
@@ -247,7 +247,7 @@ def _zygote_limits(zygotes: Sequence[_RunProcess]) -> Iterator[str]:
         return
     limits = _limits(zygotes, [*_page_metrics(zygotes), "dirty_objects"], has_list=False)
     general = _of_all(limits)
-    yield from ("", "# The zygote against the image file. Its writes show in no child.")
+    yield from ("", "# These limit what the zygote itself changes in the boot image.")
     yield from ("zygote:", f"  {TOTALS}: {flow_text(general)}")
     names = sorted({zygote.name for zygote in zygotes})
     own = {name: {m: spell(m, by[name]) for m, by in limits.items()} for name in names}

@@ -106,7 +106,7 @@ def _comings_and_goings(report: Report, judgements: Sequence[Judgement]) -> Iter
     for file, own in grouped((j.judge.file, j.judged) for j in applied if j.judge).items():
         newcomers = (p for p in _union(own) if file.is_newcomer(p.name))
         if lasting := [process for process in newcomers if not is_transient_name(process.name)]:
-            yield f"held to the highest limits, since known_processes lacks it: {_named(lasting)}"
+            yield f"not in known_processes, so held to the highest limits: {_named(lasting)}"
         absent = [
             name
             for name in file.known_processes.unmatched(names)
