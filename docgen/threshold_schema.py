@@ -71,6 +71,7 @@ def _file_keys() -> dict[str, Schema]:
     of_a_process = _sections(*rules.PROCESS_SECTIONS)
     condition = {"type": ["string", "integer"]}
     conditions_ = {"anyOf": [condition, {"type": "array", "items": condition, "minItems": 1}]}
+    each_space_once = {"minItems": len(RUNTIME_SPACES), "uniqueItems": True}
     return {
         "version": {"const": load.VERSION},
         "extend": _TEXTS,
@@ -78,8 +79,8 @@ def _file_keys() -> dict[str, Schema]:
         "when": _object({k: conditions_ | {"description": texts.WHEN[k]} for k in conditions.KEYS}),
         load.SPACES: {
             "anyOf": [
-                {"const": BOOT_IMAGE},
-                {"type": "array", "items": {"enum": list(RUNTIME_SPACES)}},
+                {"enum": [BOOT_IMAGE, [BOOT_IMAGE]]},
+                {"type": "array", "items": {"enum": list(RUNTIME_SPACES)}, **each_space_once},
             ]
         },
         load.MIN_AGE: {"type": ["number", "string"], "minimum": 0, "pattern": f"^{_NUMBER} ?s?$"},

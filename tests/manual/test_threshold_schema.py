@@ -10,7 +10,7 @@ import yaml
 from docgen.pages import ROOT, SCHEMA
 from pytest_imgdiag import ThresholdError
 from pytest_imgdiag.art.contents import COUNTS
-from pytest_imgdiag.budgets.accepted import KINDS
+from pytest_imgdiag.budgets.accepted import COUNTED_KINDS, KINDS
 from pytest_imgdiag.budgets.reading.load import thresholds_from_mapping
 from pytest_imgdiag.metrics.names import METRICS
 from pytest_imgdiag.tools.demo import ACCEPTED, BUDGETS
@@ -82,7 +82,7 @@ def test_they_agree_on_accepted_entries():
     assert_agreement(
         {"new": {"dirty_objects": 0}, "accepted": [{kind: name, **details}]}
         for kind, details in product(KINDS, DETAILS)
-        for name in ([2, "two"] if kind.endswith(("pages", "changes")) else ["a.B", "a.*"])
+        for name in ([2, "two"] if kind in COUNTED_KINDS else ["a.B", "a.*"])
     )
 
 
@@ -95,6 +95,8 @@ def test_they_agree_on_the_other_keys():
         *("processes: {a: {reason: b}}", "processes: {a: {required: true}}", "dex: {a: {}}"),
         *("processes: {a: {required: true, optional: true}}", "zygote: {new: {sole_pages: 0}}"),
         "zygote: {processes: {a: {new: {sole_pages: 0}}}}",
+        *("spaces: boot_image", "spaces: [boot_image]", "spaces: [boot_image, zygote_heap]"),
+        *("spaces: []", "spaces: [linear_alloc, zygote_heap, boot_image]", "spaces: [jit]"),
         "dex: {a: {sections: {Code: {bytes: 1}}}}",
         "image: {a: {abi: sparc, totals: {bytes: 1}}}",
     ]

@@ -279,7 +279,7 @@ def _known_names(node: Node) -> list[str]:
 
 
 def _read_spaces(node: Node) -> set[str]:
-    """A class moves between all three, so a file has either all or only the boot image."""
+    """Read the spaces. Classes move between them, so a file has all or only the boot image."""
     spaces = set(node.texts(SPACES))
     if spaces not in ({BOOT_IMAGE}, set(RUNTIME_SPACES)):
         raise node.error(f"{SPACES} must be [{', '.join(RUNTIME_SPACES)}] or [{BOOT_IMAGE}]")
