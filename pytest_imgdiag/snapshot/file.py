@@ -1,4 +1,4 @@
-"""Saves and loads snapshots. docs/snapshots.md specifies the format."""
+"""Saves and loads snapshots. docs/reference/snapshots.md specifies the format."""
 
 import os
 from collections.abc import Iterable
