@@ -251,7 +251,9 @@ class _ProcessRules:
         if lost or key in self._matched or self._everyone.errors:
             return _gone(lost, "gone")
         names = list(dict.fromkeys(process.name for process in self._everyone.processes))
-        advice = did_you_mean(closest(key, names)) or f"there is {', '.join(names[:5])}."
+        # A process that has a key of its own is no misspelling of this one.
+        unkeyed = [name for name in names if name not in self._keys]
+        advice = did_you_mean(closest(key, unkeyed)) or f"there is {', '.join(names[:5])}."
         return [
             f"no process matches {key}; {advice} If it should be running, it has crashed or not "
             "started; otherwise correct the name, or add `optional: true` as `budgets accept` does"
