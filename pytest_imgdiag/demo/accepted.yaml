@@ -15,9 +15,9 @@ processes:
 # Any other process gets the highest page limit, and may make any accepted write.
 known_processes: [good]
 
-# These limit what the zygote itself changes in the boot image.
+# These limit what the zygote itself writes, which shows in no child.
 zygote:
-  totals: {differing_pages: 114, dirty_objects: 224}
+  totals: {differing_pages: 114, dirty_objects: 224, runtime_dirty_pages: 1366}
 
 # What the processes are known to write. `imgdiag budgets accept` adds what is new.
 accepted:

@@ -27,6 +27,8 @@ MAX_REPORT_BYTES = 1 << 30
 # Both the suffix of a snapshot and its first bytes.
 _SNAPSHOT = "imgsnap"
 SHOWN_TOTALS = ("dirty_pages", "differing_pages", "dirty_objects", "dirty_methods")
+# Two starts of one build give zygotes whose pages differ by less than this share.
+_ZYGOTE_NOISE = 0.02
 _ROWS, _CLASSES = 25, 10
 _CLASS_MOVES = {
     "moved_to_zygote_heap": "moved from the boot image to the zygote's heap",
@@ -101,7 +103,7 @@ def _memory(comparison: Comparison) -> Iterator[str]:
         amount = f"{byte_size(abs(after - before))} {'lost' if after > before else 'gained'}"
         yield (
             f"{amount if after != before else 'No memory gained or lost'} over all processes: "
-            f"{byte_size(before)} -> {byte_size(after)} dirty"
+            f"{byte_size(before)} -> {byte_size(after)} dirty{_loss_of_zygotes(memory, totals)}"
         )
         yield from _runtime_shares(memory, totals)
     if comparison.new_processes or comparison.gone_processes:
@@ -117,6 +119,13 @@ def _memory(comparison: Comparison) -> Iterator[str]:
             f"  Dirty pages of the boot image in a process that both sides have: "
             f"mean {old.mean:,.1f} -> {new.mean:,.1f}, median {old.median:,} -> {new.median:,}"
         )
+
+
+def _loss_of_zygotes(memory: MemoryChange, totals: tuple[int, int]) -> str:
+    """Say so if the zygotes have lost more than the processes have changed either way."""
+    old, new = memory.zygotes_bytes
+    is_larger = old and new and new - old > max(abs(totals[1] - totals[0]), old * _ZYGOTE_NOISE)
+    return f"; {byte_size((new or 0) - (old or 0))} lost in the zygotes" if is_larger else ""
 
 
 def _runtime_shares(memory: MemoryChange, totals: tuple[int, int]) -> Iterator[str]:

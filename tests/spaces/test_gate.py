@@ -49,6 +49,17 @@ def test_a_class_that_moves_keeps_its_entries(places, task, file, request):
     assert not [r for r in broken(after, file(draft_thresholds([before]))) if "zygote:" not in r]
 
 
+def test_a_draft_limits_what_the_zygote_preloads_into_its_heap(in_heap, file):
+    report = as_app(in_heap, "Nothing")
+    (zygote,) = report.zygotes
+    pages = zygote.totals["runtime_dirty_pages"]
+    grown = replace(zygote, totals=zygote.totals | {"runtime_dirty_pages": 2 * pages})
+    later = replace(report, measure_zygotes=lambda: [grown])
+    assert list(broken(later, file(draft_thresholds([report])))) == [
+        "runtime_dirty_pages[zygote:totals]"
+    ]
+
+
 def test_a_file_reads_only_the_boot_image_unless_it_says_so(in_heap, file):
     report = as_app(in_heap, "Write")
     rules = "causes: {identity_hash: {dirty_objects: 0}}\n"

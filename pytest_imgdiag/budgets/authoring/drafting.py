@@ -110,7 +110,7 @@ def draft_thresholds(reports: Sequence[Report], *, of_sweep: bool = False) -> st
         "# Any write that is not under `accepted` fails. Locks may dirty a few more pages.",
         f"{NEW}: {flow_text(room)}",
         *_page_limits(of_totals, len(reports), of_sweep),
-        *_zygote_limits(_samples(reports, [report.zygotes for report in reports])),
+        *_zygote_limits(_samples(reports, [report.zygotes for report in reports]), has_spaces),
         *(("", f"{PROCESS_GROUPS}:") if groups.added else ()),
         *(f"  {name}: {list_text(members, 4)}" for name, members in groups.added.items()),
         "",
@@ -242,12 +242,15 @@ def _presence(own: Sequence[_RunProcess], run_count: int) -> dict[str, Tree]:
     return {"optional": "true"} if any(may_be_killed(each.process) for each in own) else {}
 
 
-def _zygote_limits(zygotes: Sequence[_RunProcess]) -> Iterator[str]:
+def _zygote_limits(zygotes: Sequence[_RunProcess], has_spaces: bool) -> Iterator[str]:
     if not zygotes:
         return
-    limits = _limits(zygotes, [*_page_metrics(zygotes), "dirty_objects"], has_list=False)
+    metrics = [*_page_metrics(zygotes), "dirty_objects"]
+    if has_spaces and all(each.process.totals[RUNTIME_DIRTY_PAGES] for each in zygotes):
+        metrics.append(RUNTIME_DIRTY_PAGES)
+    limits = _limits(zygotes, metrics, has_list=False)
     general = _of_all(limits)
-    yield from ("", "# These limit what the zygote itself changes in the boot image.")
+    yield from ("", "# These limit what the zygote itself writes, which shows in no child.")
     yield from ("zygote:", f"  {TOTALS}: {flow_text(general)}")
     names = sorted({zygote.name for zygote in zygotes})
     own = {name: {m: spell(m, by[name]) for m, by in limits.items()} for name in names}

@@ -189,6 +189,8 @@ def _deed(process: ProcessReport, cause: str, writes: list[Write]) -> str:
         return _DEEDS[cause]
     if [change.field for change in changes] == [f"{JAVA_LANG_CLASS}.name"]:
         return "had its name cached, as getName() does"
+    if {change.field for change in changes} == {"java.lang.String.hash"}:
+        return "holds a String that cached its hash code, as hashCode() and a switch do"
     if cause == Cause.STATIC_WRITE:
         return f"was written: {_in_short(changes[0])}"
     if all(change.index is not None for change in changes) and len(changes) > 1:
