@@ -27,8 +27,8 @@ MAX_REPORT_BYTES = 1 << 30
 # Both the suffix of a snapshot and its first bytes.
 _SNAPSHOT = "imgsnap"
 SHOWN_TOTALS = ("dirty_pages", "differing_pages", "dirty_objects", "dirty_methods")
-# Two starts of one build give zygotes whose pages differ by less than this share.
-_ZYGOTE_NOISE = 0.02
+# A smaller share than these is left out of the headline. An app's heap varies with its collections.
+_ZYGOTE_NOISE, _PROCESS_NOISE = 0.02, 0.5
 _ROWS, _CLASSES = 25, 10
 _CLASS_MOVES = {
     "moved_to_zygote_heap": "moved from the boot image to the zygote's heap",
@@ -103,7 +103,8 @@ def _memory(comparison: Comparison) -> Iterator[str]:
         amount = f"{byte_size(abs(after - before))} {'lost' if after > before else 'gained'}"
         yield (
             f"{amount if after != before else 'No memory gained or lost'} over all processes: "
-            f"{byte_size(before)} -> {byte_size(after)} dirty{_loss_of_zygotes(memory, totals)}"
+            f"{byte_size(before)} -> {byte_size(after)} dirty"
+            f"{''.join(_larger_losses(memory, totals))}"
         )
         yield from _runtime_shares(memory, totals)
     if comparison.new_processes or comparison.gone_processes:
@@ -121,11 +122,15 @@ def _memory(comparison: Comparison) -> Iterator[str]:
         )
 
 
-def _loss_of_zygotes(memory: MemoryChange, totals: tuple[int, int]) -> str:
-    """Say so if the zygotes have lost more than the processes have changed either way."""
-    old, new = memory.zygotes_bytes
-    is_larger = old and new and new - old > max(abs(totals[1] - totals[0]), old * _ZYGOTE_NOISE)
-    return f"; {byte_size((new or 0) - (old or 0))} lost in the zygotes" if is_larger else ""
+def _larger_losses(memory: MemoryChange, totals: tuple[int, int]) -> Iterator[str]:
+    """Name the losses outside the headline's total that are larger than its change."""
+    change = totals[1] - totals[0]
+    for where, (old, new), counted_already, noise in (
+        ("in the zygotes", memory.zygotes_bytes, 0, _ZYGOTE_NOISE),
+        ("in the processes' own memory", memory.whole_processes_bytes, change, _PROCESS_NOISE),
+    ):
+        if old and new and (loss := new - old - counted_already) > max(abs(change), old * noise):
+            yield f"; {byte_size(loss)} lost {where}"
 
 
 def _runtime_shares(memory: MemoryChange, totals: tuple[int, int]) -> Iterator[str]:

@@ -1,5 +1,7 @@
 """Comparisons and histories of builds whose classes lie in different spaces."""
 
+from dataclasses import replace
+
 import pytest
 
 from pytest_imgdiag import attach, load_history, measure
@@ -59,3 +61,15 @@ def test_against_an_older_run_only_the_boot_image_is_compared(in_heap):
     assert not any(process.differences for process in comparison.processes)
     assert comparison.classes is None
     assert len(comparison.warnings) == 1
+
+
+@pytest.mark.parametrize("part", ["zygotes_bytes", "whole_processes_bytes"])
+def test_a_larger_loss_elsewhere_is_in_the_headline(in_heap, part):
+    runs = runs_of(as_app(in_heap, "Write"), "1")
+    same = compare(runs, runs)
+    old, _ = getattr(same.memory, part)
+    grown = replace(same, memory=replace(same.memory, **{part: (old, old + (32 << 20))}))
+    assert ["32 MiB" in render_comparison(c).splitlines()[0] for c in (same, grown)] == [
+        False,
+        True,
+    ]

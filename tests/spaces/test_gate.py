@@ -53,6 +53,7 @@ def test_a_draft_limits_what_the_zygote_preloads_into_its_heap(in_heap, file):
     report = as_app(in_heap, "Nothing")
     (zygote,) = report.zygotes
     pages = zygote.totals["runtime_dirty_pages"]
+    assert not any(v.warnings for v in check(report, file(draft_thresholds([report]))))
     grown = replace(zygote, totals=zygote.totals | {"runtime_dirty_pages": 2 * pages})
     later = replace(report, measure_zygotes=lambda: [grown])
     assert list(broken(later, file(draft_thresholds([report])))) == [

@@ -15,7 +15,7 @@ from pytest_imgdiag.budgets.rules import (
     Rule,
 )
 from pytest_imgdiag.dex.descriptors import represented_class
-from pytest_imgdiag.metrics.names import IMAGE, METRICS, OWN_CHANGES, Cause, Number
+from pytest_imgdiag.metrics.names import IMAGE, METRICS, OWN_CHANGES, RUNTIME_METRICS, Cause, Number
 from pytest_imgdiag.metrics.report import ImageInfo
 from pytest_imgdiag.patterns import is_pattern
 
@@ -119,7 +119,9 @@ class IneffectiveRules:
         size = sum(-(-component.size // _LARGEST_PAGE) * _LARGEST_PAGE for component in components)
         units = {"pages": pages, "objects": len(catalog.image.objects)}
         units |= {"methods": len(catalog.image.methods), "int32s": size // 4, "bytes": size}
-        return {name: units[m.unit] for name, m in METRICS.items() if m.of and m.unit in units}
+        # The zygote's heap can grow to any size.
+        bounded = {name: m for name, m in METRICS.items() if name not in RUNTIME_METRICS}
+        return {name: units[m.unit] for name, m in bounded.items() if m.of and m.unit in units}
 
 
 def _lowest(limit: Limit) -> Number:

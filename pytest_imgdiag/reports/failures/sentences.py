@@ -181,7 +181,9 @@ def _deed(process: ProcessReport, cause: str, writes: list[Write]) -> str:
     if cause == Cause.CLASS_INIT:
         statics = capped([_member(change) for change in changes if change.static], _FIELDS_SHOWN)
         when = " after the fork" if process.against == ZYGOTE else ""
-        return _class_deed(writes) + when + (f", which set {', '.join(statics)}" if statics else "")
+        return (
+            _class_deed(writes) + when + (f", and {', '.join(statics)} changed" if statics else "")
+        )
     # Only a trace sees these.
     if not any(change.differing_offsets for change in changes):
         return "was locked and released" if cause == Cause.LOCK else "was written and restored"
