@@ -16,13 +16,14 @@ from pytest_imgdiag.capture.sharing import (
 from pytest_imgdiag.capture.targets.base import ReadBlocks, Target
 from pytest_imgdiag.capture.targets.procfs import ProcessError, VanishedError, content_of, proc_path
 from pytest_imgdiag.columns import NO_INTS, Flags, Ints, block_runs, distinct, rows_of
+from pytest_imgdiag.cores import on_two_cores
 from pytest_imgdiag.snapshot import pagemap
 from pytest_imgdiag.snapshot.model import MappedImage, Sharing
 from pytest_imgdiag.snapshot.pagemap import ENTRY_SIZE, Entries
 from pytest_imgdiag.snapshot.spaces import SpaceTable
 
 MAX_READS_OF_A_PAGE = 4
-BATCH_BYTES = 8 << 20
+BATCH_BYTES = 24 << 20
 
 _FIRST_KERNEL_WITH_EXCLUSIVE_BIT = (4, 2)
 
@@ -121,9 +122,9 @@ class PageReader:
             if size >= BATCH_BYTES or done == len(readings):
                 self._read_batch(batch)
                 self._check_sharing(list(batch))
+                on_two_cores(MappedImage.compact, [each.image for each in batch])
                 for each in batch:
                     mark_zygote_pages(each.image)
-                    each.image.compact()
                     _drop_equal_pages(each.image)
                 batch, size = {}, 0
                 yield done

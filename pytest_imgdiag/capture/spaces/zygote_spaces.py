@@ -15,7 +15,7 @@ from pytest_imgdiag.capture.spaces.linear_alloc_bounds import (
     whole_pages,
 )
 from pytest_imgdiag.capture.targets.base import Target
-from pytest_imgdiag.columns import Flags
+from pytest_imgdiag.columns import Ints
 from pytest_imgdiag.errors import BadFileError
 from pytest_imgdiag.snapshot import pagemap
 from pytest_imgdiag.snapshot.model import CapturedProcess, MappedImage, Mapping
@@ -55,7 +55,8 @@ def forget_absent_pages(mapped: MappedImage) -> None:
         # ART has written the whole of the zygote space, so there a page of zeros is a real one.
         begin, end = table.bounds.zygote_space
         may_be_untouched = (table.addresses < begin) | (table.addresses >= end)
-        is_absent = ~pagemap.is_copied(mapped.pagemap) | may_be_untouched & _is_zero_page(mapped)
+        is_absent = ~pagemap.is_copied(mapped.pagemap)
+        is_absent[_zero_pages(mapped, mapped.pages[may_be_untouched[mapped.pages]])] = True
     starts = np.array([span.begin for span in table.bounds.large_objects], np.int64)
     # Where the zygote has made a large object since the fork, the child has something else.
     is_other = is_absent[table.pages_at(starts)]
@@ -67,13 +68,11 @@ def forget_absent_pages(mapped: MappedImage) -> None:
         mapped.keep_pages(~is_absent[mapped.pages])
 
 
-def _is_zero_page(mapped: MappedImage) -> Flags:
+def _zero_pages(mapped: MappedImage, pages: Ints) -> Ints:
     """The kernel answers a read of an untouched page with one page of zeros that all share."""
-    entries = mapped.pagemap[mapped.pages]
-    rows = np.flatnonzero(pagemap.is_present(entries) & ~pagemap.is_private(entries))
-    found = np.zeros(len(mapped.table), np.bool_)
-    found[mapped.pages[rows]] = ~mapped.read_pages(mapped.pages[rows]).any(axis=1)
-    return found
+    entries = mapped.pagemap[pages]
+    shared: Ints = pages[pagemap.is_present(entries) & ~pagemap.is_private(entries)]
+    return shared[~mapped.read_pages(shared).any(axis=1)] if len(shared) else shared
 
 
 def _within(ranges: AddressRanges, spans: list[Extent]) -> list[Extent]:

@@ -1,5 +1,6 @@
 """The one small interface through which a machine's processes are read."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -7,6 +8,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from pytest_imgdiag.errors import MeasurementError
+from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.snapshot.model import TargetInfo
 from pytest_imgdiag.text import printable
 
@@ -33,6 +35,14 @@ class ReadBlocks(NamedTuple):
 
 
 Request = ReadFile | ReadLines | ReadBlocks
+
+_PROCESS_FOLDER = re.compile(r"/proc/\d+/")
+
+
+def rows_by_process(requests: Sequence[Request]) -> dict[str | None, list[int]]:
+    """Return the rows of the requests in each process's folder, and under ``None`` the others."""
+    folders = (_PROCESS_FOLDER.match(request.path) for request in requests)
+    return grouped((folder[0] if folder else None, row) for row, folder in enumerate(folders))
 
 
 class Fault(Enum):

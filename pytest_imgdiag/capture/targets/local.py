@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property, partial
+from itertools import chain
 
 from pytest_imgdiag.art.loading.file_source import host_tree, read_host_file
 from pytest_imgdiag.capture.targets.base import (
@@ -22,10 +23,12 @@ from pytest_imgdiag.capture.targets.base import (
     ReadLines,
     Request,
     RunningScript,
+    rows_by_process,
 )
 from pytest_imgdiag.capture.targets.live import LiveTarget
 from pytest_imgdiag.capture.targets.local_script import local_script
 from pytest_imgdiag.capture.targets.procfs import ProcessStat, listed_stat, parse_stats, proc_path
+from pytest_imgdiag.cores import on_two_cores
 from pytest_imgdiag.errors import BadFileError, MeasurementError
 from pytest_imgdiag.snapshot.model import TargetInfo
 from pytest_imgdiag.snapshot.pagemap import ENTRY_SIZE
@@ -55,7 +58,12 @@ class LocalTarget(LiveTarget):
         return TargetInfo("local", mmap.PAGESIZE, os.uname().release)
 
     def _serve(self, requests: Sequence[Request]) -> list[bytes | ReadFailure]:
-        return [_serve(request) for request in requests]
+        def serve(rows: list[int]) -> list[tuple[int, bytes | ReadFailure]]:
+            return [(row, _serve(requests[row])) for row in rows]
+
+        served = on_two_cores(serve, list(rows_by_process(requests).values()))
+        results = dict(chain.from_iterable(served))
+        return [results[row] for row in range(len(requests))]
 
     def _read_stats(self, folder: str) -> bytes:
         return _read_stats(folder)

@@ -1,6 +1,5 @@
 """Reads different processes side by side, since a device starts each dd on one core."""
 
-import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
@@ -9,13 +8,12 @@ from functools import partial
 from pytest_imgdiag.capture.targets.adb.batch import run_with_stock_tools
 from pytest_imgdiag.capture.targets.adb.reads import read_all
 from pytest_imgdiag.capture.targets.adb.root import RootShell
-from pytest_imgdiag.capture.targets.base import ReadBlocks, ReadFailure, Request
+from pytest_imgdiag.capture.targets.base import ReadBlocks, ReadFailure, Request, rows_by_process
 
 # It leaves a phone's other cores to the processes that are measured.
 MAX_LANES = 3
 # Fewer are not worth a further round trip.
 _MIN_RUNS_PER_LANE = 200
-_PROCESS_FOLDER = re.compile(r"/proc/\d+/")
 
 
 def read_in_lanes(
@@ -51,14 +49,11 @@ def read_in_lanes(
 
 def _lanes(requests: Sequence[Request]) -> list[list[int]]:
     """The rows of the requests in each lane. Only reads of processes' blocks are shared out."""
-    by_process: dict[str, list[int]] = {}
-    runs = 0
-    for row, request in enumerate(requests):
-        folder = _PROCESS_FOLDER.match(request.path)
-        if not folder or not isinstance(request, ReadBlocks):
-            return []
-        by_process.setdefault(folder[0], []).append(row)
-        runs += len(request.runs) if request.path.endswith("/mem") else 1
+    by_process = rows_by_process(requests)
+    blocks = [each for each in requests if isinstance(each, ReadBlocks)]
+    if None in by_process or len(blocks) < len(requests):
+        return []
+    runs = sum(len(each.runs) if each.path.endswith("/mem") else 1 for each in blocks)
     count = min(MAX_LANES, len(by_process), runs // _MIN_RUNS_PER_LANE)
     processes = list(by_process.values())
     return [[row for rows in processes[lane::count] for row in rows] for lane in range(count)]
