@@ -45,7 +45,9 @@ class Relay:
 
     @property
     def traffic(self):
-        return sum(len(link.sent) + link.received for link in self.links)
+        """The server's list of devices is left out, since it grows with every earlier test."""
+        links = [link for link in self.links if b"host:devices" not in link.sent]
+        return sum(len(link.sent) + link.received for link in links)
 
     def stall(self):
         self._is_stalled = True

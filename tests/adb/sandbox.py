@@ -19,7 +19,7 @@ from tests.support.host_art import ArtProcess
 SERVER_PORT = 6000
 FINGERPRINT = "example/phone/phone:7.1.2/N2G48C/1:userdebug/test-keys"
 # All that the "android" devices can run, besides mksh's built-ins. Android 7.1 has each of them.
-_STOCK_COMMANDS = ("cat", "find", "grep", "id", "ls", "printf", "sha1sum")
+_STOCK_COMMANDS = ("cat", "find", "grep", "id", "ls", "printf", "sha1sum", "sleep")
 # With these too, a device takes the reader. Without them, dd reads it.
 TAKES_READER = dict.fromkeys(("chmod", "mkdir", "rm"))
 # Up to Android 9, dd has neither status= nor iflag=.

@@ -25,7 +25,7 @@ def test_every_healthy_sweep_passes_and_every_regression_fails(art14, phone_jar,
         assert healthy["gone"] == REPLACED
         assert (regressed["errors"], regressed["failed"]) == ([], [planted_in])
         assert regressed["measured"] >= CHILDREN
-    assert without_system_server["errors"] == ["dirty_pages[totals@system_server]"]
+    assert without_system_server["errors"] == ["runtime_dirty_pages[totals@system_server]"]
     (file,) = load_thresholds(tmp_path / "device.yaml").files
     assert "com.debuggable" in file.known_processes
     assert "usap64" not in file.known_processes

@@ -80,8 +80,9 @@ def test_a_full_disk_is_named_and_changes_nothing(write, tmp_path_factory):
         pytest.skip("this user cannot mount a tmpfs in a namespace")
     done = imgdiag(*write.arguments, prefix=[*namespace, "sh", "-c", ON_A_FULL_DISK, "sh", disk])
     assert done.returncode == 2
-    assert done.stderr.startswith("imgdiag: error: cannot write ")
-    assert done.stderr.endswith(": No space left on device\n")
+    (error,) = (line for line in done.stderr.splitlines() if "imgdiag: warning: " not in line)
+    assert error.startswith("imgdiag: error: cannot write ")
+    assert error.endswith(": No space left on device")
     assert files() == write.old
 
 
