@@ -10,6 +10,8 @@ from pytest_imgdiag.plugin.options import GATE_FLAGS, key_of
 from pytest_imgdiag.workflows.flags import TARGET_FLAGS
 
 _TARGET = {f"--{flag.name}" for flag in TARGET_FLAGS} | {"--plugin"}
+# The page explains these once, so a command that has them shows them only in its usage.
+_USUAL_HELP = ("What to print.", "Write to this file instead of standard output.")
 
 
 def _leaves(command: click.Command, context: click.Context) -> Iterator[click.Context]:
@@ -52,13 +54,20 @@ def commands() -> str:
 def _command(context: click.Context) -> Iterator[str]:
     options = _options(context)
     takes_target = {option.opts[0] for option in options} >= _TARGET
-    arguments = context.command.collect_usage_pieces(context)[1:]
+    usual = [option for option in options if option.help in _USUAL_HELP]
+    own = [o for o in options if o not in usual and not (takes_target and o.opts[0] in _TARGET)]
+    usage = [context.command_path, *["[FLAGS]"] * bool(own), *map(_usage, usual)]
+    usage += [*["TARGET"] * takes_target, *context.command.collect_usage_pieces(context)[1:]]
     yield f"### {context.command_path}"
-    yield "    " + " ".join(
-        [context.command_path, "[FLAGS]", *["TARGET"] * takes_target, *arguments]
-    )
+    yield "    " + " ".join(usage)
     yield _escaped(paragraphs(context.command.help))
-    yield _flag_table(context, (o for o in options if not (takes_target and o.opts[0] in _TARGET)))
+    if own:
+        yield _flag_table(context, own)
+
+
+def _usage(option: click.Option) -> str:
+    value = "|".join(option.type.choices) if isinstance(option.type, click.Choice) else "FILE"
+    return f"[{option.opts[0]} {value}]"
 
 
 def upstream_flags() -> str:
@@ -67,12 +76,19 @@ def upstream_flags() -> str:
 
 
 def pytest_flags() -> str:
+    targets = code(*(f"--imgdiag-{flag.name}" for flag in TARGET_FLAGS))
     rows = (
         (
             code(f"--imgdiag-{flag.name}" + (f"={flag.metavar}" if flag.parse else "")),
-            code(key_of(flag)),
             _escaped(flag.help) + " Repeatable." * flag.repeatable,
         )
-        for flag in (*TARGET_FLAGS, *GATE_FLAGS)
+        for flag in GATE_FLAGS
     )
-    return table(("Flag", "Ini key", "Meaning"), rows)
+    return (
+        f"These mean the same as the [target flags](command-line.md#target): {targets}.\n\n"
+        f"The other flags control the gate:\n\n{table(('Flag', 'Meaning'), rows)}"
+    )
+
+
+def ini_keys() -> str:
+    return f"Each flag has an ini key: {code(*map(key_of, (*TARGET_FLAGS, *GATE_FLAGS)))}."

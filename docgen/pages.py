@@ -17,6 +17,7 @@ GENERATORS: dict[str, Callable[[], str]] = {
     generate.__name__: generate
     for generate in (
         flags.commands,
+        flags.ini_keys,
         flags.pytest_flags,
         flags.target_flags,
         flags.upstream_flags,

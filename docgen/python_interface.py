@@ -25,7 +25,7 @@ PUBLIC_MEMBERS = {
     "Writer": "by effect path field index thread seconds_since_fork stack",
     "Frame": "name file is_java",
     "TraceInfo": "recorder lost_samples",
-    "Thresholds": "rules",
+    "Thresholds": "rules min_age",
     "Rule": "id location reason optional",
     "Verdict": "rule_id outcome ok value message notes",
     "Outcome": "",
