@@ -4,6 +4,7 @@ import os
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import IO
 
 # Reads the id of a process group, and then stops that group unless a second line comes. The end
@@ -37,11 +38,12 @@ def supervised_command(words: Sequence[str], stdout: IO[str] | None) -> Iterator
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         ) as watchdog,
-        subprocess.Popen(words, stdout=stdout, start_new_session=True) as command,
+        subprocess.Popen(
+            words, stdout=stdout, start_new_session=True, preexec_fn=partial(_announce, watchdog)
+        ) as command,
     ):
         assert watchdog.stdin
         try:
-            watchdog.stdin.write(b"%d\n" % command.pid)
             status = command.wait()
             if _has_members(command.pid):
                 yield status
@@ -54,6 +56,15 @@ def supervised_command(words: Sequence[str], stdout: IO[str] | None) -> Iterator
             watchdog.stdin.close()
             command.wait()
             watchdog.wait()
+
+
+def _announce(watchdog: "subprocess.Popen[bytes]") -> None:
+    """Give the watchdog the id of this group.
+
+    The command's process does that itself, since its parent may be killed before it could.
+    """
+    assert watchdog.stdin
+    watchdog.stdin.write(b"%d\n" % os.getpid())
 
 
 def _has_members(group: int) -> bool:

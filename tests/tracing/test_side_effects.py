@@ -100,6 +100,15 @@ def test_the_command_and_its_children_end_with_the_trace(zygote, tmp_path, endin
     wait_until(lambda: not any(map(is_running, pids)))
 
 
+def test_a_command_ends_with_a_trace_that_is_killed_as_it_starts(zygote, tmp_path):
+    script = "echo $$; kill -s KILL $PPID; exec sleep 60"
+    # On one core the command runs before its parent goes on.
+    one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    with start_trace(zygote, tmp_path, "--", "sh", "-c", script, prefix=one_core) as tracing:
+        pid = int(tracing.stdout.readline())
+    wait_until(lambda: not is_running(pid))
+
+
 def test_what_ignores_sigterm_and_has_outlived_the_command_ends_too(zygote, tmp_path):
     script = "trap '' TERM; sleep 60 & echo $!"
     with start_trace(zygote, tmp_path, "--seconds=60", "--", "sh", "-c", script) as tracing:
