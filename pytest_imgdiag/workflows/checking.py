@@ -91,7 +91,11 @@ def _warn_of_ineffective_rules(judge: Judge, judgements: Sequence[Judgement]) ->
         rule = judgement.rule
         reasons = always_zero(rule, judgement.judged[0].against)
         if judgement.outcome is Outcome.PASSED:
-            images = dict.fromkeys(process.image for process in judgement.judged)
+            images = [
+                image
+                for image in judge.report.images
+                if any(process.image == image for process in judgement.judged)
+            ]
             in_each = [finder(image).reasons(rule) for image in images]
             reasons += in_each[0] if all(in_each) else []
         judgement.warnings += [f"{rule.location}: {rule.id}: {reason}" for reason in reasons]

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from pytest_imgdiag.budgets.judging.evaluate import Judgement
 from pytest_imgdiag.budgets.judging.scope import is_asked_for, labels
@@ -123,7 +124,9 @@ def _is_on_own_figures(rule: Rule) -> bool:
 
 
 def _union(groups: Iterable[Sequence[ProcessReport]]) -> dict[ProcessReport, None]:
-    return {of_boot_image(process): None for group in groups for process in group}
+    # Thousands of rules in a row judge the same processes.
+    different = (group for group, _ in groupby(groups))
+    return {of_boot_image(process): None for group in different for process in group}
 
 
 def _omissions(judgements: Sequence[Judgement]) -> Iterator[str]:
