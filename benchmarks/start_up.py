@@ -25,7 +25,7 @@ def results() -> Iterator[Result]:
         Path(folder, "test_other.py").write_text("def test_sum():\n    assert 1 + 1 == 2\n")
         pytest = (sys.executable, "-m", "pytest", "-q")
         without = (*pytest, "-p", "no:imgdiag")
-        _, timed = side_by_side([pytest], [without], runs=5, folder=Path(folder))
+        _, timed = side_by_side([pytest], [without], runs=21, folder=Path(folder))
         # A whole pytest run varies by more time than the plugin costs.
         loaded, blocked = (instructions(command, Path(folder)) for command in (pytest, without))
     yield Result(

@@ -49,7 +49,8 @@ def commands(folder: Path) -> dict[str, tuple[Command, Command, Command]]:
     def gate(section: str, kind: str, names: list[str]) -> Command:
         path = folder / f"{section}-{kind}.yaml"
         limits = {name: {"dirty_objects": DIRTY_OBJECTS} for name in names}
-        path.write_text(json.dumps({section: limits}, indent=1))
+        # The image lacks some dex files, and a placeholder needs a file that is for one image.
+        path.write_text(json.dumps({"when": {"image_id": image.id}, section: limits}, indent=1))
         return (*IMGDIAG, "check", "--snapshot", snapshot, "--thresholds", path)
 
     def unmatched(section: str, count: int) -> Command:

@@ -22,6 +22,8 @@ from tests.support.smaps import read_smaps
 
 RUNTIMES = (("host-art-14", ()), ("host-art-14", ("-Xgc:CMC",)), ("host-art-10", ()))
 TASKS = ("Nothing", "Write", "Spread")
+# ART dirties a page or two by chance, so each figure is the lowest of several zygotes.
+ZYGOTES = 5
 
 
 def results() -> Iterator[Result]:
@@ -30,19 +32,23 @@ def results() -> Iterator[Result]:
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary)
             jar = build_plant(art, folder)
-            runs = [_run(art, flags, jar, folder / place) for place in ("in", "out")]
+            images = [_build(art, flags, jar, folder / place) for place in ("in", "out")]
+            by_image = [[_run(art, flags, image) for _ in range(ZYGOTES)] for image in images]
+            runs = [run for own in by_image for run in own]
             missed = sum(_missed(reports, folder) for reports, _ in runs)
         yield Result(f"{title}, planted writes that are not named or pass", missed, 0, "writes")
         yield Result("the same, differences from smaps", sum(n for _, n in runs), 0, "pages")
         for task in TASKS:
-            inside, outside = (r[task].process().totals["runtime_dirty_pages"] for r, _ in runs)
+            inside, outside = (
+                min(reports[task].process().totals["runtime_dirty_pages"] for reports, _ in own)
+                for own in by_image
+            )
             work = f"the same, {task} with the classes out of the image"
             yield Result(work, abs(outside - inside), 3, "pages", f"{inside} -> {outside}")
     yield _snapshot_size()
 
 
-def _run(art: HostArt, flags: tuple[str, ...], jar: Path, image: Path) -> tuple[dict, int]:
-    """Return the report of each task, and by how many pages their spaces miss smaps."""
+def _build(art: HostArt, flags: tuple[str, ...], jar: Path, image: Path) -> Path:
     # The runtime's own script puts every class of the jar into the image's profile.
     lines = (art.root / "bin/make-boot-image").read_text().split("\n")
     keep = "cat" if image.name == "in" else "grep -v '^Lplant/'"
@@ -51,6 +57,11 @@ def _run(art: HostArt, flags: tuple[str, ...], jar: Path, image: Path) -> tuple[
     arguments = [image, f"--jar={jar}", *(word for f in flags for word in ("--runtime-arg", f))]
     subprocess.run(["bash", "-c", script, "bash", *arguments], check=True, capture_output=True)
     flush(image)
+    return image
+
+
+def _run(art: HostArt, flags: tuple[str, ...], image: Path) -> tuple[dict, int]:
+    """Return the report of each task, and by how many pages their spaces miss smaps."""
     reports, off = {}, 0
     with art.zygote(*flags, WARM, *(f"plant.{t}" for t in TASKS), "idle", image=image) as zygote:
         zygote.stop()
