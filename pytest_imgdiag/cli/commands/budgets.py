@@ -73,6 +73,8 @@ def init_command(target: TargetOptions, runs: int, force: bool, output: Path | N
     reports = take_runs(target, runs)
     warn_of_runs(reports)
     emit(draft_thresholds(reports, of_sweep=_is_sweep(target, reports)), output)
+    if output and not is_stream(output):
+        click.echo(f"Wrote {printable(str(output))}", err=True)
 
 
 def _is_sweep(target: TargetOptions, reports: list[Report]) -> bool:
