@@ -8,8 +8,11 @@ import pytest
 from pytest_imgdiag.errors import UsageError
 
 
-def keep_targets_together(config: pytest.Config, label_by_id: Mapping[str, str]) -> None:
-    """Change the scheduler, once a worker has collected and before anything is scheduled."""
+def keep_targets_together(config: pytest.Config, label_by_id: Mapping[str, str]) -> Any:
+    """Change the scheduler, once a worker has collected and before anything is scheduled.
+
+    Return the scheduler, or ``None`` if it is of a kind that cannot keep items together.
+    """
     import xdist  # Local, since xdist is optional.
 
     # Were its private members to change, rules could run ahead of the tests that they judge.
@@ -32,7 +35,7 @@ def keep_targets_together(config: pytest.Config, label_by_id: Mapping[str, str])
         for node in nodes:
             scheduler.add_node(node)
     else:
-        return
+        return None
 
     def scope_of(nodeid: str) -> object:
         label = label_by_id.get(nodeid)
@@ -40,6 +43,7 @@ def keep_targets_together(config: pytest.Config, label_by_id: Mapping[str, str])
 
     scheduler._split_scope = scope_of
     _run_crashed_tests_once(scheduler)
+    return scheduler
 
 
 def _run_crashed_tests_once(scheduler: Any) -> None:

@@ -69,9 +69,10 @@ class LazyStart:
         channel.setcallback(self._plans.append)
 
     @pytest.hookimpl(optionalhook=True)
-    def pytest_xdist_node_collection_finished(self) -> None:
+    def pytest_xdist_node_collection_finished(self, node: Any) -> None:
         if self._plans:
             self._startup().take_plan(self._plans[0])
+            self._startup().other_tests.add_worker(node)
 
 
 def _names_thresholds(config: pytest.Config) -> bool:

@@ -22,6 +22,7 @@ from pytest_imgdiag.plugin.fixture_targets import (
 from pytest_imgdiag.plugin.fixtures import ATTACHMENTS, GATE, TARGET_FIXTURE
 from pytest_imgdiag.plugin.ignored_files import ignored_files
 from pytest_imgdiag.plugin.options import CHANNEL
+from pytest_imgdiag.plugin.other_tests import OtherTests, WaitingRules
 from pytest_imgdiag.plugin.pytest_internals import suppress_junit_file
 from pytest_imgdiag.plugin.results import Results
 from pytest_imgdiag.plugin.settings import (
@@ -79,6 +80,7 @@ class Startup:
         self._results: Results | None = None
         self._plan: Plan | None = None
         self._remarks: list[str] = []
+        self.other_tests = OtherTests()
 
     def prepare(self) -> None:
         self.follow_collection()
@@ -102,7 +104,12 @@ class Startup:
             self._start(dict.fromkeys(plan.fixture_labels))
             if self._results:
                 self._results.plan = plan
-                keep_targets_together(self._config, plan.label_by_id)
+                scheduler = keep_targets_together(self._config, plan.label_by_id)
+                # No test can change a snapshot, or reach a fixture's processes on another worker.
+                target = self._settings.target
+                if scheduler and target.is_given and not target.snapshots:
+                    self.other_tests.follow(scheduler, plan.label_by_id)
+                    self._config.pluginmanager.register(self.other_tests, "imgdiag-other-tests")
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collect_file(
@@ -218,6 +225,8 @@ class Startup:
             WorkerResults(run, self._is_worker),
         )
         parts = [run, gathered, self._collection]
+        if CHANNEL in getattr(config, "workerinput", ()):
+            parts.append(WaitingRules())
         if runs_tests(config) and not self._is_worker:
             self._outputs.discard_stale()
             self._results = Results(run, gathered)
