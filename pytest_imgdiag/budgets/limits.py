@@ -36,7 +36,7 @@ class Limit:
         """``max 160 KiB, growth 5%``."""
         amounts = {"max": self.max, "warn": self.warn, "growth": self.growth}
         parts = {key: show(metric, n) for key, n in amounts.items() if n is not None}
-        if self.is_percent:
+        if self.is_percent and self.growth is not None:
             parts["growth"] = f"{self.growth:g}%"
         if self.noise:
             parts["noise"] = show(metric, self.noise)

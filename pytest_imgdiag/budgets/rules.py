@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -16,6 +17,7 @@ from pytest_imgdiag.budgets.process_lists import ProcessPatterns
 from pytest_imgdiag.metrics import names
 from pytest_imgdiag.metrics.findings import Holder
 from pytest_imgdiag.metrics.names import Number
+from pytest_imgdiag.patterns import is_pattern
 
 TOTALS, CLASSES, FIELDS, CAUSES, OBJECTS = "totals", "classes", "fields", "causes", "objects"
 UNLISTED, ALL_PROCESSES, NEW = "unlisted", "all_processes", "new"
@@ -182,7 +184,12 @@ class ThresholdFile:
     def is_newcomer(self, name: str) -> bool:
         """Tell whether the file lists its processes, and a process of this name is not one."""
         known = self.known_processes
-        return bool(known) and name not in known and name not in self.process_keys
+        # A pattern under ``processes`` does not show that the list was made with this process.
+        return bool(known) and name not in known and name not in self._exact_process_keys
+
+    @cached_property
+    def _exact_process_keys(self) -> ProcessPatterns:
+        return ProcessPatterns(filterfalse(is_pattern, self.process_keys.patterns))
 
 
 @dataclass(eq=False)

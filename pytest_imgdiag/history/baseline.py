@@ -111,7 +111,10 @@ class Baseline:
         value_of: Callable[[RecordedProcess], Number],
         only: Mapping[str, int] | None = None,
     ) -> Number:
-        """The median of the runs' sums, over all processes or ``only`` so many of each name."""
+        """The median of the runs' sums, over all processes or ``only`` so many of each name.
+
+        A process of ``only`` that a run lacks takes the place of the cheapest one left over.
+        """
         whole = [run for run in runs if not run.gone]
         if not whole:
             raise self._lacks("lost processes in every run, so it has no sum")
@@ -120,9 +123,14 @@ class Baseline:
             counts[stable_name(name)] += count
 
         def counted_values(run: Run) -> Iterator[Number]:
+            left_over, places = [], counts.total()
             for name, processes in run.processes_by_name.items():
                 worst_first = sorted(map(value_of, processes), reverse=True)
-                yield from worst_first if only is None else worst_first[: counts[name]]
+                count = len(processes) if only is None else min(counts[name], len(processes))
+                yield from worst_first[:count]
+                left_over += worst_first[count:]
+                places -= count
+            yield from sorted(left_over)[:places]
 
         return middle(sum(counted_values(run)) for run in whole)
 

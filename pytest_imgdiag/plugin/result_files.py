@@ -87,8 +87,11 @@ class ResultFiles:
         self._require_all(reports, "nothing was recorded")
         thresholds = gate.thresholds if gate else None
         expected = self._gathered.expected_failures
+        broken = [each for target in self._gathered.targets.values() for each in target.broken]
         failures = [
-            v for v in verdicts if not v.ok and (v.target, v.file, v.rule_id) not in expected
+            v
+            for v in (*verdicts, *broken)
+            if not v.ok and (v.target, v.file, v.rule_id) not in expected
         ]
         paths = record(
             reports, settings.record, settings.history, thresholds=thresholds, failures=failures

@@ -35,6 +35,8 @@ class TargetOutcome:
     verdicts: dict[tuple[str, str], Verdict] = field(default_factory=dict)
     # The verdicts that belong to no rule, such as that on a process which no rule judged.
     further: list[Verdict] = field(default_factory=list)
+    # The verdicts that keep a recorded run out of baselines, even if their items did not run.
+    broken: list[Verdict] = field(default_factory=list)
     # The positions of the rules whose items were skipped before they could be judged.
     skipped_rules: set[int] = field(default_factory=set)
     measured_by_a_test: bool = False
@@ -126,8 +128,8 @@ class WorkerResults:
         if "failure" in news:
             verdicts = list(map(Verdict.from_json, news.pop("failure")))
             self._failed_tests.setdefault(report.nodeid, verdicts)
-        if "further" in news:
-            news["further"] = list(map(Verdict.from_json, news["further"]))
+        for key in news.keys() & {"further", "broken"}:
+            news[key] = list(map(Verdict.from_json, news[key]))
         if "skipped_rule" in news:
             target.skipped_rules.add(news.pop("skipped_rule"))
         self.remarks.update(dict.fromkeys(news.pop("remarks", ())))
@@ -189,6 +191,8 @@ class WorkerResults:
     def _announcement(self, item: pytest.Item, label: str, result: TargetResult) -> dict[str, Any]:
         further = result.verdicts[len(self._run.rules) :]
         news: dict[str, Any] = {"further": [verdict.to_json() for verdict in further]}
+        if self._run.settings.record:
+            news["broken"] = [verdict.to_json() for verdict in result.verdicts if not verdict.ok]
         if account := result.account:
             unjudged = account.unjudged_without(self._run.deselected_rules.get(label, ()))
             notes = [*account.notes, *unjudged_note(unjudged, "its rules were deselected")]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pytest_imgdiag.budgets.judging.rule_values import require_objects
 from pytest_imgdiag.budgets.rules import Thresholds
-from pytest_imgdiag.budgets.verdict import Outcome, Verdict
+from pytest_imgdiag.budgets.verdict import Verdict
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.files import StrPath
 from pytest_imgdiag.history.baseline import Baseline
@@ -53,7 +53,7 @@ def record(
 
 
 def broken_limits(reports: Sequence[Report], thresholds: Thresholds) -> list[Verdict]:
-    """Return the verdicts of the rules that are over their ``max``."""
+    """Return the verdicts of the rules that are over their ``max``, or could not be judged."""
     figures, broken = run_of_figures("", _figures(thresholds)), []
     measured: Sequence[Report | None] = reports
     for report in measured or [None]:
@@ -63,7 +63,7 @@ def broken_limits(reports: Sequence[Report], thresholds: Thresholds) -> list[Ver
         broken += [
             replace(verdict, target=target)
             for verdict in check(report, thresholds, itself)
-            if Outcome.FAILED in (verdict.outcome, *(each.outcome for each in verdict.readings))
+            if not verdict.ok
         ]
     return broken
 

@@ -5,10 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import yaml
 
-from pytest_imgdiag import check, load_history, load_thresholds, measure
+from pytest_imgdiag import check, load_history, load_snapshot, load_thresholds, measure
 from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
 from pytest_imgdiag.budgets.verdict import exit_status
+from pytest_imgdiag.errors import UsageError
+from pytest_imgdiag.tools.demo import SNAPSHOT, TRACED
 from pytest_imgdiag.workflows.budgeting import accept
 from pytest_imgdiag.workflows.recording import record
 from tests.budgets.reports import DEMO, with_names, with_process, with_totals
@@ -16,6 +19,7 @@ from tests.budgets.test_accepted import NEW, only, together
 from tests.support.bundled import bundled_image
 from tests.support.command import imgdiag, imgdiag_json
 from tests.support.imagined import imagined_snapshot
+from tests.support.planted_spaces import without_spaces
 
 RENDERER = "com.example.browser:sandboxed_process0:org.chromium.SandboxedProcessService0"
 
@@ -222,3 +226,37 @@ def test_lint_finds_an_entry_whose_field_is_misspelt(write):
     path = write(f"{NEW}accepted: [{{object: fixture.Counters, field: hist}}]")
     (problem,) = imgdiag_json("budgets", "lint", path, "--snapshot", DEMO)["problems"]
     assert "fixture.Counters.hist" in problem["message"]
+
+
+def test_a_pattern_under_processes_leaves_a_newcomer_the_entries_of_all(good, sweep, write):
+    write(draft_thresholds([sweep]), "base.yaml")
+    path = write('extend: base.yaml\nprocesses: {"ma*": {totals: {dirty_objects: 999}}}')
+    newcomer = with_totals(only(good, "fixture.Mutable.i", name="maps"), dirty_pages=9)
+    assert outcomes(together(sweep, newcomer), path) == {}
+
+
+@pytest.mark.parametrize(("loose_when", "status"), [("{}", 3), ("{abi: [x86_64, arm64]}", 0)])
+def test_another_abi_does_not_switch_a_list_off_in_silence(good, write, loose_when, status):
+    strict = write(f"when: {{abi: arm64}}\n{NEW}accepted: []", "strict.yaml")
+    loose = write(f"when: {loose_when}\ntotals: {{dirty_pages: 999}}", "loose.yaml")
+    assert exit_status(check(good, load_thresholds(strict, loose))) == status
+
+
+def test_one_run_that_measured_less_does_not_weaken_a_draft(good):
+    snapshot = load_snapshot(TRACED)
+    with pytest.raises(UsageError):
+        draft_thresholds([measure(snapshot), measure(without_spaces(snapshot))])
+    with pytest.raises(UsageError):
+        draft_thresholds([good, with_totals(good, dirty_pages=None)])
+
+
+def test_a_draft_names_its_spaces_even_if_it_has_only_the_boot_image():
+    draft = draft_thresholds([measure(load_snapshot(SNAPSHOT))])
+    assert yaml.safe_load(draft)["spaces"] == ["boot_image"]
+
+
+def test_accept_works_beside_a_growth_in_percent(write):
+    path = write("totals: {dirty_pages: {max: 1, growth: 5%, noise: 2}}")
+    done = imgdiag("budgets", "accept", path, f"--snapshot={SNAPSHOT}", "--reason=wanted")
+    assert done.returncode == 0, done.stderr
+    assert max(rule.limit.max for rule in load_thresholds(path).rules) > 1

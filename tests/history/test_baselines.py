@@ -9,6 +9,7 @@ from pytest_imgdiag.trends.comparison import compare
 from pytest_imgdiag.trends.series import series_of
 from pytest_imgdiag.workflows.recording import record
 from tests.budgets.reports import with_image, with_names, with_process, with_totals, with_zygotes
+from tests.budgets.test_accepted import together
 from tests.reports.builders import varied
 
 
@@ -241,3 +242,14 @@ def test_a_numbered_process_is_one_series(good, folder):
     assert (result.new_processes, result.gone_processes) == ([], [])
     releases = {key.process: list(own) for key, own in series_of(history.runs).items()}
     assert releases == {"mail": ["1", "2"], RENDERER: ["1", "2"]}
+
+
+@pytest.mark.parametrize(("pages", "outcome"), [(20, "passed"), (21, "failed")])
+def test_a_new_name_takes_an_absent_ones_place_in_a_sum(
+    good, baseline_of, judge_one, pages, outcome
+):
+    small, large = (with_totals(good, dirty_pages=count) for count in (20, 90))
+    then = together(with_names(small, "mail", "bank"), with_names(large, "maps"))
+    now = with_names(with_totals(good, dirty_pages=pages), "mail", "wallet")
+    rule = "all_processes: {dirty_pages: {growth: 0}}"
+    assert judge_one(now, rule, baseline_of(then)).outcome == outcome

@@ -61,3 +61,11 @@ def test_runs_that_failed_do_not_raise_the_median(run):
     growth = "totals: {dirty_pages: {growth: 0}}"
     assert run("check", growth, "--snapshot=good", "--baseline=1") == 0
     assert run("check", growth, "--snapshot=regressed", "--baseline=1") == 1
+
+
+def test_a_run_that_could_not_be_judged_is_no_baseline(run):
+    assert (
+        run("record", "processes: {absent: {totals: {dirty_pages: 9}}}", *TARGET, "--release=1")
+        == 0
+    )
+    assert run("check", "totals: {dirty_pages: {growth: 0}}", *TARGET, "--baseline=1") == 3

@@ -73,3 +73,12 @@ def test_a_regression_does_not_pass_against_its_own_failed_run(project):
     project.write("thresholds/app.yaml", "totals: {dirty_pages: {growth: 0}}")
     assert project.run(*REGRESSED, RECORD[0], "--imgdiag-baseline=1").ret == 1
     assert [outcome for outcome, _ in project.cases().values()] == ["error"]
+
+
+@pytest.mark.parametrize("flags", [(), ("-p", "xdist.plugin", "-n1")])
+def test_a_run_that_breaks_a_deselected_rule_is_no_baseline(project, flags):
+    project.drop_thresholds()
+    project.write("thresholds/app.yaml", "totals: {dirty_pages: 1, dirty_objects: 999}")
+    assert project.run(*REGRESSED, *RECORD, "-k", "dirty_objects", *flags).ret == 0
+    (run,) = load_history(project.path / "history").runs
+    assert run.failed == ["dirty_pages[totals]"]

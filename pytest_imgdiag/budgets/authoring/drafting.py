@@ -37,6 +37,7 @@ from pytest_imgdiag.budgets.authoring.yaml_text import (
 )
 from pytest_imgdiag.budgets.judging.allowances import Allowance
 from pytest_imgdiag.budgets.judging.rule_values import RuleValues, require_objects
+from pytest_imgdiag.budgets.judging.scope import labels
 from pytest_imgdiag.budgets.limits import spell
 from pytest_imgdiag.budgets.noise_margins import SPARE_LOCK_PAGES
 from pytest_imgdiag.budgets.process_lists import is_transient_name, spelled_name
@@ -60,7 +61,7 @@ from pytest_imgdiag.metrics.report import ImageInfo, Report
 from pytest_imgdiag.metrics.runtime import of_boot_image
 from pytest_imgdiag.metrics.write_sites import Origin, is_traced_in_full
 from pytest_imgdiag.metrics.writes import ProcessRows, WriteTables
-from pytest_imgdiag.snapshot.spaces import RUNTIME_SPACES
+from pytest_imgdiag.snapshot.spaces import BOOT_IMAGE, RUNTIME_SPACES
 from pytest_imgdiag.text import counted
 
 # By metric, and then by the name of the process.
@@ -93,6 +94,7 @@ def draft_thresholds(reports: Sequence[Report], *, of_sweep: bool = False) -> st
             "write a file for each kind, or give --against image"
         )
     processes = [process for report in reports for process in report.processes]
+    gaps = _common_gaps(processes)
     has_spaces = all(process.runtime for process in processes)
     views = [report.runtime if has_spaces else report for report in reports]
     samples = of_totals = _samples(views, [view.processes for view in views])
@@ -107,7 +109,8 @@ def draft_thresholds(reports: Sequence[Report], *, of_sweep: bool = False) -> st
     )
     lines = [
         "",
-        "# Any write that is not under `accepted` fails. Locks may dirty a few more pages.",
+        "# Any write that is not under `accepted` fails. "
+        + ("Locks may dirty a few more pages." if counts_locks else "Locks are not limited."),
         f"{NEW}: {flow_text(room)}",
         *_page_limits(of_totals, len(reports), of_sweep),
         *_zygote_limits(_samples(reports, [report.zygotes for report in reports]), has_spaces),
@@ -123,15 +126,32 @@ def draft_thresholds(reports: Sequence[Report], *, of_sweep: bool = False) -> st
         f"version: {VERSION}",
         f"against: {references[0]}",
     ]
+    if gaps:
+        head.append(f"# This gate is weaker than usual, since the runs lack {' and '.join(gaps)}.")
     if has_spaces:
         head.append("# The rules on writes cover all that a process inherits from the runtime.")
-        head.append(f"{SPACES}: [{', '.join(RUNTIME_SPACES)}]")
+    head.append(f"{SPACES}: [{', '.join(RUNTIME_SPACES if has_spaces else [BOOT_IMAGE])}]")
     if min_age := min(report.conditions.min_age_seconds for report in reports):
         head.append(f"{MIN_AGE}: {min_age:g}")
     has_placeholders = any(map(is_of_one_build, entries))
     if has_placeholders:
         head.append("# The <unnamed> names fit only this build. Give --sysroot to get real names.")
     return "\n".join([*head, _when(samples, has_placeholders), *lines]) + "\n"
+
+
+def _common_gaps(processes: Sequence[ProcessReport]) -> list[str]:
+    """Return the totals that no process has. If only some lack one, they would weaken all rules."""
+    gaps = []
+    for metric in ("dirty_pages", RUNTIME_DIRTY_PAGES):
+        lacking = [process for process in processes if process.totals[metric] is None]
+        if len(lacking) == len(processes):
+            gaps.append(metric)
+        elif lacking:
+            raise UsageError(
+                f"{labels(lacking)} has no {metric} ({lacking[0].unavailable[metric]}), but other "
+                "processes do; a file for both would guard less, so give runs that are alike"
+            )
+    return gaps
 
 
 def _samples(reports: Sequence[Report], by_run: Sequence[list[ProcessReport]]) -> list[_RunProcess]:

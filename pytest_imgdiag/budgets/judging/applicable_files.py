@@ -28,7 +28,8 @@ def applicable_files(
     # An update must not switch a file off in silence, only because a looser one still applies.
     named = {key for file in files if file not in skipped for key in file.when}
     for file in skipped:
-        if (key := build_condition(file.when, facts)) and key not in named:
+        key = build_condition(file.when, facts, file.accepted is not None)
+        if key and key not in named:
             return skipped, (
                 f"for {{}}, {file.path.name} is of another build ({skipped[file]}), and no file is "
                 f"for this one; add the new {key} to its `when`, or to that of a file that applies"

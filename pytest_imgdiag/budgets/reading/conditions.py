@@ -44,8 +44,11 @@ def mismatch(when: Mapping[str, list[str]], facts: Facts) -> str | None:
     return None
 
 
-def build_condition(when: Mapping[str, list[str]], facts: Facts) -> str | None:
-    """Return the key by which a file is for another build of this device, if it is."""
+def build_condition(when: Mapping[str, list[str]], facts: Facts, lists_writes: bool) -> str | None:
+    """Return the key by which a file is for another build of this device, if it is.
+
+    A file that lists writes has its ``abi`` from ``init``, and an update may change an app's ABI.
+    """
 
     def holds(key: str, patterns: list[str], value: object) -> bool:
         return any(matches(pattern, _normal(key, str(value))) for pattern in patterns)
@@ -56,8 +59,8 @@ def build_condition(when: Mapping[str, list[str]], facts: Facts) -> str | None:
         devices = [pattern.partition(":")[0] for pattern in when["fingerprint"]]
         if not holds("fingerprint", devices, str(facts["fingerprint"]).partition(":")[0]):
             return None
-    is_other_build = failing and set(failing) <= {"image_version", "fingerprint", IMAGE_ID}
-    return failing[0] if is_other_build else None
+    of_build = {"image_version", "fingerprint", IMAGE_ID} | ({"abi"} if lists_writes else set())
+    return failing[0] if failing and set(failing) <= of_build else None
 
 
 def image_facts(image: ImageInfo) -> Facts:
