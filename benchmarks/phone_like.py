@@ -49,7 +49,7 @@ def results() -> Iterator[Result]:
         cost(init)
         checks = ([(*IMGDIAG, "check", *children, "--thresholds", f)] for f in (plain, drafted))
         upstream = upstream_on_each_child(art, zygote)
-        by_plain, by_drafted, drafting, yardstick = side_by_side(*checks, [init], upstream, runs=3)
+        by_plain, by_drafted, drafting, yardstick = side_by_side(*checks, [init], upstream, runs=5)
     work = f"{CHILDREN} children with {objects:,.0f} dirty objects and {pages:.0f} dirty pages"
     yield time_ratio(f"{work}, against upstream's imgdiag on each", by_plain, yardstick, 1 / 10)
     yield Result("the same, memory", by_plain.peak_bytes / MEGABYTE, 400, "MB")

@@ -202,6 +202,9 @@ class ChangeTable(ABC):
         """Return one metric of some rows, in which each object and page counts once."""
         if not len(rows):
             return 0
+        if metric == "dirty_objects":
+            # It is the commonest, and needs none of the sorting by page.
+            return len(distinct(self.owners[rows[self.kinds[rows] == IN_OBJECT]]))
         return int(self.sums(rows, np.zeros_like(rows), [""]).metrics[metric].sum())
 
     @cached_property

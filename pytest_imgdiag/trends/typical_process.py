@@ -89,7 +89,7 @@ def _sums_by_item(process: RecordedProcess, without: Mapping[str, Set[str]]) -> 
     for section, names in columns.items():
         is_skipped = names.where(without.get(section, frozenset()).__contains__)
         rows = np.flatnonzero((names.codes >= 0) & ~is_skipped)
-        by_name = table.sums(rows, names.codes[rows], names.values).of(0)
+        by_name = table.sums(rows, names.codes[rows], names.values).of(0) if len(rows) else {}
         sums |= {Item(section, name): metrics for name, metrics in by_name.items()}
     return sums
 
