@@ -94,6 +94,9 @@ class Results:
         if lines := [*lines, *map(printable, self._notes)]:
             terminalreporter.section("imgdiag")
             terminalreporter.line("\n".join(lines))
+        # pytest's short summary comes next, and in CI it would print each failure whole again.
+        failures = terminalreporter.stats.get("failed", [])
+        summary.shorten_failures(failures, self._gathered.verdicts())
 
     def _refuse_a_pass(self, session: pytest.Session) -> None:
         if self._problems and session.exitstatus in _GREEN:

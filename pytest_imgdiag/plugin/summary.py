@@ -1,9 +1,12 @@
-"""The lines of the ``imgdiag`` section in pytest's summary."""
+"""What pytest's summary says of the rules: the ``imgdiag`` section, and a line for each failure."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from copy import copy
 
-from pytest_imgdiag.budgets.verdict import Outcome
+import pytest
+
+from pytest_imgdiag.budgets.verdict import Outcome, Verdict
 from pytest_imgdiag.plugin.worker_results import TargetOutcome
 from pytest_imgdiag.reports.verdicts import blamed
 from pytest_imgdiag.text import and_more, counted, printable
@@ -36,6 +39,15 @@ def target_lines(
     warnings = [*target.warnings, *(warning for v in verdicts for warning in v.warnings)]
     yield from listed([f"warning: {printable(w)}" for w in dict.fromkeys(warnings)], verbose)
     yield from (f"  note: {printable(note)}" for note in target.notes)
+
+
+def shorten_failures(reports: list[pytest.TestReport], verdicts: Iterable[Verdict]) -> None:
+    """Replace the report of each broken rule with a copy that holds only its headline."""
+    headlines = {verdict.message: verdict.headline for verdict in verdicts if not verdict.ok}
+    for position, report in enumerate(reports):
+        if isinstance(report.longrepr, str) and report.longrepr in headlines:
+            reports[position] = copy(report)
+            reports[position].longrepr = headlines[report.longrepr]
 
 
 def listed(lines: list[str], verbose: bool) -> Iterator[str]:

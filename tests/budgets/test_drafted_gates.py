@@ -7,6 +7,7 @@ import pytest
 from pytest_imgdiag import attach, check, load_snapshot, load_thresholds, measure, save_snapshot
 from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
 from pytest_imgdiag.budgets.rules import Presence
+from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.workflows.budgeting import tighten
 from tests.budgets.reports import DEMO, with_names, with_totals
 from tests.support.command import imgdiag
@@ -106,8 +107,10 @@ def blind(good):
     return with_totals(good, dirty_pages=None, private_dirty_pages=20, differing_pages=10)
 
 
-def test_runs_with_and_without_frame_numbers_give_one_file(good, blind, write):
-    path = write(draft_thresholds([good, blind]))
+def test_a_file_from_runs_without_frame_numbers_also_fits_a_run_with_them(good, blind, write):
+    with pytest.raises(UsageError, match="dirty_pages"):
+        draft_thresholds([good, blind])
+    path = write(draft_thresholds([blind]))
     assert not problems(good, path)
     copied = with_totals(blind, private_dirty_pages=120)
     assert list(problems(copied, path)) == ["private_dirty_pages[totals]"]

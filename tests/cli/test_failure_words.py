@@ -76,7 +76,10 @@ def test_a_shell_can_run_the_command_that_is_offered(form, folder):
     assert imgdiag("check", *TARGET).returncode == 0
 
 
-def test_pytests_summary_ends_with_the_culprits_of_all_its_failures():
-    summary = from_pytest().rpartition("= imgdiag =")[2]
+@pytest.mark.parametrize("in_ci", ["", "true"])
+@pytest.mark.parametrize("workers", [0, 2])
+def test_pytests_summary_ends_with_the_culprits_of_all_its_failures(in_ci, workers, monkeypatch):
+    monkeypatch.setenv("CI", in_ci)
+    summary = from_pytest(f"-n{workers}").rpartition("= imgdiag =")[2]
     assert summary.count(NEW) == 1
     assert summary.index(NEW) < summary.index("FAILED dirty_objects[new]")
