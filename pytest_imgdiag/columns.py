@@ -59,15 +59,15 @@ def rows_of(ordered: Ints, values: Ints) -> Ints:
     """Return the row of each value in a sorted column, or -1 where it is absent."""
     if not len(ordered):
         return np.full(len(values), -1, np.int64)
-    rows = np.minimum(np.searchsorted(ordered, values), len(ordered) - 1)
-    return np.where(ordered[rows] == values, rows, -1)
+    rows = ordered.searchsorted(values)
+    return np.where(ordered.take(rows, mode="clip") == values, rows, -1)
 
 
 def rows_holding(starts: Ints, sizes: Ints | int, addresses: Ints) -> Ints:
     """Return the row of the range that holds each address, or -1. Ranges are sorted, disjoint."""
     if not len(starts):
         return np.full(len(addresses), -1, np.int64)
-    rows = np.searchsorted(starts, addresses, "right") - 1
+    rows = starts.searchsorted(addresses, "right") - 1
     ends = starts[rows] + (sizes if isinstance(sizes, int) else sizes[rows])
     return np.where((rows >= 0) & (addresses < ends), rows, -1)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytest_imgdiag.capture.discovery.placement import ANONYMOUS, IMAGE_FILE, Placement
+from pytest_imgdiag.capture.page_requests import PageRequests
 from pytest_imgdiag.capture.sharing import (
     SharingCheck,
     mark_reused_frames,
@@ -70,6 +71,10 @@ class ImageRead:
         )
         same_source: Flags = unwritten & (backing == self.base.placement.backing)
         return ~same_source & ~self.image.shares_with_zygote()
+
+    def wanted(self, pages: Ints) -> PageRequests:
+        virtual_pages = self.placement.virtual_pages[pages]
+        return PageRequests.of(self.pid, virtual_pages, self.image.table.page_size)
 
     def has_huge_pages(self) -> bool:
         """Whether some aligned range lies in as many consecutive frames as a huge page has."""
@@ -148,15 +153,14 @@ class PageReader:
 
     def _read_batch(self, pending: dict[ImageRead, Ints]) -> None:
         for _ in range(MAX_READS_OF_A_PAGE):
-            requests = {
-                each: page_requests(each, pages) for each, pages in pending.items() if len(pages)
-            }
+            wanted = {each: each.wanted(pages) for each, pages in pending.items() if len(pages)}
+            requests = {each: [own.content, own.entries] for each, own in wanted.items()}
             pending = {
-                reading: self._store(reading, pending[reading], content, entries)
-                for reading, (content, entries) in self._read(requests)
+                each: self._store(each, pending[each], content, wanted[each].entries_in(entries))
+                for each, (content, entries) in self._read(requests)
             }
 
-    def _store(self, reading: ImageRead, pages: Ints, content: bytes, entries: bytes) -> Ints:
+    def _store(self, reading: ImageRead, pages: Ints, content: bytes, after: Entries) -> Ints:
         """Keep what was read, and return the pages that moved to another frame meanwhile."""
         image = reading.image
         rows = np.frombuffer(content, np.uint8).reshape(len(pages), -1)
@@ -166,7 +170,7 @@ class PageReader:
             # It is read-only if the line above has run before.
             image.held = np.require(image.content, requirements="W")
             image.content[image.pages.searchsorted(pages)] = rows
-        before, after = image.pagemap[pages], np.frombuffer(entries, np.uint64)
+        before = image.pagemap[pages]
         # A page that was absent or swapped has moved only because it was read.
         moved = pagemap.is_present(before & after) & pagemap.has(
             before ^ after, pagemap.LOCATION | pagemap.FILE_BACKED
@@ -296,12 +300,3 @@ def _drop_equal_pages(image: MappedImage) -> None:
         kept = rows_of(image.table.pages_at(image.changed_words().addresses), image.pages) >= 0
     if not kept.all():
         image.keep_pages(kept)
-
-
-def page_requests(reading: ImageRead, pages: Ints) -> list[ReadBlocks]:
-    """The requests for the content of some pages, and then for their page map entries."""
-    runs = block_runs(reading.placement.virtual_pages[pages])
-    return [
-        ReadBlocks(proc_path(reading.pid, "mem"), reading.image.table.page_size, runs),
-        ReadBlocks(proc_path(reading.pid, "pagemap"), ENTRY_SIZE, runs),
-    ]

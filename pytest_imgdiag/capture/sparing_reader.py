@@ -12,7 +12,7 @@ import numpy as np
 from pytest_imgdiag.capture.discovery.process_list import ProcessList
 from pytest_imgdiag.capture.discovery.survey import LiveProcess
 from pytest_imgdiag.capture.options import CaptureOptions
-from pytest_imgdiag.capture.page_reader import ImageRead, PageReader, page_requests
+from pytest_imgdiag.capture.page_reader import ImageRead, PageReader
 from pytest_imgdiag.capture.read_marks import ReadMarks
 from pytest_imgdiag.capture.targets.base import Target
 from pytest_imgdiag.columns import Bytes, Flags, Ints
@@ -136,10 +136,11 @@ class SparingReader(PageReader):
                     wanted[reading] = pages[is_first]
                 if not is_first.all():
                     waiting[reading] = pages[~is_first]
+            asked = {each: each.wanted(pages) for each, pages in wanted.items()}
             # The page map comes first here, since the read itself changes it.
-            requests = {each: page_requests(each, pages)[::-1] for each, pages in wanted.items()}
-            for reading, (entries, content) in self._read(requests):
-                self._keep(reading, wanted[reading], entries, content)
+            requests = {each: [own.entries, own.content] for each, own in asked.items()}
+            for each, (entries, content) in self._read(requests):
+                self._keep(each, wanted[each], asked[each].entries_in(entries), content)
             pending = waiting
 
     def _fill_shared(self, reading: ImageRead, pages: Ints) -> Ints:
@@ -159,12 +160,14 @@ class SparingReader(PageReader):
             claimed.add(key)
         return is_first
 
-    def _keep(self, reading: ImageRead, pages: Ints, entries: bytes, content: bytes) -> None:
+    def _keep(
+        self, reading: ImageRead, pages: Ints, entries: pagemap.Entries, content: bytes
+    ) -> None:
         image = reading.image
         rows = np.frombuffer(content, np.uint8).reshape(len(pages), -1)
         image.content[image.pages.searchsorted(pages)] = rows
         # A page that the process has written since is no longer the one that the others have.
-        has_stayed = pagemap.same_location(image.pagemap[pages], np.frombuffer(entries, np.uint64))
+        has_stayed = pagemap.same_location(image.pagemap[pages], entries)
         for row, key in _shared_keys(reading, pages):
             if has_stayed[row]:
                 self._shared[key] = rows[row]

@@ -47,6 +47,7 @@ class DexNames:
         self._end = end
         self._strings = strings
         self._ids = ids
+        self._descriptors: dict[int, str] = {}
         self.field_classes = ids.field_classes
         self.method_classes = ids.method_classes
         self.class_def_types = ids.class_def_types
@@ -54,7 +55,10 @@ class DexNames:
         self.string_count = len(strings)
 
     def type_descriptor(self, index: int) -> str:
-        return self.string(self._entry(self._ids.type_descriptors, index, "type"))
+        if index not in self._descriptors:
+            string = self._entry(self._ids.type_descriptors, index, "type")
+            self._descriptors[index] = self.string(string)
+        return self._descriptors[index]
 
     def field_name(self, index: int) -> str:
         return self.string(self._entry(self._ids.field_names, index, "field"))
@@ -143,7 +147,7 @@ class DexNames:
     def _entry(self, column: Column, index: int, kind: str) -> int:
         if not 0 <= index < len(column):
             raise self._damaged(f"there is no {kind} {index} among its {len(column)}")
-        return int(column[index])
+        return int(column.item(index))
 
     def _type_list(self, offset: int) -> tuple[int, ...]:
         if not offset:

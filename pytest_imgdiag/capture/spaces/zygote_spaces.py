@@ -59,10 +59,12 @@ def forget_absent_pages(mapped: MappedImage) -> None:
         is_absent[_zero_pages(mapped, mapped.pages[may_be_untouched[mapped.pages]])] = True
     starts = np.array([span.begin for span in table.bounds.large_objects], np.int64)
     # Where the zygote has made a large object since the fork, the child has something else.
-    is_other = is_absent[table.pages_at(starts)]
-    for slots in (starts, starts + ARRAY_LENGTH):
-        is_other |= mapped.words(slots) != mapped.base.words(slots)
-    is_absent |= np.isin(table.components, table.components[table.pages_at(starts[is_other])])
+    slots = np.append(starts, starts + ARRAY_LENGTH)
+    pages = table.pages_at(slots)
+    is_other = is_absent[pages] | (mapped.words(slots) != mapped.base.words(slots))
+    is_replaced = np.zeros(len(table.counts), np.bool_)
+    is_replaced[table.components[pages[is_other]]] = True
+    is_absent |= is_replaced[table.components]
     mapped.pagemap[is_absent], mapped.sharing[is_absent] = 0, 0
     if is_absent[mapped.pages].any():
         mapped.keep_pages(~is_absent[mapped.pages])

@@ -31,11 +31,8 @@ from pytest_imgdiag.capture.targets.procfs import ProcessStat, listed_stat, pars
 from pytest_imgdiag.cores import on_two_cores
 from pytest_imgdiag.errors import BadFileError, MeasurementError
 from pytest_imgdiag.snapshot.model import TargetInfo
-from pytest_imgdiag.snapshot.pagemap import ENTRY_SIZE
 
 STOP_TIMEOUT_SECONDS = 10
-# The kernel makes about this many page map entries in the time that one more read takes.
-_ENTRIES_PER_CALL = 64
 
 # Its input ends when this process does, however that happens.
 _RESUMER = 'trap "" HUP INT TERM; read -r _; kill -CONT "$@"'
@@ -128,28 +125,14 @@ def _serve(request: Request) -> bytes | ReadFailure:
 
 def _read_blocks(stream: io.FileIO, request: ReadBlocks) -> bytes | ReadFailure:
     size, runs = request.block_size, request.runs
-    spans = _bridged(runs, size)
-    lengths, offsets = [n * size for _, n in spans], [first * size for first, _ in spans]
-    if len(spans) == 1:
+    lengths, offsets = [n * size for _, n in runs], [first * size for first, _ in runs]
+    if len(runs) == 1:
         # Windows, where this reads the start of a file under --sysroot, has no pread.
         stream.seek(offsets[0])
-        whole = stream.read(lengths[0])
+        content = stream.read(lengths[0])
     else:
-        whole = b"".join(map(partial(os.pread, stream.fileno()), lengths, offsets))
-    if len(whole) != sum(lengths):
-        return ReadFailure(Fault.SHORT, request.path)
-    if len(spans) == len(runs):
-        return whole
-    begin = spans[0][0]
-    return b"".join([whole[(at - begin) * size : (at - begin + n) * size] for at, n in runs])
-
-
-def _bridged(runs: Sequence[tuple[int, int]], size: int) -> Sequence[tuple[int, int]]:
-    """One read for many runs of page map entries, if it wastes less than their system calls."""
-    if size != ENTRY_SIZE or len(runs) < 2:
-        return runs
-    first, stop = min(runs)[0], max(at + count for at, count in runs)
-    return [(first, stop - first)] if stop - first <= _ENTRIES_PER_CALL * len(runs) else runs
+        content = b"".join(map(partial(os.pread, stream.fileno()), lengths, offsets))
+    return content if len(content) == sum(lengths) else ReadFailure(Fault.SHORT, request.path)
 
 
 def _lines_containing(content: bytes, needles: Sequence[str]) -> bytes:

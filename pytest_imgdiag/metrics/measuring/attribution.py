@@ -41,12 +41,13 @@ def attribute(index: ImageIndex, against: str, pairings: Sequence[Pairing]) -> l
     """The reports share one table of changes."""
     # Siblings share one Relocation, so that a reference which they all hold is described once.
     moved_to = cache(index.relocation)
+    pointers_of = cache(lambda zygote: NativePointers(zygote.mappings if zygote else []))
     compared = [
         compare(
             index,
             mapped,
             moved_to(_begins(process, mapped)),
-            NativePointers(process),
+            NativePointers(process.mappings, pointers_of(process.zygote)),
             against,
             other,
         )

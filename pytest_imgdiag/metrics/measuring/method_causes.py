@@ -85,10 +85,9 @@ def has_file_value(diff: PageDiff, changes: MemberChanges) -> Flags:
 
 
 def _values(halves: np.ndarray, positions: Ints, counts: Ints) -> Ints:
-    values = np.zeros(len(positions), np.int64)
-    for part in range(4):
-        present = part < counts
-        values[present] |= halves[positions[present] + part].astype(np.int64) << (16 * part)
+    parts = np.arange(4)
+    found = halves.take(positions[:, None] + parts, mode="clip") * (parts < counts[:, None])
+    values: Ints = found.view(np.int64).ravel()
     return values
 
 
@@ -138,11 +137,10 @@ def _causes(
         (is_flags & is_compiled, Cause.JIT),
         (is_flags, Cause.ACCESS_FLAGS),
     ]
-    return np.select(
-        [holds for holds, _ in rules],
-        [CAUSES.index(cause) for _, cause in rules],
-        CAUSES.index(Cause.UNKNOWN),
-    )
+    codes = np.full(len(methods), CAUSES.index(Cause.UNKNOWN))
+    for holds, cause in reversed(rules):
+        codes[holds] = CAUSES.index(cause)
+    return codes
 
 
 def _hotness_at_load(changes: MemberChanges, is_hotness: Flags, image: Image) -> int:

@@ -7,12 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from pytest_imgdiag.columns import Flags, Ints
-from pytest_imgdiag.snapshot.model import UNTAGGED, CapturedProcess, Mapping
+from pytest_imgdiag.snapshot.model import UNTAGGED, Mapping
 
 
 class NativePointers:
-    def __init__(self, process: CapturedProcess) -> None:
-        self._layers = [process.mappings, process.zygote.mappings if process.zygote else []]
+    def __init__(self, mappings: list[Mapping], zygote: "NativePointers | None" = None) -> None:
+        """A child's mappings add to its zygote's, which its siblings share."""
+        self._mappings, self._zygote = mappings, zygote
 
     def describe(self, pointer: int) -> str | None:
         """``libart.so+0x1234``, or ``None`` for null and for memory that was not recorded."""
@@ -36,17 +37,16 @@ class NativePointers:
     @cached_property
     def _jit_caches(self) -> list[Mapping]:
         # Kernels that cannot name anonymous memory leave the JIT's code as the only such code.
-        return [
+        own = [
             mapping
-            for layer in self._layers
-            for mapping in layer
+            for mapping in self._mappings
             if "x" in mapping.permissions
             and (not mapping.name or "jit-" in mapping.name.rpartition("/")[2])
         ]
+        return own + self._zygote._jit_caches if self._zygote else own
 
     def _mapping(self, address: int) -> Mapping | None:
-        for layer in self._layers:
-            row = bisect_right(layer, address, key=lambda mapping: mapping.start) - 1
-            if row >= 0 and address < layer[row].end:
-                return layer[row]
-        return None
+        row = bisect_right(self._mappings, address, key=lambda mapping: mapping.start) - 1
+        if row >= 0 and address < self._mappings[row].end:
+            return self._mappings[row]
+        return self._zygote._mapping(address) if self._zygote else None
