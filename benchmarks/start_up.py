@@ -9,11 +9,15 @@ from benchmarks.timing import (
     IMGDIAG,
     IMPORT_NUMPY,
     Result,
+    cost,
     device_firmware,
     instructions,
     side_by_side,
     time_ratio,
 )
+
+# That is 10 ms of the third of a second which such a run takes.
+MOST_ADDED_PERCENT = 3
 
 
 def results() -> Iterator[Result]:
@@ -25,13 +29,8 @@ def results() -> Iterator[Result]:
         Path(folder, "test_other.py").write_text("def test_sum():\n    assert 1 + 1 == 2\n")
         pytest = (sys.executable, "-m", "pytest", "-q")
         without = (*pytest, "-p", "no:imgdiag")
-        _, timed = side_by_side([pytest], [without], runs=21, folder=Path(folder))
+        cost(pytest, folder=Path(folder))
         # A whole pytest run varies by more time than the plugin costs.
         loaded, blocked = (instructions(command, Path(folder)) for command in (pytest, without))
-    yield Result(
-        "added to a pytest run that does not use the plugin",
-        1000 * timed.seconds * (loaded / blocked - 1),
-        10,
-        "ms",
-        f"{loaded / blocked - 1:.2%} more instructions than a run of {timed.seconds:.3f} s",
-    )
+    work = "instructions added to a pytest run that does not use the plugin"
+    yield Result(work, 100 * (loaded / blocked - 1), MOST_ADDED_PERCENT, "%")
