@@ -64,6 +64,8 @@ class Advice:
     not_preloaded: dict[str, str]
     warnings: list[str]
     is_packing_judged: bool = False
+    # Whether differing pages stand in anywhere, so that more may be dirty.
+    is_lower_bound: bool = False
     # The dirty pages on which processes initialise the classes to preload.
     initialized_bytes: int = 0
     # By reason: the interpreted methods that no line in the profile can help.

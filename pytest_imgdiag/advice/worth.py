@@ -125,6 +125,7 @@ def advise(reports: Sequence[Report], denylist: Collection[str] = ()) -> Advice:
         sum(pages_without_writer),
         dict(sorted(worth.remedies.not_preloaded.items())),
         warnings,
+        is_lower_bound=any(process.totals["dirty_pages"] is None for process in processes),
         initialized_bytes=worth.initialized_bytes,
         not_compiled={
             why: sorted(names) for why, names in sorted(worth.remedies.not_compiled.items())

@@ -187,6 +187,16 @@ class ThresholdFile:
         # A pattern under ``processes`` does not show that the list was made with this process.
         return bool(known) and name not in known and name not in self._exact_process_keys
 
+    def is_optional(self, name: str) -> bool:
+        """Tell whether the file says that a process of this name need not be running."""
+        return name in self._optional_process_keys
+
+    @cached_property
+    def _optional_process_keys(self) -> ProcessPatterns:
+        own = (rule for rule in self.rules if not rule.subject.of_zygote)
+        optional = (rule.process for rule in own if rule.presence is Presence.OPTIONAL)
+        return ProcessPatterns(filter(None, optional))
+
     @cached_property
     def _exact_process_keys(self) -> ProcessPatterns:
         return ProcessPatterns(filterfalse(is_pattern, self.process_keys.patterns))

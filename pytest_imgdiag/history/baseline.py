@@ -25,6 +25,8 @@ class Counterparts:
     by_run: Samples
     device: str
     age_seconds: Number
+    # False where all processes stand in for one that the runs lack.
+    are_namesakes: bool = True
 
 
 def typical(by_run: Samples, value_of: Callable[[RecordedProcess], Number | None]) -> Number | None:
@@ -84,16 +86,27 @@ class Baseline:
             runs = self._sharing(runs, "device", lambda run: run.device, device_of(report))
         return self._passed(runs)
 
-    def counterparts(self, runs: list[Run], process: ProcessReport, zygote: bool) -> Counterparts:
-        """The processes or zygotes of this name that had the same reference."""
+    def counterparts(
+        self, runs: list[Run], process: ProcessReport, zygote: bool, *, may_be_lacking: bool
+    ) -> Counterparts:
+        """Return the processes or zygotes of this name that had the same reference.
+
+        A process that ``may_be_lacking`` from the runs is then compared with the highest of all.
+        """
         if zygote:
             named = zygotes_like(runs, process.name)
         else:
             named = [run.processes_by_name.get(stable_name(process.name), []) for run in runs]
+        if not any(named) and may_be_lacking and not zygote:
+            self.require_reference(runs, process.against)
+            everyone = [run.processes for run in runs]
+            return Counterparts(everyone, runs[0].device, typical_age(everyone), False)
         if not any(named):
             names = sorted({name for run in runs for name in run.processes_by_name})
             wanted = f"process named {process.name} (it has {', '.join(names[:10])})"
-            raise self._lacks(f"has no {'zygote' if zygote else wanted}")
+            if zygote:
+                raise self._lacks("has no zygote")
+            raise self._lacks(f"has no {wanted}", ", or mark the process `optional`")
         alike = [[p for p in processes if p.against == process.against] for processes in named]
         if not any(alike):
             raise self._other_reference(next(filter(None, named))[0], process.against)
@@ -146,7 +159,12 @@ class Baseline:
         doubts, then = [], others.age_seconds
         if others.device != device_of(report):
             doubts.append(f"the baseline {self.release} is from another device, {others.device}")
-        if is_very_different_age(then, process.age_seconds):
+        if not others.are_namesakes:
+            doubts.append(
+                f"the baseline {self.release} lacks {process.name}, "
+                "so that is compared with the highest of all processes"
+            )
+        elif is_very_different_age(then, process.age_seconds):
             doubts.append(
                 f"the age of {process.name} is {process.age_seconds:.0f} s, but was {then:.0f} s "
                 f"in the baseline {self.release}; pages get dirty with age, so use --min-age"
@@ -175,8 +193,9 @@ class Baseline:
     def _other_reference(self, recorded: RecordedProcess, against: str) -> MeasurementError:
         return self._lacks(f"was measured against the {recorded.against}, not the {against}")
 
-    def _lacks(self, problem: str) -> MeasurementError:
-        return MeasurementError(f"the baseline {self.release} {problem}; record a comparable run")
+    def _lacks(self, problem: str, other_remedy: str = "") -> MeasurementError:
+        remedy = f"record a comparable run{other_remedy}"
+        return MeasurementError(f"the baseline {self.release} {problem}; {remedy}")
 
 
 def zygotes_like(runs: list[Run], name: str) -> Samples:

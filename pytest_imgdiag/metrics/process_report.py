@@ -272,3 +272,8 @@ def ranked(items: Mapping[str, Metrics]) -> dict[str, Metrics]:
         return -own["sole_pages"], -own["touched_pages"], -own["dirty_objects"], name
 
     return dict(sorted(items.items(), key=rank))
+
+
+def may_be_killed(process: ProcessReport) -> bool:
+    """Tell whether Android may kill a process whenever it needs the memory."""
+    return (process.oom_score_adj or 0) > 0

@@ -51,13 +51,13 @@ def render(request: RenderRequest) -> str:
 
 def _blocks(request: RenderRequest, caps: _MarkdownLimits) -> Iterator[str]:
     if request.verdicts:
-        yield f"## Boot image memory: {verdicts.overall(request.verdicts).lower()}"
+        yield f"## Dirty pages: {verdicts.overall(request.verdicts).lower()}"
         yield f"{verdicts.tally(request.verdicts)}."
         yield _warnings(verdicts.warnings(request.verdicts), caps)
         yield from _verdicts(request.verdicts, caps)
         yield _warnings(verdicts.notes(request.verdicts), caps, "Note")
     else:
-        yield "## Boot image memory"
+        yield "## Dirty pages"
     for label, report in wording.labelled(request.reports).items():
         yield f"### {_code(label)}"
         yield _code(wording.describe_target(report))

@@ -128,9 +128,10 @@ def _summary(advice: Advice) -> list[str]:
         "by packing instead, which overlaps with those": advice.saved_bytes(ActionKind.PACK),
     }
     if retained := sum(action.retained_bytes for action in advice.actions):
-        gains["of the heap as well, which only those writes keep alive"] = retained
+        gains["of objects as well, resident or not, that only those writes keep alive"] = retained
     processes = counted(advice.processes, "process", "processes")
-    start = f"Of {byte_size(advice.runtime_dirty_bytes)} dirty in {processes},"
+    size = "at least " * advice.is_lower_bound + byte_size(advice.runtime_dirty_bytes)
+    start = f"Of {size} dirty in {processes},"
     if not any(gains.values()):
         return [f"{start} no action is known to give any back."]
     lines = [f"{'not judged' if n is None else byte_size(n):>12} {how}" for how, n in gains.items()]

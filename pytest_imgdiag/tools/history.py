@@ -77,6 +77,8 @@ def _watched(item: Item, trends: list[Trend]) -> Iterator[str]:
     dirty = [trend for trend in trends if first_dirty_release(trend) is not None]
     if not dirty:
         yield printable(f"{item.name} is not dirty in any release; it is either clean or misspelt")
+        if item.section == "fields":
+            yield "For writes to the array or object that a static field holds, use --object."
     for trend in dirty:
         yield printable(
             f"{item.name} is first dirty in {first_dirty_release(trend)}, in {trend.label}"

@@ -26,7 +26,8 @@ _RESULT_STARTS = (
     rb"(<\?xml[^>]*>\s*)?<testsuites?[\s/>]",
     rb'\{"schema": \d+, "(target|processes)": ',
     rb'\{\n  "(.*all_processes\.count|rules\.\w+)": \d',
-    rb"## Boot image memory",
+    # A workspace may still hold a summary that the first release wrote.
+    rb"## (Dirty pages|Boot image memory)",
     rb"target,file,rule,outcome,",
     rb"(?s:\s*<!DOCTYPE html>.*<title>[^<]*imgdiag report</title>)",
 )

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from pytest_imgdiag import attach
 from pytest_imgdiag.advice.actions import ActionKind
 from pytest_imgdiag.advice.remedies import profile_line
 from pytest_imgdiag.advice.worth import advise, best_actions
@@ -10,6 +11,7 @@ from pytest_imgdiag.metrics.findings import DirtyMethod, Holder, Writer
 from pytest_imgdiag.snapshot.trace import Frame
 from pytest_imgdiag.tools.advise import add_packing, advice_for, advice_json, advice_text
 from pytest_imgdiag.tools.demo import SNAPSHOT
+from tests.budgets.reports import with_totals
 from tests.reports.builders import PAGE, dirty_object, process, report
 from tests.support.command import imgdiag, imgdiag_json
 
@@ -153,6 +155,12 @@ def test_the_command_ranks_packing_by_the_lists_own_prediction():
     text = imgdiag("advise", "--snapshot", SNAPSHOT).stdout
     assert text.startswith("Of 268 KiB dirty in 2 processes, this can come back:")
     assert "Do not preload:\n  fixture.Lazy$NoPreloadHolder opts out by its name" in text
+
+
+def test_without_page_counts_the_total_is_only_a_lower_bound():
+    good = attach(snapshot=SNAPSHOT, name="good").report()
+    assert not advise([good]).is_lower_bound
+    assert advise([with_totals(good, dirty_pages=None)]).is_lower_bound
 
 
 def preloaded_despite(tmp_path, line):

@@ -105,6 +105,30 @@ def test_every_chart_agrees_with_its_verdict_and_the_history(show, gate):
     assert page.locator("#uncharted").count() == 0
 
 
+def test_a_baseline_that_leaves_out_a_failed_run_is_drawn_apart(show, regression, tmp_path):
+    child1, child2, child3 = regression.processes
+    healthy = replace(regression, processes=[child1, child2, replace(child1, name=child3.name)])
+    history = history_of(tmp_path, {"1": healthy})
+    history.add([replace(run, failed=["a rule"]) for run in runs_of(regression, "1")])
+    budgets = "all_processes: {dirty_pages: {growth: 0}}"
+    (verdict,) = judged(regression, tmp_path, budgets, history.baseline("1"))
+    figure = show(render("html", [regression], [verdict], history=history)).locator("figure").first
+    mark = figure.locator("circle.baseline")
+    assert mark.text_content().endswith(f" {verdict.readings[0].baseline}")
+    line = figure.locator(".budget.skipped line")
+    assert mark.get_attribute("cy") == line.get_attribute("y1")
+    assert figure.locator(".note").count() == 1
+
+
+def test_the_charts_of_a_failed_rule_under_new_end_in_a_failure(show, gate, regression, tmp_path):
+    verdicts = judged(regression, tmp_path, "new: {dirty_objects: 0}\naccepted: []")
+    page = show(render("html", [regression], verdicts, history=gate[0]))
+    (verdict,) = verdicts
+    charts = [each for each in charts_of(page) if each[0].startswith(verdict.rule_id)]
+    marked = {process for _, process, *_, over in charts if "now" in over}
+    assert marked == {each.name for each in verdict.readings if each.outcome == "failed"} != set()
+
+
 def test_every_headroom_row_agrees_with_its_verdict(show, gate):
     _, verdicts, html = gate
     page = show(html)

@@ -1,6 +1,8 @@
 """The report in a window 390 px wide."""
 
+from pytest_imgdiag import attach
 from pytest_imgdiag.reports.formats import render
+from pytest_imgdiag.tools.demo import TRACED
 from tests.browser.pages import PHONE, chosen_page, is_on_screen
 from tests.reports.builders import dirty_object, process, report, verdict
 
@@ -44,6 +46,25 @@ def test_cells_can_be_tapped_and_headings_keep_their_words(show, red_build):
         heights = [each.bounding_box()["height"] for each in page.locator("#comparison th").all()]
         assert len(heights) == 4
         assert max(heights) < 2 * min(heights)
+
+
+def test_no_word_of_a_heading_breaks_where_all_spaces_are_shown(show):
+    page = show(render("html", [attach(snapshot=TRACED).report()]), PHONE)
+    lines_of_words = page.eval_on_selector_all(
+        "th.number",
+        """headings => headings.flatMap(heading => {
+          const texts = document.createTreeWalker(heading, NodeFilter.SHOW_TEXT), lines = [];
+          for (let text; (text = texts.nextNode()); )
+            for (const word of text.data.matchAll(/[A-Za-z]+/g)) {
+              const range = new Range();
+              range.setStart(text, word.index);
+              range.setEnd(text, word.index + word[0].length);
+              lines.push(range.getClientRects().length);
+            }
+          return lines;
+        })""",
+    )
+    assert max(lines_of_words) == 1
 
 
 def test_a_stack_that_wraps_keeps_its_indent(show):

@@ -9,6 +9,7 @@ import yaml
 
 from pytest_imgdiag import check, load_history, load_snapshot, load_thresholds, measure
 from pytest_imgdiag.budgets.authoring.drafting import draft_thresholds
+from pytest_imgdiag.budgets.linting.lint import lint
 from pytest_imgdiag.budgets.verdict import exit_status
 from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.tools.demo import SNAPSHOT, TRACED
@@ -61,14 +62,39 @@ def test_a_newcomer_is_held_to_the_rules_of_a_file_that_extends(good, sweep, wri
     }
 
 
-def test_a_newcomer_is_held_to_the_highest_figure_of_a_baseline(good, write, tmp_path):
+@pytest.mark.parametrize(
+    ("head", "oom_score_adj", "is_judged"),
+    [
+        ("known_processes: [mail]", 0, True),
+        ("processes: {maps: {optional: true, totals: {dirty_objects: 999}}}", 0, True),
+        ("processes: {maps: {optional: true}}", 0, True),
+        ("", 900, True),
+        ("", 0, False),
+        ("known_processes: [mail, maps]", 0, False),
+    ],
+)
+def test_a_process_that_a_baseline_may_lack_is_held_to_its_highest_figure(
+    good, write, tmp_path, head, oom_score_adj, is_judged
+):
     record([with_names(with_totals(good, dirty_pages=20), "mail")], "1", tmp_path / "history")
     baseline = load_history(tmp_path / "history").baseline("1")
-    path = write("known_processes: [mail]\ntotals: {dirty_pages: {growth: 0}}")
+    path = write(head + "\ntotals: {dirty_pages: {growth: 0}}")
     known = with_names(with_totals(good, dirty_pages=20), "mail")
     for pages, expected in ((20, {}), (21, {"dirty_pages[totals]": "failed"})):
-        report = together(known, with_names(with_totals(good, dirty_pages=pages), "maps"))
+        maps = with_names(with_totals(good, dirty_pages=pages), "maps")
+        report = together(known, with_process(maps, oom_score_adj=oom_score_adj))
+        expected = expected if is_judged else {"dirty_pages[totals]": "error"}
         assert outcomes(report, path, baseline=baseline) == expected
+
+
+def test_growth_in_a_file_of_its_own_knows_the_newcomers_of_the_other(good, write, tmp_path):
+    record([with_names(good, "mail")], "1", tmp_path / "history")
+    baseline = load_history(tmp_path / "history").baseline("1")
+    growth = write("totals: {dirty_pages: {growth: 0}}", "growth.yaml")
+    drafted = write("known_processes: [mail]\ntotals: {dirty_pages: 999}", "drafted.yaml")
+    report = with_names(good, "mail", "maps")
+    assert outcomes(report, growth, drafted, baseline=baseline) == {}
+    assert outcomes(report, growth, baseline=baseline) == {"dirty_pages[totals]": "error"}
 
 
 def test_numbered_renderers_are_one_process(good, regressed, write):
@@ -248,6 +274,13 @@ def test_one_run_that_measured_less_does_not_weaken_a_draft(good):
         draft_thresholds([measure(snapshot), measure(without_spaces(snapshot))])
     with pytest.raises(UsageError):
         draft_thresholds([good, with_totals(good, dirty_pages=None)])
+
+
+@pytest.mark.parametrize("recording", [SNAPSHOT, TRACED])
+def test_lint_has_nothing_to_say_of_a_draft(recording, write):
+    report = measure(load_snapshot(recording))
+    thresholds = load_thresholds(write(draft_thresholds([report])))
+    assert lint(thresholds, list(report.runtime.images.values())) == []
 
 
 def test_a_draft_names_its_spaces_even_if_it_has_only_the_boot_image():

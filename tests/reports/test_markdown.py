@@ -24,7 +24,7 @@ def texts(body, path):
 def test_verdicts_come_before_the_device_wide_tables(regression):
     verdicts = [verdict("passed", "a.Fine"), verdict("failed", details="fixture.Table.BIG")]
     body = shown(render("markdown", [regression], verdicts))
-    assert texts(body, "h2") == ["Boot image memory: over budget"]
+    assert texts(body, "h2") == ["Dirty pages: over budget"]
     assert texts(body, "p")[:2] == [
         "2 rules: 1 failed, 1 passed.",
         "FAILED: dirty_objects[classes:a.B]: failed",

@@ -13,7 +13,6 @@ from pytest_imgdiag.budgets.authoring.needs import (
     Needs,
     add_needs,
     entries_for,
-    may_be_killed,
     needs_of,
     with_sometimes,
 )
@@ -41,7 +40,7 @@ from pytest_imgdiag.errors import MeasurementError, UsageError
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.catalog import is_of_one_build
 from pytest_imgdiag.metrics.names import OWN_CHANGES, UNEXPLAINED_PAGES, Number
-from pytest_imgdiag.metrics.process_report import ProcessReport
+from pytest_imgdiag.metrics.process_report import ProcessReport, may_be_killed
 from pytest_imgdiag.metrics.report import Report
 
 

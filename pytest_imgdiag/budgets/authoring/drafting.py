@@ -22,7 +22,6 @@ from pytest_imgdiag.budgets.authoring.needs import (
     entries_for,
     hashes_behind_locks,
     highest,
-    may_be_killed,
     needs_of,
     usual_lock_pages,
     with_sometimes,
@@ -56,7 +55,7 @@ from pytest_imgdiag.errors import UsageError
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.metrics.catalog import is_of_one_build
 from pytest_imgdiag.metrics.names import IMAGE, RUNTIME_DIRTY_PAGES, UNEXPLAINED_PAGES, Number
-from pytest_imgdiag.metrics.process_report import ProcessReport
+from pytest_imgdiag.metrics.process_report import ProcessReport, may_be_killed
 from pytest_imgdiag.metrics.report import ImageInfo, Report
 from pytest_imgdiag.metrics.runtime import of_boot_image
 from pytest_imgdiag.metrics.write_sites import Origin, is_traced_in_full

@@ -116,11 +116,6 @@ def hashes_behind_locks(entry_names: EntryNames, number: int) -> dict[Written, O
     }
 
 
-def may_be_killed(process: ProcessReport) -> bool:
-    """Tell whether Android may kill a process whenever it needs the memory."""
-    return (process.oom_score_adj or 0) > 0
-
-
 def usual_lock_pages(counts: Collection[int]) -> int:
     """Return the number for a ``lock_pages`` entry. The rule's room covers the rest of these."""
     return max(median_high(counts), max(counts) - SPARE_LOCK_PAGES)

@@ -1,6 +1,6 @@
 """Compares what was measured with the limits of threshold files. The result is data, not text."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import filterfalse
@@ -93,10 +93,15 @@ def evaluate(
         then = runtime_baseline(baseline) if baseline and of_runtime else baseline
         return own, then, WriteTables(own), {key: Lookup(each) for key, each in own.images.items()}
 
+    def need_not_be_recorded(name: str) -> bool:
+        """Growth rules often have a file of their own, beside the one that lists the processes."""
+        files = (file for file in thresholds.files if file not in idle)
+        return any(file.is_newcomer(name) or file.is_optional(name) for file in files)
+
     @cache
     def judge(file: ThresholdFile, of_zygote: bool, of_runtime: bool) -> Judge:
         own, then, tables, lookups = view(of_runtime)
-        return Judge(own, file, of_zygote, then, tables, lookups)
+        return Judge(own, file, of_zygote, then, tables, lookups, need_not_be_recorded)
 
     judgements = []
     for file in thresholds.files:
@@ -139,10 +144,12 @@ class Judge:
         baseline: Baseline | None,
         tables: WriteTables,
         lookups: Mapping[str, Lookup],
+        need_not_be_recorded: Callable[[str], bool],
     ) -> None:
         self.report, self.file, self.lookups, self.tables = report, file, lookups, tables
         self.rules = [r for r in file.rules if r.needs_process and r.subject.of_zygote == of_zygote]
         self._of_zygote, self._baseline = of_zygote, baseline
+        self._need_not_be_recorded = need_not_be_recorded
         # Thousands of rules share a few scopes, so each rule looks only at what it finds dirty.
         self._groups = cache(self._group)
         self._dirty = cache(self._find_dirty)
@@ -157,7 +164,12 @@ class Judge:
     @cached_property
     def baseline(self) -> BaselineValues:
         return BaselineValues(
-            self._baseline, self.report, self.file, self._of_zygote, self.values, self.lookups
+            self._baseline,
+            self.report,
+            self._need_not_be_recorded,
+            self._of_zygote,
+            self.values,
+            self.lookups,
         )
 
     def judge(self, rule: Rule, scope: Scope) -> Judgement:

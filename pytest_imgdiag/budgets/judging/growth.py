@@ -6,14 +6,14 @@ from functools import cache
 
 from pytest_imgdiag.budgets.judging.rule_values import RuleValues, Value
 from pytest_imgdiag.budgets.lookup import Lookup
-from pytest_imgdiag.budgets.rules import UNLISTED, Rule, Subject, ThresholdFile
+from pytest_imgdiag.budgets.rules import UNLISTED, Rule, Subject
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.grouping import grouped
-from pytest_imgdiag.history.baseline import Baseline, Counterparts, typical, typical_age
+from pytest_imgdiag.history.baseline import Baseline, Counterparts, typical
 from pytest_imgdiag.history.runs import RecordedProcess, abi_of, device_of
 from pytest_imgdiag.metrics.catalog import is_of_one_build, is_placeholder
 from pytest_imgdiag.metrics.names import Number
-from pytest_imgdiag.metrics.process_report import ProcessReport
+from pytest_imgdiag.metrics.process_report import ProcessReport, may_be_killed
 from pytest_imgdiag.metrics.report import Report
 
 _UNMATCHED = "unnamed classes cannot be matched with the baseline; record it with --sysroot"
@@ -35,13 +35,17 @@ class BaselineValues:
         self,
         baseline: Baseline | None,
         report: Report,
-        file: ThresholdFile,
+        need_not_be_recorded: Callable[[str], bool],
         of_zygote: bool,
         values: Mapping[str, RuleValues],
         lookups: Mapping[str, Lookup],
     ) -> None:
-        """``values`` and ``lookups`` are by image."""
-        self._baseline, self._report, self._file = baseline, report, file
+        """The baseline may lack a process whose name ``need_not_be_recorded``.
+
+        ``values`` and ``lookups`` are by image.
+        """
+        self._baseline, self._report = baseline, report
+        self._need_not_be_recorded = need_not_be_recorded
         self._of_zygote, self._values, self._lookups = of_zygote, values, lookups
         self.counterparts = cache(self._find_counterparts)
         self.figures = cache(self._find_figures)
@@ -75,15 +79,8 @@ class BaselineValues:
     def _find_counterparts(self, process: ProcessReport) -> Counterparts:
         baseline = required(self._baseline)
         runs = baseline.comparable_runs(self._report, process)
-        try:
-            return baseline.counterparts(runs, process, self._of_zygote)
-        except MeasurementError:
-            if self._of_zygote or not self._file.is_newcomer(process.name):
-                raise
-        # A newcomer is held to the highest figures, as it is to the highest limits.
-        baseline.require_reference(runs, process.against)
-        everyone = [run.processes for run in runs]
-        return Counterparts(everyone, runs[0].device, typical_age(everyone))
+        may_be_lacking = self._need_not_be_recorded(process.name) or may_be_killed(process)
+        return baseline.counterparts(runs, process, self._of_zygote, may_be_lacking=may_be_lacking)
 
     def _find_figures(self, subject: Subject, process: ProcessReport) -> Callable[[str], Value]:
         """Return what gives the baseline's figure for each name that a rule has a value of."""

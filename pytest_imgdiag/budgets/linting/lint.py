@@ -11,7 +11,7 @@ from pytest_imgdiag.budgets.process_lists import is_transient_name
 from pytest_imgdiag.budgets.reading.conditions import image_facts, mismatch
 from pytest_imgdiag.budgets.rules import NAMING_SECTIONS, Rule, ThresholdFile, Thresholds
 from pytest_imgdiag.errors import ImgdiagError
-from pytest_imgdiag.metrics.names import COPY_METRICS, IMAGE
+from pytest_imgdiag.metrics.names import COPY_METRICS, IMAGE, RUNTIME_METRICS
 from pytest_imgdiag.metrics.report import ImageInfo
 from pytest_imgdiag.metrics.zygote_catalog import ZygoteCatalog
 from pytest_imgdiag.patterns import matches
@@ -46,7 +46,9 @@ def _without_image(file: ThresholdFile) -> Iterator[Problem]:
     yield from _unknown_exclusions(file)
     for rule in file.rules:
         against_image = rule.subject.of_zygote or file.against == IMAGE
-        if against_image and rule.subject.metric in COPY_METRICS:
+        # A zygote holds all those pages for the device, so their sum is worth a limit.
+        is_zygotes_sum = rule.subject.of_zygote and rule.subject.metric in RUNTIME_METRICS
+        if against_image and rule.subject.metric in COPY_METRICS and not is_zygotes_sum:
             advice = "against the image, loading alone copies most pages; use differing_pages"
             yield from _warnings(rule, [advice])
         yield from _warnings(rule, always_zero(rule, IMAGE if against_image else file.against))

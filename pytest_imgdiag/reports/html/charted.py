@@ -53,14 +53,12 @@ class Figure(NamedTuple):
     limit: Limit = Limit()
     # The release that the reading's baseline is of.
     baseline: str | None = None
-    # The figure is not the rule's own, and is charted because a rule is broken.
-    explains_failure: bool = False
     # Then ``report`` is the ``runtime`` of one.
     of_all_spaces: bool = False
 
     @property
     def is_broken(self) -> bool:
-        return self.explains_failure or self.reading.outcome is not Outcome.PASSED
+        return self.reading.outcome is not Outcome.PASSED
 
 
 @dataclass
@@ -145,9 +143,8 @@ def _behind_new(rule: Figure, culprits: Sequence[Culprit]) -> Iterator[Figure]:
     """
 
     def figure(what: str, subject: Subject, value: float) -> Figure:
-        reading = Reading(rule.reading.pid, rule.reading.name, value, Outcome.PASSED)
-        changes = {"title": f"{rule.title}: {what}", "subject": subject, "reading": reading}
-        return Figure(**{**rule._asdict(), **changes, "explains_failure": rule.is_broken})
+        reading = Reading(rule.reading.pid, rule.reading.name, value, rule.reading.outcome)
+        return rule._replace(title=f"{rule.title}: {what}", subject=subject, reading=reading)
 
     for process in _processes(rule):
         own = (each for each in culprits if each.pid == process.pid and each.sentence)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_imgdiag.budgets.limits import is_size, show
+from pytest_imgdiag.budgets.rules import ALL_PROCESSES
 from pytest_imgdiag.budgets.verdict import Outcome
 from pytest_imgdiag.metrics.names import Number
 from pytest_imgdiag.reports.html.charted import MAX_RELEASES, Figure
@@ -48,6 +49,9 @@ class Chart(NamedTuple):
     dots: list[Dot]
     grid: list[Level]
     budgets: list[Level]
+    # The verdict's baseline, where that is not the point of its release, and the reason.
+    baseline: Dot | None
+    note: str
 
 
 def chart(figure: Figure, history: Sequence[Point]) -> Chart:
@@ -76,6 +80,13 @@ def chart(figure: Figure, history: Sequence[Point]) -> Chart:
             _kind(figure, point, is_now=from_end == 0),
         )
 
+    then = figure.reading.baseline
+    apart = (
+        dot(index, Point(point.release, then, then, then, point.run_count))
+        for index, point in enumerate(points[:-1])
+        if then is not None and point.release == figure.baseline and point.value != then
+    )
+    baseline = next(apart, None)
     ticks = [top * share for share in (0, 0.5, 1)]
     return Chart(
         figure.title,
@@ -84,6 +95,8 @@ def chart(figure: Figure, history: Sequence[Point]) -> Chart:
         [dot(index, point) for index, point in enumerate(points)],
         [Level(height(n), byte_size(n) if is_size(metric) else f"{n:,g}", "grid") for n in ticks],
         [Level(height(amount), label, kind) for kind, amount, label in budgets],
+        baseline,
+        _why_apart(figure) if baseline else "",
     )
 
 
@@ -94,9 +107,17 @@ def _kind(figure: Figure, point: Point, *, is_now: bool) -> str:
     """
     if is_now:
         return "over" if figure.reading.outcome is Outcome.FAILED else ""
-    if point.release == figure.baseline:
+    if point.release == figure.baseline and point.value == figure.reading.baseline:
         return "baseline"
     return "over" if figure.limit.max is not None and point.value > figure.limit.max else ""
+
+
+def _why_apart(figure: Figure) -> str:
+    is_sum = figure.subject.section == ALL_PROCESSES
+    return (
+        f"The line counts all that was recorded. The baseline of {figure.baseline} counts only "
+        f"the runs that passed{', and only the processes that are running now' * is_sum}."
+    )
 
 
 def _budgets(figure: Figure) -> Iterator[tuple[str, Number, str]]:
