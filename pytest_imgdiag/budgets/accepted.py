@@ -74,7 +74,7 @@ def _named_write(site: Site) -> Written:
     if site.collection and not (is_in_header and site.path == site.collection):
         return Written(HOLDER, without_numbers(site.collection))
     # Verification also sets the flags of a class that is never initialised.
-    is_status = site.cause == Cause.CLASS_INIT and not site.is_static
+    is_status = site.cause == Cause.CLASS_INIT and not site.is_static_variable
     if is_in_header or (is_status and site.field != "accessFlags"):
         return _object_of(site)._replace(cause=site.cause)
     return _object_of(site)._replace(field=without_numbers(site.field))

@@ -7,6 +7,8 @@ from functools import lru_cache
 from pytest_imgdiag.patterns import PatternSet
 from pytest_imgdiag.process_names import stable_name
 
+GROUP_MARK = "@"
+
 _TRANSIENT_NAME = re.compile(r"(usap|zygote)(32|64)?|<pre-initialized>")
 # In a file these separate names, and a leading "@" marks a group.
 _RESERVED = re.compile(r"[\s,;]|^@")

@@ -159,12 +159,7 @@ class Baseline:
         doubts, then = [], others.age_seconds
         if others.device != device_of(report):
             doubts.append(f"the baseline {self.release} is from another device, {others.device}")
-        if not others.are_namesakes:
-            doubts.append(
-                f"the baseline {self.release} lacks {process.name}, "
-                "so that is compared with the highest of all processes"
-            )
-        elif is_very_different_age(then, process.age_seconds):
+        if others.are_namesakes and is_very_different_age(then, process.age_seconds):
             doubts.append(
                 f"the age of {process.name} is {process.age_seconds:.0f} s, but was {then:.0f} s "
                 f"in the baseline {self.release}; pages get dirty with age, so use --min-age"

@@ -7,6 +7,7 @@ from functools import cached_property
 from pytest_imgdiag.art.collections import Collections
 from pytest_imgdiag.art.fields import ELEMENTS, EMBEDDED_TABLES, UNNAMED
 from pytest_imgdiag.art.image import Image
+from pytest_imgdiag.art.mutability import Mutability
 from pytest_imgdiag.art.paths import ImagePaths
 from pytest_imgdiag.dex.descriptors import JAVA_LANG_CLASS
 
@@ -46,6 +47,14 @@ class Catalog:
     @cached_property
     def collections(self) -> Collections:
         return Collections(self.paths)
+
+    def final_statics(self, klass: int) -> set[int]:
+        """Return the offsets of the final static fields in a Class object."""
+        return self._mutability.final_offsets(klass, static=True)
+
+    @cached_property
+    def _mutability(self) -> Mutability:
+        return Mutability(self.image)
 
     def resolve_path(self, path: str) -> int | None:
         """The ``image_offset`` of the object at any path, shortest or not."""

@@ -44,7 +44,9 @@ class Site(NamedTuple):
     path: str | None = None
     # The field's name without its class.
     field: str = ""
-    is_static: bool = False
+    # A static field that code can write at any time. A final one is part of its class's
+    # initialisation, which alone sets it.
+    is_static_variable: bool = False
     # The path of the array or collection that the object is or lies below.
     collection: str | None = None
     method: str | None = None
@@ -70,9 +72,8 @@ def site_of(catalog: Catalog, owner: DirtyObject | DirtyMethod, change: Change) 
         origin = Origin.CODE
     collection = catalog.collections.path_around(address) if owner.path else None
     field = change.field.rpartition(".")[2]
-    return Site(
-        origin, change.cause, owner.class_name, owner.path, field, change.static, collection
-    )
+    is_variable = change.static and change.offset not in catalog.final_statics(address)
+    return Site(origin, change.cause, owner.class_name, owner.path, field, is_variable, collection)
 
 
 def traced_write(process: ProcessReport, page: DirtyPage) -> Write | None:

@@ -80,6 +80,7 @@ class _Encoder:
             "conditions": asdict(snapshot.conditions),
             "gone": [process.to_json() for process in snapshot.gone],
             "warnings": snapshot.warnings,
+            "is_sweep": snapshot.is_sweep,
             "selected": [self._process(process) for process in snapshot.processes],
             "images": self._images,
             "mapped_images": self._mapped,

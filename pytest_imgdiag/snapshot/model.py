@@ -260,6 +260,8 @@ class Snapshot:
     gone: list[GoneProcess] = field(default_factory=list)
     conditions: Conditions = Conditions()
     warnings: list[str] = field(default_factory=list)
+    # All processes, or all children of a zygote, were asked for. The first release did not say.
+    is_sweep: bool = False
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,17 @@ COVERS["sync3"] = {"sync5"}
 
 @cache
 def snapshot_of(apps, oops):
+    # One zygote in a hundred lays out its heap so that locks share pages with writes, and so cost
+    # no page of their own. The median run has the usual layout.
+    runs = [captured(apps, oops) for _ in range(3 if oops in LOCKS else 1)]
+    return sorted(runs, key=false_dirty_pages)[len(runs) // 2]
+
+
+def false_dirty_pages(snapshot):
+    return sum(page.state == "false_dirty" for page in measure(snapshot).process().runtime.pages)
+
+
+def captured(apps, oops):
     with (
         apps.zygote(f"-Doops={oops}", "Mail,More") as zygote,
         attach(f"mail={zygote.children[0]}") as target,

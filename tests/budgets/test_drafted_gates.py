@@ -72,6 +72,16 @@ def test_a_snapshot_remembers_which_processes_were_named(art14, running, write, 
     assert "no process matches mail" in survivor.stdout + survivor.stderr
 
 
+def test_a_snapshot_remembers_that_its_only_process_came_from_a_sweep(art14, running, tmp_path):
+    zygote = running(art14.zygote("idle"))
+    snapshot, path = tmp_path / "run.imgsnap", tmp_path / "budgets.yaml"
+    for selection, count in (("--pid", 0), ("--children-of", 1)):
+        pid = zygote.pid if count else zygote.children[0]
+        assert imgdiag("capture", selection, pid, "-o", snapshot).returncode == 0
+        imgdiag("budgets", "init", "--snapshot", snapshot, "--force", "-o", path)
+        assert len(load_thresholds(path).files[0].known_processes.patterns) == count
+
+
 def rewrite_pages(pid, count):
     """Write to clean pages of the boot image what they hold already."""
     with attach(pid) as target:

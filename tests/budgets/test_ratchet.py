@@ -55,6 +55,21 @@ def test_a_write_that_only_some_runs_make_keeps_its_entry(good, write, is_drafte
     assert not stopped(busy, path)
 
 
+@pytest.mark.parametrize(("runs", "is_narrowed"), [(1, False), (3, True)])
+def test_an_entry_of_all_processes_is_withdrawn_from_one_that_stopped(
+    good, write, runs, is_narrowed
+):
+    def run(*writing, idle=()):
+        busy = (only(good, "fixture.Counters.hits", name=name) for name in writing)
+        return together(*busy, *(only(good, name=name) for name in idle))
+
+    draft = draft_thresholds([run("bank", "mail", "maps")])
+    path = write(draft.replace(", unexplained_pages: 2", ""))
+    tighten(load_thresholds(path), [run("mail", "maps", idle=["bank"]) for _ in range(runs)])
+    assert not stopped(run("mail", "maps", "newcomer", idle=["bank"]), path)
+    assert bool(stopped(run("bank", "mail", "maps"), path)) == is_narrowed
+
+
 def test_accept_raises_one_processs_limit_and_says_why(good, write):
     def run(mail_pages):
         mail = with_names(with_totals(good, dirty_pages=mail_pages), "mail")

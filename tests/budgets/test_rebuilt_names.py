@@ -92,3 +92,28 @@ def test_a_number_that_a_compiler_gives_out_identifies_nothing(one, other):
 @pytest.mark.parametrize("name", ["a.Sha256.state2", "a.Cart$Slot1", "a.v2.Inet6Address"])
 def test_a_number_that_a_person_chose_stays(name):
     assert without_numbers(name) == name
+
+
+LATE = """
+package shop;
+public final class Late {{
+  public static final long START = System.nanoTime();
+  {members}
+  public static void main(String[] arguments) {{ {body} }}
+}}
+"""
+
+
+def test_a_late_class_may_gain_a_constant_but_no_counter(art14, tmp_path, write):
+    def report_of(name, members, body=""):
+        (folder := tmp_path / name).mkdir()
+        (folder / "Late.java").write_text(LATE.format(members=members, body=body))
+        art14.run("make-dex", folder / "lib.jar", folder / "Late.java")
+        art14.run("make-boot-image", folder / "image", f"--jar={folder / 'lib.jar'}")
+        with art14.zygote("shop.Late", "idle", image=folder / "image") as zygote:
+            return attach(f"app={zygote.children[0]}").report()
+
+    path = write(draft_thresholds([report_of("first", "")]))
+    assert not stopping(report_of("constant", 'static final String TAG = "Late";'), path)
+    (failure,) = stopping(report_of("counter", "static int calls;", "calls++;"), path)
+    assert "calls" in failure

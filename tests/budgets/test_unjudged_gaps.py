@@ -66,8 +66,7 @@ def test_a_newcomer_is_held_to_the_rules_of_a_file_that_extends(good, sweep, wri
     ("head", "oom_score_adj", "is_judged"),
     [
         ("known_processes: [mail]", 0, True),
-        ("processes: {maps: {optional: true, totals: {dirty_objects: 999}}}", 0, True),
-        ("processes: {maps: {optional: true}}", 0, True),
+        ("known_processes: [mail]\nprocesses: {'*': {optional: true}}", 0, True),
         ("", 900, True),
         ("", 0, False),
         ("known_processes: [mail, maps]", 0, False),
@@ -85,6 +84,25 @@ def test_a_process_that_a_baseline_may_lack_is_held_to_its_highest_figure(
         report = together(known, with_process(maps, oom_score_adj=oom_score_adj))
         expected = expected if is_judged else {"dirty_pages[totals]": "error"}
         assert outcomes(report, path, baseline=baseline) == expected
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "totals: {dirty_objects: {max: %d, growth: 0}}",
+        "classes: {'*': {dirty_objects: {max: %d, growth: 0}}}",
+        "unlisted: {classes: {dirty_objects: {max: %d, growth: 0}}}",
+    ],
+)
+def test_an_optional_process_that_a_baseline_lacks_has_only_its_max(good, write, tmp_path, rule):
+    record([only(good, name="mail")], "1", tmp_path / "history")
+    baseline = load_history(tmp_path / "history").baseline("1")
+    report = together(only(good, name="mail"), with_names(good, "maps"))
+    for most, stops in ((999, []), (1, ["failed"])):
+        path = write("processes: {maps: {optional: true}}\n" + rule % most)
+        assert list(outcomes(report, path, baseline=baseline).values()) == stops
+    path = write(rule % 999)
+    assert list(outcomes(report, path, baseline=baseline).values()) == ["error"]
 
 
 def test_growth_in_a_file_of_its_own_knows_the_newcomers_of_the_other(good, write, tmp_path):
@@ -173,8 +191,9 @@ def test_names_without_a_comma_still_leave_each_process_out(good, write, names):
     }
 
 
-def test_a_misspelt_name_under_not_in_is_an_error(good, write):
-    entry = "{object: fixture.Counters, field: hits, not_in: com.acme.mial}"
+@pytest.mark.parametrize("name", ["com.acme.mial", "mail", '"@core"'])
+def test_a_misspelt_name_under_not_in_is_an_error(good, write, name):
+    entry = f"{{object: fixture.Counters, field: hits, not_in: {name}}}"
     path = write(f"{NEW}known_processes: [com.acme.mail]\naccepted: [{entry}]")
     report = only(good, "fixture.Counters.hits", name="com.acme.mail")
     assert outcomes(report, path) == {"dirty_objects[new]": "error"}

@@ -25,6 +25,7 @@ from pytest_imgdiag.budgets.noise_margins import (
     holder_pages,
     with_margin,
 )
+from pytest_imgdiag.budgets.process_lists import ProcessPatterns, is_transient_name, spelled_name
 from pytest_imgdiag.budgets.rules import NEW, ThresholdFile
 from pytest_imgdiag.columns import rows_of
 from pytest_imgdiag.grouping import grouped
@@ -44,6 +45,8 @@ class _Use:
     is_needed_whole: bool = False
     is_in_some_image: bool = False
     unmeasured: set[str] = field(default_factory=set)
+    # The known processes that the line is for, and that enough runs have measured.
+    well_measured: set[str] = field(default_factory=set)
 
 
 def prune(evidence: Evidence, unmeasured: Mapping[Path, Unmeasured]) -> Changes:
@@ -73,7 +76,12 @@ def prune(evidence: Evidence, unmeasured: Mapping[Path, Unmeasured]) -> Changes:
         runs = grouped((each.process.name, each.report) for each in listed)
         few = {name for name, reports in runs.items() if len(set(reports)) < ENOUGH_RUNS}
         has_few = {each: any(map(each.includes, few)) for each in {e.processes for e in own}}
+        known = [
+            n for n in runs.keys() - few if n in file.known_processes and not is_transient_name(n)
+        ]
+        well_measured = {each: set(filter(each.includes, known)) for each in has_few}
         for entry, use in own.items():
+            use.well_measured = well_measured[entry.processes]
             new = _tightened(entry, use, has_few[entry.processes])
             if new is None or new.order != entry.order:
                 changes.entries.append(EntryChange(file.path, entry, new))
@@ -162,7 +170,7 @@ def _tightened(entry: Entry, use: _Use, has_few_runs: bool) -> Entry | None:
     is_absence_sure = not (entry.sometimes or (_is_by_chance(entry) and has_few_runs))
     if not (use.names or use.unmeasured) and (is_absence_sure or not use.is_in_some_image):
         return None
-    if is_absence_sure and not entry.processes.excluded:
+    if is_absence_sure:
         entry = _without_idle_processes(entry, use)
     if use.unmeasured or use.is_needed_whole or not use.names or entry.sometimes:
         return entry
@@ -177,6 +185,12 @@ def _is_by_chance(entry: Entry) -> bool:
 
 def _without_idle_processes(entry: Entry, use: _Use) -> Entry:
     processes = entry.processes
+    if processes.excluded:
+        # A process that has stopped the write is named, so the entry stays for all the others.
+        needed = ProcessPatterns([*map(spelled_name, use.names), *use.unmeasured])
+        stopped = sorted({spelled_name(name) for name in use.well_measured if name not in needed})
+        narrowed = EntryProcesses((*processes.patterns, *stopped))
+        return replace(entry, processes=narrowed) if stopped and use.names else entry
     idle = set(processes.unmatched([*use.names, *use.unmeasured])) - use.unmeasured
     left = tuple(each for each in processes.patterns if each not in idle)
     return replace(entry, processes=EntryProcesses(left, excluded=False)) if left else entry

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 
 from pytest_imgdiag.budgets.accepted import COUNTED_KINDS, Entry
-from pytest_imgdiag.budgets.reading.accepted_list import GROUP_MARK
+from pytest_imgdiag.budgets.process_lists import GROUP_MARK
 from pytest_imgdiag.text import printable
 
 _PLAIN_KEY = re.compile(r"[A-Za-z_/][\w.$*\[\]<>/@-]*", re.ASCII)

@@ -1,6 +1,6 @@
 """Compares what was measured with the limits of threshold files. The result is data, not text."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import filterfalse
@@ -85,6 +85,7 @@ def evaluate(
     """Judge every rule, in the order of ``thresholds.rules``."""
     scope_of, idle = scopes(report, thresholds), idle_files(report, thresholds)
     in_runtime = cache(runtime_scope)
+    in_force = [file for file in thresholds.files if file not in idle]
 
     @cache
     def view(of_runtime: bool) -> tuple[Report, Baseline | None, WriteTables, dict[str, Lookup]]:
@@ -93,15 +94,10 @@ def evaluate(
         then = runtime_baseline(baseline) if baseline and of_runtime else baseline
         return own, then, WriteTables(own), {key: Lookup(each) for key, each in own.images.items()}
 
-    def need_not_be_recorded(name: str) -> bool:
-        """Growth rules often have a file of their own, beside the one that lists the processes."""
-        files = (file for file in thresholds.files if file not in idle)
-        return any(file.is_newcomer(name) or file.is_optional(name) for file in files)
-
     @cache
     def judge(file: ThresholdFile, of_zygote: bool, of_runtime: bool) -> Judge:
         own, then, tables, lookups = view(of_runtime)
-        return Judge(own, file, of_zygote, then, tables, lookups, need_not_be_recorded)
+        return Judge(own, file, of_zygote, then, tables, lookups, in_force)
 
     judgements = []
     for file in thresholds.files:
@@ -144,12 +140,12 @@ class Judge:
         baseline: Baseline | None,
         tables: WriteTables,
         lookups: Mapping[str, Lookup],
-        need_not_be_recorded: Callable[[str], bool],
+        files_in_force: Sequence[ThresholdFile],
     ) -> None:
         self.report, self.file, self.lookups, self.tables = report, file, lookups, tables
         self.rules = [r for r in file.rules if r.needs_process and r.subject.of_zygote == of_zygote]
         self._of_zygote, self._baseline = of_zygote, baseline
-        self._need_not_be_recorded = need_not_be_recorded
+        self._files_in_force = files_in_force
         # Thousands of rules share a few scopes, so each rule looks only at what it finds dirty.
         self._groups = cache(self._group)
         self._dirty = cache(self._find_dirty)
@@ -166,7 +162,7 @@ class Judge:
         return BaselineValues(
             self._baseline,
             self.report,
-            self._need_not_be_recorded,
+            self._files_in_force,
             self._of_zygote,
             self.values,
             self.lookups,
@@ -225,6 +221,7 @@ class Judge:
         """Compare each value of a rule with its limit, and return the worst."""
         rule = judgement.rule
         values = self.values[process.image].by_name(rule.subject, process) or {"": Value.exactly(0)}
+        grows = grows and not self.baseline.is_excused(process)
         figure = self.baseline.figures(rule.subject, process) if grows else None
         readings, doubts = [], []
         for name, value in values.items():

@@ -6,7 +6,7 @@ from functools import cache
 
 from pytest_imgdiag.budgets.judging.rule_values import RuleValues, Value
 from pytest_imgdiag.budgets.lookup import Lookup
-from pytest_imgdiag.budgets.rules import UNLISTED, Rule, Subject
+from pytest_imgdiag.budgets.rules import UNLISTED, Rule, Subject, ThresholdFile
 from pytest_imgdiag.errors import MeasurementError
 from pytest_imgdiag.grouping import grouped
 from pytest_imgdiag.history.baseline import Baseline, Counterparts, typical
@@ -35,17 +35,16 @@ class BaselineValues:
         self,
         baseline: Baseline | None,
         report: Report,
-        need_not_be_recorded: Callable[[str], bool],
+        files: Sequence[ThresholdFile],
         of_zygote: bool,
         values: Mapping[str, RuleValues],
         lookups: Mapping[str, Lookup],
     ) -> None:
-        """The baseline may lack a process whose name ``need_not_be_recorded``.
+        """``values`` and ``lookups`` are by image.
 
-        ``values`` and ``lookups`` are by image.
+        Any of the ``files`` may describe a process, since growth rules often have their own file.
         """
-        self._baseline, self._report = baseline, report
-        self._need_not_be_recorded = need_not_be_recorded
+        self._baseline, self._report, self._files = baseline, report, files
         self._of_zygote, self._values, self._lookups = of_zygote, values, lookups
         self.counterparts = cache(self._find_counterparts)
         self.figures = cache(self._find_figures)
@@ -54,7 +53,24 @@ class BaselineValues:
         """Return warnings about a process's baseline. Another device's needs an optional rule."""
         baseline, others = required(self._baseline), self.counterparts(process)
         self._require_device(others.device, is_optional)
-        return baseline.doubts(self._report, process, others)
+        doubts = baseline.doubts(self._report, process, others)
+        if not others.are_namesakes:
+            how = "not limited" if self.is_excused(process) else "counted from the highest process"
+            doubts += [
+                f"the baseline {baseline.release} lacks {process.name}, so its growth is {how}"
+            ]
+        return doubts
+
+    def is_excused(self, process: ProcessReport) -> bool:
+        """Tell whether the baseline lacks a process that a file marks ``optional``.
+
+        Such a process is known and has its own limits, so no other's figures say what it may do.
+        """
+        return not self.counterparts(process).are_namesakes and self._is_optional(process)
+
+    def _is_optional(self, process: ProcessReport) -> bool:
+        name = process.name
+        return any(file.is_optional(name) and not file.is_newcomer(name) for file in self._files)
 
     def total(self, rule: Rule, processes: Sequence[ProcessReport]) -> Number:
         """Return the baseline's sum. A process that is absent now leaves the others no room."""
@@ -79,7 +95,8 @@ class BaselineValues:
     def _find_counterparts(self, process: ProcessReport) -> Counterparts:
         baseline = required(self._baseline)
         runs = baseline.comparable_runs(self._report, process)
-        may_be_lacking = self._need_not_be_recorded(process.name) or may_be_killed(process)
+        is_newcomer = any(file.is_newcomer(process.name) for file in self._files)
+        may_be_lacking = is_newcomer or self._is_optional(process) or may_be_killed(process)
         return baseline.counterparts(runs, process, self._of_zygote, may_be_lacking=may_be_lacking)
 
     def _find_figures(self, subject: Subject, process: ProcessReport) -> Callable[[str], Value]:

@@ -33,8 +33,12 @@ def _left_out(judgement: Judgement, judge: Judge) -> Iterator[Reading]:
     """
     rule, subject = judgement.rule, judgement.rule.subject
     grows = rule.limit.growth is not None
+
+    def has_baseline(process: ProcessReport) -> bool:
+        return grows and not judge.baseline.is_excused(process)
+
     if subject.section == UNLISTED and grows:
-        for process in judgement.judged:
+        for process in filter(has_baseline, judgement.judged):
             then = judge.baseline.figures(subject, process)
             for name, value in judge.values[process.image].by_name(subject, process).items():
                 yield _passed(rule, process, value.low, then(name).low, name)
@@ -42,6 +46,8 @@ def _left_out(judgement: Judgement, judge: Judge) -> Iterator[Reading]:
     elif subject.section in NAMING_SECTIONS:
         read = {process for _, process in judgement.readings}
         for process in (each for each in judgement.judged if each not in read):
+            if grows and not has_baseline(process):
+                continue
             before = judge.baseline.figures(subject, process)(subject.name).low if grows else None
             yield _passed(rule, process, 0, before)
             if not before:

@@ -1,10 +1,11 @@
 """Decides which processes each rule judges, and which gaps in a run make the rule an error."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from pytest_imgdiag.budgets.judging.applicable_files import applicable_files
-from pytest_imgdiag.budgets.process_lists import ProcessPatterns, is_transient_name
+from pytest_imgdiag.budgets.process_lists import GROUP_MARK, ProcessPatterns, is_transient_name
 from pytest_imgdiag.budgets.rules import (
     ALL_PROCESSES,
     NEW,
@@ -136,7 +137,13 @@ def _misspelt_exclusions(file: ThresholdFile) -> Iterator[str]:
     lists = {e.processes: e for e in file.accepted or () if e.processes.excluded}
     for processes, entry in lists.items():
         for name in filter(file.is_newcomer, processes.unmatched(known)):
-            close = closest(name, known, cutoff=0.75)
+            if name.startswith(GROUP_MARK):
+                yield (
+                    f"{entry.path}:{entry.line}: not_in has {name}, but this file has no such "
+                    "group; a file does not inherit process_groups, so define the group in it"
+                )
+            in_full = (each for each in known if name in re.split("[./:]", each))
+            close = closest(name, known, cutoff=0.75) or next(in_full, None)
             if close and close not in processes and not is_transient_name(name):
                 yield (
                     f"{entry.path}:{entry.line}: not_in has {name}, which is not in "

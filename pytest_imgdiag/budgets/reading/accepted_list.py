@@ -19,6 +19,7 @@ from pytest_imgdiag.budgets.accepted import (
     Written,
 )
 from pytest_imgdiag.budgets.limits import parse_amount
+from pytest_imgdiag.budgets.process_lists import GROUP_MARK
 from pytest_imgdiag.budgets.reading import typed_names
 from pytest_imgdiag.budgets.reading.sections import read_flag, read_reason
 from pytest_imgdiag.budgets.reading.yaml_tree import Node, remedy
@@ -27,7 +28,6 @@ from pytest_imgdiag.metrics.names import UNEXPLAINED_PAGES
 from pytest_imgdiag.patterns import is_pattern
 
 ACCEPTED = "accepted"
-GROUP_MARK = "@"
 # The names or patterns of each group.
 Groups = Mapping[str, tuple[str, ...]]
 

@@ -80,8 +80,7 @@ def init_command(target: TargetOptions, runs: int, force: bool, output: Path | N
 def _is_sweep(target: TargetOptions, reports: list[Report]) -> bool:
     if target.selects:
         return target.all_processes or bool(target.children_of)
-    # A snapshot without a selection is a sweep if it holds processes of several names.
-    return any(len({each.name for each in report.processes}) > 1 for report in reports)
+    return any(report.is_from_sweep for report in reports)
 
 
 @command.command("tighten")

@@ -50,6 +50,7 @@ def measure(
         snapshot.conditions,
         list(dict.fromkeys(warnings)),
         lambda: measurer.processes([(zygote, IMAGE, None) for zygote in zygotes]),
+        is_from_sweep=snapshot.is_sweep,
         zygote_pages=zygote_pages,
         zygote_images=measurer.zygote_images,
     )

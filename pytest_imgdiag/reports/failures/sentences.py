@@ -19,6 +19,7 @@ from pytest_imgdiag.metrics.process_report import ProcessReport, Write
 from pytest_imgdiag.metrics.stacks import describe_stack
 from pytest_imgdiag.metrics.write_sites import DEX_CACHE, Site
 from pytest_imgdiag.metrics.writes import ProcessRows
+from pytest_imgdiag.snapshot.spaces import ZYGOTE_SPACES
 from pytest_imgdiag.text import capped, counted, printable
 
 _FIELDS_SHOWN = 3
@@ -177,7 +178,10 @@ def _remarks(group: WriteGroup, own: list[Write]) -> str:
 def _deed(process: ProcessReport, cause: str, writes: list[Write]) -> str:
     changes = [change for _, change in writes]
     if all(change.zygote_moved for change in changes):
-        return "was changed by the zygote after the fork"
+        # In an image, that is only inferred from the value.
+        is_proven = all(owner.component in ZYGOTE_SPACES for owner, _ in writes)
+        doubt = "" if is_proven else ", or was set back to its value in the image"
+        return f"was changed by the zygote after the fork{doubt}"
     if cause == Cause.CLASS_INIT:
         statics = capped([_member(change) for change in changes if change.static], _FIELDS_SHOWN)
         when = " after the fork" if process.against == ZYGOTE else ""
