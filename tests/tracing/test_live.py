@@ -90,7 +90,8 @@ def test_the_command_stores_the_trace_of_new_processes(zygote, tmp_path):
     (process,) = imgdiag_json("report", "--snapshot", output)["processes"]
     assert [*older, process["pid"]] == zygote.children
     assert process["trace"] == {"recorder": "perf", "lost_samples": 0}
-    assert writer_at(process, "java.lang.Thread")["thread"] == "Signal Catcher"
+    # ART starts both threads after the fork, and either may be the first to lock that class.
+    assert writer_at(process, "java.lang.Thread")["thread"] in ("Signal Catcher", "Metrics Backgro")
 
 
 def test_a_dash_sends_only_the_snapshot_to_standard_output(zygote, tmp_path):
