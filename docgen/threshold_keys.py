@@ -68,7 +68,7 @@ ENTRY = {
     "hash_table_changes": "Accepts this many changes in hash tables. Version 0.1.0 wrote it.",
     "field": 'The field that may change, or `"[]"` for the elements of an array.',
     "cause": "Takes the place of `field`, and is `identity_hash`, `lock` or `class_init`. "
-    "The last also covers the final static fields of the class.",
+    "`class_init` also covers the class's final static fields.",
     "count": "How many elements or instances may change. The default is 1.",
     "pages": "How many pages the writes may dirty.",
     "sometimes": "If true, only some runs make the write, so `tighten` keeps the entry.",

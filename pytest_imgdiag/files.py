@@ -104,7 +104,7 @@ def _refuse_merge_conflict(data: bytes, path: StrPath) -> None:
     # Git takes a file with a NUL near its start for binary, and writes no markers into it.
     if b"\0" in data[:_START_BYTES]:
         return
-    # Each search is far quicker than the next, which matters for a long history.
+    # A search for one byte is the quickest, and the pattern the slowest. A long history needs that.
     has_marker = any(each[:1] in data and each in data for each in _CONFLICT_MARKERS)
     if has_marker and (found := _CONFLICT_LINE.search(data)):
         line = data.count(b"\n", 0, found.start()) + 1

@@ -65,7 +65,7 @@ class Capturer:
             gone=sorted(process_list.gone),
             conditions=Conditions(options.pause, options.min_age, options.settle, collected),
             warnings=process_list.warnings,
-            is_sweep=selection.all_processes or bool(selection.children_of),
+            is_sweep=selection.is_sweep,
         )
 
     def survey(self, selection: Selection, options: CaptureOptions) -> Survey:

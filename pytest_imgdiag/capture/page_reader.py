@@ -72,7 +72,7 @@ class ImageRead:
         same_source: Flags = unwritten & (backing == self.base.placement.backing)
         return ~same_source & ~self.image.shares_with_zygote()
 
-    def wanted(self, pages: Ints) -> PageRequests:
+    def requests_for(self, pages: Ints) -> PageRequests:
         virtual_pages = self.placement.virtual_pages[pages]
         return PageRequests.of(self.pid, virtual_pages, self.image.table.page_size)
 
@@ -153,10 +153,12 @@ class PageReader:
 
     def _read_batch(self, pending: dict[ImageRead, Ints]) -> None:
         for _ in range(MAX_READS_OF_A_PAGE):
-            wanted = {each: each.wanted(pages) for each, pages in pending.items() if len(pages)}
-            requests = {each: [own.content, own.entries] for each, own in wanted.items()}
+            asked = {
+                each: each.requests_for(pages) for each, pages in pending.items() if len(pages)
+            }
+            requests = {each: [own.content, own.entries] for each, own in asked.items()}
             pending = {
-                each: self._store(each, pending[each], content, wanted[each].entries_in(entries))
+                each: self._store(each, pending[each], content, asked[each].entries_in(entries))
                 for each, (content, entries) in self._read(requests)
             }
 

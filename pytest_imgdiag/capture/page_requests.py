@@ -17,11 +17,12 @@ class PageRequests(NamedTuple):
     content: ReadBlocks
     # It also covers the short gaps between the pages, since reading an entry changes nothing.
     entries: ReadBlocks
-    # Where each page's entry lies in the answer to that.
+    # The position of each page's entry in the answer to ``entries``.
     entry_rows: Ints
 
     @classmethod
     def of(cls, pid: int, virtual_pages: Ints, page_size: int) -> "PageRequests":
+        # A near page keeps its distance in the answer. A far one starts a new read right after.
         steps = np.diff(virtual_pages, prepend=virtual_pages[0])
         is_far = (steps < 0) | (steps > _ENTRIES_PER_READ)
         steps[is_far] = 1

@@ -136,7 +136,7 @@ class SparingReader(PageReader):
                     wanted[reading] = pages[is_first]
                 if not is_first.all():
                     waiting[reading] = pages[~is_first]
-            asked = {each: each.wanted(pages) for each, pages in wanted.items()}
+            asked = {each: each.requests_for(pages) for each, pages in wanted.items()}
             # The page map comes first here, since the read itself changes it.
             requests = {each: [own.entries, own.content] for each, own in asked.items()}
             for each, (entries, content) in self._read(requests):

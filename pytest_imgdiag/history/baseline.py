@@ -91,22 +91,22 @@ class Baseline:
     ) -> Counterparts:
         """Return the processes or zygotes of this name that had the same reference.
 
-        A process that ``may_be_lacking`` from the runs is then compared with the highest of all.
+        If the runs lack the process and ``may_be_lacking`` is set, return all their processes.
         """
         if zygote:
             named = zygotes_like(runs, process.name)
+            if not any(named):
+                raise self._lacks("has no zygote")
         else:
             named = [run.processes_by_name.get(stable_name(process.name), []) for run in runs]
-        if not any(named) and may_be_lacking and not zygote:
+        if not any(named):
+            if not may_be_lacking:
+                raise self._no_process(runs, process.name)
             self.require_reference(runs, process.against)
             everyone = [run.processes for run in runs]
-            return Counterparts(everyone, runs[0].device, typical_age(everyone), False)
-        if not any(named):
-            names = sorted({name for run in runs for name in run.processes_by_name})
-            wanted = f"process named {process.name} (it has {', '.join(names[:10])})"
-            if zygote:
-                raise self._lacks("has no zygote")
-            raise self._lacks(f"has no {wanted}", ", or mark the process `optional`")
+            return Counterparts(
+                everyone, runs[0].device, typical_age(everyone), are_namesakes=False
+            )
         alike = [[p for p in processes if p.against == process.against] for processes in named]
         if not any(alike):
             raise self._other_reference(next(filter(None, named))[0], process.against)
@@ -184,6 +184,11 @@ class Baseline:
             others = " and ".join(sorted({str(value_of(run)) for run in runs}))
             raise self._lacks(f"was recorded with the {what} {others}, not {wanted}")
         return sharing
+
+    def _no_process(self, runs: list[Run], name: str) -> MeasurementError:
+        names = sorted({each for run in runs for each in run.processes_by_name})
+        problem = f"has no process named {name} (it has {', '.join(names[:10])})"
+        return self._lacks(problem, ", or mark the process `optional`")
 
     def _other_reference(self, recorded: RecordedProcess, against: str) -> MeasurementError:
         return self._lacks(f"was measured against the {recorded.against}, not the {against}")

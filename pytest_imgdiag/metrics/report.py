@@ -95,7 +95,7 @@ class Report:
     source: str | None = None
     # The names and patterns by which the user chose the processes, or None for a sweep.
     asked_for: tuple[str, ...] | None = None
-    # Whether its snapshot was taken of all processes, or of all children of a zygote.
+    # Whether the user asked for a sweep or, if they chose no process, the snapshot is of one.
     is_from_sweep: bool = field(default=False, kw_only=True)
     # Measures the processes that a snapshot has, but that the user did not choose.
     measure_unselected: Callable[[], Report] | None = field(default=None, repr=False, compare=False)

@@ -260,7 +260,7 @@ class Snapshot:
     gone: list[GoneProcess] = field(default_factory=list)
     conditions: Conditions = Conditions()
     warnings: list[str] = field(default_factory=list)
-    # All processes, or all children of a zygote, were asked for. The first release did not say.
+    # As ``Selection.is_sweep``. It is False in a snapshot of the first release.
     is_sweep: bool = False
 
 

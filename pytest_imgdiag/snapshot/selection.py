@@ -34,6 +34,11 @@ class Selection:
     def is_empty(self) -> bool:
         return not (self.pids or self.names or self.children_of or self.all_processes)
 
+    @property
+    def is_sweep(self) -> bool:
+        """Whether it asks for all processes, or for all children of a zygote."""
+        return self.all_processes or bool(self.children_of)
+
     def _asks_by_name(self, process: CapturedProcess) -> bool:
         """Whether ``NAME=PID`` or a name without ``*`` selects the process."""
         return any(name and pid == process.pid for pid, name in self.pids) or any(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from pytest_imgdiag.budgets.rules import FIELDS
 from pytest_imgdiag.metrics.names import RUNTIME_DIRTY_PAGES
 from pytest_imgdiag.stored import Json
 from pytest_imgdiag.table import table
@@ -77,7 +78,7 @@ def _watched(item: Item, trends: list[Trend]) -> Iterator[str]:
     dirty = [trend for trend in trends if first_dirty_release(trend) is not None]
     if not dirty:
         yield printable(f"{item.name} is not dirty in any release; it is either clean or misspelt")
-        if item.section == "fields":
+        if item.section == FIELDS:
             yield "For writes to the array or object that a static field holds, use --object."
     for trend in dirty:
         yield printable(

@@ -124,8 +124,9 @@ class Attachment:
 
         report = measure(now, against, before=before)
         report.source = self.options.label
-        if self.options.selects and not (self.options.all_processes or self.options.children_of):
-            report.asked_for = self.options.names
+        if self.options.selects:
+            report.is_from_sweep = _selection(self.options).is_sweep
+            report.asked_for = None if report.is_from_sweep else self.options.names
         if self.options.snapshots:
             chosen = {process.pid for process in now.processes}
             if others := [p for p in self._recorded.processes if p.pid not in chosen]:

@@ -139,7 +139,10 @@ def draft_thresholds(reports: Sequence[Report], *, of_sweep: bool = False) -> st
 
 
 def _common_gaps(processes: Sequence[ProcessReport]) -> list[str]:
-    """Return the totals that no process has. If only some lack one, they would weaken all rules."""
+    """Return the totals that no process has.
+
+    Raise ``UsageError`` if only some processes lack one, since that would weaken the rules for all.
+    """
     gaps = []
     for metric in ("dirty_pages", RUNTIME_DIRTY_PAGES):
         lacking = [process for process in processes if process.totals[metric] is None]

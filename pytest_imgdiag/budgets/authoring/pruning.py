@@ -45,8 +45,6 @@ class _Use:
     is_needed_whole: bool = False
     is_in_some_image: bool = False
     unmeasured: set[str] = field(default_factory=set)
-    # The known processes that the line is for, and that enough runs have measured.
-    well_measured: set[str] = field(default_factory=set)
 
 
 def prune(evidence: Evidence, unmeasured: Mapping[Path, Unmeasured]) -> Changes:
@@ -76,13 +74,12 @@ def prune(evidence: Evidence, unmeasured: Mapping[Path, Unmeasured]) -> Changes:
         runs = grouped((each.process.name, each.report) for each in listed)
         few = {name for name, reports in runs.items() if len(set(reports)) < ENOUGH_RUNS}
         has_few = {each: any(map(each.includes, few)) for each in {e.processes for e in own}}
-        known = [
+        well_measured = [
             n for n in runs.keys() - few if n in file.known_processes and not is_transient_name(n)
         ]
-        well_measured = {each: set(filter(each.includes, known)) for each in has_few}
+        covered = {each: list(filter(each.includes, well_measured)) for each in has_few}
         for entry, use in own.items():
-            use.well_measured = well_measured[entry.processes]
-            new = _tightened(entry, use, has_few[entry.processes])
+            new = _tightened(entry, use, has_few[entry.processes], covered[entry.processes])
             if new is None or new.order != entry.order:
                 changes.entries.append(EntryChange(file.path, entry, new))
         if kept := [use for use in own.values() if use.unmeasured and not use.names]:
@@ -165,13 +162,20 @@ def _page_counts(listed: ListedProcess) -> Iterator[tuple[Entry, _Size]]:
             yield entry, None
 
 
-def _tightened(entry: Entry, use: _Use, has_few_runs: bool) -> Entry | None:
-    """Return the entry as narrow as the runs allow, or ``None`` if it can go."""
+def _tightened(
+    entry: Entry, use: _Use, has_few_runs: bool, well_measured: list[str]
+) -> Entry | None:
+    """Return the entry as narrow as the runs allow, or ``None`` if it can go.
+
+    ``well_measured`` has the known processes that the entry is for and that enough runs measured.
+    """
     is_absence_sure = not (entry.sometimes or (_is_by_chance(entry) and has_few_runs))
     if not (use.names or use.unmeasured) and (is_absence_sure or not use.is_in_some_image):
         return None
-    if is_absence_sure:
-        entry = _without_idle_processes(entry, use)
+    if is_absence_sure and entry.processes.excluded:
+        entry = _with_longer_not_in(entry, use, well_measured)
+    elif is_absence_sure:
+        entry = _with_shorter_in(entry, use)
     if use.unmeasured or use.is_needed_whole or not use.names or entry.sometimes:
         return entry
     return _with_lower_bounds(entry, use, has_few_runs)
@@ -183,14 +187,17 @@ def _is_by_chance(entry: Entry) -> bool:
     return kind == METHOD or "[" in name or written_field == ELEMENTS
 
 
-def _without_idle_processes(entry: Entry, use: _Use) -> Entry:
+def _with_longer_not_in(entry: Entry, use: _Use, well_measured: list[str]) -> Entry:
+    """Add the processes that have stopped the write to ``not_in``."""
+    needed = ProcessPatterns([*map(spelled_name, use.names), *use.unmeasured])
+    stopped = sorted({spelled_name(name) for name in well_measured if name not in needed})
+    narrowed = EntryProcesses((*entry.processes.patterns, *stopped))
+    return replace(entry, processes=narrowed) if stopped and use.names else entry
+
+
+def _with_shorter_in(entry: Entry, use: _Use) -> Entry:
+    """Remove the processes that have stopped the write from ``in``."""
     processes = entry.processes
-    if processes.excluded:
-        # A process that has stopped the write is named, so the entry stays for all the others.
-        needed = ProcessPatterns([*map(spelled_name, use.names), *use.unmeasured])
-        stopped = sorted({spelled_name(name) for name in use.well_measured if name not in needed})
-        narrowed = EntryProcesses((*processes.patterns, *stopped))
-        return replace(entry, processes=narrowed) if stopped and use.names else entry
     idle = set(processes.unmatched([*use.names, *use.unmeasured])) - use.unmeasured
     left = tuple(each for each in processes.patterns if each not in idle)
     return replace(entry, processes=EntryProcesses(left, excluded=False)) if left else entry

@@ -55,10 +55,12 @@ class BaselineValues:
         self._require_device(others.device, is_optional)
         doubts = baseline.doubts(self._report, process, others)
         if not others.are_namesakes:
-            how = "not limited" if self.is_excused(process) else "counted from the highest process"
-            doubts += [
-                f"the baseline {baseline.release} lacks {process.name}, so its growth is {how}"
-            ]
+            result = (
+                "only `max` applies to it"
+                if self.is_excused(process)
+                else "the gate compares it with the baseline's highest figure"
+            )
+            doubts += [f"the baseline {baseline.release} lacks {process.name}, so {result}"]
         return doubts
 
     def is_excused(self, process: ProcessReport) -> bool:

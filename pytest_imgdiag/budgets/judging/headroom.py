@@ -33,21 +33,16 @@ def _left_out(judgement: Judgement, judge: Judge) -> Iterator[Reading]:
     """
     rule, subject = judgement.rule, judgement.rule.subject
     grows = rule.limit.growth is not None
-
-    def has_baseline(process: ProcessReport) -> bool:
-        return grows and not judge.baseline.is_excused(process)
-
+    judged = (p for p in judgement.judged if not (grows and judge.baseline.is_excused(p)))
     if subject.section == UNLISTED and grows:
-        for process in filter(has_baseline, judgement.judged):
+        for process in judged:
             then = judge.baseline.figures(subject, process)
             for name, value in judge.values[process.image].by_name(subject, process).items():
                 yield _passed(rule, process, value.low, then(name).low, name)
             yield _passed(rule, process, 0, 0, _ANY_CLEAN_NAME)
     elif subject.section in NAMING_SECTIONS:
         read = {process for _, process in judgement.readings}
-        for process in (each for each in judgement.judged if each not in read):
-            if grows and not has_baseline(process):
-                continue
+        for process in (each for each in judged if each not in read):
             before = judge.baseline.figures(subject, process)(subject.name).low if grows else None
             yield _passed(rule, process, 0, before)
             if not before:

@@ -72,15 +72,10 @@ def init_command(target: TargetOptions, runs: int, force: bool, output: Path | N
         raise UsageError(f"{output} exists; replace it with --force, or use `budgets accept`")
     reports = take_runs(target, runs)
     warn_of_runs(reports)
-    emit(draft_thresholds(reports, of_sweep=_is_sweep(target, reports)), output)
+    of_sweep = any(report.is_from_sweep for report in reports)
+    emit(draft_thresholds(reports, of_sweep=of_sweep), output)
     if output and not is_stream(output):
         click.echo(f"Wrote {printable(str(output))}", err=True)
-
-
-def _is_sweep(target: TargetOptions, reports: list[Report]) -> bool:
-    if target.selects:
-        return target.all_processes or bool(target.children_of)
-    return any(report.is_from_sweep for report in reports)
 
 
 @command.command("tighten")

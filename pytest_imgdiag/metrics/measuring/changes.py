@@ -23,7 +23,7 @@ _SET_BITS = [[bit for bit in range(WORD) if mask >> bit & 1] for mask in range(1
 _CAUSE_NAMES = [cause.value for cause in CAUSES]
 _KEPT_VALUES = 4096
 _TEXT_TYPES = ("B", "C")
-HIDDEN = "hidden"
+_HIDDEN = "hidden"
 
 
 # For a class whose status lies on a page that was not read.
@@ -172,7 +172,7 @@ class ChangeDescriber:
     ) -> tuple[Value, str | None]:
         # An app's data passes through the zygote's buffers, and may be a secret.
         if field.element is not None and field.type in _TEXT_TYPES and not self._index.has_files:
-            return HIDDEN, None
+            return _HIDDEN, None
         shown = java_value(field.type, value.to_bytes(field.size, "little"))
         return shown, self._note(field, value, relocation)
 

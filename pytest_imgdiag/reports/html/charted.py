@@ -53,7 +53,7 @@ class Figure(NamedTuple):
     limit: Limit = Limit()
     # The release that the reading's baseline is of.
     baseline: str | None = None
-    # Then ``report`` is the ``runtime`` of one.
+    # The figure counts all three spaces, so ``report`` is the ``runtime`` part of a report.
     of_all_spaces: bool = False
 
     @property
