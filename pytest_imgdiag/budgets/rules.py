@@ -191,6 +191,13 @@ class ThresholdFile:
         """Tell whether the file says that a process of this name need not be running."""
         return name in self._optional_process_keys
 
+    def has_max_for(self, name: str) -> bool:
+        """Tell whether the file has a key of this exact name, and a ``max`` for that process."""
+        keys = (None, *self.process_keys.matching(name))
+        own = (rule for rule in self.rules if rule.needs_process and not rule.subject.of_zygote)
+        limited = (rule.process in keys and rule.limit.max is not None for rule in own)
+        return name in self._exact_process_keys and any(limited)
+
     @cached_property
     def _optional_process_keys(self) -> ProcessPatterns:
         own = (rule for rule in self.rules if not rule.subject.of_zygote)

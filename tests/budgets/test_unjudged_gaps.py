@@ -67,6 +67,8 @@ def test_a_newcomer_is_held_to_the_rules_of_a_file_that_extends(good, sweep, wri
     [
         ("known_processes: [mail]", 0, True),
         ("known_processes: [mail]\nprocesses: {'*': {optional: true}}", 0, True),
+        ("processes: {maps: {optional: true}}", 0, True),
+        ("processes: {'*': {optional: true, totals: {dirty_objects: 999}}}", 0, True),
         ("", 900, True),
         ("", 0, False),
         ("known_processes: [mail, maps]", 0, False),
@@ -197,6 +199,14 @@ def test_a_misspelt_name_under_not_in_is_an_error(good, write, name):
     path = write(f"{NEW}known_processes: [com.acme.mail]\naccepted: [{entry}]")
     report = only(good, "fixture.Counters.hits", name="com.acme.mail")
     assert outcomes(report, path) == {"dirty_objects[new]": "error"}
+
+
+def test_an_unknown_group_under_not_in_is_an_error_without_known_processes_too(good, write):
+    path = write(NEW + 'accepted: [{object: fixture.Counters, field: hits, not_in: "@core"}]')
+    assert outcomes(only(good, "fixture.Counters.hits"), path) == {"dirty_objects[new]": "error"}
+    # In a file of the first release, the mark may be part of a process's name.
+    marked = only(good, "fixture.Counters.hits", name="@core")
+    assert outcomes(marked, path) == {"dirty_objects[new]": "failed"}
 
 
 @pytest.mark.parametrize(

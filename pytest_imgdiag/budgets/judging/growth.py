@@ -48,6 +48,7 @@ class BaselineValues:
         self._of_zygote, self._values, self._lookups = of_zygote, values, lookups
         self.counterparts = cache(self._find_counterparts)
         self.figures = cache(self._find_figures)
+        self.is_excused = cache(self._find_is_excused)
 
     def doubts(self, process: ProcessReport, is_optional: bool) -> list[str]:
         """Return warnings about a process's baseline. Another device's needs an optional rule."""
@@ -63,16 +64,15 @@ class BaselineValues:
             doubts += [f"the baseline {baseline.release} lacks {process.name}, so {result}"]
         return doubts
 
-    def is_excused(self, process: ProcessReport) -> bool:
-        """Tell whether the baseline lacks a process that a file marks ``optional``.
+    def _find_is_excused(self, process: ProcessReport) -> bool:
+        """Tell whether growth is not judged for a process, because the baseline lacks it.
 
-        Such a process is known and has its own limits, so no other's figures say what it may do.
+        A file must mark that process ``optional`` by name, and limit it with a ``max`` instead.
         """
-        return not self.counterparts(process).are_namesakes and self._is_optional(process)
-
-    def _is_optional(self, process: ProcessReport) -> bool:
         name = process.name
-        return any(file.is_optional(name) and not file.is_newcomer(name) for file in self._files)
+        if self.counterparts(process).are_namesakes:
+            return False
+        return any(file.is_optional(name) and file.has_max_for(name) for file in self._files)
 
     def total(self, rule: Rule, processes: Sequence[ProcessReport]) -> Number:
         """Return the baseline's sum. A process that is absent now leaves the others no room."""
@@ -97,8 +97,9 @@ class BaselineValues:
     def _find_counterparts(self, process: ProcessReport) -> Counterparts:
         baseline = required(self._baseline)
         runs = baseline.comparable_runs(self._report, process)
-        is_newcomer = any(file.is_newcomer(process.name) for file in self._files)
-        may_be_lacking = is_newcomer or self._is_optional(process) or may_be_killed(process)
+        may_be_lacking = may_be_killed(process) or any(
+            file.is_newcomer(process.name) or file.is_optional(process.name) for file in self._files
+        )
         return baseline.counterparts(runs, process, self._of_zygote, may_be_lacking=may_be_lacking)
 
     def _find_figures(self, subject: Subject, process: ProcessReport) -> Callable[[str], Value]:

@@ -84,7 +84,7 @@ def _scopes_in(report: Report, file: ThresholdFile, everyone: Scope) -> dict[Rul
     measured.absences = list(_no_known_process(report, file, everyone.processes))
     result = _ProcessRules(report, file, rules.get(False, []), measured).scopes()
     ended = _gone([each for each in report.gone if each.has_ended], "gone")
-    misspelt = list(_misspelt_exclusions(file))
+    misspelt = list(_misspelt_exclusions(file, everyone.processes))
     for rule, scope in result.items():
         if rule.subject.section == ALL_PROCESSES and ended and not rule.optional:
             result[rule] = replace(scope, absences=scope.absences + ended)
@@ -131,17 +131,18 @@ def _no_known_process(
         )
 
 
-def _misspelt_exclusions(file: ThresholdFile) -> Iterator[str]:
+def _misspelt_exclusions(file: ThresholdFile, measured: list[ProcessReport]) -> Iterator[str]:
     """A misspelt name under ``not_in`` accepts a write in the process that it should keep out."""
     known = file.known_processes.patterns
     lists = {e.processes: e for e in file.accepted or () if e.processes.excluded}
     for processes, entry in lists.items():
-        for name in filter(file.is_newcomer, processes.unmatched(known)):
+        for name in processes.unmatched([*known, *(process.name for process in measured)]):
             if name.startswith(GROUP_MARK):
                 yield (
                     f"{entry.path}:{entry.line}: not_in has {name}, but this file has no such "
                     "group; a file does not inherit process_groups, so define the group in it"
                 )
+        for name in filter(file.is_newcomer, processes.unmatched(known)):
             in_full = (each for each in known if name in re.split("[./:]", each))
             close = closest(name, known, cutoff=0.75) or next(in_full, None)
             if close and close not in processes and not is_transient_name(name):
